@@ -1,0 +1,63 @@
+"""`spotmark generate`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from spotmark.cli import common
+from spotmark.errors import ConfigError, needs_extra
+from spotmark.profile_file import DEFAULT_PATH
+from spotmark.report.document import visible
+from spotmark.text.files import read_stream
+from spotmark.verifier import Verifier
+
+
+def generate(
+    prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="- is standard input.")],
+    model: Annotated[
+        str | None, typer.Option(help="A hub name or a folder. By default, the tokenizer's.")
+    ] = None,
+    config: common.ConfigOption = DEFAULT_PATH,
+    profile: Annotated[str | None, typer.Option(help="Needed if there are several.")] = None,
+    max_new_tokens: Annotated[int, typer.Option(help="The longest answer.")] = 300,
+    temperature: Annotated[float, typer.Option(help="Lower gives a weaker mark.")] = 1.0,
+    top_k: Annotated[int, typer.Option(help="Keep this many tokens; 0 keeps all.")] = 0,
+    top_p: Annotated[float, typer.Option(help="Keep this much probability.")] = 1.0,
+    chat: Annotated[bool, typer.Option(help="Use the model's chat template, if any.")] = True,
+    seed: Annotated[
+        int | None, typer.Option(min=0, max=2**64 - 1, help="Repeat an answer. Not the key.")
+    ] = None,
+    device: Annotated[str | None, typer.Option(help="By default, a GPU if there is one.")] = None,
+    dtype: Annotated[
+        Literal["float32", "float16", "bfloat16"] | None,
+        typer.Option(help="The model's precision."),
+    ] = None,
+) -> None:
+    """Print a watermarked answer from a Hugging Face model."""
+    chosen, *others = common.choose_profiles(config, [profile] if profile else [])
+    if others:
+        names = ", ".join(each.name for each in (chosen, *others))
+        raise ConfigError(f"Choose a profile with --profile: {names}.")
+    if model is None and (chosen.tokenizer is None or Path(chosen.tokenizer).is_file()):
+        raise ConfigError(f"Profile {chosen.name!r} names no model. Give one with --model.")
+    if prompt == "-":
+        prompt = read_stream(sys.stdin.buffer)
+    with needs_extra("generate"):
+        from spotmark.generation.writer import Sampling, Writer, quieten
+
+    sampling = Sampling(
+        max_new_tokens=max_new_tokens, temperature=temperature, top_k=top_k, top_p=top_p
+    )
+    quieten()
+    writer = Writer(model or str(chosen.tokenizer), device=device, dtype=dtype)
+    writer.require_tokenizer_of(chosen)
+    [ids] = writer.complete([prompt], chosen, sampling, chat=chat, seed=seed)
+    text = writer.decode(ids)
+    print(visible(text) if sys.stdout.isatty() else text)
+    if Verifier(chosen).check(token_ids=ids, localize=False).verdict != "watermarked":
+        common.say(
+            f"Warning: this answer ({len(ids)} tokens) is too short or too predictable for its "
+            "mark to be found. Ask for more text, or raise --temperature."
+        )

@@ -1,0 +1,112 @@
+"""`spotmark init`."""
+
+import json
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spotmark.cli import common
+from spotmark.errors import ConfigError
+from spotmark.formats import format_named
+from spotmark.keys import write_secret_file
+from spotmark.profile import Profile
+from spotmark.profile_file import DEFAULT_PATH, Entry, relative_to_file, with_entry
+from spotmark.report.document import visible_line
+from spotmark.text.tokenizer import load_tokenizer
+
+_KEY_FOLDER = "spotmark-keys"
+
+
+def init(
+    tokenizer: Annotated[
+        str, typer.Option(help="The model's tokenizer: a hub name, a folder or a tokenizer.json.")
+    ],
+    format_name: Annotated[
+        str | None, typer.Option("--format", help="vllm, or gumbel (the default for a fresh key).")
+    ] = None,
+    engine_config: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="The engine's JSON config. Without it, a key is made."),
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The profile's name. By default, its format's.")
+    ] = None,
+    context_width: Annotated[
+        int | None, typer.Option(help="With a fresh key: tokens of context (4).")
+    ] = None,
+    config: common.ConfigOption = DEFAULT_PATH,
+) -> None:
+    """Add a profile, from an engine's existing config or with a fresh key."""
+    if engine_config is not None:
+        _require_engine_options(engine_config, format_name, context_width)
+    format_class = format_named(format_name or "gumbel")
+    name = name or format_class.name
+    if not re.fullmatch(r"\w[\w .-]{0,63}", name):
+        raise ConfigError("A profile's name is up to 64 letters, digits, spaces, dots and dashes.")
+    if not config.parent.is_dir():
+        raise ConfigError(f"There is no folder {config.parent} to hold {config.name}.")
+
+    key_path = Path(engine_config or config.parent / _KEY_FOLDER / f"{name}.json")
+    entry = Entry(
+        name=name,
+        format=format_class.name,
+        tokenizer=relative_to_file(Path(tokenizer), config)
+        if Path(tokenizer).exists()
+        else tokenizer,
+        engine_config=relative_to_file(key_path, config),
+    )
+    # Everything that can be refused is, before anything is written.
+    fresh = None
+    if engine_config is None:
+        fresh = format_class.fresh_config()
+        if context_width is not None:
+            fresh["context_width"] = context_width
+        Profile(entry.format, fresh)
+    else:
+        entry.open(config.parent)
+    entry = replace(entry, tokenizer_fingerprint=load_tokenizer(tokenizer).fingerprint)
+    text = with_entry(config, entry)
+
+    if fresh is not None:
+        key_path.parent.mkdir(mode=0o700, exist_ok=True)
+        if not (ignore := key_path.parent / ".gitignore").exists():
+            ignore.write_text("*\n")
+        write_secret_file(key_path, json.dumps(fresh) + "\n")
+    elif os.name == "posix" and key_path.stat().st_mode & 0o044:
+        common.say(f"Warning: other users can read {key_path}. To stop that: chmod 600 {key_path}")
+    _replace(config, text)
+
+    print(visible_line(f"Added profile {name!r} ({entry.format}) to {config}."))
+    if fresh is not None:
+        print(visible_line(f"Its key is in {key_path}. Keep that file secret, and back it up."))
+    elsewhere = "" if config == DEFAULT_PATH else f" --config {config}"
+    print(visible_line(f"Next: spotmark check{elsewhere} FILE"))
+
+
+def _require_engine_options(path: str, format_name: str | None, context_width: int | None) -> None:
+    if path.lstrip().startswith("{"):
+        raise ConfigError(
+            "--engine-config takes a file. Save the JSON in one: a key on the command line "
+            "stays in the shell's history."
+        )
+    if format_name is None:
+        raise ConfigError("A config does not say which engine it is for. Add --format vllm, say.")
+    if context_width is not None:
+        raise ConfigError("--context-width is for a fresh key. An engine's config gives its own.")
+
+
+def _replace(path: Path, text: str) -> None:
+    """Write beside the file and rename, so that a full disk cannot cost the other profiles."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,49 @@
+"""The `spotmark` command: its subcommands, and one line with status 2 for any bad input."""
+
+import io
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from spotmark.cli.check import check
+from spotmark.cli.common import BAD_INPUT, say
+from spotmark.cli.demo import demo
+from spotmark.cli.generate import generate
+from spotmark.cli.init import init
+from spotmark.errors import SpotmarkError
+from spotmark.keys import without_secrets
+from spotmark.version import __version__
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+for command in demo, init, check, generate:
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Say whether a text carries your watermark, how much of it survives, and where."""
+    if version:
+        print(f"spotmark {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+    try:
+        sys.exit(app(standalone_mode=False, prog_name="spotmark"))
+    except SpotmarkError as error:
+        say(f"Error: {error}")
+    except typer.TyperException as error:
+        say(f"Error: {without_secrets(error.format_message())} (See --help.)")
+    except OSError as error:
+        say(f"Error: {error.filename or 'Cannot go on'}: {error.strerror}.")
+    sys.exit(BAD_INPUT)

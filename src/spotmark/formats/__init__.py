@@ -1,0 +1,20 @@
+"""Watermark formats by name. A new one is a file here and a line in `_FORMATS`."""
+
+from spotmark.errors import ConfigError
+from spotmark.formats.base import Format
+from spotmark.formats.gumbel import GumbelFormat
+from spotmark.formats.vllm import VllmFormat
+from spotmark.keys import quote_unless_secret
+
+_FORMATS: tuple[type[Format], ...] = (
+    GumbelFormat,
+    VllmFormat,
+)
+
+
+def format_named(name: str) -> type[Format]:
+    for candidate in _FORMATS:
+        if candidate.name == name:
+            return candidate
+    known = ", ".join(candidate.name for candidate in _FORMATS)
+    raise ConfigError(f"Unknown format {quote_unless_secret(name)}. The formats are: {known}.")

@@ -1,0 +1,57 @@
+"""Reading a config's fields. Errors name a field and never a value, which could be a key."""
+
+import difflib
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from spotmark.errors import ConfigError
+from spotmark.keys import quote_unless_secret
+
+
+class Fields:
+    """A config with no unknown field in it."""
+
+    def __init__(self, config: Mapping[str, Any], format_name: str, known: Collection[str]) -> None:
+        self._config = config
+        self._format_name = format_name
+        for name in config:
+            if name not in known:
+                near = difflib.get_close_matches(str(name), known, n=1)
+                hint = f"Did you mean {near[0]!r}?" if near else f"It takes {', '.join(known)}."
+                raise ConfigError(
+                    f"The {format_name} config has an unknown field "
+                    f"{quote_unless_secret(name)}. {hint}"
+                )
+
+    def invalid(self, name: str, expected: str) -> ConfigError:
+        return ConfigError(f"In the {self._format_name} config, {name!r} must be {expected}.")
+
+    def integer(self, name: str, low: int, high: int, default: int | None = None) -> int:
+        """A whole number, which may be written as a decimal string."""
+        value = self._config.get(name, default)
+        if isinstance(value, str) and re.fullmatch(r"\s*[0-9]{1,20}\s*", value):
+            value = int(value)
+        # A larger float has already lost digits, and would be another key.
+        if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+            value = int(value)
+        whole = hasattr(value, "__index__") and not isinstance(value, bool)
+        if not (whole and low <= int(value) <= high):
+            raise self.invalid(name, f"a decimal whole number from {low} to {high}")
+        return int(value)
+
+    def share(self, name: str, default: float) -> float:
+        try:
+            value = float(self._config.get(name, default))
+        except (TypeError, ValueError, OverflowError):
+            value = -1
+        if not 0 <= value <= 1:
+            raise self.invalid(name, "a number from 0 to 1")
+        return value
+
+    def choice(self, name: str, *options: str) -> str:
+        """One of `options`, of which the first is the default."""
+        value = self._config.get(name, options[0])
+        if value not in options:
+            raise self.invalid(name, " or ".join(map(repr, options)))
+        return str(value)

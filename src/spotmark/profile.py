@@ -1,0 +1,80 @@
+"""A profile: everything needed to read one watermark."""
+
+import warnings
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from spotmark.errors import ConfigError, SpotmarkWarning, TokenizerMismatchError
+from spotmark.formats import format_named
+from spotmark.text.tokenizer import Tokenizer, load_tokenizer
+
+
+class Profile:
+    """A format, its secret config, and the tokenizer of the model that wrote the text.
+
+    `config` is the engine's own config; it cannot be read back. `tokenizer` is a hub name, a
+    folder or a `tokenizer.json`. It is loaded at the first text, and token ids need none. If
+    `tokenizer_fingerprint` is given, a tokenizer with any other is refused. Paths in `config`
+    are relative to `config_folder`.
+    """
+
+    def __init__(
+        self,
+        format: str,
+        config: Mapping[str, Any],
+        tokenizer: str | Path | None = None,
+        name: str | None = None,
+        *,
+        tokenizer_fingerprint: str | None = None,
+        config_folder: str | Path = ".",
+    ) -> None:
+        if not isinstance(config, Mapping):
+            raise ConfigError("config must be a dict of the format's fields, such as 'key'.")
+        if not isinstance(tokenizer, str | Path | None):
+            raise ConfigError("tokenizer must be a hub name, a folder or a tokenizer.json's path.")
+        if name is not None and not (isinstance(name, str) and name):
+            raise ConfigError("A profile's name must be a string that is not empty.")
+        self._keyed = format_named(format)(config, Path(config_folder))
+        self._expected_fingerprint = tokenizer_fingerprint
+        self._tokenizer_source = tokenizer
+        self.name = name or format
+        if self._keyed.key_is_published:
+            warnings.warn(
+                f"Profile {self.name!r} uses a published key: anyone can forge or remove its mark.",
+                SpotmarkWarning,
+                stacklevel=2,
+            )
+
+    @property
+    def format(self) -> str:
+        return self._keyed.name
+
+    @property
+    def tokenizer(self) -> str | Path | None:
+        return self._tokenizer_source
+
+    @property
+    def context_width(self) -> int:
+        return self._keyed.context_width
+
+    @cached_property
+    def _loaded_tokenizer(self) -> Tokenizer:
+        if self.tokenizer is None:
+            raise ConfigError(
+                f"Profile {self.name!r} has no tokenizer, so it cannot read text. "
+                "Give it one, or pass token ids."
+            )
+        tokenizer = load_tokenizer(self.tokenizer)
+        expected = self._expected_fingerprint
+        if expected is not None and tokenizer.fingerprint != expected:
+            raise TokenizerMismatchError(
+                f"Profile {self.name!r} was made with tokenizer {expected}, but {self.tokenizer} "
+                f"is now {tokenizer.fingerprint}. Other token ids would hide a real watermark. "
+                "Point the profile at the tokenizer that the text was generated with."
+            )
+        return tokenizer
+
+    def __repr__(self) -> str:
+        return f"Profile(name={self.name!r}, format={self.format!r}, tokenizer={self.tokenizer!r})"

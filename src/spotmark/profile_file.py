@@ -1,0 +1,150 @@
+"""`spotmark.toml`: profiles without their secrets. The format is in docs/profiles.md."""
+
+import json
+import os
+import re
+import tomllib
+from dataclasses import MISSING, asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from spotmark.errors import ConfigError, InputError
+from spotmark.keys import quote_unless_secret
+from spotmark.profile import Profile
+from spotmark.text.files import read_text
+
+DEFAULT_PATH = Path("spotmark.toml")
+VERSION = 1
+_HEADER = f"# Safe to commit: each key stays in its engine_config file.\nversion = {VERSION}\n"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One `[[profile]]` table. Paths are relative to the file."""
+
+    name: str
+    format: str
+    tokenizer: str | None = None
+    tokenizer_fingerprint: str | None = None
+    engine_config: str
+
+    def open(self, folder: Path) -> Profile:
+        config_path = folder / Path(self.engine_config).expanduser()
+        tokenizer: str | Path | None = self.tokenizer
+        if self.tokenizer is not None:
+            local = folder / Path(self.tokenizer).expanduser()
+            if local.exists() or self.tokenizer.startswith("."):
+                tokenizer = local.absolute()
+        return Profile(
+            self.format,
+            _read_engine_config(config_path),
+            tokenizer,
+            self.name,
+            tokenizer_fingerprint=self.tokenizer_fingerprint,
+            config_folder=config_path.parent,
+        )
+
+
+def load_profiles(path: Path) -> list[Profile]:
+    if not path.exists():
+        raise ConfigError(f"There is no {path}. Run `spotmark init`, or name one with --config.")
+    profiles = []
+    for entry in _parse(_read(path), path):
+        try:
+            profiles.append(entry.open(path.parent))
+        except ConfigError as error:
+            raise ConfigError(f"Profile {entry.name!r}: {error}") from None
+    if not profiles:
+        raise ConfigError(f"{path} has no [[profile]]. Add one with `spotmark init`.")
+    return profiles
+
+
+def with_entry(path: Path, entry: Entry) -> str:
+    """The file's text with one more profile. What is there stays, comments included."""
+    text = _read(path) if path.exists() else _HEADER
+    if any(other.name == entry.name for other in _parse(text, path)):
+        raise ConfigError(f"{path} already has a profile {entry.name!r}. Choose another --name.")
+    table = {name: value for name, value in asdict(entry).items() if value is not None}
+    text = f"{text.rstrip()}\n\n[[profile]]\n{tomli_w.dumps(table)}"
+    _parse(text, path)  # Profiles written as an inline array cannot be appended to.
+    return text
+
+
+def relative_to_file(target: Path, path: Path) -> str:
+    """How the file at `path` names `target`: relatively, if they could be moved together."""
+    target, folder = Path(os.path.normpath(target.absolute())), path.parent.resolve()
+    return (target.relative_to(folder) if target.is_relative_to(folder) else target).as_posix()
+
+
+def _read(path: Path) -> str:
+    try:
+        return re.sub("\r\n?", "\n", read_text(path))
+    except InputError as error:
+        raise ConfigError(f"{quote_unless_secret(path)}: {error}") from None
+
+
+def _read_engine_config(path: Path) -> dict[str, Any]:
+    text = _read(path)
+    try:
+        config = json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise ConfigError(
+            f"{path} is not valid JSON: {error.msg} (line {error.lineno}, column {error.colno})."
+        ) from None
+    except ConfigError:
+        raise
+    except (ValueError, RecursionError):
+        config = None
+    if not isinstance(config, dict):
+        raise ConfigError(f'{path} must hold one JSON object, such as {{"key": ...}}.')
+    return config
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    config: dict[str, Any] = {}
+    for name, value in pairs:
+        if config.setdefault(name, value) != value:
+            raise ConfigError(f"The config gives {quote_unless_secret(name)} two values.")
+    return config
+
+
+def _parse(text: str, path: Path) -> list[Entry]:
+    try:
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}.") from None
+    if document.pop("version", VERSION) != VERSION:
+        raise ConfigError(
+            f"The 'version' of {path} is not {VERSION}, the only one that this spotmark reads."
+        )
+    tables = document.pop("profile", [])
+    if document:
+        field = quote_unless_secret(next(iter(document)))
+        raise ConfigError(f"{path} has an unknown field {field} outside any [[profile]].")
+    if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
+        raise ConfigError(f"In {path}, each profile must start with [[profile]], brackets doubled.")
+    entries = [_entry(table, f"Profile {i} of {path}") for i, table in enumerate(tables, 1)]
+    names = [entry.name for entry in entries]
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise ConfigError(f"{path} has two profiles named {repeated!r}. Rename one.")
+    return entries
+
+
+def _entry(table: dict[str, Any], where: str) -> Entry:
+    known = [field.name for field in fields(Entry)]
+    for name, value in table.items():
+        if name not in known:
+            raise ConfigError(
+                f"{where} has an unknown field {quote_unless_secret(name)}. A profile takes "
+                f"{', '.join(known)}; its key belongs in the engine_config file."
+            )
+        if not (isinstance(value, str) and value.strip() and value.isprintable()):
+            raise ConfigError(
+                f"{where}: {name!r} must be one line of text in quotes. In a path, use / for \\."
+            )
+    for field in fields(Entry):
+        if field.default is MISSING and field.name not in table:
+            raise ConfigError(f"{where} has no {field.name!r}.")
+    return Entry(**table)

@@ -1,0 +1,1 @@
+"""A result as people read it: in a terminal, or as one HTML file."""

@@ -1,0 +1,150 @@
+"""The sentences of a report, so that the terminal and the HTML file say the same."""
+
+import math
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+
+from spotmark.report.document import Document, visible_line
+from spotmark.result import Result
+from spotmark.verifier import MIN_SCORED_FOR_NOT_FOUND
+
+_HEADLINES = {
+    "watermarked": "Watermark found",
+    "not_found": "No watermark found",
+    "inconclusive": "Too little text to tell",
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PassageRow:
+    number: int
+    lines: str
+    characters: str
+    p_value: str
+    opening: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Summary:
+    headline: str
+    explanation: str
+    facts: dict[str, str]
+    passages: list[PassageRow]
+    caveat: str
+    underline_means: str | None
+
+
+def format_p(log10_p: float) -> str:
+    """A p-value to two digits, however small.
+
+    >>> format_p(-0.5), format_p(-472.3), format_p(-5.0001)
+    ('0.32', '5.0e-473', '1.0e-5')
+    """
+    if log10_p >= -3:
+        return f"{10**log10_p:.2g}"
+    exponent = math.floor(log10_p)
+    digits, carry = f"{10 ** (log10_p - exponent):.1e}".split("e")
+    return f"{digits}e{exponent + int(carry)}"
+
+
+def summarize(document: Document) -> Summary:
+    result = document.result
+    underline_means = None
+    if document.truth is not None:
+        underline_means = "what the model really wrote"
+    elif document.show_tokens and result.verdict == "watermarked":
+        underline_means = "tokens that look marked when judged one by one"
+    return Summary(
+        headline=_HEADLINES[result.verdict],
+        explanation=_explanation(result),
+        facts=_facts(document),
+        passages=_passage_rows(document),
+        caveat=_caveat(result),
+        underline_means=underline_means,
+    )
+
+
+def _explanation(result: Result) -> str:
+    tried = result.method.profiles_tried
+    profile = f"profile “{visible_line(result.profile)}”"
+    if result.verdict == "watermarked":
+        return (
+            f"This text carries the watermark of {profile}. Text written without that key "
+            f"matches it this well {_how_often(result.log10_p)}."
+        )
+    if result.verdict == "inconclusive":
+        return (
+            f"No watermark showed, but only {_count(result.n_scored, 'token')} could be scored. "
+            f"Below {MIN_SCORED_FOR_NOT_FOUND}, a real one is easily missed."
+        )
+    keys = f"the key of {profile}" if tried == 1 else f"any of the {tried} profiles' keys"
+    return f"The evidence for {keys} does not reach the level needed to report a watermark."
+
+
+def _how_often(log10_p: float) -> str:
+    if log10_p < -9:
+        return "less than once in a billion times"
+    # Rounded down to one digit, so that the evidence is never overstated.
+    scale = 10 ** math.floor(-log10_p)
+    return f"at most once in {int(10**-log10_p / scale) * scale:,} times"
+
+
+def _facts(document: Document) -> dict[str, str]:
+    result, method = document.result, document.result.method
+    corrected = f", corrected for {method.profiles_tried} profiles" * (method.profiles_tried > 1)
+    facts = {"Evidence": f"p = {format_p(result.log10_p)}{corrected} (threshold {method.alpha:g})"}
+    if result.verdict == "watermarked" and (fraction := result.fraction):
+        facts["Surviving"] = (
+            f"about {_percent(fraction.estimate)} of the scored tokens still carry the mark "
+            f"(95% interval: {_percent(fraction.low)} to {_percent(fraction.high)})"
+        )
+        covered = sum(end - start for start, end in document.passage_spans())
+        facts["Where"] = "no passage: the evidence is spread too thinly to place"
+        if result.passages:
+            facts["Where"] = (
+                f"{_count(len(result.passages), 'passage')}, "
+                f"{_percent(covered / len(document.text))} of the text"
+            )
+    facts["Read"] = f"{_count(result.n_tokens, 'token')}, {result.n_scored:,} of them scored"
+    return facts
+
+
+def _caveat(result: Result) -> str:
+    if result.verdict == "watermarked":
+        return (
+            "This does not show who used the model, or why. The edges of a passage are estimates, "
+            "and it may hold words that a person changed. The share of tokens that carry the mark "
+            "is not the share that a model wrote."
+        )
+    return (
+        "This does not show that a person wrote the text. A model with another key or with none "
+        "leaves nothing to find, and a short or heavily edited passage can go unnoticed."
+    )
+
+
+def _passage_rows(document: Document) -> list[PassageRow]:
+    line_starts = [match.end() for match in re.finditer(r"\r\n?|\n", document.text)]
+    rows: list[PassageRow] = []
+    for passage, (start, end) in zip(
+        document.result.passages or [], document.passage_spans(), strict=True
+    ):
+        first, last = (bisect_right(line_starts, offset) + 1 for offset in (start, end - 1))
+        opening = " ".join(document.text[start:end][:200].split()[:6])[:36]
+        row = PassageRow(
+            number=len(rows) + 1,
+            lines=f"{first:,}" if first == last else f"{first:,}–{last:,}",
+            characters=f"{passage.start:,}–{passage.end:,}",
+            p_value=format_p(passage.log10_p),
+            opening=visible_line(opening) + "…",
+        )
+        rows.append(row)
+    return rows
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.0f}%" if share >= 0.01 or share == 0 else f"{100 * share:.1g}%"

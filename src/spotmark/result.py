@@ -1,0 +1,113 @@
+"""What a check returns. Nothing in it holds a key or the text."""
+
+import json
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, TypeAlias
+
+from spotmark.arrays import Floats, Indices, Mask
+from spotmark.stats.fraction import Fraction
+
+SCHEMA_VERSION = 1
+
+Verdict: TypeAlias = Literal["watermarked", "not_found", "inconclusive"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Passage:
+    """A stretch that a reader would call the model's. Ranges are half-open."""
+
+    start: int | None  # Code points of the caller's text; None if token ids were checked.
+    end: int | None
+    token_start: int
+    token_end: int
+    profile: str
+    log10_p: float  # For "nothing here is marked", corrected for the search.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
+class Tokens:
+    """Arrays with one entry a token. They show how to remove the mark, so share them with care."""
+
+    start: Indices | None
+    end: Indices | None
+    scored: Mask
+    pivot: Floats | None
+    score: Floats
+    marked: Mask
+
+    def to_dict(self) -> dict[str, Any]:
+        arrays = asdict(self)
+        return {name: None if array is None else array.tolist() for name, array in arrays.items()}
+
+    def __len__(self) -> int:
+        return len(self.scored)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tokens) and self.to_dict() == other.to_dict()
+
+    def __repr__(self) -> str:
+        return f"Tokens(n={len(self)}, marked={int(self.marked.sum())})"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Method:
+    """How a result was computed."""
+
+    spotmark_version: str
+    format: str
+    format_version: str
+    context_width: int
+    profiles_tried: int
+    alpha: float
+    test: str
+    calibration: str
+    # None with localize=False:
+    localizer: str | None
+    fdr: float | None
+    reference: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    """Whether the watermark is in a text, how much of it survives, and where.
+
+    No verdict says that a person wrote the text. The fields are described in docs/results.md.
+    """
+
+    verdict: Verdict
+    log10_p: float
+    p_value: float
+    profile: str
+    n_tokens: int
+    n_scored: int
+    fraction: Fraction | None
+    passages: list[Passage] | None
+    tokens: Tokens | None
+    method: Method
+
+    def to_dict(self, *, tokens: bool = False) -> dict[str, Any]:
+        """The result in JSON's types. Token-level values are left out unless asked for."""
+        record = {
+            "schema_version": SCHEMA_VERSION,
+            "verdict": self.verdict,
+            "p_value": self.p_value,
+            "log10_p": self.log10_p,
+            "profile": self.profile,
+            "n_tokens": self.n_tokens,
+            "n_scored": self.n_scored,
+            "fraction": None if self.fraction is None else asdict(self.fraction),
+            "passages": None if self.passages is None else [asdict(p) for p in self.passages],
+            "method": asdict(self.method),
+        }
+        if tokens:
+            record["tokens"] = None if self.tokens is None else self.tokens.to_dict()
+        return record
+
+    def to_json(self, *, tokens: bool = False) -> str:
+        """One line of JSON."""
+        return json.dumps(self.to_dict(tokens=tokens), allow_nan=False)
+
+
+def to_log10(log_p: float) -> float:
+    return log_p / math.log(10) + 0.0  # Adding 0.0 turns -0.0 into 0.0.

@@ -1,0 +1,118 @@
+"""The share of scored positions that still carry the mark.
+
+The optimal estimator (Li et al., arXiv 2506.22343) solves, for the marked-to-null ratio g,
+
+    mean of (1 - g) / (1 - e + e * g) over the text = 0,
+
+which makes it the maximum-likelihood share in a mixture of null and marked pivots. It needs g,
+and a few strong marks look much like many weak ones. So it is solved at every strength of the
+reference, and the strengths are weighted by how well they explain the text.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from spotmark.arrays import Floats, Floats32, Mask, kernel
+
+_GRID_POINTS = 24
+# No real text follows a reference exactly. So a long text counts for no more than this many
+# positions in choosing among strengths, and the interval is widened by this factor.
+_TRUSTED_POSITIONS = 400
+_REFERENCE_MARGIN = 1.1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fraction:
+    """The share of scored positions that still carry the mark, with a 95% interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+def estimate_fraction(ratios: Floats32, telling: Mask | None = None) -> Fraction:
+    """Estimate from likelihood ratios: one row a strength, one column a scored position.
+
+    `telling` names the positions from which to judge the strength, such as those of the
+    passages found. By default all are used.
+    """
+    if ratios.shape[1] == 0:
+        return Fraction(estimate=0.0, low=0.0, high=1.0)
+    estimates, shares, log_masses = _posteriors(ratios)
+    judged, judged_log_masses = ratios, log_masses
+    if telling is not None and telling.any() and not telling.all():
+        judged = np.compress(telling, ratios, axis=1)
+        judged_log_masses = _posteriors(judged)[2]
+    trust = min(1.0, _TRUSTED_POSITIONS / judged.shape[1])
+    weights = _normalized(trust * np.logaddexp.reduce(judged_log_masses, axis=1))
+
+    estimate = min(1.0, float(weights @ estimates))
+    order = np.argsort(shares, axis=None)
+    cumulative = np.cumsum((weights[:, None] * _normalized(log_masses)).ravel()[order])
+    low, high = np.interp([0.025, 0.975], cumulative, shares.ravel()[order])
+    return Fraction(
+        estimate=estimate,
+        low=min(estimate, float(low)) / _REFERENCE_MARGIN,
+        high=min(1.0, max(estimate, float(high)) * _REFERENCE_MARGIN),
+    )
+
+
+def _normalized(log_weights: Floats) -> Floats:
+    weights: Floats = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
+    weights /= weights.sum(axis=-1, keepdims=True)
+    return weights
+
+
+@kernel
+def optimal_share(ratios: Floats32) -> tuple[float, float]:
+    """The optimal estimate at one strength, and the log-likelihood's curvature there."""
+    low, high, share, curvature = 0.0, 1.0, 0.5, 0.0
+    for _ in range(60):
+        slope, curvature = 0.0, 0.0
+        for ratio in ratios:
+            term = (ratio - 1.0) / (1.0 + share * (ratio - 1.0))
+            slope += term
+            curvature += term * term
+        if slope > 0:
+            low = share
+        else:
+            high = share
+        if curvature == 0 or high - low < 1e-9 or slope * slope < 1e-14 * curvature:
+            break
+        # Newton's step. Where it leaves the bracket, try an untried end, and otherwise bisect.
+        share += slope / curvature
+        if share >= high == 1.0:
+            share = 1.0
+        elif share <= low == 0.0 and high < 1e-3:
+            share = 0.0
+        elif not low < share < high:
+            share = (low + high) / 2
+    return share, curvature
+
+
+@kernel
+def _posteriors(ratios: Floats32) -> tuple[Floats, Floats, Floats]:
+    """For each strength: the estimate, a grid of shares about it, and their log masses."""
+    estimates = np.empty(len(ratios))
+    shares = np.empty((len(ratios), _GRID_POINTS))
+    log_masses = np.empty_like(shares)
+    for strength, row in enumerate(ratios):
+        estimate, curvature = optimal_share(row)
+        estimates[strength] = estimate
+        spread = 1 / math.sqrt(curvature + 1)
+        # Near 0 the likelihood falls off slowly to the right, at a rate set by the length.
+        low = max(0.0, estimate - 4 * spread)
+        step = (min(1.0, estimate + 4 * spread + 8 / len(row)) - low) / _GRID_POINTS
+        grid = low + step * (np.arange(_GRID_POINTS) + 0.5)
+        shares[strength] = grid
+        log_masses[strength] = math.log(step)
+        # Thirty ratios cannot overflow a product, so they share one logarithm.
+        for start in range(0, len(row), 30):
+            products = np.ones(_GRID_POINTS)
+            for ratio in row[start : start + 30]:
+                for point in range(_GRID_POINTS):
+                    products[point] *= 1.0 + grid[point] * (ratio - 1.0)
+            log_masses[strength] += np.log(products)
+    return estimates, shares, log_masses

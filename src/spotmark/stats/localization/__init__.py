@@ -1,0 +1,6 @@
+"""Localizers, and the names that select them."""
+
+from spotmark.stats.localization.base import Localizer
+from spotmark.stats.localization.spot import Spot
+
+LOCALIZERS: dict[str, Localizer] = {"auto": Spot(), "spot": Spot()}

@@ -1,0 +1,1 @@
+"""Characters: reading files, tokenizing, and offsets. Nothing here knows of keys."""

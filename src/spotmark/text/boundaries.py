@@ -1,0 +1,31 @@
+"""Where a pasted passage is likely to start or end: people paste paragraphs and sentences."""
+
+import re
+
+import numpy as np
+
+from spotmark.arrays import Floats, Indices
+
+# The white space between sentences and between lines, with its odds against mid-sentence.
+_LINE_ODDS = 30.0
+_GAPS = (
+    (re.compile(r"(?:(?<=[.!?])|(?<=[.!?][\"'”’)]))\s+|(?<=[。！？])"), 10.0),
+    (re.compile(r"[\r\n]+"), _LINE_ODDS),
+)
+
+
+def boundary_odds(
+    n_tokens: int, text: str | None = None, ends: Indices | None = None
+) -> tuple[Floats, Floats]:
+    """The odds that a passage starts at each token, and that one stops just before it.
+
+    `ends` is where in `text` each token ends. Without them, only the first token stands out.
+    """
+    start_odds, stop_odds = np.ones(n_tokens + 2), np.ones(n_tokens + 2)
+    if text is not None and ends is not None:
+        for pattern, odds in _GAPS:
+            gaps = np.fromiter((gap.span() for gap in pattern.finditer(text)), (np.int64, 2))
+            stop_odds[np.searchsorted(ends, gaps[:, 0], side="left") + 1] = odds
+            start_odds[np.searchsorted(ends, gaps[:, 1], side="right")] = odds
+    start_odds[0] = _LINE_ODDS
+    return start_odds[:n_tokens], stop_odds[:n_tokens]

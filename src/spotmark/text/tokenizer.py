@@ -1,0 +1,112 @@
+"""Tokenizers: finding one, telling it from any other, and tokenizing with offsets."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import numpy as np
+import tokenizers
+
+from spotmark.arrays import Indices, TokenIds
+from spotmark.errors import ConfigError, first_line
+from spotmark.text.cleanup import clean
+
+# Part of fingerprint v1, so it never changes. It exercises normalizers and pre-tokenizers.
+_PROBE = "It's 12345.67,  ISN'T it?\n\n\tx != y; ﬁ e\u0301 ž 中文 Привет 😀 \n end "
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tokenized:
+    """Token ids, and where each token ends in the caller's text.
+
+    A token starts where the one before it ends. If several tokens share a character, the first
+    has it and the others are empty.
+    """
+
+    ids: TokenIds
+    ends: Indices | None = None
+
+
+class Tokenizer:
+    """Tokenizes a whole text as it stands: nothing added, cut off or padded."""
+
+    def __init__(self, definition: str) -> None:
+        self._definition = definition
+        self._backend = tokenizers.Tokenizer.from_str(definition)
+        self._backend.no_truncation()
+        self._backend.no_padding()
+
+    def tokenize(self, texts: Sequence[str], *, offsets: bool) -> list[Tokenized]:
+        cleaned = [clean(text) for text in texts]
+        encode = self._backend.encode_batch if offsets else self._backend.encode_batch_fast
+        encodings = encode([each.text for each in cleaned], add_special_tokens=False)
+        results = []
+        for each, encoding in zip(cleaned, encodings, strict=True):
+            ends = None
+            if offsets:
+                ends = np.array([end for _, end in encoding.offsets], dtype=np.int64)
+                ends = each.original_ends(np.maximum.accumulate(ends))
+            results.append(Tokenized(np.array(encoding.ids, dtype=np.uint32), ends))
+        return results
+
+    def vocabulary(self) -> dict[str, int]:
+        return dict(self._backend.get_vocab(with_added_tokens=True))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of what decides the ids. Saving the same tokenizer again does not change it."""
+        vocabulary = self.vocabulary()
+        merges = json.loads(self._definition)["model"].get("merges", [])
+        identity = [
+            sorted(vocabulary, key=vocabulary.__getitem__),
+            [merge if isinstance(merge, str) else " ".join(merge) for merge in merges],
+            self._backend.encode(_PROBE, add_special_tokens=False).ids,
+        ]
+        return "v1-" + hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:20]
+
+
+_LOADED: WeakValueDictionary[str, Tokenizer] = WeakValueDictionary()
+
+
+def load_tokenizer(source: str | Path) -> Tokenizer:
+    """Load from a `tokenizer.json`, a folder or a hub name. Equal files share one tokenizer."""
+    path = Path(source)
+    if path.is_dir():
+        path /= "tokenizer.json"
+    elif not path.exists() and _could_be_hub_name(source):
+        path = _from_hub(str(source))
+    try:
+        definition = path.read_text(encoding="utf-8-sig")
+        tokenizer = _LOADED.get(definition) or Tokenizer(definition)
+    except OSError as error:
+        raise ConfigError(f"Cannot read the tokenizer {path}: {error.strerror}.") from None
+    except Exception:  # The library raises a bare Exception, which may quote the file.
+        raise ConfigError(f"{path} is not a Hugging Face tokenizer.json in UTF-8.") from None
+    _LOADED[definition] = tokenizer
+    return tokenizer
+
+
+def _could_be_hub_name(source: str | Path) -> bool:
+    if isinstance(source, Path) or source.startswith((".", "/", "~")):
+        return False
+    return source.count("/") <= 1 and not source.endswith(".json")
+
+
+def _from_hub(name: str) -> Path:
+    """Prefer the cached copy: checking then needs no network, and the ids stay as they were."""
+    import huggingface_hub
+
+    try:
+        cached = huggingface_hub.try_to_load_from_cache(name, "tokenizer.json")
+        if isinstance(cached, str):
+            return Path(cached)
+        return Path(huggingface_hub.hf_hub_download(name, "tokenizer.json"))
+    except Exception as error:  # The hub's errors and its HTTP client's share no base class.
+        raise ConfigError(
+            f"The tokenizer {name!r} is no file or folder, and the Hugging Face hub gave no "
+            f"tokenizer.json for it ({first_line(error)}). Check the name, or give a path."
+        ) from None
