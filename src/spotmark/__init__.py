@@ -1,5 +1,8 @@
 """Verify a language model's text watermark: whether it is there, how much survives, and where."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from spotmark.errors import (
     ConfigError,
     InputError,
@@ -8,12 +11,14 @@ from spotmark.errors import (
     SpotmarkWarning,
     TokenizerMismatchError,
 )
-from spotmark.generation import watermark
-from spotmark.profile import Profile
-from spotmark.result import Passage, Result, Tokens
-from spotmark.stats.fraction import Fraction
-from spotmark.verifier import Verifier
 from spotmark.version import __version__
+
+if TYPE_CHECKING:
+    from spotmark.generation import watermark
+    from spotmark.profile import Profile
+    from spotmark.result import Passage, Result, Tokens
+    from spotmark.stats.fraction import Fraction
+    from spotmark.verifier import Verifier
 
 __all__ = [
     "ConfigError",
@@ -31,3 +36,26 @@ __all__ = [
     "__version__",
     "watermark",
 ]
+
+# Imported on first use, so that the command can prepare the interpreter before Numba loads.
+_HOMES = {
+    "Fraction": "stats.fraction",
+    "Passage": "result",
+    "Profile": "profile",
+    "Result": "result",
+    "Tokens": "result",
+    "Verifier": "verifier",
+    "watermark": "generation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "stats":
+        return import_module("spotmark.stats")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'spotmark' has no attribute {name!r}")
+    return getattr(import_module(f"spotmark.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -22,6 +22,7 @@ def generate(
     config: common.ConfigOption = DEFAULT_PATH,
     profile: Annotated[str | None, typer.Option(help="Needed if there are several.")] = None,
     max_new_tokens: Annotated[int, typer.Option(help="The longest answer.")] = 300,
+    min_new_tokens: Annotated[int, typer.Option(help="The shortest answer.")] = 0,
     temperature: Annotated[float, typer.Option(help="Lower gives a weaker mark.")] = 1.0,
     top_k: Annotated[int, typer.Option(help="Keep this many tokens; 0 keeps all.")] = 0,
     top_p: Annotated[float, typer.Option(help="Keep this much probability.")] = 1.0,
@@ -48,7 +49,11 @@ def generate(
         from spotmark.generation.writer import Sampling, Writer, quieten
 
     sampling = Sampling(
-        max_new_tokens=max_new_tokens, temperature=temperature, top_k=top_k, top_p=top_p
+        max_new_tokens=max_new_tokens,
+        min_new_tokens=min_new_tokens,
+        temperature=temperature,
+        top_k=top_k,
+        top_p=top_p,
     )
     quieten()
     writer = Writer(model or str(chosen.tokenizer), device=device, dtype=dtype)

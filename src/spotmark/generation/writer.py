@@ -22,6 +22,7 @@ class Sampling:
     """Settings of one call. The defaults sample from the model's whole distribution."""
 
     max_new_tokens: int = 300
+    min_new_tokens: int = 0
     temperature: float = 1.0
     top_k: int = 0
     top_p: float = 1.0
@@ -32,8 +33,10 @@ class Sampling:
                 "No watermark can be embedded unless the model has a choice: "
                 "use a temperature and a top-p above 0, and a top-k other than 1."
             )
-        if self.max_new_tokens < 1 or self.top_k < 0 or not 0 < self.top_p <= 1:
-            raise ConfigError("Use max-new-tokens >= 1, top-k >= 0 (0 is off) and top-p <= 1.")
+        if self.top_k < 0 or not 0 < self.top_p <= 1:
+            raise ConfigError("top-k is 0 (off) or more, and top-p is between 0 and 1.")
+        if not max(1, self.min_new_tokens) <= self.max_new_tokens or self.min_new_tokens < 0:
+            raise ConfigError("max-new-tokens is at least 1, and min-new-tokens from 0 up to it.")
 
 
 class Writer:

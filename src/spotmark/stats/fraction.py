@@ -17,10 +17,12 @@ import numpy as np
 from spotmark.arrays import Floats, Floats32, Mask, kernel
 
 _GRID_POINTS = 24
+_ODDS_OF_UNEDITED = 0.25
 # No real text follows a reference exactly. So a long text counts for no more than this many
-# positions in choosing among strengths, and the interval is widened by this factor.
+# positions in choosing among strengths, and the interval is widened by these factors. The upper
+# is larger, because a model may force more of its tokens than any reference, and those look null.
 _TRUSTED_POSITIONS = 400
-_REFERENCE_MARGIN = 1.1
+_LOWER_MARGIN, _UPPER_MARGIN = 1.1, 1.2
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -46,16 +48,20 @@ def estimate_fraction(ratios: Floats32, telling: Mask | None = None) -> Fraction
         judged = np.compress(telling, ratios, axis=1)
         judged_log_masses = _posteriors(judged)[2]
     trust = min(1.0, _TRUSTED_POSITIONS / judged.shape[1])
-    weights = _normalized(trust * np.logaddexp.reduce(judged_log_masses, axis=1))
 
-    estimate = min(1.0, float(weights @ estimates))
+    def weigh_strengths(log_masses: Floats) -> Floats:
+        return _normalized(trust * np.logaddexp.reduce(log_masses, axis=1))
+
+    # The last column is the share 1. Unedited text is common, so the interval gives that case a
+    # weight of its own. The estimate does not, lest edited text pass for weak and unedited.
+    estimate = min(1.0, float(weigh_strengths(judged_log_masses[:, :-1]) @ estimates))
+    masses = weigh_strengths(judged_log_masses)[:, None] * _normalized(log_masses)
     order = np.argsort(shares, axis=None)
-    cumulative = np.cumsum((weights[:, None] * _normalized(log_masses)).ravel()[order])
-    low, high = np.interp([0.025, 0.975], cumulative, shares.ravel()[order])
+    low, high = np.interp([0.025, 0.975], np.cumsum(masses.ravel()[order]), shares.ravel()[order])
     return Fraction(
         estimate=estimate,
-        low=min(estimate, float(low)) / _REFERENCE_MARGIN,
-        high=min(1.0, max(estimate, float(high)) * _REFERENCE_MARGIN),
+        low=min(estimate, float(low)) / _LOWER_MARGIN,
+        high=min(1.0, max(estimate, float(high)) * _UPPER_MARGIN),
     )
 
 
@@ -94,7 +100,7 @@ def optimal_share(ratios: Floats32) -> tuple[float, float]:
 
 @kernel
 def _posteriors(ratios: Floats32) -> tuple[Floats, Floats, Floats]:
-    """For each strength: the estimate, a grid of shares about it, and their log masses."""
+    """For each strength: the estimate, shares about it and then 1, and their log masses."""
     estimates = np.empty(len(ratios))
     shares = np.empty((len(ratios), _GRID_POINTS))
     log_masses = np.empty_like(shares)
@@ -104,10 +110,12 @@ def _posteriors(ratios: Floats32) -> tuple[Floats, Floats, Floats]:
         spread = 1 / math.sqrt(curvature + 1)
         # Near 0 the likelihood falls off slowly to the right, at a rate set by the length.
         low = max(0.0, estimate - 4 * spread)
-        step = (min(1.0, estimate + 4 * spread + 8 / len(row)) - low) / _GRID_POINTS
+        step = (min(1.0, estimate + 4 * spread + 8 / len(row)) - low) / (_GRID_POINTS - 1)
         grid = low + step * (np.arange(_GRID_POINTS) + 0.5)
+        grid[-1] = 1.0
         shares[strength] = grid
         log_masses[strength] = math.log(step)
+        log_masses[strength, -1] = math.log(_ODDS_OF_UNEDITED)
         # Thirty ratios cannot overflow a product, so they share one logarithm.
         for start in range(0, len(row), 30):
             products = np.ones(_GRID_POINTS)

@@ -2,7 +2,7 @@
 
 A two-state chain walks the scored positions. Outside a passage the likelihood ratio is 1. Inside,
 a share e of positions is marked, so it is 1 - e + e * g. The chain is averaged over strengths and
-shares, and a position is in a passage if that is more likely than not.
+shares, and a passage is a run of positions that are more likely inside than not.
 
 A passage's p-value is 1 / (w * R), where R is its likelihood ratio, averaged likewise, and w is
 the prior weight of its start. From a fixed start, R is a martingale of mean 1 over unmarked
@@ -22,6 +22,7 @@ from spotmark.stats.pivots import Pivots
 _SHARES = np.array([0.95, 0.65, 0.35])  # Barely, moderately and heavily edited.
 _TYPICAL_LENGTH = 400
 _LARGEST_SWITCH = 0.25
+_SURE_AT_AN_EDGE = 0.75  # Taking in a person's words is worse than leaving out the model's.
 _NEGLIGIBLE_WEIGHT = 1e-3
 _LONGEST_BORROWED_RUN = 16
 
@@ -57,7 +58,7 @@ def find_passages(
     )
 
     stretches = []
-    for start, end in runs_of(_cover(pivots, probability > 0.5)).tolist():
+    for start, end in runs_of(_cover(pivots, _likely_runs(probability))).tolist():
         first, last = np.searchsorted(positions, [start + pivots.context_width, end])
         if first < last:
             log_p = -math.log(start_weights[first]) - log_mean_ratio(ratios, first, last)
@@ -78,6 +79,16 @@ def _inside_probability(ratios: Floats32, enter: Floats, leave: Floats) -> Float
             filter_chain(*hypothesis, enter, leave, filtered)
             probability += weight * smooth_chain(enter, leave, filtered)
     return probability
+
+
+def _likely_runs(probability: Floats) -> Mask:
+    """Runs that are more likely inside than not, less their doubtful ends."""
+    inside = np.zeros(len(probability), dtype=np.bool_)
+    for start, end in runs_of(probability > 0.5).tolist():
+        sure = start + np.flatnonzero(probability[start:end] >= _SURE_AT_AN_EDGE)
+        if len(sure):
+            inside[sure[0] : sure[-1] + 1] = True
+    return inside
 
 
 def _cover(pivots: Pivots, scored_inside: Mask) -> Mask:

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import BinaryIO
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from spotmark.errors import InputError
 from spotmark.text.limits import MAX_FILE_BYTES, TOO_LONG
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ("utf-8", "windows-1252", "utf-16le", "utf-16be")
 
 
 def read_text(path: Path) -> str:
@@ -24,9 +24,16 @@ def read_stream(stream: BinaryIO) -> str:
     content = stream.read(MAX_FILE_BYTES + 1)
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"It is {TOO_LONG}")
-    match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1000).best()
+    decoded = UnicodeDammit(content, user_encodings=_ENCODINGS[:2])
+    text = decoded.unicode_markup or ""
+    known = not content or decoded.original_encoding in _ENCODINGS
     # Scoring a container's bytes as if they were prose would give a misleading "not found".
-    if match is None or "\0" in (text := str(match)) or text.startswith(("%PDF-", "{\\rtf")):
+    if (
+        not known
+        or decoded.contains_replacement_characters
+        or "\0" in text
+        or text.startswith(("%PDF-", "{\\rtf"))
+    ):
         raise InputError(
             "It is not plain text in UTF-8, UTF-16 or Windows-1252. If it is a Word file, a PDF "
             "or the like, save its text as UTF-8."

@@ -17,18 +17,21 @@ def as_token_ids(ids: Any, name: str = "token_ids") -> TokenIds:
         raise InputError(f"{name} must be a flat list of token ids, not {_describe(ids)}.")
     if len(ids) > MAX_TOKEN_IDS:
         raise InputError(f"{name} is over the limit of {MAX_TOKEN_IDS:,} ids. Split it.")
-    if isinstance(ids, np.ndarray) and ids.dtype.kind in "iu":
-        converted = ids.astype(np.uint32)
-        if (converted == ids).all():
+    if isinstance(ids, np.ndarray) and ids.dtype.kind in "iuf":
+        with np.errstate(invalid="ignore"):
+            converted = ids.astype(np.uint32)
+        if (exact := converted == ids).all():
             return converted
-    values = ids.tolist() if hasattr(ids, "tolist") else ids
-    try:
-        return np.frombuffer(array("I", values), dtype=np.uint32)
-    except (TypeError, OverflowError):
-        position = next(i for i, value in enumerate(values) if not _is_token_id(value))
-        raise InputError(
-            f"{name} has no token id at position {position}: ids are integers from 0 to 2^32 - 1."
-        ) from None
+        position = int(exact.argmin())
+    else:
+        values = ids.tolist() if hasattr(ids, "tolist") else ids
+        try:
+            return np.frombuffer(array("I", values), dtype=np.uint32)
+        except (TypeError, OverflowError):
+            position = next(i for i, value in enumerate(values) if not _is_token_id(value))
+    raise InputError(
+        f"{name} has no token id at position {position}: ids are integers from 0 to 2^32 - 1."
+    )
 
 
 def _is_flat_sequence(ids: Any) -> bool:

@@ -43,7 +43,9 @@ class Tokenizer:
     def tokenize(self, texts: Sequence[str], *, offsets: bool) -> list[Tokenized]:
         cleaned = [clean(text) for text in texts]
         encode = self._backend.encode_batch if offsets else self._backend.encode_batch_fast
-        encodings = encode([each.text for each in cleaned], add_special_tokens=False)
+        # White space alone is no text, however many tokens it would make.
+        words = ["" if each.text.isspace() else each.text for each in cleaned]
+        encodings = encode(words, add_special_tokens=False)
         results = []
         for each, encoding in zip(cleaned, encodings, strict=True):
             ends = None
