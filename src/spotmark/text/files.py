@@ -1,5 +1,6 @@
 """Plain-text files, as documents and as configs."""
 
+import codecs
 from pathlib import Path
 from typing import BinaryIO
 
@@ -8,7 +9,7 @@ from bs4.dammit import UnicodeDammit
 from spotmark.errors import InputError
 from spotmark.text.limits import MAX_FILE_BYTES, TOO_LONG
 
-_ENCODINGS = ("utf-8", "windows-1252", "utf-16le", "utf-16be")
+_EMPTY_FILES = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def read_text(path: Path) -> str:
@@ -24,16 +25,12 @@ def read_stream(stream: BinaryIO) -> str:
     content = stream.read(MAX_FILE_BYTES + 1)
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"It is {TOO_LONG}")
-    decoded = UnicodeDammit(content, user_encodings=_ENCODINGS[:2])
-    text = decoded.unicode_markup or ""
-    known = not content or decoded.original_encoding in _ENCODINGS
+    if content in _EMPTY_FILES:
+        return ""
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup or "\0"
     # Scoring a container's bytes as if they were prose would give a misleading "not found".
-    if (
-        not known
-        or decoded.contains_replacement_characters
-        or "\0" in text
-        or text.startswith(("%PDF-", "{\\rtf"))
-    ):
+    if decoded.contains_replacement_characters or "\0" in text or text[:5] in ("%PDF-", "{\\rtf"):
         raise InputError(
             "It is not plain text in UTF-8, UTF-16 or Windows-1252. If it is a Word file, a PDF "
             "or the like, save its text as UTF-8."
