@@ -1,0 +1,31 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint benchmark
+
+demo: .venv-demo/.ready
+	@.venv-demo/bin/spotmark demo --html demo.html
+
+test: .venv/.ready
+	.venv/bin/python -m pytest
+
+lint: .venv/.ready
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+benchmark: .venv/.ready
+	.venv/bin/python benchmarks/speed.py
+
+# The demo has an environment of its own, because it needs no torch.
+.venv-demo/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet "pip>=25.1"
+	.venv/bin/python -m pip install --quiet torch==2.13.0
+	.venv/bin/python -m pip install --quiet --editable ".[all]" --group test --group lint
+	@touch $@

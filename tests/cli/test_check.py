@@ -1,0 +1,105 @@
+import json
+from pathlib import Path
+
+import pytest
+from support import KEY, PROSE_BEFORE
+
+pytestmark = pytest.mark.usefixtures("operator")
+
+
+def test_the_terminal_json_and_html_show_one_result(cli, verifier, document):
+    expected = verifier.check(document)
+    [passage] = expected.passages
+    record = json.loads(cli("check", "doc.txt", "--json", "--html", "report.html").out)
+    assert record == {"file": "doc.txt", **expected.to_dict()}
+    assert "tokens" not in record
+
+    shown, page = cli("check", "doc.txt").out, Path("report.html").read_text(encoding="utf-8")
+    highlighted = shown.split("⟦1 ")[1].split("⟧")[0]
+    assert highlighted.split() == document[passage.start : passage.end].split()
+    for output in shown, page:
+        assert "Watermark found" in output
+        assert f"{passage.start:,}–{passage.end:,}" in output
+    assert str(KEY) not in page
+
+
+def test_token_detail_is_given_on_request(cli):
+    record = json.loads(cli("check", "doc.txt", "--json", "--tokens").out)
+    assert set(record["tokens"]) == {"start", "end", "scored", "pivot", "score", "marked"}
+    assert {len(column) for column in record["tokens"].values()} == {record["n_tokens"]}
+
+
+def test_not_found_is_a_success_and_credits_no_person(cli):
+    outcome = cli("check", "-", stdin=PROSE_BEFORE.encode())
+    assert outcome.status == 0
+    assert "No watermark found" in outcome.out
+    assert "does not show that a person wrote" in outcome.out
+
+
+def test_one_bad_file_does_not_stop_the_others(cli):
+    outcome = cli("check", "absent.txt", "doc.txt", ".", "doc.txt", "--json")
+    assert (outcome.status, outcome.out.count("\n"), outcome.err.count("\n")) == (2, 2, 2)
+
+
+def test_text_and_file_names_cannot_drive_the_terminal(cli, document):
+    name = "[bold]\x1b[2J\n.txt"
+    Path(name).write_text(f"[red]\x1b]0;title\x07 :smile:\n{document}", encoding="utf-8")
+    shown = cli("check", name).out + cli("check", name + "2").err
+    assert "\x1b" not in shown
+    assert shown.count(r"[bold]\x1b[2J\n.txt") == 2
+    assert r"[red]\x1b]0;title\x07 :smile:" in shown
+
+
+def test_a_long_text_is_shown_as_its_passages(cli, answer):
+    Path("long.txt").write_text(f"{PROSE_BEFORE}\n" * 300 + answer, encoding="utf-8")
+    shown = cli("check", "long.txt").out
+    assert "⟦1 " in shown
+    assert len(shown) < 4000
+
+
+def test_a_report_replaces_only_a_report(cli, refusal, document):
+    assert "not a spotmark report" in refusal("check", "--html", "doc.txt", "other.txt")
+    assert Path("doc.txt").read_text(encoding="utf-8") == document
+    assert [cli("check", "doc.txt", "--html", "out.html").status for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Missing argument"),
+        (["doc.txt", "--alpha", "2"], "alpha"),
+        (["doc.txt", "--alpha", "low"], "--alpha"),
+        (["doc.txt", "--localizer", "best"], "auto, spot"),
+        (["doc.txt", "--profile", "absent"], "It has: vllm"),
+        (["doc.txt", "--config", "absent.toml"], "spotmark init"),
+        (["doc.txt", "--config", "watermark.json"], "not valid TOML"),
+        (["doc.txt", "--html", "absent/out.html"], "existing folder"),
+    ],
+)
+def test_bad_arguments(refusal, arguments, message):
+    assert message in refusal("check", *arguments)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("version = 1", "version = 2", "'version'"),
+        ("[[profile]]", "[profile]", "doubled"),
+        ('format = "vllm"', "", "no 'format'"),
+        ('format = "vllm"', f"key = {KEY}", "unknown field 'key'"),
+        ('"watermark.json"', f"'{{\"key\": {KEY}}}'", "No such file"),
+        ('"v1-', '"v1-0', "Other token ids would hide"),
+    ],
+)
+def test_a_bad_profile_file(refusal, old, new, message):
+    path = Path("spotmark.toml")
+    path.write_text(path.read_text().replace(old, new))
+    assert message in refusal("check", "doc.txt")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_saved_on_windows_give_the_same_verdict(cli, encoding):
+    clean = json.loads(cli("check", "doc.txt", "--json").out)
+    for path in map(Path, ["doc.txt", "watermark.json", "spotmark.toml"]):
+        path.write_text(path.read_text(encoding="utf-8"), encoding=encoding, newline="\r\n")
+    assert json.loads(cli("check", "doc.txt", "--json").out)["log10_p"] == clean["log10_p"]

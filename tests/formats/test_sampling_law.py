@@ -1,0 +1,37 @@
+"""Over keys, a marked token follows the model's own law."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import FORMATS, profile_of, random_profile
+
+import spotmark
+
+CONTEXT = np.array([5, 6, 7, 8], dtype=np.uint32)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_tokens_follow_the_model_and_pivots_follow_u_to_the_p(name, rng):
+    law = np.array([0.5, 0.25, 0.15, 0.07, 0.03])
+    logits = np.append(np.log(law), [-np.inf, np.nan]).astype(np.float32)
+    tokens, pivots = [], []
+    for _ in range(10_000):
+        keyed = random_profile(name, rng)._keyed
+        tokens.append(keyed.choose(CONTEXT, logits))
+        pivots.append(keyed.pivots(np.append(CONTEXT, np.uint32(tokens[-1]))).values[-1])
+    assert max(tokens) == len(law) - 1
+    assert stats.chisquare(np.bincount(tokens), law * len(tokens)).pvalue > 0.001
+    assert stats.kstest(np.array(pivots) ** (1 / law[tokens]), "uniform").pvalue > 0.001
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_far_tail_wins_its_share(name, rng):
+    size, share, draws = 20_000, 0.02, 10_000
+    logits = np.log(np.append(1 - share, np.full(size, share / size))).astype(np.float32)
+    wins = sum(random_profile(name, rng)._keyed.choose(CONTEXT, logits) > 0 for _ in range(draws))
+    assert stats.binomtest(wins, draws, share).pvalue > 0.001
+
+
+def test_no_possible_token_is_an_error():
+    with pytest.raises(spotmark.InputError, match="no token to choose"):
+        profile_of("vllm")._keyed.choose(CONTEXT, np.array([-np.inf, np.nan], dtype=np.float32))

@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+
+from spotmark.stats.laws import GumbelLaw
+from spotmark.stats.reference import builtin_reference
+
+# Steps in -ln(1 - u), fine enough to integrate over, and the null mass of each.
+EDGES = np.linspace(0, 6, 300_001) ** 2
+UNIFORMS = -np.expm1(-(EDGES[1:] + EDGES[:-1]) / 2)
+MASSES = -np.diff(np.exp(-EDGES))
+
+
+def test_ratios_have_mean_one_under_the_null():
+    ratios = GumbelLaw().ratios(UNIFORMS, builtin_reference())
+    assert ratios @ MASSES == pytest.approx(1, abs=1e-4)
+
+
+def test_ratios_follow_the_marked_density():
+    reference, uniforms = builtin_reference(), np.array([0.05, 0.5, 0.9, 0.999, 0.99999])
+    p = reference.probabilities[:, None]
+    density = reference.weights @ (uniforms ** (1 / p - 1) / p)
+    assert GumbelLaw().ratios(uniforms, reference) == pytest.approx(density, rel=0.03)
+
+
+def test_ratios_are_positive_and_finite_at_the_ends():
+    ratios = GumbelLaw().ratios(np.array([0.0, 1.0]), builtin_reference())
+    assert (ratios > 0).all()
+    assert np.isfinite(ratios).all()

@@ -1,0 +1,90 @@
+"""Constants and helpers that several test files use."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import spotmark
+from spotmark.stats.laws import GumbelLaw
+from spotmark.stats.pivots import Pivots
+
+ROOT = Path(__file__).parent.parent
+MODEL = "distilbert/distilgpt2"
+KEY = 9_876_543_210_987_654_321  # Above 2**53, so a float could not hold it.
+HEX_KEY = "7c1e5b0a93d24f68a1b2c3d4e5f60718"
+SAMPLING = {"do_sample": True, "top_k": 0, "pad_token_id": 50256}
+# Left to itself, this model soon stops, loops or writes blank lines, none of which carry a mark.
+KEEP_WRITING = {"suppress_tokens": [198, 628, 50256], "repetition_penalty": 1.2}
+FORMATS = ["vllm", "gumbel"]
+
+_SAMPLE = (ROOT / "src/spotmark/demo/sample.txt").read_text(encoding="utf-8").split("\n\n")
+PROSE_BEFORE, PROSE_AFTER = _SAMPLE[0], _SAMPLE[-1].strip()
+
+
+def shared(name):
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"needs {name} from the shared folder beside the checkout")
+    return path
+
+
+def shared_rows(name):
+    return [json.loads(line) for line in shared(name).read_text(encoding="utf-8").splitlines()]
+
+
+def profile_of(format_name, tokenizer=MODEL, **config):
+    key = KEY if format_name == "vllm" else HEX_KEY
+    return spotmark.Profile(format_name, {"key": key, **config}, tokenizer)
+
+
+def random_profile(format_name, rng, tokenizer=None):
+    key = int.from_bytes(rng.bytes(8)) if format_name == "vllm" else rng.bytes(16).hex()
+    return spotmark.Profile(format_name, {"key": key}, tokenizer)
+
+
+def marked_ids(profile, length, rng, vocabulary=1000):
+    """Ids from the profile's real sampler, on random logits."""
+    width = profile.context_width
+    ids = rng.integers(vocabulary, size=length).astype(np.uint32)
+    for t in range(width, length):
+        logits = rng.normal(scale=4, size=vocabulary).astype(np.float32)
+        ids[t] = profile._keyed.choose(ids[t - width : t], logits)
+    return ids.tolist()
+
+
+def marked_prose(writer, profile, prompts, length=150):
+    import torch
+
+    inputs = writer.tokenizer(prompts, padding=True, return_tensors="pt")
+    torch.manual_seed(0)
+    with spotmark.watermark(writer.model, profile):
+        output = writer.model.generate(**inputs, **SAMPLING, max_new_tokens=length, **KEEP_WRITING)
+    return [writer.decode(row[-length:]).strip() for row in output]
+
+
+def gumbel_pivots(values, width=0):
+    scored = np.arange(len(values)) >= width
+    return Pivots(values=np.asarray(values), scored=scored, context_width=width, law=GumbelLaw())
+
+
+def simulated_uniforms(marked, rng, concentration=0.4):
+    """Pivots that are marked where `marked` says, at a strength that is not in the reference."""
+    probabilities = np.where(marked, rng.beta(concentration, 0.6, size=len(marked)), 1)
+    return rng.random(len(marked)) ** probabilities
+
+
+def assert_holds_level(p_values, levels=(0.1, 0.01)):
+    """Fail if p-values fall below a level more often than a valid one would, 1 time in 1000."""
+    for level in levels:
+        flagged = int((np.asarray(p_values) <= level).sum())
+        assert flagged <= stats.binom.ppf(0.999, len(p_values), level), (level, flagged)
+
+
+def overlap(passages, start, end):
+    """Intersection over union of the passages' characters and a range."""
+    found = {i for passage in passages for i in range(passage.start, passage.end)}
+    truth = set(range(start, end))
+    return len(found & truth) / len(found | truth)
