@@ -55,8 +55,16 @@ def localization(folder: Path, news: np.ndarray) -> None:
                     rows.append(compare(result, pasted, intact))
             iou, human, hits, false, total, error, covered = np.mean(rows, axis=0)
             found = len(rows) / (REPEATS * len(data[f"tokens_{temperature}"]))
-            figures = found, iou, human, hits / total, false / (hits + false), error, covered
-            cells = " | ".join(f"{figure:.2f}" for figure in figures)
+            figures = (
+                found,
+                iou,
+                human,
+                hits / total,
+                false / (hits + false or np.nan),
+                error,
+                covered,
+            )
+            cells = " | ".join(f"{figure:.2f}" for figure in figures).replace("nan", "none")
             print(f"| {temperature} | {length} + {around} | {rate:.0%} | {cells} |")
 
 

@@ -1,0 +1,114 @@
+"""Time spotmark beside vLLM's detector and CPU sampler, in one run on one core.
+
+Each figure is the median of several rounds in which the contenders take turns.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+import torch
+from peer import VERSION, vllm_watermarking
+
+import spotmark
+
+KEY, WIDTH, VOCABULARY = 0x5EED5EED5EED5EED, 4, 50257
+PROFILES = [
+    spotmark.Profile("vllm", {"key": KEY}),
+    spotmark.Profile("gumbel", {"key": "5eed" * 8}),
+]
+SAMPLE = Path(spotmark.__file__).parent / "demo/sample.txt"
+
+
+def race(title: str, jobs: dict[str, Callable[[], object]], items: int, rounds: int = 7) -> None:
+    """Print the time an item of each job, and its speed relative to the first."""
+    seconds: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(rounds + 1):
+        for name, job in jobs.items():
+            start = time.perf_counter()
+            job()
+            seconds[name].append((time.perf_counter() - start) / items)
+    medians = {name: statistics.median(times[1:]) for name, times in seconds.items()}
+    first = next(iter(medians.values()))
+    print(f"\n| {title} | Time | Speed |\n|---|---|---|")
+    for name, median in medians.items():
+        print(f"| {name} | {median * 1e6:,.0f} µs | {first / median:.1f}× |")
+
+
+def verdicts(vllm: ModuleType, rng: np.random.Generator) -> None:
+    texts = rng.integers(VOCABULARY, size=(500, 400)).tolist()
+    detector = vllm.GumbelWatermarkDetector(KEY)
+    pivots = spotmark.Verifier(PROFILES[0]).check(token_ids=texts[0]).tokens.pivot
+    assert np.isclose(-np.log1p(-pivots).sum(), detector.detect(texts[0]).score, rtol=1e-12)
+
+    jobs = {"vLLM's detector": lambda: [detector.detect(ids) for ids in texts]}
+    for profile in PROFILES:
+        check = partial(spotmark.Verifier(profile).check_many, token_ids=texts)
+        jobs[f"spotmark, `{profile.format}`"] = partial(check, localize=False)
+    race("A verdict on 400 ids", jobs, len(texts))
+
+
+def sampling(vllm: ModuleType, rng: np.random.Generator) -> None:
+    # No token is masked, which is the slowest case for us.
+    logits = rng.normal(scale=3, size=(100, VOCABULARY)).astype(np.float32)
+    contexts = rng.integers(VOCABULARY, size=(len(logits), WIDTH))
+    ours = list(zip(contexts.astype(np.uint32), logits, strict=True))
+    theirs = list(zip(torch.tensor(logits)[:, None], torch.tensor(contexts)[:, None], strict=True))
+    sampler = vllm.GumbelWatermarker(KEY)
+
+    def choose_all(profile: spotmark.Profile) -> list[int]:
+        return [profile._keyed.choose(*step) for step in ours]
+
+    jobs = {
+        "vLLM's CPU sampler": lambda: [int(sampler.sample(*step).token_ids) for step in theirs],
+        "torch softmax and multinomial": lambda: [
+            torch.multinomial(row.softmax(-1), 1) for row, _ in theirs
+        ],
+    }
+    assert choose_all(PROFILES[0]) == jobs["vLLM's CPU sampler"]()
+    jobs |= {f"spotmark, `{each.format}`": partial(choose_all, each) for each in PROFILES}
+    race(f"A sampling step over {VOCABULARY:,} tokens", jobs, len(logits))
+
+
+def whole_process() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(*arguments: str) -> float:
+            start = time.perf_counter()
+            command = [sys.executable, "-m", "spotmark", *arguments]
+            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+            return time.perf_counter() - start
+
+        Path(folder, "page.txt").write_text(SAMPLE.read_text() * 2)
+        Path(folder, "key.json").write_text(SAMPLE.with_name("watermark.json").read_text())
+        tokenizer = "HuggingFaceTB/SmolLM2-135M-Instruct"
+        run("init", "--format", "vllm", "--engine-config", "key.json", "--tokenizer", tokenizer)
+        seconds = [run("check", "page.txt") for _ in range(10)][1:]
+    print(
+        f"\n`spotmark check` of a page, whole process, after the first: "
+        f"median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s"
+    )
+
+
+def main() -> None:
+    vllm = vllm_watermarking()
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    torch.set_num_threads(1)
+    print(f"vLLM {VERSION}, torch {torch.__version__}, spotmark {spotmark.__version__}")
+    rng = np.random.default_rng(0)
+    verdicts(vllm, rng)
+    sampling(vllm, rng)
+    whole_process()
+
+
+if __name__ == "__main__":
+    main()
