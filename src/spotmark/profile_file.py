@@ -140,7 +140,7 @@ def _entry(table: dict[str, Any], where: str) -> Entry:
                 f"{where} has an unknown field {quote_unless_secret(name)}. A profile takes "
                 f"{', '.join(known)}; its key belongs in the engine_config file."
             )
-        if not (isinstance(value, str) and value.strip() and value.isprintable()):
+        if not (isinstance(value, str) and value.strip() and min(value) >= " "):
             raise ConfigError(
                 f"{where}: {name!r} must be one line of text in quotes. In a path, use / for \\."
             )

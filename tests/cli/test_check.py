@@ -36,6 +36,12 @@ def test_not_found_is_a_success_and_credits_no_person(cli):
     assert "does not show that a person wrote" in outcome.out
 
 
+def test_no_break_spaces_are_named_as_a_cause(cli, document):
+    outcome = cli("check", "-", stdin=document.replace(" ", "\u00a0").encode())
+    assert "no-break" in outcome.err
+    assert cli("check", "-", stdin=PROSE_BEFORE.encode()).err == ""
+
+
 def test_one_bad_file_does_not_stop_the_others(cli):
     outcome = cli("check", "absent.txt", "doc.txt", ".", "doc.txt", "--json")
     assert (outcome.status, outcome.out.count("\n"), outcome.err.count("\n")) == (2, 2, 2)

@@ -12,6 +12,7 @@ from spotmark.errors import InputError
 from spotmark.profile_file import DEFAULT_PATH
 from spotmark.report.document import Document
 from spotmark.report.terminal import print_report
+from spotmark.text.cleanup import has_disguised_spaces
 from spotmark.text.files import read_stream, read_text
 from spotmark.verifier import Verifier
 
@@ -51,6 +52,11 @@ def check(
             common.say(f"Error: {name}: {error}")
             failures += 1
             continue
+        if document.result.verdict != "watermarked" and has_disguised_spaces(text):
+            common.say(
+                f"Warning: {name} has many no-break or zero-width spaces, which change its tokens "
+                "and can hide a mark. If an editor put them there, take them out and check again."
+            )
         if as_json:
             print(json.dumps({"file": file, **document.result.to_dict(tokens=tokens)}), flush=True)
         else:

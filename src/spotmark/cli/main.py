@@ -16,7 +16,7 @@ from spotmark.errors import SpotmarkError
 from spotmark.keys import without_secrets
 from spotmark.version import __version__
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in demo, init, check, generate:
     app.command()(command)
 

@@ -23,6 +23,7 @@ _SHARES = np.array([0.95, 0.65, 0.35])  # Barely, moderately and heavily edited.
 _TYPICAL_LENGTH = 400
 _LARGEST_SWITCH = 0.25
 _SURE_AT_AN_EDGE = 0.75  # Taking in a person's words is worse than leaving out the model's.
+_EDITS_BRIDGED = 3  # Each edit erases its own mark and one context's worth after it.
 _NEGLIGIBLE_WEIGHT = 1e-3
 _LONGEST_BORROWED_RUN = 16
 
@@ -57,8 +58,9 @@ def find_passages(
         np.minimum(stop_odds / _TYPICAL_LENGTH, _LARGEST_SWITCH),
     )
 
+    inside = _likely_runs(probability, longest_gap=_EDITS_BRIDGED * (pivots.context_width + 1))
     stretches = []
-    for start, end in runs_of(_cover(pivots, _likely_runs(probability))).tolist():
+    for start, end in runs_of(_cover(pivots, inside)).tolist():
         first, last = np.searchsorted(positions, [start + pivots.context_width, end])
         if first < last:
             log_p = -math.log(start_weights[first]) - log_mean_ratio(ratios, first, last)
@@ -81,13 +83,15 @@ def _inside_probability(ratios: Floats32, enter: Floats, leave: Floats) -> Float
     return probability
 
 
-def _likely_runs(probability: Floats) -> Mask:
-    """Runs that are more likely inside than not, less their doubtful ends."""
+def _likely_runs(probability: Floats, longest_gap: int) -> Mask:
+    """Runs that are more likely inside than not, less doubtful ends, joined over short gaps."""
     inside = np.zeros(len(probability), dtype=np.bool_)
     for start, end in runs_of(probability > 0.5).tolist():
         sure = start + np.flatnonzero(probability[start:end] >= _SURE_AT_AN_EDGE)
         if len(sure):
             inside[sure[0] : sure[-1] + 1] = True
+    for start, end in runs_of(~inside).tolist():
+        inside[start:end] = start > 0 and end < len(inside) and end - start <= longest_gap
     return inside
 
 

@@ -33,3 +33,8 @@ def clean(text: str) -> Cleaned:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     # A Python string can hold half of a surrogate pair, which no tokenizer accepts.
     return Cleaned(_LONE_SURROGATE.sub("\ufffd", text), removed - np.arange(len(removed)))
+
+
+def has_disguised_spaces(text: str) -> bool:
+    """Whether no-break and zero-width spaces are frequent enough to erase much of a mark."""
+    return 10 * sum(map(text.count, "\u00a0\u202f\u200b\u2060")) > text.count(" ") + 20
