@@ -2,7 +2,7 @@
 
 A marked token of probability p has the pivot U**p, whatever the key, and marking leaves the law
 of the text unchanged. So the fit samples text and counts the probabilities of its tokens, at the
-positions that a check would score. It takes about ten minutes on two cores.
+positions that a check would score. It takes a few minutes on two cores.
 """
 
 import json

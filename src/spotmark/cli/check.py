@@ -19,7 +19,7 @@ from spotmark.verifier import Verifier
 
 def check(
     files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Text files; - is standard input.")
+        list[str], typer.Argument(metavar="FILE", help="Text files; - is standard input.")
     ],
     config: common.ConfigOption = DEFAULT_PATH,
     profile: Annotated[
