@@ -72,3 +72,28 @@ def gumbel_uniform(key, context, token):
 def gumbel_argmax(logits, uniforms):
     allowed = [token for token, logit in enumerate(logits) if logit > -math.inf]
     return max(allowed, key=lambda v: logits[v] - math.log(-math.log(uniforms[v])), default=-1)
+
+
+def inverse_draws(key, context, size):
+    """The context's uniform, and a function that gives a token's rank."""
+    derived = hmac.digest(bytes.fromhex(key), b"spotmark-inverse-v1", "sha256")[:16]
+    side = math.isqrt(size - 1) + 1
+
+    def keyed(label):
+        return siphash(derived, struct.pack(f"<{len(context)}QI", *context, label))
+
+    def rank(token):
+        left, right = divmod(token, side)
+        for step in range(1, 9):
+            left, right = right, (left + keyed(step * 2**16 + right)) % side
+        image = left * side + right
+        return (image + keyed(1)) % size if image < size else rank(image)
+
+    return (keyed(0) // 2**12 + 0.5) / 2**52, rank
+
+
+def inverse_choice(key, context, logits):
+    uniform, rank = inverse_draws(key, context, len(logits))
+    order = sorted(range(len(logits)), key=rank)
+    cumulative = np.cumsum([math.exp(logits[token]) for token in order])
+    return order[np.searchsorted(cumulative / cumulative[-1], uniform)]

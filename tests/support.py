@@ -18,7 +18,7 @@ HEX_KEY = "7c1e5b0a93d24f68a1b2c3d4e5f60718"
 SAMPLING = {"do_sample": True, "top_k": 0, "pad_token_id": 50256}
 # Left to itself, this model soon stops, loops or writes blank lines, none of which carry a mark.
 KEEP_WRITING = {"suppress_tokens": [198, 628, 50256], "repetition_penalty": 1.2}
-FORMATS = ["vllm", "gumbel"]
+FORMATS = ["vllm", "gumbel", "inverse"]
 
 _SAMPLE = (ROOT / "src/spotmark/demo/sample.txt").read_text(encoding="utf-8").split("\n\n")
 PROSE_BEFORE, PROSE_AFTER = _SAMPLE[0], _SAMPLE[-1].strip()
@@ -37,12 +37,16 @@ def shared_rows(name):
 
 def profile_of(format_name, tokenizer=MODEL, **config):
     key = KEY if format_name == "vllm" else HEX_KEY
-    return spotmark.Profile(format_name, {"key": key, **config}, tokenizer)
+    return spotmark.Profile(format_name, {"key": key, **_needs(format_name), **config}, tokenizer)
 
 
-def random_profile(format_name, rng, tokenizer=None):
+def random_profile(format_name, rng, tokenizer=None, vocab_size=50257):
     key = int.from_bytes(rng.bytes(8)) if format_name == "vllm" else rng.bytes(16).hex()
-    return spotmark.Profile(format_name, {"key": key}, tokenizer)
+    return spotmark.Profile(format_name, {"key": key, **_needs(format_name, vocab_size)}, tokenizer)
+
+
+def _needs(format_name, vocab_size=50257):
+    return {"vocab_size": vocab_size} if format_name == "inverse" else {}
 
 
 def marked_ids(profile, length, rng, vocabulary=1000):

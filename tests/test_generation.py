@@ -204,3 +204,9 @@ def test_a_pipeline_is_marked_until_the_hook_is_removed(writer):
             spotmark.watermark(pipeline.model, profile)
         assert check() == "watermarked"
     assert check() == "not_found"
+
+
+def test_a_profile_with_another_tokenizer_draws_a_warning(writer):
+    profile = profile_of("vllm", tokenizer=spotmark.__path__[0] + "/demo")
+    with pytest.warns(spotmark.SpotmarkWarning, match="does not use the tokenizer"):
+        spotmark.watermark(writer.model, profile).remove()

@@ -49,7 +49,7 @@ def test_not_found_takes_fifty_scored_positions(profile, length, verdict):
 
 
 def test_log10_p_stays_finite_when_p_underflows(profile, rng):
-    result = spotmark.Verifier(profile).check(token_ids=marked_ids(profile, 2000, rng))
+    result = spotmark.Verifier(profile).check(token_ids=marked_ids(profile, 6000, rng))
     assert result.p_value == 0
     assert -math.inf < result.log10_p < -400
     assert -math.inf < result.passages[0].log10_p < -400

@@ -50,8 +50,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "stats":
-        return import_module("spotmark.stats")
+    if name in ("lab", "stats"):
+        return import_module(f"spotmark.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'spotmark' has no attribute {name!r}")
     return getattr(import_module(f"spotmark.{_HOMES[name]}"), name)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import tomllib
+from collections.abc import Collection, Iterable
 from dataclasses import MISSING, asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -30,8 +31,11 @@ class Entry:
     tokenizer_fingerprint: str | None = None
     engine_config: str
 
+    def config_path(self, folder: Path) -> Path:
+        return folder / Path(self.engine_config).expanduser()
+
     def open(self, folder: Path) -> Profile:
-        config_path = folder / Path(self.engine_config).expanduser()
+        config_path = self.config_path(folder)
         tokenizer: str | Path | None = self.tokenizer
         if self.tokenizer is not None:
             local = folder / Path(self.tokenizer).expanduser()
@@ -47,11 +51,18 @@ class Entry:
         )
 
 
-def load_profiles(path: Path) -> list[Profile]:
+def load_profiles(path: Path, names: Collection[str] = ()) -> list[Profile]:
+    """The profiles with these names, or all. The keys of the others need not be at hand."""
     if not path.exists():
         raise ConfigError(f"There is no {path}. Run `spotmark init`, or name one with --config.")
+    entries = {entry.name: entry for entry in _parse(_read(path), path)}
+    if unknown := [name for name in names if name not in entries]:
+        raise ConfigError(
+            f"{path} has no profile {quote_unless_secret(unknown[0])}. "
+            f"It has: {', '.join(entries)}."
+        )
     profiles = []
-    for entry in _parse(_read(path), path):
+    for entry in (entry for name, entry in entries.items() if name in names or not names):
         try:
             profiles.append(entry.open(path.parent))
         except ConfigError as error:
@@ -59,6 +70,13 @@ def load_profiles(path: Path) -> list[Profile]:
     if not profiles:
         raise ConfigError(f"{path} has no [[profile]]. Add one with `spotmark init`.")
     return profiles
+
+
+def holds_a_key(candidate: Path, path: Path, profiles: Iterable[Profile]) -> bool:
+    """Whether a file is a secret of the profile file at `path`, which no report may show."""
+    secrets = [entry.config_path(path.parent) for entry in _parse(_read(path), path)]
+    secrets += [file for profile in profiles if (file := profile._keyed.key_file)]
+    return candidate.exists() and any(s.exists() and s.samefile(candidate) for s in secrets)
 
 
 def with_entry(path: Path, entry: Entry) -> str:

@@ -64,6 +64,7 @@ class Method:
     calibration: str
     # None with localize=False:
     localizer: str | None
+    fraction: str | None
     fdr: float | None
     reference: str | None
 

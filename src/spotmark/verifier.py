@@ -2,12 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
-from numbers import Real
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,9 +17,11 @@ from spotmark.profile_file import DEFAULT_PATH, load_profiles
 from spotmark.result import Method, Passage, Result, Tokens, Verdict, to_log10
 from spotmark.stats.detection import TESTS
 from spotmark.stats.detection.base import DocumentTest
+from spotmark.stats.estimators import ESTIMATORS, FractionEstimator
 from spotmark.stats.fraction import Fraction, estimate_fraction
 from spotmark.stats.localization import LOCALIZERS
 from spotmark.stats.localization.base import Localizer
+from spotmark.stats.options import require_between, select
 from spotmark.stats.passages import find_passages
 from spotmark.stats.pivots import Pivots
 from spotmark.stats.reference import builtin_reference
@@ -33,7 +34,6 @@ from spotmark.version import __version__
 MIN_SCORED_FOR_NOT_FOUND = 50
 _BATCH_CHARACTERS = 500_000
 
-_Method = TypeVar("_Method")
 _shared_method = lru_cache(maxsize=256)(Method)  # Most results of a batch have the same one.
 
 
@@ -41,8 +41,8 @@ class Verifier:
     """Checks texts against one profile or several.
 
     A text is `watermarked` if its p-value, corrected for the number of profiles, is at most
-    `alpha`. `fdr` is the target share of false marks among the tokens marked. `test` and
-    `localizer` take a method's name or its object from `spotmark.stats`.
+    `alpha`. `fdr` is the target share of false marks among the tokens marked. `test`, `localizer`
+    and `fraction` take a method's name or its object from `spotmark.stats`.
     """
 
     def __init__(
@@ -53,15 +53,19 @@ class Verifier:
         *,
         test: str | DocumentTest = "auto",
         localizer: str | Localizer = "auto",
+        fraction: str | FractionEstimator = "auto",
     ) -> None:
         self.profiles = tuple(profiles) if isinstance(profiles, Iterable) else (profiles,)
         if not self.profiles or not all(isinstance(each, Profile) for each in self.profiles):
             raise ConfigError("A Verifier takes a Profile or a list of them. See also from_file.")
         self._names = _distinct_names(self.profiles)
-        self.alpha = _probability("alpha", alpha)
-        self.fdr = _probability("fdr", fdr)
-        self._test = _select("test", test, TESTS, DocumentTest)
-        self._localizer = _select("localizer", localizer, LOCALIZERS, Localizer)
+        self.alpha = require_between("alpha", alpha, 0, 1)
+        self.fdr = require_between("fdr", fdr, 0, 1)
+        self._test = select("test", test, TESTS, DocumentTest)
+        self._localizer = select("localizer", localizer, LOCALIZERS, Localizer)
+        self._estimator = None
+        if fraction != "auto":
+            self._estimator = select("fraction", fraction, ESTIMATORS, FractionEstimator)
 
     @classmethod
     def from_file(cls, path: str | Path = DEFAULT_PATH, **options: Any) -> Self:
@@ -165,6 +169,7 @@ class Verifier:
                 test=self._test.name,
                 calibration=evidence.calibration,
                 localizer=self._localizer.name if localize else None,
+                fraction=getattr(self._estimator, "name", "auto") if localize else None,
                 fdr=self.fdr if localize else None,
                 reference=builtin_reference().name if localize else None,
             ),
@@ -198,6 +203,8 @@ class Verifier:
             passages.append(passage)
 
         fraction = estimate_fraction(ratios, in_passage[pivots.scored])
+        if self._estimator is not None:
+            fraction = fraction.around(self._estimator.estimate(pivots))
         if not found:
             # Noise alone fits some share of weak marks. Only the upper end means anything here.
             fraction = replace(fraction, estimate=0.0, low=0.0)
@@ -225,21 +232,6 @@ def _distinct_names(profiles: Iterable[Profile]) -> list[str]:
         count = seen[profile.name]
         names.append(profile.name if count == 1 else f"{profile.name} #{count}")
     return names
-
-
-def _probability(name: str, value: float) -> float:
-    if not (isinstance(value, Real) and 0 < value < 1):
-        raise ConfigError(f"{name} must be a number above 0 and below 1.")
-    return float(value)
-
-
-def _select(
-    option: str, choice: str | _Method, named: Mapping[str, _Method], protocol: type
-) -> _Method:
-    method = named.get(choice) if isinstance(choice, str) else choice
-    if method is None or isinstance(method, type) or not isinstance(method, protocol):
-        raise ConfigError(f"{option} must be one of {', '.join(named)}, or a {option} object.")
-    return method
 
 
 def _as_text(text: object, label: str) -> str:

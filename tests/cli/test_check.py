@@ -42,6 +42,23 @@ def test_no_break_spaces_are_named_as_a_cause(cli, document):
     assert cli("check", "-", stdin=PROSE_BEFORE.encode()).err == ""
 
 
+def test_a_file_that_holds_a_key_is_kept_out_of_reports(cli):
+    Path("key.txt").write_text(str(KEY))
+    for config in {"key": KEY}, {"key_file": "key.txt"}:
+        Path("watermark.json").write_text(json.dumps(config))
+        secret = config.get("key_file", "./watermark.json")
+        outcome = cli("check", secret, "doc.txt", "--html", "out.html")
+        assert (outcome.status, "holds a key" in outcome.err) == (2, True)
+        assert str(KEY) not in Path("out.html").read_text(encoding="utf-8")
+
+
+def test_one_profile_can_be_used_without_the_keys_of_the_others(cli, refusal):
+    with Path("spotmark.toml").open("a") as file:
+        file.write('[[profile]]\nname = "b"\nformat = "vllm"\nengine_config = "absent.json"\n')
+    assert "Profile 'b'" in refusal("check", "doc.txt")
+    assert cli("check", "doc.txt", "--profile", "vllm").status == 0
+
+
 def test_one_bad_file_does_not_stop_the_others(cli):
     outcome = cli("check", "absent.txt", "doc.txt", ".", "doc.txt", "--json")
     assert (outcome.status, outcome.out.count("\n"), outcome.err.count("\n")) == (2, 2, 2)
@@ -79,6 +96,7 @@ def test_a_report_replaces_only_a_report(cli, refusal, document):
         (["doc.txt", "--profile", "absent"], "It has: vllm"),
         (["doc.txt", "--config", "absent.toml"], "spotmark init"),
         (["doc.txt", "--config", "watermark.json"], "not valid TOML"),
+        (["doc.txt", "--html", "--json"], "a file's name"),
         (["doc.txt", "--html", "absent/out.html"], "existing folder"),
     ],
 )

@@ -31,7 +31,7 @@ def test_a_seed_repeats_an_answer_and_a_short_one_draws_a_warning(cli, operator)
         (["Hi", "--top-p", "1.5"], "top-p"),
         (["Hi", "--max-new-tokens", "5000"], "window of 1,024"),
         (["Hi", "--model", "./absent"], "Cannot load"),
-        (["Hi", "--device", "abacus"], "Cannot load"),
+        (["Hi", "--device", "abacus"], "no device"),
         ([" "], "empty"),
     ],
 )

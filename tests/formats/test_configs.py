@@ -56,7 +56,7 @@ def test_a_key_file_with_more_than_a_key_is_refused(tmp_path):
         ("gumbel", {"key": HEX_KEY[:-2]}, "32 to 128"),
         ("gumbel", {"key": HEX_KEY, "context_width": 0}, "'context_width'"),
         ("gumbel", {"key": HEX_KEY, "prf": "spotmark-gumbel-v2"}, "'prf'"),
-        ("vlm", {"key": KEY}, "gumbel, vllm"),
+        ("vlm", {"key": KEY}, "gumbel, inverse, li, vllm"),
         ("vllm", KEY, "must be a dict"),
     ],
 )

@@ -46,6 +46,25 @@ def test_frozen_answers(name, config, last_pivots, choice):
     assert profile._keyed.choose(context, np.zeros(1000, dtype=np.float32)) == choice
 
 
+@pytest.mark.parametrize(
+    ("name", "config", "last_pivots", "choice"),
+    [
+        (
+            "inverse",
+            {"key": "000102030405060708090a0b0c0d0e0f", "vocab_size": 50257},
+            [0.12746657716086762, 0.3103024693181963],
+            713,
+        ),
+        ("li", {"seed_way": "noncomm_prf"}, [0.6490936875343323, 0.929959774017334], 485),
+        ("li", {"seed": 7, "c": 2}, [0.2586609125137329, 0.4627300500869751], 460),
+    ],
+)
+def test_frozen_answers_within_a_vocabulary(name, config, last_pivots, choice):
+    keyed, tokens = spotmark.Profile(name, config)._keyed, np.array([*TOKENS[:5], 50256], np.uint32)
+    assert keyed.pivots(tokens).values[-2:].tolist() == last_pivots
+    assert keyed.choose(tokens[: keyed.context_width], np.zeros(1000, dtype=np.float32)) == choice
+
+
 @pytest.fixture
 def vectors():
     return json.loads(shared("formats/vectors/vllm-gumbel.json").read_text())

@@ -10,7 +10,7 @@ import spotmark
 CONTEXT = np.array([5, 6, 7, 8], dtype=np.uint32)
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", ["vllm", "gumbel"])
 def test_tokens_follow_the_model_and_pivots_follow_u_to_the_p(name, rng):
     law = np.array([0.5, 0.25, 0.15, 0.07, 0.03])
     logits = np.append(np.log(law), [-np.inf, np.nan]).astype(np.float32)
@@ -24,11 +24,21 @@ def test_tokens_follow_the_model_and_pivots_follow_u_to_the_p(name, rng):
     assert stats.kstest(np.array(pivots) ** (1 / law[tokens]), "uniform").pvalue > 0.001
 
 
+@pytest.mark.parametrize("vocab_size", [3, 7, 500])
+def test_inverse_tokens_follow_the_model_whatever_the_width(vocab_size, rng):
+    law = np.array([0.5, 0.25, 0.15, 0.07, 0.03])
+    logits = np.append(np.log(law), [-np.inf, np.nan]).astype(np.float32)
+    profiles = (random_profile("inverse", rng, vocab_size=vocab_size) for _ in range(10_000))
+    counts = np.bincount([profile._keyed.choose(CONTEXT, logits) for profile in profiles])
+    assert stats.chisquare(counts, law * 10_000).pvalue > 0.001
+
+
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_far_tail_wins_its_share(name, rng):
     size, share, draws = 20_000, 0.02, 10_000
     logits = np.log(np.append(1 - share, np.full(size, share / size))).astype(np.float32)
-    wins = sum(random_profile(name, rng)._keyed.choose(CONTEXT, logits) > 0 for _ in range(draws))
+    profiles = (random_profile(name, rng, vocab_size=size + 1) for _ in range(draws))
+    wins = sum(profile._keyed.choose(CONTEXT, logits) > 0 for profile in profiles)
     assert stats.binomtest(wins, draws, share).pvalue > 0.001
 
 

@@ -7,20 +7,22 @@ from scipy import stats
 from support import assert_holds_level, gumbel_pivots
 
 from spotmark.stats import SumTest
-from spotmark.stats.gamma import log_gamma_tail
+from spotmark.stats.detection.tails import log_gamma_tails
 
 
 @pytest.mark.parametrize("shape", [1, 2, 5, 30, 400, 2000, 20_000])
 @pytest.mark.parametrize("mean", [1e-9, 0.3, 0.99, 1, 1.01, 1.5, 2.5, 36])
 def test_the_gamma_tail_matches_arbitrary_precision(shape, mean):
     exact = mpmath.log(mpmath.gammainc(shape, shape * mean, mpmath.inf, regularized=True))
-    assert log_gamma_tail(shape, shape * mean) == pytest.approx(float(exact), rel=1e-10, abs=1e-10)
+    assert log_gamma_tails(shape, shape * mean)[1] == pytest.approx(
+        float(exact), rel=1e-10, abs=1e-10
+    )
 
 
 def test_the_gamma_tail_at_the_largest_length():
     n = 20_000_000
     for total in n - 5000.0, n + 20_000.0:
-        assert log_gamma_tail(n, total) == pytest.approx(stats.gamma.logsf(total, n), abs=1e-6)
+        assert log_gamma_tails(n, total)[1] == pytest.approx(stats.gamma.logsf(total, n), abs=1e-6)
 
 
 def test_a_case_to_check_by_hand():

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -9,9 +10,12 @@ import typer
 
 from spotmark.cli import common
 from spotmark.errors import InputError
-from spotmark.profile_file import DEFAULT_PATH
+from spotmark.profile_file import DEFAULT_PATH, holds_a_key, load_profiles
 from spotmark.report.document import Document
 from spotmark.report.terminal import print_report
+from spotmark.stats.detection import TESTS
+from spotmark.stats.estimators import ESTIMATORS
+from spotmark.stats.localization import LOCALIZERS
 from spotmark.text.cleanup import has_disguised_spaces
 from spotmark.text.files import read_stream, read_text
 from spotmark.verifier import Verifier
@@ -32,39 +36,50 @@ def check(
     ] = False,
     alpha: Annotated[float, typer.Option(help="The largest chance of a false alarm.")] = 0.001,
     fdr: Annotated[float, typer.Option(help="Target share of false token marks.")] = 0.05,
-    test: Annotated[str, typer.Option(help="The document test.")] = "auto",
-    localizer: Annotated[str, typer.Option(help="The method that marks tokens.")] = "auto",
+    test: Annotated[
+        str, typer.Option(help=f"{', '.join(TESTS)}. With parameters: optimal:delta=0.1")
+    ] = "auto",
+    localizer: Annotated[
+        str, typer.Option(help=f"{', '.join(LOCALIZERS)}. With parameters: aol:threshold=1.5")
+    ] = "auto",
+    fraction: Annotated[str, typer.Option(help=f"auto, {', '.join(ESTIMATORS)}.")] = "auto",
 ) -> None:
     """Check documents: the verdict, the surviving share and the passages."""
     common.require_report_path(html)
-    profiles = common.choose_profiles(config, profile or [])
-    verifier = Verifier(profiles, alpha, fdr, test=test, localizer=localizer)
-    console = common.report_console()
-    reported, failures = [], 0
-    for i, file in enumerate(files):
-        name = "standard input" if file == "-" else file
-        try:
-            text = read_stream(sys.stdin.buffer) if file == "-" else read_text(Path(file))
-            document = Document(
-                name=name, text=text, result=verifier.check(text), show_tokens=tokens
-            )
-        except InputError as error:
-            common.say(f"Error: {name}: {error}")
-            failures += 1
-            continue
-        if document.result.verdict != "watermarked" and has_disguised_spaces(text):
-            common.say(
-                f"Warning: {name} has many no-break or zero-width spaces, which change its tokens "
-                "and can hide a mark. If an editor put them there, take them out and check again."
-            )
+    profiles = load_profiles(config, profile or [])
+    verifier = Verifier(profiles, alpha, fdr, test=test, localizer=localizer, fraction=fraction)
+
+    checked = (_check_file(file, verifier, config, tokens) for file in files)
+    documents: Iterable[Document] = filter(None, checked)
+    if html:
+        # First, so that the report is written even if standard output is closed early.
+        documents = list(documents)
+        common.write_report(html, documents)
+    console, count = common.report_console(), 0
+    for count, document in enumerate(documents, 1):
         if as_json:
-            print(json.dumps({"file": file, **document.result.to_dict(tokens=tokens)}), flush=True)
-        else:
-            if i > failures:
-                console.print()
-            print_report(console, document)
-        if html:
-            reported.append(document)
-    common.write_report(html, reported)
-    if failures:
+            record = {"file": document.name, **document.result.to_dict(tokens=tokens)}
+            print(json.dumps(record), flush=True)
+            continue
+        if count > 1:
+            console.print()
+        print_report(console, document)
+    if count < len(files):
         raise typer.Exit(common.BAD_INPUT)
+
+
+def _check_file(file: str, verifier: Verifier, config: Path, tokens: bool) -> Document | None:
+    try:
+        if holds_a_key(Path(file), config, verifier.profiles):
+            raise InputError("It holds a key, which must not reach a report.")
+        text = read_stream(sys.stdin.buffer) if file == "-" else read_text(Path(file))
+        result = verifier.check(text)
+    except InputError as error:
+        common.say(f"Error: {file}: {error}")
+        return None
+    if result.verdict != "watermarked" and has_disguised_spaces(text):
+        common.say(
+            f"Warning: {file} has many no-break or zero-width spaces, which change its tokens "
+            "and can hide a mark. If an editor put them there, take them out and check again."
+        )
+    return Document(name=file, text=text, result=result, show_tokens=tokens)

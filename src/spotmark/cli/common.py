@@ -1,22 +1,24 @@
 """Options and output that the commands share."""
 
+import math
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 from rich.console import Console
 
 from spotmark.errors import ConfigError
-from spotmark.keys import quote_unless_secret
-from spotmark.profile import Profile
-from spotmark.profile_file import load_profiles
 from spotmark.report.document import Document, visible_line
 
 BAD_INPUT = 2
 
+_Step = TypeVar("_Step")
+
 ConfigOption = Annotated[Path, typer.Option("--config", help="The file of profiles.")]
+DeviceOption = Annotated[str | None, typer.Option(help="By default, a GPU if there is one.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one line of JSON a document.")]
 HtmlOption = Annotated[
     Path | None, typer.Option("--html", metavar="OUT", help="Also write a self-contained report.")
@@ -28,22 +30,25 @@ def say(message: str) -> None:
     print(visible_line(message), file=sys.stderr)
 
 
+def progress(steps: Sequence[_Step], description: str) -> Iterator[_Step]:
+    """A bar in a terminal. In a log, a line at the start and then at most one in ten seconds."""
+    if sys.stderr.isatty():
+        from rich.progress import track
+
+        yield from track(steps, description, console=Console(stderr=True), transient=True)
+        return
+    last = -math.inf
+    for number, step in enumerate(steps, 1):
+        if time.monotonic() - last > 10:
+            say(f"{description}: {number:,} of {len(steps):,}")
+            last = time.monotonic()
+        yield step
+
+
 def report_console() -> Console:
     console = Console(highlight=False, markup=False, emoji=False)
     console.width = min(console.width, 100) if console.is_terminal else 100
     return console
-
-
-def choose_profiles(config: Path, names: Sequence[str]) -> list[Profile]:
-    """The profiles with these names, or all of them if there are no names."""
-    profiles = {profile.name: profile for profile in load_profiles(config)}
-    for name in names:
-        if name not in profiles:
-            raise ConfigError(
-                f"{config} has no profile {quote_unless_secret(name)}. "
-                f"It has: {', '.join(profiles)}."
-            )
-    return [profile for name, profile in profiles.items() if name in names or not names]
 
 
 def require_report_path(path: Path | None) -> None:
@@ -52,7 +57,7 @@ def require_report_path(path: Path | None) -> None:
         return
     from spotmark.report.html import is_report
 
-    if path.is_dir() or not path.parent.is_dir():
+    if path.name.startswith("-") or path.is_dir() or not path.parent.is_dir():
         raise ConfigError(f"--html needs a file's name in an existing folder, which {path} is not.")
     if path.is_file() and path.stat().st_size and not is_report(path):
         raise ConfigError(f"{path} exists and is not a spotmark report. Give --html another name.")

@@ -8,7 +8,7 @@ import typer
 
 from spotmark.cli import common
 from spotmark.errors import ConfigError, needs_extra
-from spotmark.profile_file import DEFAULT_PATH
+from spotmark.profile_file import DEFAULT_PATH, load_profiles
 from spotmark.report.document import visible
 from spotmark.text.files import read_stream
 from spotmark.verifier import Verifier
@@ -27,17 +27,15 @@ def generate(
     top_k: Annotated[int, typer.Option(help="Keep this many tokens; 0 keeps all.")] = 0,
     top_p: Annotated[float, typer.Option(help="Keep this much probability.")] = 1.0,
     chat: Annotated[bool, typer.Option(help="Use the model's chat template, if any.")] = True,
-    seed: Annotated[
-        int | None, typer.Option(min=0, max=2**64 - 1, help="Repeat an answer. Not the key.")
-    ] = None,
-    device: Annotated[str | None, typer.Option(help="By default, a GPU if there is one.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Repeat an answer. Not the key.")] = None,
+    device: common.DeviceOption = None,
     dtype: Annotated[
         Literal["float32", "float16", "bfloat16"] | None,
         typer.Option(help="The model's precision."),
     ] = None,
 ) -> None:
     """Print a watermarked answer from a Hugging Face model."""
-    chosen, *others = common.choose_profiles(config, [profile] if profile else [])
+    chosen, *others = load_profiles(config, [profile] if profile else [])
     if others:
         names = ", ".join(each.name for each in (chosen, *others))
         raise ConfigError(f"Choose a profile with --profile: {names}.")

@@ -16,7 +16,7 @@ from spotmark.keys import write_secret_file
 from spotmark.profile import Profile
 from spotmark.profile_file import DEFAULT_PATH, Entry, relative_to_file, with_entry
 from spotmark.report.document import visible_line
-from spotmark.text.tokenizer import load_tokenizer
+from spotmark.text.tokenizer import load_tokenizer, output_width
 
 _KEY_FOLDER = "spotmark-keys"
 
@@ -26,7 +26,7 @@ def init(
         str, typer.Option(help="The model's tokenizer: a hub name, a folder or a tokenizer.json.")
     ],
     format_name: Annotated[
-        str | None, typer.Option("--format", help="vllm, or gumbel (the default for a fresh key).")
+        str | None, typer.Option("--format", help="vllm, li, inverse, or gumbel (the default).")
     ] = None,
     engine_config: Annotated[
         str | None,
@@ -38,15 +38,18 @@ def init(
     context_width: Annotated[
         int | None, typer.Option(help="With a fresh key: tokens of context (4).")
     ] = None,
+    vocab_size: Annotated[
+        int | None, typer.Option(help="With a fresh inverse key: the model's output width.")
+    ] = None,
     config: common.ConfigOption = DEFAULT_PATH,
 ) -> None:
     """Add a profile, from an engine's existing config or with a fresh key."""
     if engine_config is not None:
-        _require_engine_options(engine_config, format_name, context_width)
+        _require_engine_options(engine_config, format_name, context_width, vocab_size)
     format_class = format_named(format_name or "gumbel")
     name = name or format_class.name
     if not re.fullmatch(r"\w[\w .-]{0,63}", name):
-        raise ConfigError("A profile's name is up to 64 letters, digits, spaces, dots and dashes.")
+        raise ConfigError("A profile's name is up to 64 letters, digits, spaces and any of . _ -")
     if not config.parent.is_dir():
         raise ConfigError(f"There is no folder {config.parent} to hold {config.name}.")
 
@@ -62,9 +65,11 @@ def init(
     # Everything that can be refused is, before anything is written.
     fresh = None
     if engine_config is None:
-        fresh = format_class.fresh_config()
-        if context_width is not None:
-            fresh["context_width"] = context_width
+        if vocab_size is not None and not format_class.needs_vocab_size:
+            raise ConfigError(f"The {entry.format} format needs no --vocab-size.")
+        if vocab_size is None and format_class.needs_vocab_size:
+            vocab_size = output_width(tokenizer)
+        fresh = format_class.fresh_config(4 if context_width is None else context_width, vocab_size)
         Profile(entry.format, fresh)
     else:
         entry.open(config.parent)
@@ -87,7 +92,7 @@ def init(
     print(visible_line(f"Next: spotmark check{elsewhere} FILE"))
 
 
-def _require_engine_options(path: str, format_name: str | None, context_width: int | None) -> None:
+def _require_engine_options(path: str, format_name: str | None, *fresh_options: int | None) -> None:
     if path.lstrip().startswith("{"):
         raise ConfigError(
             "--engine-config takes a file. Save the JSON in one: a key on the command line "
@@ -95,8 +100,8 @@ def _require_engine_options(path: str, format_name: str | None, context_width: i
         )
     if format_name is None:
         raise ConfigError("A config does not say which engine it is for. Add --format vllm, say.")
-    if context_width is not None:
-        raise ConfigError("--context-width is for a fresh key. An engine's config gives its own.")
+    if any(option is not None for option in fresh_options):
+        raise ConfigError("--context-width and --vocab-size are for a fresh key only.")
 
 
 def _replace(path: Path, text: str) -> None:

@@ -3,11 +3,15 @@
 from spotmark.errors import ConfigError
 from spotmark.formats.base import Format
 from spotmark.formats.gumbel import GumbelFormat
+from spotmark.formats.inverse import InverseFormat
+from spotmark.formats.li import LiFormat
 from spotmark.formats.vllm import VllmFormat
 from spotmark.keys import quote_unless_secret
 
 _FORMATS: tuple[type[Format], ...] = (
     GumbelFormat,
+    InverseFormat,
+    LiFormat,
     VllmFormat,
 )
 

@@ -6,8 +6,7 @@ from abc import abstractmethod
 import numpy as np
 
 from spotmark.arrays import Floats, Floats32, TokenIds, kernel
-from spotmark.errors import InputError
-from spotmark.formats.base import Format
+from spotmark.formats.base import Format, require_token
 from spotmark.formats.contexts import first_contexts
 from spotmark.stats.laws import GumbelLaw
 from spotmark.stats.pivots import Pivots
@@ -37,10 +36,11 @@ class GumbelMaxFormat(Format):
         )
 
     def choose(self, context: TokenIds, logits: Floats32) -> int:
-        token = gumbel_argmax(logits, self.vocabulary_uniforms(context, len(logits)))
-        if token < 0:
-            raise InputError("Every logit is -inf or NaN, so there is no token to choose.")
-        return token
+        return choose_by_uniforms(logits, self.vocabulary_uniforms(context, len(logits)))
+
+
+def choose_by_uniforms(logits: Floats32, uniforms: Floats) -> int:
+    return require_token(gumbel_argmax(logits, uniforms))
 
 
 @kernel

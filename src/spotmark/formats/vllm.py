@@ -53,14 +53,15 @@ class VllmFormat(GumbelMaxFormat):
         if (config.get("key") is None) == (config.get("key_file") is None):
             raise ConfigError("A vllm config needs exactly one of 'key' and 'key_file'.")
         if config.get("key") is None:
+            self.key_file = folder / str(config["key_file"])
             self._key = _read_key_file(str(config["key_file"]), folder)
         else:
             self._key = Secret(np.uint64(fields.integer("key", 0, _LARGEST_KEY)))
         self.key_is_published = int(self._key.reveal()) in PUBLISHED_KEYS
 
     @classmethod
-    def fresh_config(cls) -> dict[str, Any]:
-        return {"key": secrets.randbits(64), "context_width": 4}
+    def fresh_config(cls, context_width: int, vocab_size: int | None) -> dict[str, Any]:
+        return {"key": secrets.randbits(64), "context_width": context_width}
 
     def text_uniforms(self, tokens: TokenIds) -> Floats:
         return philox.text_uniforms(self._key.reveal(), tokens, self.context_width)

@@ -5,18 +5,21 @@ text. Only `watermarking_config=` runs after them, but it is not told whether th
 So the hook wraps `generate`: it checks the settings, then passes a watermarking config.
 """
 
+import contextlib
 import copy
 import functools
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
 from transformers.generation.configuration_utils import BaseWatermarkingConfig
 
-from spotmark.errors import ConfigError
+from spotmark.errors import ConfigError, SpotmarkWarning
 from spotmark.formats.base import Format
 from spotmark.generation.processor import WatermarkProcessor
 from spotmark.profile import Profile
+from spotmark.text.tokenizer import load_tokenizer
 
 # Settings under which tokens are not sampled one at a time, and what to say of each.
 _UNMARKABLE: dict[str, tuple[Callable[[Any], bool], str]] = {
@@ -65,6 +68,8 @@ class WatermarkHook:
                 "Call remove() on what watermark() returned, or use it in a with block."
             )
 
+        _warn_of_another_tokenizer(model, profile)
+
         @functools.wraps(plain)
         def generate(*args: Any, **kwargs: Any) -> Any:
             if len(args) > 1:
@@ -93,6 +98,21 @@ class WatermarkHook:
 
     def __exit__(self, *exception: object) -> None:
         self.remove()
+
+
+def _warn_of_another_tokenizer(model: Any, profile: Profile) -> None:
+    source = getattr(model, "name_or_path", "")
+    if profile.tokenizer is None or source in ("", str(profile.tokenizer)):
+        return
+    expected = profile._loaded_tokenizer.vocabulary()
+    with contextlib.suppress(ConfigError):  # A model need not be saved with a tokenizer.
+        if not expected.items() <= load_tokenizer(source).vocabulary().items():
+            warnings.warn(
+                f"The model {source!r} does not use the tokenizer of profile {profile.name!r}, "
+                "so that profile will not find the mark in its text.",
+                SpotmarkWarning,
+                stacklevel=4,
+            )
 
 
 def _refuse_unmarkable(model: Any, kwargs: dict[str, Any]) -> None:

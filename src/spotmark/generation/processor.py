@@ -1,6 +1,7 @@
 """The logits processor that embeds the mark."""
 
 import math
+from collections.abc import Hashable
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ class WatermarkProcessor:
     def __init__(self, keyed: Format) -> None:
         self._keyed = keyed
         self._prompt_length: int | None = None
-        self._seen: set[tuple[int, bytes]] = set()
+        self._seen: set[tuple[int, Hashable]] = set()
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         if self._prompt_length is None:
@@ -33,7 +34,7 @@ class WatermarkProcessor:
         rows, tokens = [], []
         for row, context in enumerate(contexts):
             # The key would answer a repeated context as before, and the text could loop for ever.
-            if (seen := (row, context.tobytes())) not in self._seen:
+            if (seen := (row, self._keyed.keyed_input(context))) not in self._seen:
                 self._seen.add(seen)
                 rows.append(row)
                 tokens.append(self._keyed.choose(context, logits[row]))

@@ -12,9 +12,11 @@ import numpy as np
 import torch
 import transformers
 
+from spotmark.arrays import Floats
 from spotmark.errors import ConfigError, InputError, TokenizerMismatchError, first_line
 from spotmark.generation.hook import WatermarkHook
 from spotmark.profile import Profile
+from spotmark.stats.options import require_between, require_whole
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +35,19 @@ class Sampling:
                 "No watermark can be embedded unless the model has a choice: "
                 "use a temperature and a top-p above 0, and a top-k other than 1."
             )
-        if self.top_k < 0 or not 0 < self.top_p <= 1:
-            raise ConfigError("top-k is 0 (off) or more, and top-p is between 0 and 1.")
-        if not max(1, self.min_new_tokens) <= self.max_new_tokens or self.min_new_tokens < 0:
-            raise ConfigError("max-new-tokens is at least 1, and min-new-tokens from 0 up to it.")
+        require_between("top-p", self.top_p, 0, 1, ends=True)
+        require_whole("top-k", self.top_k, 0, 10**9)
+        require_whole("max-new-tokens", self.max_new_tokens, 1, 10**9)
+        require_whole("min-new-tokens", self.min_new_tokens, 0, self.max_new_tokens)
+
+
+def pick_device(device: str | None) -> torch.device:
+    """The device named, or else a GPU if there is one."""
+    try:
+        accelerator = torch.accelerator.current_accelerator(check_available=True)
+        return torch.empty(0, device=device or accelerator or "cpu").device
+    except (RuntimeError, AssertionError, ImportError):
+        raise ConfigError(f"There is no device {device!r} here. Try cpu, cuda or mps.") from None
 
 
 class Writer:
@@ -44,18 +55,16 @@ class Writer:
 
     def __init__(self, name: str, *, device: str | None = None, dtype: str | None = None) -> None:
         self.name = name
+        place = pick_device(device)
         try:
-            accelerator = torch.accelerator.current_accelerator(check_available=True)
-            place = torch.device(device or accelerator or "cpu")
             # Half precision is slow on most CPUs, whatever the checkpoint was saved in.
             dtype = dtype or ("float32" if place.type == "cpu" else "auto")
             self.model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
             self.model.to(place)
             self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
-        except (OSError, ValueError, RuntimeError, AssertionError) as error:
+        except (OSError, ValueError, RuntimeError) as error:
             raise ConfigError(
-                f"Cannot load the language model {name!r} on {device or 'this machine'}: "
-                f"{first_line(error)}"
+                f"Cannot load the language model {name!r}: {first_line(error)}"
             ) from None
         self.tokenizer.padding_side = "left"
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
@@ -93,7 +102,7 @@ class Writer:
                 f"the model's window of {window:,}. Shorten the prompt or ask for fewer tokens."
             )
         if seed is not None:
-            torch.manual_seed(seed)
+            torch.manual_seed(seed % 2**64)
         with WatermarkHook(self.model, profile) if profile else nullcontext():
             output = self.model.generate(
                 **inputs.to(self.model.device),
@@ -105,6 +114,20 @@ class Writer:
         stops = np.atleast_1d(self.model.generation_config.eos_token_id).tolist()
         answers = output[:, length:].tolist()
         return [list(takewhile(lambda token: token not in stops, row)) for row in answers]
+
+    def encode(self, text: str) -> list[int]:
+        return list(self.tokenizer(text, add_special_tokens=False, verbose=False).input_ids)
+
+    @torch.inference_mode()
+    def largest_probabilities(self, prompt: str, answer: list[int], sampling: Sampling) -> Floats:
+        """The probability of the likeliest token, at each step of an answer."""
+        start = self._encode([prompt], chat=True)["input_ids"]
+        ids = torch.cat([start, torch.tensor([answer], dtype=start.dtype)], dim=1)
+        logits = self.model(ids.to(self.model.device)).logits[0, start.shape[1] - 1 : -1].float()
+        logits /= sampling.temperature
+        if sampling.top_p < 1:
+            logits = transformers.TopPLogitsWarper(sampling.top_p)(ids, logits)
+        return np.asarray(logits.softmax(-1).amax(-1).cpu(), dtype=np.float64)
 
     def decode(self, ids: Sequence[int]) -> str:
         # Tidying spaces before punctuation would change the tokens, and erase their marks.

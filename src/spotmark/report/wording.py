@@ -53,8 +53,8 @@ def summarize(document: Document) -> Summary:
     underline_means = None
     if document.truth is not None:
         underline_means = "what the model really wrote"
-    elif document.show_tokens and result.verdict == "watermarked":
-        underline_means = "tokens that look marked when judged one by one"
+    elif document.underlined_spans():
+        underline_means = "tokens at which the mark is found"
     return Summary(
         headline=_HEADLINES[result.verdict],
         explanation=_explanation(result),
@@ -106,6 +106,9 @@ def _facts(document: Document) -> dict[str, str]:
                 f"{_count(len(result.passages), 'passage')}, "
                 f"{_percent(covered / len(document.text))} of the text"
             )
+        if document.show_tokens and result.tokens is not None:
+            marked = int(result.tokens.marked.sum())
+            facts["Tokens"] = f"{marked:,} can be singled out as marked; weaker marks cannot"
     facts["Read"] = f"{_count(result.n_tokens, 'token')}, {result.n_scored:,} of them scored"
     return facts
 

@@ -33,6 +33,12 @@ class Fraction:
     low: float
     high: float
 
+    def around(self, estimate: float) -> "Fraction":
+        """Another estimate, with this interval stretched to hold it."""
+        return Fraction(
+            estimate=estimate, low=min(self.low, estimate), high=max(self.high, estimate)
+        )
+
 
 def estimate_fraction(ratios: Floats32, telling: Mask | None = None) -> Fraction:
     """Estimate from likelihood ratios: one row a strength, one column a scored position.
@@ -47,15 +53,11 @@ def estimate_fraction(ratios: Floats32, telling: Mask | None = None) -> Fraction
     if telling is not None and telling.any() and not telling.all():
         judged = np.compress(telling, ratios, axis=1)
         judged_log_masses = _posteriors(judged)[2]
-    trust = min(1.0, _TRUSTED_POSITIONS / judged.shape[1])
-
-    def weigh_strengths(log_masses: Floats) -> Floats:
-        return _normalized(trust * np.logaddexp.reduce(log_masses, axis=1))
-
+    n_judged = judged.shape[1]
     # The last column is the share 1. Unedited text is common, so the interval gives that case a
     # weight of its own. The estimate does not, lest edited text pass for weak and unedited.
-    estimate = min(1.0, float(weigh_strengths(judged_log_masses[:, :-1]) @ estimates))
-    masses = weigh_strengths(judged_log_masses)[:, None] * _normalized(log_masses)
+    estimate = min(1.0, float(_weigh(judged_log_masses[:, :-1], n_judged) @ estimates))
+    masses = _weigh(judged_log_masses, n_judged)[:, None] * _normalized(log_masses)
     order = np.argsort(shares, axis=None)
     low, high = np.interp([0.025, 0.975], np.cumsum(masses.ravel()[order]), shares.ravel()[order])
     return Fraction(
@@ -63,6 +65,15 @@ def estimate_fraction(ratios: Floats32, telling: Mask | None = None) -> Fraction
         low=min(estimate, float(low)) / _LOWER_MARGIN,
         high=min(1.0, max(estimate, float(high)) * _UPPER_MARGIN),
     )
+
+
+def weigh_strengths(ratios: Floats32) -> Floats:
+    """How well each strength explains a text, as weights that sum to 1."""
+    return _weigh(_posteriors(ratios)[2][:, :-1], ratios.shape[1])
+
+
+def _weigh(log_masses: Floats, n: int) -> Floats:
+    return _normalized(min(1.0, _TRUSTED_POSITIONS / n) * np.logaddexp.reduce(log_masses, axis=1))
 
 
 def _normalized(log_weights: Floats) -> Floats:

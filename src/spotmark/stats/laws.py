@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from spotmark.arrays import Floats, Floats32
+from spotmark.stats.options import require_whole
 from spotmark.stats.reference import Reference
 
 # Ratios are tabulated in equal steps of the surprisal's square root, which is fine at both ends.
@@ -24,8 +25,7 @@ class ContinuousLaw(ABC):
     def surprisals(self, values: Floats) -> Floats: ...
 
     @abstractmethod
-    def power(self, level: Floats, probability: Floats) -> Floats:
-        """The chance that a marked token of this probability has a null p-value below `level`."""
+    def power(self, level: Floats, probability: Floats) -> Floats: ...
 
     def ratios(self, values: Floats, reference: Reference) -> Floats32:
         bins = (np.sqrt(self.surprisals(values)) * _BINS_PER_ROOT).astype(np.intp)
@@ -54,3 +54,46 @@ class GumbelLaw(ContinuousLaw):
 
     def uniforms(self, values: Floats) -> Floats:
         return values
+
+
+@dataclass(frozen=True)
+class InverseLaw(ContinuousLaw):
+    """Inverse transform: the distance |U - rank / (V - 1)|, which is small when marked.
+
+    Without the mark, U and the rank are independent and uniform, so the distance is at most r
+    with probability 2 * mean(min(rank / (V - 1), r)). With no `vocab_size`, the limit for large V
+    is used: 1 - (1 - r)**2.
+    """
+
+    vocab_size: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.vocab_size is not None:
+            require_whole("vocab_size", self.vocab_size, 2, 2**32)
+
+    def null_cdf(self, distances: Floats) -> Floats:
+        if self.vocab_size is None:
+            return _limit_cdf(distances)
+        steps = self.vocab_size - 1
+        below = np.floor(distances * steps)
+        totals: Floats = below * (below + 1) / steps + 2 * distances * (steps - below)
+        return totals / self.vocab_size
+
+    def surprisals(self, values: Floats) -> Floats:
+        return -np.log(np.clip(self.null_cdf(values), 1 - _LARGEST_UNIFORM, 1))
+
+    def power(self, level: Floats, probability: Floats) -> Floats:
+        # The limit for large V: the distance shrinks by the token's probability.
+        return _limit_cdf(np.minimum(limit_distances(level) / probability, 1))
+
+    def uniforms(self, values: Floats) -> Floats:
+        return -np.expm1(-self.surprisals(values))
+
+
+def _limit_cdf(distances: Floats) -> Floats:
+    return np.asarray(distances * (2 - distances))
+
+
+def limit_distances(p_values: Floats) -> Floats:
+    """The inverse-transform distances that have these null p-values in a large vocabulary."""
+    return np.asarray(p_values / (1 + np.sqrt(1 - p_values)))

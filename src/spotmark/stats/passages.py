@@ -23,6 +23,7 @@ _SHARES = np.array([0.95, 0.65, 0.35])  # Barely, moderately and heavily edited.
 _TYPICAL_LENGTH = 400
 _LARGEST_SWITCH = 0.25
 _SURE_AT_AN_EDGE = 0.75  # Taking in a person's words is worse than leaving out the model's.
+_SNAP_DISTANCE = 4
 _EDITS_BRIDGED = 3  # Each edit erases its own mark and one context's worth after it.
 _NEGLIGIBLE_WEIGHT = 1e-3
 _LONGEST_BORROWED_RUN = 16
@@ -52,13 +53,11 @@ def find_passages(
     start_odds = start_odds[np.maximum(positions - pivots.context_width, 0)]
     start_weights = start_odds / start_odds.sum()
     stop_odds = stop_odds[positions] / stop_odds.mean()
-    probability = _inside_probability(
-        ratios,
-        np.minimum(start_weights, _LARGEST_SWITCH),
-        np.minimum(stop_odds / _TYPICAL_LENGTH, _LARGEST_SWITCH),
-    )
+    enter = np.minimum(start_weights, _LARGEST_SWITCH)
+    leave = np.minimum(stop_odds / _TYPICAL_LENGTH, _LARGEST_SWITCH)
+    probability = _inside_probability(ratios, enter, leave)
 
-    inside = _likely_runs(probability, longest_gap=_EDITS_BRIDGED * (pivots.context_width + 1))
+    inside = _likely_runs(probability, enter, leave, pivots.context_width + 1)
     stretches = []
     for start, end in runs_of(_cover(pivots, inside)).tolist():
         first, last = np.searchsorted(positions, [start + pivots.context_width, end])
@@ -83,16 +82,25 @@ def _inside_probability(ratios: Floats32, enter: Floats, leave: Floats) -> Float
     return probability
 
 
-def _likely_runs(probability: Floats, longest_gap: int) -> Mask:
+def _likely_runs(probability: Floats, enter: Floats, leave: Floats, edit_length: int) -> Mask:
     """Runs that are more likely inside than not, less doubtful ends, joined over short gaps."""
     inside = np.zeros(len(probability), dtype=np.bool_)
     for start, end in runs_of(probability > 0.5).tolist():
         sure = start + np.flatnonzero(probability[start:end] >= _SURE_AT_AN_EDGE)
         if len(sure):
-            inside[sure[0] : sure[-1] + 1] = True
+            inside[_snap(sure[0], enter) : _snap(sure[-1] + 1, leave)] = True
     for start, end in runs_of(~inside).tolist():
-        inside[start:end] = start > 0 and end < len(inside) and end - start <= longest_gap
+        inside[start:end] = (
+            start > 0 and end < len(inside) and end - start <= _EDITS_BRIDGED * edit_length
+        )
     return inside
+
+
+def _snap(edge: int, odds: Floats) -> int:
+    """Move an edge to a sentence's, if one is so near that the evidence cannot tell them apart."""
+    first = max(0, edge - _SNAP_DISTANCE)
+    best = first + int(odds[first : edge + _SNAP_DISTANCE + 1].argmax())
+    return best if edge < len(odds) and odds[best] > odds[edge] else edge
 
 
 def _cover(pivots: Pivots, scored_inside: Mask) -> Mask:

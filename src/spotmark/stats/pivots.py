@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from spotmark.arrays import Floats, Floats32, Indices, Mask
@@ -22,6 +23,9 @@ class Law(Protocol):
     def surprisals(self, values: NDArray[Any]) -> Floats:
         """Minus the natural log of each position's null p-value. Always finite."""
 
+    def power(self, level: Floats, probability: Floats) -> Floats:
+        """The chance that a marked token of this probability has a null p-value below `level`."""
+
     def ratios(self, values: NDArray[Any], reference: Reference) -> Floats32:
         """Marked-to-null likelihood ratios, one row for each strength in `reference`.
 
@@ -29,7 +33,7 @@ class Law(Protocol):
         """
 
     def uniforms(self, values: NDArray[Any]) -> Floats | None:
-        """The keyed uniform behind each position, in formats that have exactly one."""
+        """Each pivot as a uniform that runs large when marked, in formats that have one."""
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
@@ -52,3 +56,9 @@ class Pivots:
 
     def scored_ratios(self, reference: Reference) -> Floats32:
         return self.law.ratios(self.values[self.scored], reference)
+
+    def spread(self, scored_values: Floats) -> Floats:
+        """One entry a token, from one entry a scored position. The others are 0."""
+        values = np.zeros(len(self.scored))
+        values[self.scored] = scored_values
+        return values

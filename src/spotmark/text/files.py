@@ -1,6 +1,7 @@
 """Plain-text files, as documents and as configs."""
 
 import codecs
+import logging
 from pathlib import Path
 from typing import BinaryIO
 
@@ -8,6 +9,8 @@ from bs4.dammit import UnicodeDammit
 
 from spotmark.errors import InputError
 from spotmark.text.limits import MAX_FILE_BYTES, TOO_LONG
+
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # We refuse what it would warn of.
 
 _EMPTY_FILES = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
@@ -32,7 +35,7 @@ def read_stream(stream: BinaryIO) -> str:
     # Scoring a container's bytes as if they were prose would give a misleading "not found".
     if decoded.contains_replacement_characters or "\0" in text or text[:5] in ("%PDF-", "{\\rtf"):
         raise InputError(
-            "It is not plain text in UTF-8, UTF-16 or Windows-1252. If it is a Word file, a PDF "
-            "or the like, save its text as UTF-8."
+            "It is not plain text in UTF-8, UTF-16 or Windows-1252: it is damaged, in another "
+            "encoding, or a Word file, a PDF or the like. Save its text as UTF-8."
         )
     return text

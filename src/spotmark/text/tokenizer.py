@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -76,11 +77,7 @@ _LOADED: WeakValueDictionary[str, Tokenizer] = WeakValueDictionary()
 
 def load_tokenizer(source: str | Path) -> Tokenizer:
     """Load from a `tokenizer.json`, a folder or a hub name. Equal files share one tokenizer."""
-    path = Path(source)
-    if path.is_dir():
-        path /= "tokenizer.json"
-    elif not path.exists() and _could_be_hub_name(source):
-        path = _from_hub(str(source))
+    path = _locate(source, "tokenizer.json")
     try:
         definition = path.read_text(encoding="utf-8-sig")
         tokenizer = _LOADED.get(definition) or Tokenizer(definition)
@@ -92,23 +89,41 @@ def load_tokenizer(source: str | Path) -> Tokenizer:
     return tokenizer
 
 
+def output_width(source: str | Path) -> int:
+    """The width of the model's output layer, which may exceed its tokenizer's size."""
+    width = max(load_tokenizer(source).vocabulary().values()) + 1
+    with suppress(ConfigError, OSError, ValueError, KeyError):  # A tokenizer may come alone.
+        config = json.loads(_locate(source, "config.json").read_bytes())
+        width = max(width, int(config.get("text_config", config)["vocab_size"]))
+    return width
+
+
+def _locate(source: str | Path, file: str) -> Path:
+    path = Path(source)
+    if path.is_dir():
+        return path / file
+    return (
+        _from_hub(str(source), file) if not path.exists() and _could_be_hub_name(source) else path
+    )
+
+
 def _could_be_hub_name(source: str | Path) -> bool:
     if isinstance(source, Path) or source.startswith((".", "/", "~")):
         return False
     return source.count("/") <= 1 and not source.endswith(".json")
 
 
-def _from_hub(name: str) -> Path:
+def _from_hub(name: str, file: str) -> Path:
     """Prefer the cached copy: checking then needs no network, and the ids stay as they were."""
     import huggingface_hub
 
     try:
-        cached = huggingface_hub.try_to_load_from_cache(name, "tokenizer.json")
+        cached = huggingface_hub.try_to_load_from_cache(name, file)
         if isinstance(cached, str):
             return Path(cached)
-        return Path(huggingface_hub.hf_hub_download(name, "tokenizer.json"))
+        return Path(huggingface_hub.hf_hub_download(name, file))
     except Exception as error:  # The hub's errors and its HTTP client's share no base class.
         raise ConfigError(
             f"The tokenizer {name!r} is no file or folder, and the Hugging Face hub gave no "
-            f"tokenizer.json for it ({first_line(error)}). Check the name, or give a path."
+            f"{file} for it ({first_line(error)}). Check the name, or give a path."
         ) from None

@@ -1,6 +1,12 @@
 """Document tests, and the names that select them."""
 
 from spotmark.stats.detection.base import DocumentTest
-from spotmark.stats.detection.sum_test import SumTest
+from spotmark.stats.detection.sum_test import SCORES, SumTest
+from spotmark.stats.detection.trgof import TrGoF
 
-TESTS: dict[str, DocumentTest] = {"auto": SumTest(), "sum": SumTest()}
+TESTS: dict[str, DocumentTest] = {
+    "auto": SumTest(),
+    "sum": SumTest(),
+    **{score: SumTest(score) for score in SCORES},
+    "trgof": TrGoF(),
+}

@@ -6,7 +6,7 @@ from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
 from spotmark.stats.pivots import Pivots
 
-Calibration: TypeAlias = Literal["exact", "conservative"]
+Calibration: TypeAlias = Literal["exact", "lattice", "conservative"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

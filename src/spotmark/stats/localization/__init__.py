@@ -1,6 +1,7 @@
 """Localizers, and the names that select them."""
 
+from spotmark.stats.localization.aol import Aol
 from spotmark.stats.localization.base import Localizer
 from spotmark.stats.localization.spot import Spot
 
-LOCALIZERS: dict[str, Localizer] = {"auto": Spot(), "spot": Spot()}
+LOCALIZERS: dict[str, Localizer] = {"auto": Spot(), "spot": Spot(), "aol": Aol()}

@@ -1,0 +1,87 @@
+"""`li`: the Gumbel-max watermark of Li et al.'s research code, for checking their texts."""
+
+import secrets
+from collections.abc import Hashable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spotmark.arrays import Floats32, Indices, TokenIds
+from spotmark.errors import ConfigError
+from spotmark.formats import mersenne
+from spotmark.formats.base import MAX_CONTEXT_WIDTH, Format
+from spotmark.formats.fields import Fields
+from spotmark.formats.gumbel_max import choose_by_uniforms
+from spotmark.keys import PUBLISHED_KEYS, Secret
+from spotmark.stats.laws import GumbelLaw
+from spotmark.stats.pivots import Pivots
+
+_TABLE_SEED, _TABLE_SIZE = 2971215073, 1_000_003
+_LARGEST_VOCABULARY = 2**20  # A pivot costs as many generator words as its token's id.
+
+
+@cache
+def _table() -> Indices:
+    return mersenne.permutation(_TABLE_SEED, _TABLE_SIZE) + 1
+
+
+class LiFormat(Format):
+    name = "li"
+    version = "li-mt19937-v1"
+
+    def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
+        fields = Fields(config, self.name, ("method", "seed", "c", "seed_way", "vocab_size"))
+        method = fields.choice("method", "gumbel", "Gumbel", "transform", "Inverse")
+        if method.lower() != "gumbel":
+            raise ConfigError("In the li config, only the Gumbel-max 'method' can be read.")
+        # The authors' two repositories spell the method differently and differ in this default.
+        ways = ["skipgram_prf", "noncomm_prf"]
+        way = fields.choice("seed_way", *(ways if method == "gumbel" else ways[::-1]))
+        self._oldest_only = way == "skipgram_prf"
+        largest = 2**64 - 1 if self._oldest_only else 2**63 - 1
+        self._key = Secret(np.uint64(fields.integer("seed", 0, largest, default=15485863)))
+        self.key_is_published = int(self._key.reveal()) in PUBLISHED_KEYS
+        self.context_width = fields.integer("c", 1, MAX_CONTEXT_WIDTH, default=4)
+        self._vocab_size = fields.integer("vocab_size", 2, _LARGEST_VOCABULARY, _LARGEST_VOCABULARY)
+
+    @classmethod
+    def fresh_config(cls, context_width: int, vocab_size: int | None) -> dict[str, Any]:
+        return {"seed": secrets.randbits(63) | 1, "c": context_width, "seed_way": "noncomm_prf"}
+
+    def pivots(self, tokens: TokenIds, prompt: TokenIds | None = None) -> Pivots:
+        width = self.context_width
+        known = tokens if prompt is None else np.concatenate([prompt[-width:], tokens])
+        seeds = self._seeds(known[:-1])
+        positions = np.arange(len(tokens) - len(seeds), len(tokens))
+        in_vocabulary = tokens[positions] < self._vocab_size
+        seeds, positions = seeds[in_vocabulary], positions[in_vocabulary]
+        # Different contexts can share a seed, so it is the pair (seed, token) that counts once.
+        pairs = seeds.astype(np.uint64) << 32 | tokens[positions]
+        _, firsts, groups = np.unique(pairs, return_index=True, return_inverse=True)
+
+        values, origins = np.zeros(len(tokens)), np.arange(len(tokens))
+        scored = np.zeros(len(tokens), dtype=np.bool_)
+        values[positions] = mersenne.uniforms_at(seeds[firsts], tokens[positions[firsts]])[groups]
+        origins[positions] = positions[firsts][groups]
+        scored[positions[firsts]] = True
+        return Pivots(
+            values=values, scored=scored, context_width=width, law=GumbelLaw(), origins=origins
+        )
+
+    def choose(self, context: TokenIds, logits: Floats32) -> int:
+        return choose_by_uniforms(logits, mersenne.uniforms(self._seeds(context)[0], len(logits)))
+
+    def keyed_input(self, context: TokenIds) -> Hashable:
+        return int(self._seeds(context)[0])
+
+    def _seeds(self, tokens: TokenIds) -> TokenIds:
+        """The generator's seed after each whole context in `tokens`."""
+        count = max(0, len(tokens) - self.context_width + 1)
+        seeds = np.full(count, self._key.reveal())
+        for offset in range(1 if self._oldest_only else self.context_width):
+            products = (seeds * tokens[offset : offset + count]).view(np.int64)
+            entries = _table()[products % _TABLE_SIZE].astype(np.uint64)
+            seeds = entries if self._oldest_only else seeds * entries % 2**32
+        return seeds.astype(np.uint32)

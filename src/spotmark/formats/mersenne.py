@@ -1,0 +1,68 @@
+"""PyTorch's CPU generator, without PyTorch: MT19937 under its single-integer initialization."""
+
+import numpy as np
+
+from spotmark.arrays import Floats, Indices, TokenIds, inlined, kernel
+
+_SIZE, _LAG = 624, 397
+
+
+@kernel
+def _fill(seed: int, states: TokenIds) -> None:
+    """Write the seeded state and then its successors. Output i tempers states[624 + i]."""
+    word = np.uint32(seed)
+    for i in range(_SIZE):
+        states[i] = word
+        word = np.uint32(1812433253 * (word ^ (word >> 30)) + i + 1)
+    # Within a run of 624 - 397 words, none depends on another, so each run can be vectorized.
+    for start in range(0, len(states) - _SIZE, _SIZE - _LAG):
+        old, lagged = states[start:], states[start + _LAG :]
+        new = states[start + _SIZE : start + 2 * _SIZE - _LAG]
+        for i in range(len(new)):
+            mixed = np.uint32((old[i] & 0x80000000) | (old[i + 1] & 0x7FFFFFFF))
+            new[i] = lagged[i] ^ (mixed >> 1) ^ (0x9908B0DF if mixed & 1 else 0)
+
+
+@inlined
+def _temper(state: np.uint32) -> int:
+    word = np.int64(state)
+    word ^= word >> 11
+    word ^= (word << 7) & 0x9D2C5680
+    word ^= (word << 15) & 0xEFC60000
+    return int(word ^ (word >> 18))
+
+
+@inlined
+def _uniform(state: np.uint32) -> float:
+    return (_temper(state) & 0xFFFFFF) / 2**24
+
+
+@kernel
+def uniforms(seed: int, count: int) -> Floats:
+    """`torch.rand(count)` after seeding."""
+    states = np.empty(_SIZE + count, dtype=np.uint32)
+    _fill(seed, states)
+    return np.array([_uniform(state) for state in states[_SIZE:]], dtype=np.float64)
+
+
+@kernel
+def uniforms_at(seeds: TokenIds, indices: TokenIds) -> Floats:
+    """For each seed, the uniform at one index of its stream. It costs that many words."""
+    picked = np.empty(len(seeds))
+    states = np.empty(_SIZE + 1 + (indices.max() if len(indices) else 0), dtype=np.uint32)
+    for i in range(len(seeds)):
+        _fill(seeds[i], states[: _SIZE + 1 + indices[i]])
+        picked[i] = _uniform(states[_SIZE + indices[i]])
+    return picked
+
+
+@kernel
+def permutation(seed: int, size: int) -> Indices:
+    """`torch.randperm(size)` after seeding."""
+    states = np.empty(_SIZE + size, dtype=np.uint32)
+    _fill(seed, states)
+    order = np.arange(size)
+    for i in range(size - 1):
+        other = i + _temper(states[_SIZE + i]) % (size - i)
+        order[i], order[other] = order[other], order[i]
+    return order

@@ -1,0 +1,83 @@
+"""The three published estimators of the surviving fraction: Li et al., arXiv 2506.22343."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+
+import numpy as np
+
+from spotmark.arrays import Floats
+from spotmark.errors import ConfigError, InputError
+from spotmark.stats.fraction import estimate_fraction, optimal_share, weigh_strengths
+from spotmark.stats.options import require_between, require_whole, spell
+from spotmark.stats.pivots import Pivots
+from spotmark.stats.reference import builtin_reference
+
+_KINDS = ("optimal", "refined", "initial")
+_SMALLEST_OPTIMAL = 0.001
+
+
+@dataclass(frozen=True)
+class FractionEstimator:
+    """Estimate e in (1 - e) * uniform + e * F1, where pivots are mapped so that marks run large.
+
+    With F the text's empirical law:
+
+        initial   1 - F(delta) / delta, which counts weak marks as none and so runs low
+        refined   (delta - F(delta)) / (delta - F1(delta))
+        optimal   the e in [0.001, 1] of largest likelihood
+
+    F1 comes from a sample of marked pivots, in `bins` bins, or else from the built-in reference.
+    """
+
+    kind: str = "optimal"
+    _: KW_ONLY
+    delta: float = 0.1
+    bins: int = 500
+
+    def __post_init__(self) -> None:
+        if self.kind not in _KINDS:
+            raise ConfigError(f"The estimator must be one of {', '.join(_KINDS)}.")
+        require_between("delta", self.delta, 0, 1)
+        require_whole("bins", self.bins, 2, 1_000_000)
+
+    @cached_property
+    def name(self) -> str:
+        return spell(self.kind, self)
+
+    def estimate(self, pivots: Pivots, marked: Pivots | None = None) -> float:
+        uniforms = _uniforms(pivots)
+        if marked is not None and not marked.scored.any():
+            raise InputError("The sample of marked pivots is empty.")
+        if len(uniforms) == 0:
+            return 0.0
+        if self.kind == "optimal":
+            return max(_SMALLEST_OPTIMAL, self._optimal(pivots, marked))
+        marked_below = 0.0 if self.kind == "initial" else self._marked_below(pivots, marked)
+        if marked_below >= self.delta:
+            raise InputError("The sample of marked pivots does not run larger than unmarked ones.")
+        share = (self.delta - np.mean(uniforms <= self.delta)) / (self.delta - marked_below)
+        return float(np.clip(share, 0, 1))
+
+    def _optimal(self, pivots: Pivots, marked: Pivots | None) -> float:
+        if marked is None:
+            return estimate_fraction(pivots.scored_ratios(builtin_reference())).estimate
+        counts, _ = np.histogram(_uniforms(marked), self.bins, range=(0, 1))
+        # Half a pivot in every bin: one empty bin would rule out a share of 1 for good.
+        density = (counts + 0.5) / np.mean(counts + 0.5)
+        bins = (_uniforms(pivots) * self.bins).astype(np.intp)
+        return optimal_share(density.take(bins, mode="clip").astype(np.float32))[0]
+
+    def _marked_below(self, pivots: Pivots, marked: Pivots | None) -> float:
+        if marked is not None:
+            return float(np.mean(_uniforms(marked) <= self.delta))
+        reference = builtin_reference()
+        power = pivots.law.power(np.array(1 - self.delta), reference.probabilities)
+        weights = weigh_strengths(pivots.scored_ratios(reference))
+        return float(1 - weights @ reference.weights @ power)
+
+
+def _uniforms(pivots: Pivots) -> Floats:
+    return -np.expm1(-pivots.scored_surprisals())
+
+
+ESTIMATORS = {kind: FractionEstimator(kind) for kind in _KINDS}

@@ -1,0 +1,83 @@
+"""The published methods as plain functions on an array of pivots, all of which count.
+
+`law` says what the pivots are: Gumbel-max uniforms by default, or with `InverseLaw(vocab_size)`
+inverse-transform distances. Leave out repeated contexts first, or no p-value is valid.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spotmark.errors import InputError
+from spotmark.stats.detection.base import Evidence
+from spotmark.stats.detection.sum_test import SumTest
+from spotmark.stats.detection.trgof import TrGoF
+from spotmark.stats.estimators import FractionEstimator
+from spotmark.stats.laws import GumbelLaw
+from spotmark.stats.localization.aol import Aol
+from spotmark.stats.localization.base import Marks
+from spotmark.stats.localization.spot import Spot
+from spotmark.stats.options import require_between
+from spotmark.stats.pivots import Law, Pivots
+
+_GUMBEL = GumbelLaw()
+
+
+def as_pivots(pivots: ArrayLike, law: Law = _GUMBEL) -> Pivots:
+    try:
+        values = np.asarray(pivots, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError("Pivots must be numbers.") from None
+    if values.ndim != 1:
+        raise InputError(f"Pass one text's pivots as a flat array, not of shape {values.shape}.")
+    if not (valid := (values >= 0) & (values <= 1)).all():
+        raise InputError(f"The pivot at position {valid.argmin()} is not a number from 0 to 1.")
+    return Pivots(values=values, scored=valid, context_width=0, law=law)
+
+
+def sum_test(
+    pivots: ArrayLike,
+    score: str = "ars",
+    *,
+    delta: float | None = None,
+    clip: float | None = None,
+    law: Law = _GUMBEL,
+) -> Evidence:
+    """See `SumTest`.
+
+    >>> round(sum_test([0.9, 0.99]).p_value, 5)
+    0.00791
+    """
+    return SumTest(score, delta=delta, clip=clip).evidence(as_pivots(pivots, law))
+
+
+def trgof_test(pivots: ArrayLike, s: float = 2.0, *, law: Law = _GUMBEL) -> Evidence:
+    """See `TrGoF`."""
+    return TrGoF(s=s).evidence(as_pivots(pivots, law))
+
+
+def surviving_fraction(
+    pivots: ArrayLike,
+    estimator: str = "optimal",
+    *,
+    marked: ArrayLike | None = None,
+    law: Law = _GUMBEL,
+    **parameters: Any,
+) -> float:
+    """See `FractionEstimator`. `marked` is a sample of pivots from fully marked text."""
+    sample = None if marked is None else as_pivots(np.ravel(marked), law)
+    return FractionEstimator(estimator, **parameters).estimate(as_pivots(pivots, law), sample)
+
+
+def spot(pivots: ArrayLike, fdr: float = 0.05, *, law: Law = _GUMBEL, **parameters: Any) -> Marks:
+    """See `Spot`. With `fraction=`, the oracle form; otherwise the optimal estimate is used."""
+    require_between("fdr", fdr, 0, 1)
+    localizer, wrapped = Spot(**parameters), as_pivots(pivots, law)
+    fraction = FractionEstimator().estimate(wrapped) if localizer.fraction is None else 0.0
+    return localizer.localize(wrapped, fdr=fdr, fraction=fraction)
+
+
+def aol(pivots: ArrayLike, *, law: Law = _GUMBEL, **parameters: Any) -> Marks:
+    """See `Aol`."""
+    return Aol(**parameters).localize(as_pivots(pivots, law), fdr=0.0, fraction=0.0)
