@@ -19,6 +19,8 @@ import torch
 from peer import VERSION, vllm_watermarking
 
 import spotmark
+from spotmark.lab import substitute
+from spotmark.stats import aol, spot
 
 KEY, WIDTH, VOCABULARY = 0x5EED5EED5EED5EED, 4, 50257
 PROFILES = [
@@ -54,6 +56,34 @@ def verdicts(vllm: ModuleType, rng: np.random.Generator) -> None:
         check = partial(spotmark.Verifier(profile).check_many, token_ids=texts)
         jobs[f"spotmark, `{profile.format}`"] = partial(check, localize=False)
     race("A verdict on 400 ids", jobs, len(texts))
+
+
+def marked_ids(length: int, rng: np.random.Generator) -> np.ndarray:
+    """Marked under the first profile, from a few candidates a step, with 1 token in 10 replaced."""
+    ids = rng.integers(VOCABULARY, size=length).astype(np.uint32)
+    for t in range(WIDTH, length):
+        logits = np.full(VOCABULARY, -np.inf, dtype=np.float32)
+        logits[rng.integers(VOCABULARY, size=100)] = rng.normal(scale=3, size=100)
+        ids[t] = PROFILES[0]._keyed.choose(ids[t - WIDTH : t], logits)
+    return substitute(ids, 0.1, vocab_size=VOCABULARY, rng=rng)
+
+
+def localization(vllm: ModuleType, rng: np.random.Generator) -> None:
+    texts = [marked_ids(400, rng).tolist() for _ in range(100)]
+    detector = vllm.GumbelWatermarkDetector(KEY)
+    verifier = spotmark.Verifier(PROFILES[0])
+
+    def from_ids(localize: Callable[[np.ndarray], object]) -> list[object]:
+        all_pivots = (PROFILES[0]._keyed.pivots(np.array(ids, dtype=np.uint32)) for ids in texts)
+        return [localize(pivots.values[pivots.scored]) for pivots in all_pivots]
+
+    jobs = {
+        "vLLM's detector, verdict only": lambda: [detector.detect(ids) for ids in texts],
+        "spotmark, the whole default result": lambda: verifier.check_many(token_ids=texts),
+        "SPOT with its plug-in": partial(from_ids, spot),
+        "AOL": partial(from_ids, aol),
+    }
+    race("Localizing 400 marked and edited ids", jobs, len(texts))
 
 
 def sampling(vllm: ModuleType, rng: np.random.Generator) -> None:
@@ -106,6 +136,7 @@ def main() -> None:
     print(f"vLLM {VERSION}, torch {torch.__version__}, spotmark {spotmark.__version__}")
     rng = np.random.default_rng(0)
     verdicts(vllm, rng)
+    localization(vllm, rng)
     sampling(vllm, rng)
     whole_process()
 

@@ -12,6 +12,7 @@ from spotmark.cli.common import BAD_INPUT, say
 from spotmark.cli.demo import demo
 from spotmark.cli.generate import generate
 from spotmark.cli.init import init
+from spotmark.cli.lab import lab
 from spotmark.errors import SpotmarkError
 from spotmark.keys import without_secrets
 from spotmark.version import __version__
@@ -19,6 +20,7 @@ from spotmark.version import __version__
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in demo, init, check, generate:
     app.command()(command)
+app.add_typer(lab, name="lab")
 
 
 @app.callback(invoke_without_command=True)
@@ -43,7 +45,8 @@ def run() -> None:
     except SpotmarkError as error:
         say(f"Error: {error}")
     except typer.TyperException as error:
-        say(f"Error: {without_secrets(error.format_message())} (See --help.)")
+        message = without_secrets(error.format_message()).replace("Value error, ", "")
+        say(f"Error: {message} (See --help.)")
     except OSError as error:
         say(f"Error: {error.filename or 'Cannot go on'}: {error.strerror}.")
     sys.exit(BAD_INPUT)

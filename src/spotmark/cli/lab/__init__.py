@@ -1,0 +1,18 @@
+"""`spotmark lab`."""
+
+import typer
+
+from spotmark.cli.lab.evaluate import evaluate
+from spotmark.cli.lab.plan import plan
+from spotmark.cli.lab.simulations import efficiency, errors, heatmaps, slices
+
+lab = typer.Typer(rich_markup_mode=None)
+for command in plan, efficiency, errors, slices, heatmaps, evaluate:
+    lab.command()(command)
+
+
+@lab.callback(invoke_without_command=True)
+def _root(context: typer.Context) -> None:
+    """Plan a length, rerun the papers' experiments, or evaluate on a model."""
+    if context.invoked_subcommand is None:
+        print(context.get_help())

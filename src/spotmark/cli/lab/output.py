@@ -1,0 +1,94 @@
+"""What the lab's commands share: options, and where their tables and plots go."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import rich.box
+import rich.table
+import typer
+
+from spotmark.cli import common
+from spotmark.errors import InputError, needs_extra
+from spotmark.lab.study import Table, distinct, where, write_csv
+from spotmark.text.samples import read_samples
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from spotmark.lab.texts import Source
+
+DEFAULT_FOLDER = Path("spotmark-lab")
+
+OutOption = Annotated[Path, typer.Option("--out", help="The folder for tables and plots.")]
+SizeOption = Annotated[Literal["quick", "paper"], typer.Option(help="How much work to do.")]
+SeedOption = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+PromptsOption = Annotated[
+    Path | None,
+    typer.Option(help="One prompt a line, plain or JSON with prompt or text. Some are bundled."),
+]
+
+
+def prepare(folder: Path) -> None:
+    """Fail before the work is done, not after it."""
+    with needs_extra("plots"):
+        import_module("spotmark.lab.plots")
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--out must name a folder, and {folder} is a file.")
+    folder.mkdir(parents=True, exist_ok=True)
+
+
+def open_source(
+    model: str, prompts: Path | None, folder: Path, seed: int, device: str | None
+) -> "Source":
+    bundled = Path(import_module("spotmark.lab").__path__[0], "prompts.txt")
+    texts = [text for text in read_samples(prompts or bundled, ("prompt", "text")) if text.strip()]
+    if not texts:
+        raise InputError(f"{prompts}: Every prompt is empty.")
+    with needs_extra("generate"):
+        from spotmark.generation.writer import Writer, quieten
+        from spotmark.lab.texts import Source, Store
+
+    quieten()
+    return Source(Writer(model, device=device), texts, Store(folder / "texts"), seed)
+
+
+def save(folder: Path, name: str, table: Table, figure: "Figure") -> None:
+    if table:
+        write_csv(table, folder / f"{name}.csv")
+    figure.savefig(folder / f"{name}.png")
+    common.say(f"Wrote {folder / name}.png{' and .csv' * bool(table)}")
+
+
+def show(title: str, table: Table, digits: int = 3) -> None:
+    shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for name, value in table[0].items():
+        justify: Any = "left" if isinstance(value, str) else "right"
+        shown.add_column(name, justify=justify, overflow="fold")
+    for row in table:
+        shown.add_row(*(_cell(value, digits) for value in row.values()))
+    common.report_console().print(title, shown, sep="")
+
+
+def pivot(table: Table, rows: tuple[str, ...], columns: str, value: str) -> Table:
+    """A row for each combination of `rows`, and a column for each value of `columns`."""
+    keys = dict.fromkeys(tuple(row[name] for name in rows) for row in table)
+    wide = []
+    for key in keys:
+        labels = dict(zip(rows, key, strict=True))
+        cells = {row[columns]: row[value] for row in where(table, **labels)}
+        wide.append(
+            {name: _label(label) for name, label in labels.items()}
+            | {_label(name): cells.get(name) for name in distinct(table, columns)}
+        )
+    return wide
+
+
+def _label(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _cell(value: Any, digits: int) -> str:
+    if isinstance(value, float):
+        return f"{value:.{digits}f}"
+    return "none" if value is None else f"{value:,}" if isinstance(value, int) else str(value)

@@ -1,0 +1,80 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from support import MODEL, PROSE_AFTER, PROSE_BEFORE
+
+from spotmark.generation.writer import Writer
+
+OUT = Path("spotmark-lab")
+EVALUATE = "lab", "evaluate", "--model", MODEL, "--texts", "2", "--tokens", "70"
+
+
+def table(name):
+    assert (OUT / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+    with (OUT / f"{name}.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize("name", ["efficiency", "errors", "slices", "heatmaps"])
+def test_a_simulation_writes_a_plot_and_a_table(name, cli):
+    outcome = cli("lab", name)
+    assert (outcome.status, " 1 of " in outcome.err, "───" in outcome.out) == (0, True, True)
+    assert len(table(name)) > 20
+
+
+def test_the_seed_decides_the_result(cli):
+    first, again, other = (cli("lab", "errors", "--seed", seed).out for seed in "112")
+    assert first == again != other
+
+
+def test_plan_gives_a_length_for_each_score(cli):
+    assert cli("lab", "plan", "--delta", "0.1").status == 0
+    lengths = {row["test"]: int(row["tokens"]) for row in table("plan")}
+    assert lengths["optimal:delta=0.1"] < lengths["sum"] < lengths["log"] < lengths["ind"]
+
+
+def test_plan_suggests_a_delta_for_a_model(cli):
+    assert "Suggested delta: 0." in cli("lab", "plan", "--model", MODEL).out
+    reached = [float(row["positions"]) for row in table("plan-deltas")]
+    assert reached == sorted(reached, reverse=True)
+    assert reached[0] > 0.8
+
+
+@pytest.mark.parametrize("watermark", ["gumbel", "inverse"])
+def test_an_evaluation_finds_the_mark_and_reuses_its_text(watermark, cli, monkeypatch):
+    Path("prompts.txt").write_bytes("The café opened at\r\n\r\nLast week the\r\n".encode("utf-16"))
+    Path("human.jsonl").write_text(json.dumps({"text": PROSE_BEFORE + PROSE_AFTER}))
+    arguments = [*EVALUATE, "--watermark", watermark, "--temperature", "1", "--rate", "0.05"]
+    arguments += ["--prompts", "prompts.txt", "--human", "human.jsonl", "--test", "sum"]
+    first = cli(*arguments)
+    assert first.status == 0
+    found = {
+        row["edit"]: row["flagged"] for row in table("evaluate-tests") if row["level"] == "0.1"
+    }
+    assert found.keys() == {"substitute", "delete", "largest", "paste"}
+    assert found["substitute"] == "1"
+    assert all(float(row["fpr"]) <= float(row["level"]) for row in table("evaluate-localizers"))
+    assert all(float(row["flagged"]) < 0.2 for row in table("evaluate-type-1"))
+    assert {row["model"] for row in table("evaluate-fractions")} == {MODEL}
+
+    monkeypatch.delattr(Writer, "complete")
+    assert cli(*arguments).out == first.out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["lab", "plan"], "--delta"),
+        (["lab", "plan", "--delta", "1"], "delta must be"),
+        (["lab", "errors", "--out", "bad.jsonl"], "is a file"),
+        ([*EVALUATE, "--edit", "paste"], "--human"),
+        ([*EVALUATE, "--rate", "10"], "rate must be"),
+        ([*EVALUATE, "--prompts", "bad.jsonl"], "bad.jsonl: Line 2"),
+        ([*EVALUATE, "--edit", "translate", "--translators", "./no", "./no"], "translator './no'"),
+    ],
+)
+def test_bad_input_is_refused_before_the_work(arguments, cause, refusal):
+    Path("bad.jsonl").write_text('{"prompt": "a"}\n{"title": "b"}\n')
+    assert cause in refusal(*arguments)

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from spotmark.lab import phases
+from spotmark.lab.error_rates import VOCABULARY, error_rates, marked_distances
+from spotmark.lab.study import column, where
+
+# Type II errors at 50 and 200 tokens, from Li et al., arXiv 2404.01245.
+PUBLISHED = {
+    "sum": (0.058, 0.024),
+    "log": (0.219, 0.111),
+    "optimal:delta=0.01": (0.055, 0.025),
+    "optimal:delta=0.001": (0.032, 0.009),
+    "neg": (0.320, 0.157),
+    "optimal-inverse:delta=0.01": (0.237, 0.098),
+}
+
+
+def test_the_published_errors_are_matched_within_monte_carlo_error():
+    table = error_rates(5000, [50, 200])
+    assert max(column(table, "type_1")) < stats.binom.ppf(0.9999, 5000, 0.05) / 5000
+    for test, published in PUBLISHED.items():
+        for ours, theirs in zip(column(where(table, test=test), "type_2"), published, strict=True):
+            assert abs(ours - theirs) < 3 * np.sqrt(2 * theirs * (1 - theirs) / 5000), test
+
+
+def test_marked_distances_match_a_real_permutation(rng):
+    law, plain = np.append(0.6, np.full(VOCABULARY - 1, 0.4 / (VOCABULARY - 1))), []
+    for uniform in rng.random(5000):
+        rank = np.searchsorted(rng.permutation(law).cumsum(), uniform)
+        plain.append(abs(uniform - rank / (VOCABULARY - 1)))
+    assert stats.ks_2samp(plain, marked_distances(np.full(50_000, 0.4), rng)).pvalue > 0.001
+
+
+def test_counts_match_a_simulation_of_every_position(rng):
+    setting, trials = phases.Setting(n=256, alpha=0.5, p=0.1, q=0.2), 3000
+    share = 0.5 * 256**-0.1
+    alive, second = rng.random(trials) < share, rng.random(trials) < 0.5
+    plain_marks, plain_passing = np.zeros((trials, 2)), np.zeros(trials)
+    for _ in range(256):
+        delta = 256**-0.2 * np.where(second, 0.8, 1)
+        kind = rng.random(trials) / delta
+        p = np.select([kind < 0.5, kind < 1], [delta / 2, delta / 2 / 16], 1 - delta)
+        plain_marks[np.arange(trials), second.astype(int)] += alive
+        plain_passing += alive & (1 - rng.random(trials) ** p < 256**-0.98)
+        alive ^= rng.random(trials) < np.where(alive, 0.6 * (1 - share), 0.6 * share)
+        second ^= rng.random(trials) < 0.05
+    marks = phases.count_marks(256, share, trials, rng)
+    true, false = phases.counts_above_cutoffs(setting, marks, rng)
+    assert stats.ks_2samp(marks[:, 0], plain_marks[:, 0]).pvalue > 0.001
+    assert stats.ks_2samp(marks.sum(axis=1), plain_marks.sum(axis=1)).pvalue > 0.001
+    assert stats.ks_2samp(true[:, -1], plain_passing).pvalue > 0.001
+    assert false[:, -1].mean() == pytest.approx(256**0.02 * (1 - share), rel=0.1)
+
+
+def test_the_error_is_low_only_where_discovery_is_possible():
+    for row in phases.phase_slices([1_000_000], 20):
+        margin = min(row["alpha"] - row["p"], 1 - row["p"] - row["q"])
+        assert margin < 0.3 or row["error"] < 0.25, row
+        assert margin > 0 or row["error"] > 0.5, row
