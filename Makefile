@@ -6,7 +6,7 @@ demo: .venv-demo/.ready
 	@.venv-demo/bin/spotmark demo --html demo.html
 
 test: .venv/.ready
-	.venv/bin/python -m pytest
+	OMP_NUM_THREADS=1 .venv/bin/python -m pytest --numprocesses auto --maxprocesses 4
 
 lint: .venv/.ready
 	.venv/bin/ruff check .

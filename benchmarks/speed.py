@@ -28,6 +28,12 @@ PROFILES = [
     spotmark.Profile("gumbel", {"key": "5eed" * 8}),
 ]
 SAMPLE = Path(spotmark.__file__).parent / "demo/sample.txt"
+_PEAK_MEMORY = f"""
+import re, sys, numpy, spotmark
+ids = numpy.frombuffer(sys.stdin.buffer.read(), dtype=int).tolist()
+spotmark.Verifier(spotmark.Profile("vllm", dict(key={KEY}))).check(token_ids=ids)
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
 
 
 def race(title: str, jobs: dict[str, Callable[[], object]], items: int, rounds: int = 7) -> None:
@@ -71,7 +77,7 @@ def marked_ids(length: int, rng: np.random.Generator) -> np.ndarray:
 def localization(vllm: ModuleType, rng: np.random.Generator) -> None:
     texts = [marked_ids(400, rng).tolist() for _ in range(100)]
     detector = vllm.GumbelWatermarkDetector(KEY)
-    verifier = spotmark.Verifier(PROFILES[0])
+    verifier, with_spot = (spotmark.Verifier(PROFILES[0], localizer=n) for n in ("auto", "spot"))
 
     def from_ids(localize: Callable[[np.ndarray], object]) -> list[object]:
         all_pivots = (PROFILES[0]._keyed.pivots(np.array(ids, dtype=np.uint32)) for ids in texts)
@@ -80,10 +86,29 @@ def localization(vllm: ModuleType, rng: np.random.Generator) -> None:
     jobs = {
         "vLLM's detector, verdict only": lambda: [detector.detect(ids) for ids in texts],
         "spotmark, the whole default result": lambda: verifier.check_many(token_ids=texts),
+        "the same with SPOT's marks": lambda: with_spot.check_many(token_ids=texts),
         "SPOT with its plug-in": partial(from_ids, spot),
         "AOL": partial(from_ids, aol),
     }
     race("Localizing 400 marked and edited ids", jobs, len(texts))
+
+
+def long_text(vllm: ModuleType, rng: np.random.Generator) -> None:
+    ids = rng.integers(VOCABULARY, size=1_000_000)
+    for start in range(50_000, len(ids), 100_000):
+        ids[start : start + 400] = marked_ids(400, rng)
+    text, detector = ids.tolist(), vllm.GumbelWatermarkDetector(KEY)
+    verifier = spotmark.Verifier(PROFILES[0])
+    assert len(verifier.check(token_ids=text).passages) == 10
+    jobs = {
+        "vLLM's detector, verdict only": lambda: detector.detect(text),
+        "spotmark, the whole default result": lambda: verifier.check(token_ids=text),
+    }
+    race("A million ids with ten passages", jobs, 1, rounds=3)
+    peak = subprocess.run(
+        [sys.executable, "-c", _PEAK_MEMORY], input=ids.tobytes(), capture_output=True, check=True
+    )
+    print(f"\nA whole process that does only that peaks at {int(peak.stdout) / 1000:.0f} MB.")
 
 
 def sampling(vllm: ModuleType, rng: np.random.Generator) -> None:
@@ -137,6 +162,7 @@ def main() -> None:
     rng = np.random.default_rng(0)
     verdicts(vllm, rng)
     localization(vllm, rng)
+    long_text(vllm, rng)
     sampling(vllm, rng)
     whole_process()
 

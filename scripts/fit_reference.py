@@ -2,31 +2,48 @@
 
 A marked token of probability p has the pivot U**p, whatever the key, and marking leaves the law
 of the text unchanged. So the fit samples text and counts the probabilities of its tokens, at the
-positions that a check would score. It takes a few minutes on two cores.
+positions that a check would score. It takes about 20 minutes on one core, and keeps its samples
+in build/.
 """
 
 import json
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from spotmark.formats.contexts import first_contexts
+from spotmark.generation.writer import Writer
+from spotmark.lab.texts import Store
+from spotmark.stats.predictability import (
+    ASSIST_CLASSES,
+    TOKEN_CLASSES,
+    TokenClassifier,
+    with_assist,
+)
+from spotmark.text.assist import load_assist
+from spotmark.text.tokenizer import load_tokenizer
 
-OUTPUT = Path(__file__).parent.parent / "src/spotmark/stats/reference.json"
+ROOT = Path(__file__).parent.parent
+OUTPUT = ROOT / "src/spotmark/stats/reference.json"
+STORE = Store(ROOT / "build/reference")
 VERSION = 1
-TOKENS = 200
+TOKENS = 300
 CONTEXT_WIDTH = 4
 GRID = np.concatenate(
     [np.logspace(-6, -1, 16), [0.15, 0.22, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97, 1.0]]
 )
 
+GPT2, SMOL = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 # Temperature and top-p, from the most random that people use to nearly greedy.
 SETTINGS = {
-    "openai-community/gpt2": [(1, 1), (1, 0.9), (0.85, 1), (0.7, 1), (0.7, 0.9), (0.5, 1)],
-    "HuggingFaceTB/SmolLM2-135M-Instruct": [(1, 1), (1, 0.9), (0.8, 1), (0.7, 0.9), (0.4, 1)],
+    GPT2: [(1, 1), (0.9, 1), (1, 0.9), (0.8, 1), (0.7, 1), (0.7, 0.9), (0.6, 1), (0.5, 1)],
+    SMOL: [(1, 1), (0.8, 0.95), (0.7, 0.9), (0.4, 1)],
 }
+# A model's own student is a better assist than a user will have. So it reads only half of
+# GPT-2's texts, and an unrelated model reads the rest.
+ASSISTS = {GPT2: ["distilbert/distilgpt2", SMOL], SMOL: ["distilbert/distilgpt2"]}
 OPENINGS = [
     "The council voted on Tuesday to close the old bridge, after engineers",
     "When the ferry finally reached the island, the only passenger",
@@ -65,53 +82,115 @@ REQUESTS = [
 ]
 
 
-def count_probabilities(name: str, temperature: float, top_p: float) -> list[int]:
-    """How many scored tokens fall nearest to each point of the grid."""
-    tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
-    tokenizer.pad_token = tokenizer.eos_token
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-    prompts = OPENINGS
-    if tokenizer.chat_template:
-        chats = [[{"role": "user", "content": request}] for request in REQUESTS]
-        prompts = tokenizer.apply_chat_template(chats, tokenize=False, add_generation_prompt=True)
+@cache
+def writer_of(model: str) -> Writer:
+    return Writer(model)
 
+
+def sample(model: str, temperature: float, top_p: float) -> list[dict[str, list[float]]]:
+    """Each answer's ids, and the log of each one's probability after temperature and top-p."""
+    writer = writer_of(model)
+    prompts = REQUESTS if writer.tokenizer.chat_template else OPENINGS
     torch.manual_seed(0)
-    output = model.generate(
-        **tokenizer(prompts, padding=True, return_tensors="pt"),
+    output = writer.model.generate(
+        **writer._encode(prompts, chat=True).to(writer.model.device),
         do_sample=True,
         temperature=float(temperature),
         top_p=float(top_p),
         top_k=0,
         max_new_tokens=TOKENS,
-        pad_token_id=tokenizer.eos_token_id,
+        pad_token_id=writer.tokenizer.eos_token_id,
         output_scores=True,
         return_dict_in_generate=True,
     )
     tokens = output.sequences[:, -len(output.scores) :]
     steps = zip(output.scores, tokens.T, strict=True)
-    log_p = torch.cat([s.log_softmax(-1).gather(1, t[:, None]) for s, t in steps], dim=1).numpy()
+    log_p = torch.cat([s.log_softmax(-1).gather(1, t[:, None]) for s, t in steps], dim=1)
+    lengths = ((tokens == writer.tokenizer.eos_token_id).cumsum(1) == 0).sum(1)
+    return [
+        {"ids": ids[:n].tolist(), "log_p": row[:n].tolist()}
+        for ids, row, n in zip(tokens, log_p, lengths, strict=True)
+    ]
 
-    counts = np.zeros(len(GRID), dtype=int)
-    for row, row_log_p in zip(tokens.numpy().astype(np.uint32), log_p, strict=True):
-        scored, _ = first_contexts(row, CONTEXT_WIDTH)
-        kept = row_log_p[scored & (np.cumsum(row == tokenizer.eos_token_id) == 0)]
-        np.add.at(counts, np.abs(kept[:, None] - np.log(GRID)).argmin(axis=1), 1)
-    return counts.tolist()
+
+def read_with(assist: str, model: str, texts: list[list[int]]) -> list[list[float]]:
+    tokenizer = load_tokenizer(model)
+    spelled = (tokenizer.spell(np.array(ids, dtype=np.uint32)) for ids in texts)
+    return [load_assist(assist).read(text).of_tokens(ends).tolist() for text, ends in spelled]
+
+
+def classes_unprompted(ids: np.ndarray) -> np.ndarray:
+    """Each half is classed alone, since a checked text may copy from a prompt that it lacks."""
+    return np.concatenate([TokenClassifier().classes(half) for half in np.array_split(ids, 2)])
+
+
+def count(model: str, temperature: float, top_p: float) -> np.ndarray:
+    """Scored tokens by their class, the assist model's class, and the nearest probability."""
+    settings = {"model": model, "temperature": temperature, "top_p": top_p, "tokens": TOKENS}
+    answers = STORE.fetch(settings, partial(sample, model, temperature, top_p))
+    counts = np.zeros((TOKEN_CLASSES * ASSIST_CLASSES, len(GRID)))
+    for turn, assist in enumerate(ASSISTS[model]):
+        share = answers[turn :: len(ASSISTS[model])]
+        texts = [answer["ids"] for answer in share]
+        read = STORE.fetch(
+            {"assist": assist, "texts": texts}, partial(read_with, assist, model, texts)
+        )
+        for answer, surprisals in zip(share, read, strict=True):
+            ids = np.array(answer["ids"], dtype=np.uint32)
+            classes = with_assist(classes_unprompted(ids), np.array(surprisals))
+            cells = np.abs(np.array(answer["log_p"])[:, None] - np.log(GRID)).argmin(axis=1)
+            scored, _ = first_contexts(ids, CONTEXT_WIDTH)
+            np.add.at(counts, (classes[scored], cells[scored]), 1)
+    return counts.reshape(TOKEN_CLASSES, ASSIST_CLASSES, len(GRID))
+
+
+def fit_factors(counts: np.ndarray) -> list[np.ndarray]:
+    """Factors, one for each axis but the last, whose product is the law of the last given those.
+
+    This is iterative proportional fitting. A little weight in every cell keeps each possible.
+    """
+    totals = counts.sum(axis=-1, keepdims=True)
+    counts = (
+        counts + 0.003 * totals * counts.mean(axis=tuple(range(counts.ndim - 1))) / totals.mean()
+    )
+    counts += 1e-4 * totals / len(GRID)
+    axes = range(counts.ndim - 1)
+    others = [tuple(other for other in axes if other != axis) for axis in axes]
+    factors = [np.ones_like(counts.sum(axis=summed, keepdims=True)) for summed in others]
+    for _ in range(200):
+        for factor, summed in zip(factors, others, strict=True):
+            law = np.prod(np.broadcast_arrays(*factors), axis=0)
+            expected = counts.sum(axis=-1, keepdims=True) * law / law.sum(axis=-1, keepdims=True)
+            factor *= counts.sum(axis=summed, keepdims=True) / expected.sum(
+                axis=summed, keepdims=True
+            )
+    return [factor.squeeze() / factor.squeeze().max(axis=1, keepdims=True) for factor in factors]
 
 
 def main() -> None:
-    rows = []
-    for model, settings in SETTINGS.items():
-        for temperature, top_p in settings:
-            counts = count_probabilities(model, temperature, top_p)
-            row = {"model": model, "temperature": temperature, "top_p": top_p, "counts": counts}
-            rows.append(json.dumps(row))
-            print(rows[-1], flush=True)
-    grid = json.dumps([float(f"{point:.3g}") for point in GRID])
-    strengths = ",\n  ".join(rows)
-    OUTPUT.write_text(
-        f'{{"version": {VERSION},\n "probabilities": {grid},\n "strengths": [\n  {strengths}\n]}}\n'
+    settings = [(model, *setting) for model, each in SETTINGS.items() for setting in each]
+    counts = np.array([count(*setting) for setting in settings])
+    fitted = {
+        "probabilities": GRID[None],
+        "plain": counts.sum(axis=(1, 2)) + 0.1,
+        **dict(zip(["strengths", "token_classes"], fit_factors(counts.sum(axis=2)), strict=True)),
+        **dict(
+            zip(
+                ["assisted_strengths", "assisted_token_classes", "assist_classes"],
+                fit_factors(counts),
+                strict=True,
+            )
+        ),
+    }
+    tables = {"settings": settings} | {
+        name: [[float(f"{value:.3g}") for value in row] for row in rows]
+        for name, rows in fitted.items()
+    }
+    body = ",\n".join(
+        f'"{name}": [\n ' + ",\n ".join(map(json.dumps, rows)) + "\n]"
+        for name, rows in tables.items()
     )
+    OUTPUT.write_text(f'{{"version": {VERSION},\n{body}}}\n')
 
 
 if __name__ == "__main__":

@@ -49,12 +49,12 @@ def _needs(format_name, vocab_size=50257):
     return {"vocab_size": vocab_size} if format_name == "inverse" else {}
 
 
-def marked_ids(profile, length, rng, vocabulary=1000):
+def marked_ids(profile, length, rng, vocabulary=1000, scale=4):
     """Ids from the profile's real sampler, on random logits."""
     width = profile.context_width
     ids = rng.integers(vocabulary, size=length).astype(np.uint32)
     for t in range(width, length):
-        logits = rng.normal(scale=4, size=vocabulary).astype(np.float32)
+        logits = rng.normal(scale=scale, size=vocabulary).astype(np.float32)
         ids[t] = profile._keyed.choose(ids[t - width : t], logits)
     return ids.tolist()
 

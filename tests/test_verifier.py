@@ -23,7 +23,8 @@ def test_marked_ids_are_found_under_their_key_only(profile, rng):
     result = spotmark.Verifier(profile).check(token_ids=ids)
     assert (result.verdict, result.n_tokens, result.n_scored) == ("watermarked", 200, 196)
     total = -np.log1p(-result.tokens.pivot[4:]).sum()
-    assert result.p_value == pytest.approx(stats.gamma.sf(total, 196), rel=1e-9, abs=0)
+    summed = spotmark.Verifier(profile, test="sum").check(token_ids=ids)
+    assert summed.p_value == pytest.approx(stats.gamma.sf(total, 196), rel=1e-9, abs=0)
     [passage] = result.passages
     assert (passage.token_start, passage.token_end, passage.start) == (0, 200, None)
 
@@ -95,9 +96,11 @@ def test_every_way_in_gives_the_same_result(profile, rng):
     expected = verifier.check(token_ids=ids)
     forms = [tuple(ids), np.array(ids), np.array(ids, dtype=np.uint16), torch.tensor(ids)]
     assert verifier.check_many(token_ids=forms) == [expected] * 4
-    for test, localizer in ("sum", "spot"), (SumTest(), Spot()):
-        chosen = spotmark.Verifier(profile, test=test, localizer=localizer)
-        assert chosen.check(token_ids=ids) == expected
+    by_name, by_object = (
+        spotmark.Verifier(profile, test=test, localizer=localizer).check(token_ids=ids)
+        for test, localizer in (("sum", "spot"), (SumTest(), Spot()))
+    )
+    assert by_name == by_object != expected
     [bare] = verifier.check_many(token_ids=[ids], localize=False)
     assert bare.log10_p == expected.log10_p
     assert (bare.fraction, bare.passages, bare.tokens) == (None, None, None)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from spotmark.profile import Profile
     from spotmark.result import Passage, Result, Tokens
     from spotmark.stats.fraction import Fraction
+    from spotmark.stream import Stream
     from spotmark.verifier import Verifier
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "Result",
     "SpotmarkError",
     "SpotmarkWarning",
+    "Stream",
     "TokenizerMismatchError",
     "Tokens",
     "Verifier",
@@ -43,6 +45,7 @@ _HOMES = {
     "Passage": "result",
     "Profile": "profile",
     "Result": "result",
+    "Stream": "stream",
     "Tokens": "result",
     "Verifier": "verifier",
     "watermark": "generation",

@@ -7,6 +7,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+Classes: TypeAlias = NDArray[np.uint8]
 Floats: TypeAlias = NDArray[np.float64]
 Floats32: TypeAlias = NDArray[np.float32]
 Indices: TypeAlias = NDArray[np.int64]
@@ -25,9 +26,21 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+def summing_kernel(function: _Function) -> _Function:
+    """A kernel whose sums may be taken in any order, so that they can be vectorized."""
+    compile = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})
+    return cast(_Function, compile(function))
+
+
 def inlined(function: _Function) -> _Function:
     """A step of a kernel, expanded in place so that the loop around it can be vectorized."""
     return cast(_Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def loop_body(function: _Function) -> _Function:
+    """The whole body of a short loop. Written in place, its first turn would be split off, and a
+    loop of 64 would end in seven slow turns that fill no vector."""
+    return cast(_Function, numba.njit(forceinline=True, error_model="numpy")(function))
 
 
 def runs_of(mask: Mask) -> Indices:
@@ -36,4 +49,6 @@ def runs_of(mask: Mask) -> Indices:
     >>> runs_of(np.array([True, False, True, True])).tolist()
     [[0, 1], [2, 4]]
     """
-    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+    padded = np.zeros(len(mask) + 2, dtype=np.bool_)
+    padded[1:-1] = mask
+    return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)

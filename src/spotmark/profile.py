@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from spotmark.calibration import Calibration, load_calibration
 from spotmark.errors import ConfigError, SpotmarkWarning, TokenizerMismatchError
 from spotmark.formats import format_named
 from spotmark.text.tokenizer import Tokenizer, load_tokenizer
@@ -17,7 +18,7 @@ class Profile:
     `config` is the engine's own config; it cannot be read back. `tokenizer` is a hub name, a
     folder or a `tokenizer.json`. It is loaded at the first text, and token ids need none. If
     `tokenizer_fingerprint` is given, a tokenizer with any other is refused. Paths in `config`
-    are relative to `config_folder`.
+    are relative to `config_folder`. `calibration` is a file that `spotmark calibrate` wrote.
     """
 
     def __init__(
@@ -29,6 +30,7 @@ class Profile:
         *,
         tokenizer_fingerprint: str | None = None,
         config_folder: str | Path = ".",
+        calibration: str | Path | None = None,
     ) -> None:
         if not isinstance(config, Mapping):
             raise ConfigError("config must be a dict of the format's fields, such as 'key'.")
@@ -40,6 +42,9 @@ class Profile:
         self._expected_fingerprint = tokenizer_fingerprint
         self._tokenizer_source = tokenizer
         self.name = name or format
+        self._calibration = Calibration()
+        if calibration is not None:
+            self._calibration = load_calibration(calibration, self.context_width)
         if self._keyed.key_is_published:
             warnings.warn(
                 f"Profile {self.name!r} uses a published key: anyone can forge or remove its mark.",
@@ -73,6 +78,12 @@ class Profile:
                 f"Profile {self.name!r} was made with tokenizer {expected}, but {self.tokenizer} "
                 f"is now {tokenizer.fingerprint}. Other token ids would hide a real watermark. "
                 "Point the profile at the tokenizer that the text was generated with."
+            )
+        if self._calibration.tokenizer_fingerprint not in (None, tokenizer.fingerprint):
+            raise TokenizerMismatchError(
+                f"Profile {self.name!r} was calibrated with tokenizer "
+                f"{self._calibration.tokenizer_fingerprint}, but {self.tokenizer} is "
+                f"{tokenizer.fingerprint}. Delete its calibration file, and calibrate again."
             )
         return tokenizer
 

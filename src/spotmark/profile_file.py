@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import MISSING, asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import tomli_w
 
@@ -34,7 +35,9 @@ class Entry:
     def config_path(self, folder: Path) -> Path:
         return folder / Path(self.engine_config).expanduser()
 
-    def open(self, folder: Path) -> Profile:
+    def open(self, path: Path) -> Profile:
+        """The profile that this is in the file at `path`, with its calibration if it has one."""
+        folder, calibration = path.parent, calibration_path(path, self.name)
         config_path = self.config_path(folder)
         tokenizer: str | Path | None = self.tokenizer
         if self.tokenizer is not None:
@@ -48,7 +51,13 @@ class Entry:
             self.name,
             tokenizer_fingerprint=self.tokenizer_fingerprint,
             config_folder=config_path.parent,
+            calibration=calibration if calibration.exists() else None,
         )
+
+
+def calibration_path(path: Path, name: str) -> Path:
+    """Where the profile file at `path` keeps a profile's calibration."""
+    return path.with_name(f"{path.stem}-calibration") / f"{quote(name, safe=' ')}.json"
 
 
 def load_profiles(path: Path, names: Collection[str] = ()) -> list[Profile]:
@@ -64,7 +73,7 @@ def load_profiles(path: Path, names: Collection[str] = ()) -> list[Profile]:
     profiles = []
     for entry in (entry for name, entry in entries.items() if name in names or not names):
         try:
-            profiles.append(entry.open(path.parent))
+            profiles.append(entry.open(path))
         except ConfigError as error:
             raise ConfigError(f"Profile {entry.name!r}: {error}") from None
     if not profiles:

@@ -62,11 +62,12 @@ class Method:
     alpha: float
     test: str
     calibration: str
+    reference: str
+    assist: str | None
     # None with localize=False:
     localizer: str | None
     fraction: str | None
     fdr: float | None
-    reference: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -92,7 +92,7 @@ def test_a_report_replaces_only_a_report(cli, refusal, document):
         ([], "Missing argument"),
         (["doc.txt", "--alpha", "2"], "alpha"),
         (["doc.txt", "--alpha", "low"], "--alpha"),
-        (["doc.txt", "--localizer", "best"], "auto, spot"),
+        (["doc.txt", "--localizer", "best"], "auto, edit, spot"),
         (["doc.txt", "--profile", "absent"], "It has: vllm"),
         (["doc.txt", "--config", "absent.toml"], "spotmark init"),
         (["doc.txt", "--config", "watermark.json"], "not valid TOML"),

@@ -62,7 +62,7 @@ def test_ids_beyond_the_vocabulary_are_not_scored():
 @pytest.mark.parametrize("name", ["gumbel", "inverse"])
 def test_every_test_and_localizer_reads_the_format(name, rng):
     profile = profile_of(name)
-    ids = rng.integers(1000, size=100).tolist() + marked_ids(profile, 500, rng)
+    ids = rng.integers(1000, size=100).tolist() + marked_ids(profile, 500, rng, scale=2)
     for test, localizer in product(TESTS, LOCALIZERS):
         result = spotmark.Verifier(profile, test=test, localizer=localizer).check(token_ids=ids)
         assert result.verdict == "watermarked", test
@@ -70,3 +70,14 @@ def test_every_test_and_localizer_reads_the_format(name, rng):
             localizer
         )
         assert abs(result.passages[0].token_start - 100) < 30
+
+
+@pytest.mark.parametrize(("probability", "rivals"), [(0.9, 3), (0.3, 5), (0.01, 3), (0.01, 30)])
+def test_the_marked_law_follows_the_sampler(probability, rivals, rng):
+    """An improbable token's distance depends on its rivals, and hardly on its own probability."""
+    masses = np.append(probability, np.full(rivals, (1 - probability) / rivals))
+    ranks = rng.random((20_000, rivals + 1))
+    uniforms = (ranks < ranks[:, :1]) @ masses + probability * rng.random(20_000)
+    law, levels = InverseLaw(), np.array([0.1, 0.3, 0.6])
+    seen = (law.null_cdf(abs(uniforms - ranks[:, 0]))[:, None] <= levels).mean(axis=0)
+    assert law.power(levels, probability, rivals**-0.5) == pytest.approx(seen, abs=0.1)

@@ -43,11 +43,16 @@ def check(
         str, typer.Option(help=f"{', '.join(LOCALIZERS)}. With parameters: aol:threshold=1.5")
     ] = "auto",
     fraction: Annotated[str, typer.Option(help=f"auto, {', '.join(ESTIMATORS)}.")] = "auto",
+    assist: common.AssistOption = None,
 ) -> None:
     """Check documents: the verdict, the surviving share and the passages."""
     common.require_report_path(html)
     profiles = load_profiles(config, profile or [])
-    verifier = Verifier(profiles, alpha, fdr, test=test, localizer=localizer, fraction=fraction)
+    if assist is not None:
+        common.quieten_models()
+    verifier = Verifier(
+        profiles, alpha, fdr, test=test, localizer=localizer, fraction=fraction, assist=assist
+    )
 
     checked = (_check_file(file, verifier, config, tokens) for file in files)
     documents: Iterable[Document] = filter(None, checked)

@@ -10,13 +10,17 @@ from typing import Annotated, TypeVar
 import typer
 from rich.console import Console
 
-from spotmark.errors import ConfigError
+from spotmark.errors import ConfigError, needs_extra
 from spotmark.report.document import Document, visible_line
 
 BAD_INPUT = 2
 
 _Step = TypeVar("_Step")
 
+AssistOption = Annotated[
+    str | None,
+    typer.Option(metavar="MODEL", help="A small language model that helps to find weak marks."),
+]
 ConfigOption = Annotated[Path, typer.Option("--config", help="The file of profiles.")]
 DeviceOption = Annotated[str | None, typer.Option(help="By default, a GPU if there is one.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one line of JSON a document.")]
@@ -43,6 +47,12 @@ def progress(steps: Sequence[_Step], description: str) -> Iterator[_Step]:
             say(f"{description}: {number:,} of {len(steps):,}")
             last = time.monotonic()
         yield step
+
+
+def quieten_models() -> None:
+    with needs_extra("generate"):
+        from spotmark.models import quieten
+    quieten()
 
 
 def report_console() -> Console:

@@ -44,7 +44,7 @@ def generate(
     if prompt == "-":
         prompt = read_stream(sys.stdin.buffer)
     with needs_extra("generate"):
-        from spotmark.generation.writer import Sampling, Writer, quieten
+        from spotmark.generation.writer import Sampling, Writer
 
     sampling = Sampling(
         max_new_tokens=max_new_tokens,
@@ -53,7 +53,7 @@ def generate(
         top_k=top_k,
         top_p=top_p,
     )
-    quieten()
+    common.quieten_models()
     writer = Writer(model or str(chosen.tokenizer), device=device, dtype=dtype)
     writer.require_tokenizer_of(chosen)
     [ids] = writer.complete([prompt], chosen, sampling, chat=chat, seed=seed)

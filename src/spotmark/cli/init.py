@@ -16,6 +16,7 @@ from spotmark.keys import write_secret_file
 from spotmark.profile import Profile
 from spotmark.profile_file import DEFAULT_PATH, Entry, relative_to_file, with_entry
 from spotmark.report.document import visible_line
+from spotmark.text.files import replace_file
 from spotmark.text.tokenizer import load_tokenizer, output_width
 
 _KEY_FOLDER = "spotmark-keys"
@@ -72,7 +73,7 @@ def init(
         fresh = format_class.fresh_config(4 if context_width is None else context_width, vocab_size)
         Profile(entry.format, fresh)
     else:
-        entry.open(config.parent)
+        entry.open(config)
     entry = replace(entry, tokenizer_fingerprint=load_tokenizer(tokenizer).fingerprint)
     text = with_entry(config, entry)
 
@@ -83,7 +84,7 @@ def init(
         write_secret_file(key_path, json.dumps(fresh) + "\n")
     elif os.name == "posix" and key_path.stat().st_mode & 0o044:
         common.say(f"Warning: other users can read {key_path}. To stop that: chmod 600 {key_path}")
-    _replace(config, text)
+    replace_file(config, text)
 
     print(visible_line(f"Added profile {name!r} ({entry.format}) to {config}."))
     if fresh is not None:
@@ -102,16 +103,3 @@ def _require_engine_options(path: str, format_name: str | None, *fresh_options: 
         raise ConfigError("A config does not say which engine it is for. Add --format vllm, say.")
     if any(option is not None for option in fresh_options):
         raise ConfigError("--context-width and --vocab-size are for a fresh key only.")
-
-
-def _replace(path: Path, text: str) -> None:
-    """Write beside the file and rename, so that a full disk cannot cost the other profiles."""
-    path = path.resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_text(text, encoding="utf-8")
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

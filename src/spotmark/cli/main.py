@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from spotmark.cli.calibrate import calibrate
 from spotmark.cli.check import check
 from spotmark.cli.common import BAD_INPUT, say
 from spotmark.cli.demo import demo
@@ -18,7 +19,7 @@ from spotmark.keys import without_secrets
 from spotmark.version import __version__
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in demo, init, check, generate:
+for command in demo, init, check, generate, calibrate:
     app.command()(command)
 app.add_typer(lab, name="lab")
 

@@ -44,6 +44,10 @@ class Format(ABC):
         """What the keyed function sees of a context. Contexts that agree here are repeats."""
         return context.tobytes()
 
+    def pivot_input(self, context: TokenIds, token: int) -> Hashable:
+        """Of the positions that agree here, only the first is scored."""
+        return self.keyed_input(context)
+
 
 def require_token(token: int) -> int:
     """Pass on a sampling kernel's choice, which is -1 if it had none."""

@@ -76,6 +76,9 @@ class LiFormat(Format):
     def keyed_input(self, context: TokenIds) -> Hashable:
         return int(self._seeds(context)[0])
 
+    def pivot_input(self, context: TokenIds, token: int) -> Hashable:
+        return self.keyed_input(context), token
+
     def _seeds(self, tokens: TokenIds) -> TokenIds:
         """The generator's seed after each whole context in `tokens`."""
         count = max(0, len(tokens) - self.context_width + 1)

@@ -1,7 +1,6 @@
 """A Hugging Face model, loaded by name, that answers prompts."""
 
 import math
-import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -13,8 +12,9 @@ import torch
 import transformers
 
 from spotmark.arrays import Floats
-from spotmark.errors import ConfigError, InputError, TokenizerMismatchError, first_line
+from spotmark.errors import ConfigError, InputError, TokenizerMismatchError
 from spotmark.generation.hook import WatermarkHook
+from spotmark.models import load_model, window_of
 from spotmark.profile import Profile
 from spotmark.stats.options import require_between, require_whole
 
@@ -41,31 +41,13 @@ class Sampling:
         require_whole("min-new-tokens", self.min_new_tokens, 0, self.max_new_tokens)
 
 
-def pick_device(device: str | None) -> torch.device:
-    """The device named, or else a GPU if there is one."""
-    try:
-        accelerator = torch.accelerator.current_accelerator(check_available=True)
-        return torch.empty(0, device=device or accelerator or "cpu").device
-    except (RuntimeError, AssertionError, ImportError):
-        raise ConfigError(f"There is no device {device!r} here. Try cpu, cuda or mps.") from None
-
-
 class Writer:
     """A causal language model with its tokenizer. By default on a GPU, if there is one."""
 
     def __init__(self, name: str, *, device: str | None = None, dtype: str | None = None) -> None:
         self.name = name
-        place = pick_device(device)
-        try:
-            # Half precision is slow on most CPUs, whatever the checkpoint was saved in.
-            dtype = dtype or ("float32" if place.type == "cpu" else "auto")
-            self.model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
-            self.model.to(place)
-            self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
-        except (OSError, ValueError, RuntimeError) as error:
-            raise ConfigError(
-                f"Cannot load the language model {name!r}: {first_line(error)}"
-            ) from None
+        loader = transformers.AutoModelForCausalLM
+        self.model, self.tokenizer = load_model(loader, name, "language model", device, dtype)
         self.tokenizer.padding_side = "left"
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
 
@@ -95,7 +77,7 @@ class Writer:
         """
         inputs = self._encode(prompts, chat)
         length = inputs["input_ids"].shape[1]
-        window = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
+        window = window_of(self.model)
         if window and length + sampling.max_new_tokens > window:
             raise InputError(
                 f"The prompt's {length:,} tokens and {sampling.max_new_tokens:,} new ones exceed "
@@ -142,10 +124,3 @@ class Writer:
                 chats, add_generation_prompt=True, padding=True, return_tensors="pt"
             )
         return self.tokenizer(list(prompts), padding=True, return_tensors="pt")
-
-
-def quieten() -> None:
-    """Keep transformers' advice to programmers, and its progress bars in a pipe, from users."""
-    transformers.logging.set_verbosity_error()
-    if not sys.stderr.isatty():
-        transformers.logging.disable_progress_bar()

@@ -11,8 +11,11 @@ from spotmark.arrays import Floats, Mask
 from spotmark.lab.metrics import best_at_fpr, relative_rmse, token_metrics
 from spotmark.lab.study import Table
 from spotmark.stats.detection.base import DocumentTest
+from spotmark.stats.edit_model.posterior import Posterior, infer
 from spotmark.stats.estimators import ESTIMATORS
+from spotmark.stats.fraction import estimate_fraction
 from spotmark.stats.localization.aol import Aol
+from spotmark.stats.localization.edit import EditLocalizer
 from spotmark.stats.localization.spot import Spot
 from spotmark.stats.pivots import Pivots
 
@@ -32,13 +35,22 @@ class Case:
 
     @cached_property
     def estimates(self) -> dict[str, float]:
-        return {name: estimator.estimate(self.pivots) for name, estimator in ESTIMATORS.items()}
+        published = {name: each.estimate(self.pivots) for name, each in ESTIMATORS.items()}
+        fraction = estimate_fraction(self.posterior, int(self.pivots.scored.sum()))
+        return {"edit": fraction.estimate} | published
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        return infer(self.pivots)
 
     def rankings(self) -> dict[str, tuple[Floats, Mask]]:
         """Each localizer's order of marking as its setting is relaxed, and its untuned marks."""
         surprisals, scored = self.pivots.scored_surprisals(), self.pivots.scored
-        smoothed = Aol().localize(self.pivots, fdr=TARGET_FDR, fraction=0)
-        rankings = {"aol": (smoothed.score[scored], smoothed.marked[scored])}
+        found = {
+            "edit": EditLocalizer().decide(self.posterior, TARGET_FDR),
+            "aol": Aol().localize(self.pivots, fdr=TARGET_FDR, fraction=0),
+        }
+        rankings = {name: (each.score[scored], each.marked[scored]) for name, each in found.items()}
         for name, share in ("spot", self.estimates["optimal"]), ("spot-oracle", self.share):
             targets = Spot().smallest_targets(surprisals, share)
             rankings[name] = -targets, targets <= TARGET_FDR

@@ -14,6 +14,7 @@ from spotmark.lab import edits
 from spotmark.lab.comparison import Case, compare_estimators, compare_localizers, rejection_rates
 from spotmark.lab.study import Progress, Table, silently
 from spotmark.lab.texts import CONTEXT_WIDTH, Answer, Source
+from spotmark.reading import read_pivots
 from spotmark.stats.detection.base import DocumentTest
 from spotmark.text.token_ids import as_token_ids
 
@@ -79,7 +80,7 @@ class Evaluation:
 
     def _false_alarms(self, answers: list[Answer]) -> Table:
         pivots = [
-            self._source.profile(self._design.watermark, "null", key, i)._keyed.pivots(ids)
+            read_pivots(self._source.profile(self._design.watermark, "null", key, i), ids)
             for i, ids in enumerate(self._reread(answer.ids) for answer in answers)
             for key in range(_KEYS_AN_UNMARKED_TEXT)
         ]
@@ -90,7 +91,7 @@ class Evaluation:
         for answer in answers:
             ids = self._edit(answer, edit, amount, rng)
             truth = edits.true_marks(answer.ids, ids, CONTEXT_WIDTH)
-            yield Case(answer.profile._keyed.pivots(ids), truth)
+            yield Case(read_pivots(answer.profile, ids), truth)
 
     def _edit(self, answer: Answer, edit: str, amount: float, rng: np.random.Generator) -> TokenIds:
         writer, ids = self._source.writer, as_token_ids(answer.ids)

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
-from spotmark.errors import ConfigError, first_line, needs_extra
+from spotmark.errors import needs_extra
 
 OPUS_MT = "Helsinki-NLP/opus-mt-en-fr", "Helsinki-NLP/opus-mt-fr-en"
 _SENTENCE_GAP = re.compile(r"((?<=[.!?])\s+|\s*\n\s*)")
@@ -49,15 +48,10 @@ class Rewriter:
         with needs_extra("generate"):
             import transformers
 
-            from spotmark.generation.writer import pick_device
+            from spotmark.models import load_model
 
-        place = pick_device(device)
-        try:
-            self._model: Any = transformers.AutoModelForSeq2SeqLM.from_pretrained(name)
-            self._model.to(place)
-            self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
-        except (OSError, ValueError, RuntimeError) as error:
-            raise ConfigError(f"Cannot load the translator {name!r}: {first_line(error)}") from None
+        loader = transformers.AutoModelForSeq2SeqLM
+        self._model, self._tokenizer = load_model(loader, name, "translator", device)
 
     def __call__(self, sentences: Sequence[str], instruction: str) -> list[str]:
         prefix = instruction if "t5" in self._model.config.model_type else ""

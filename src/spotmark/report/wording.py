@@ -5,9 +5,9 @@ import re
 from bisect import bisect_right
 from dataclasses import dataclass
 
+from spotmark.judge import MIN_SCORED_FOR_NOT_FOUND
 from spotmark.report.document import Document, visible_line
 from spotmark.result import Result
-from spotmark.verifier import MIN_SCORED_FOR_NOT_FOUND
 
 _HEADLINES = {
     "watermarked": "Watermark found",

@@ -4,7 +4,7 @@ from spotmark.stats.detection.base import Evidence
 from spotmark.stats.detection.sum_test import SumTest
 from spotmark.stats.detection.trgof import TrGoF
 from spotmark.stats.estimators import FractionEstimator
-from spotmark.stats.functions import aol, spot, sum_test, surviving_fraction, trgof_test
+from spotmark.stats.functions import aol, edit_marks, spot, sum_test, surviving_fraction, trgof_test
 from spotmark.stats.laws import GumbelLaw, InverseLaw
 from spotmark.stats.localization.aol import Aol
 from spotmark.stats.localization.base import Marks
@@ -24,6 +24,7 @@ __all__ = [
     "SumTest",
     "TrGoF",
     "aol",
+    "edit_marks",
     "efficiency",
     "least_favourable",
     "phase_region",

@@ -7,10 +7,10 @@ import numpy as np
 
 from spotmark.arrays import Floats
 from spotmark.errors import ConfigError, InputError
-from spotmark.stats.fraction import estimate_fraction, optimal_share, weigh_strengths
+from spotmark.stats.optimal_share import optimal_share, shares_by_strength
 from spotmark.stats.options import require_between, require_whole, spell
 from spotmark.stats.pivots import Pivots
-from spotmark.stats.reference import builtin_reference
+from spotmark.stats.reference import plain_reference
 
 _KINDS = ("optimal", "refined", "initial")
 _SMALLEST_OPTIMAL = 0.001
@@ -60,7 +60,8 @@ class FractionEstimator:
 
     def _optimal(self, pivots: Pivots, marked: Pivots | None) -> float:
         if marked is None:
-            return estimate_fraction(pivots.scored_ratios(builtin_reference())).estimate
+            shares, weights = _by_strength(pivots)
+            return min(1.0, float(weights @ shares))
         counts, _ = np.histogram(_uniforms(marked), self.bins, range=(0, 1))
         # Half a pivot in every bin: one empty bin would rule out a share of 1 for good.
         density = (counts + 0.5) / np.mean(counts + 0.5)
@@ -70,10 +71,17 @@ class FractionEstimator:
     def _marked_below(self, pivots: Pivots, marked: Pivots | None) -> float:
         if marked is not None:
             return float(np.mean(_uniforms(marked) <= self.delta))
-        reference = builtin_reference()
-        power = pivots.law.power(np.array(1 - self.delta), reference.probabilities)
-        weights = weigh_strengths(pivots.scored_ratios(reference))
-        return float(1 - weights @ reference.weights @ power)
+        reference = plain_reference()
+        powers = [
+            weights @ pivots.law.power(np.array(1 - self.delta), reference.probabilities, rivals)
+            for weights, rivals in zip(reference.weights[0], reference.rivals, strict=True)
+        ]
+        return float(1 - _by_strength(pivots)[1] @ powers)
+
+
+def _by_strength(pivots: Pivots) -> tuple[Floats, Floats]:
+    ratios = pivots.law.ratios(pivots.values[pivots.scored], plain_reference())
+    return shares_by_strength(np.ascontiguousarray(ratios.T))
 
 
 def _uniforms(pivots: Pivots) -> Floats:

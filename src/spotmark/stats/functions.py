@@ -1,9 +1,10 @@
-"""The published methods as plain functions on an array of pivots, all of which count.
+"""The methods as plain functions on an array of pivots, all of which count.
 
 `law` says what the pivots are: Gumbel-max uniforms by default, or with `InverseLaw(vocab_size)`
 inverse-transform distances. Leave out repeated contexts first, or no p-value is valid.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,9 @@ from spotmark.stats.estimators import FractionEstimator
 from spotmark.stats.laws import GumbelLaw
 from spotmark.stats.localization.aol import Aol
 from spotmark.stats.localization.base import Marks
+from spotmark.stats.localization.edit import EditLocalizer
 from spotmark.stats.localization.spot import Spot
-from spotmark.stats.options import require_between
+from spotmark.stats.options import require_between, require_whole
 from spotmark.stats.pivots import Law, Pivots
 
 _GUMBEL = GumbelLaw()
@@ -81,3 +83,24 @@ def spot(pivots: ArrayLike, fdr: float = 0.05, *, law: Law = _GUMBEL, **paramete
 def aol(pivots: ArrayLike, *, law: Law = _GUMBEL, **parameters: Any) -> Marks:
     """See `Aol`."""
     return Aol(**parameters).localize(as_pivots(pivots, law), fdr=0.0, fraction=0.0)
+
+
+def edit_marks(
+    pivots: ArrayLike,
+    context_width: int,
+    fdr: float = 0.05,
+    *,
+    scored: ArrayLike | None = None,
+    law: Law = _GUMBEL,
+) -> Marks:
+    """The edit model's marks. It needs every position in its place, so `scored` says which count.
+
+    A `Verifier` does better, because it also knows the tokens.
+    """
+    wrapped = as_pivots(pivots, law)
+    mask = wrapped.scored if scored is None else np.asarray(scored, dtype=np.bool_)
+    if mask.shape != wrapped.scored.shape:
+        raise InputError("scored must have one entry for each pivot.")
+    width = require_whole("context_width", context_width, 1, 1024)
+    whole = replace(wrapped, scored=mask, context_width=width)
+    return EditLocalizer().localize(whole, fdr=require_between("fdr", fdr, 0, 1), fraction=0.0)

@@ -1,18 +1,21 @@
 """Pivot laws."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from spotmark.arrays import Floats, Floats32
+from spotmark.arrays import Classes, Floats, Floats32, Indices, kernel
 from spotmark.stats.options import require_whole
 from spotmark.stats.reference import Reference
 
 # Ratios are tabulated in equal steps of the surprisal's square root, which is fine at both ends.
 _BINS_PER_ROOT = 128
 _BINS = 576
+# Five equally likely values of the rivals' Euclidean norm, relative to the mean token probability.
+_SPREAD_OF_RIVALS = np.array([0.45, 0.7, 0.9, 1.15, 1.6])
 _LARGEST_UNIFORM = 1 - 2.0**-53
 
 
@@ -25,20 +28,35 @@ class ContinuousLaw(ABC):
     def surprisals(self, values: Floats) -> Floats: ...
 
     @abstractmethod
-    def power(self, level: Floats, probability: Floats) -> Floats: ...
+    def power(self, level: Floats, probability: Floats, rivals: float = 0) -> Floats: ...
 
-    def ratios(self, values: Floats, reference: Reference) -> Floats32:
-        bins = (np.sqrt(self.surprisals(values)) * _BINS_PER_ROOT).astype(np.intp)
-        return _ratio_table(self, reference).take(bins, axis=1, mode="clip")
+    def ratios(self, values: Floats, reference: Reference, classes: Classes | int = 0) -> Floats32:
+        rows = _table_rows(self.surprisals(values), len(reference.weights))
+        rows += classes
+        return _ratio_table(self, reference).take(rows, axis=0)
 
 
-@lru_cache(maxsize=16)
+@kernel
+def _table_rows(surprisals: Floats, classes: int) -> Indices:
+    rows = np.empty(len(surprisals), dtype=np.int64)
+    for t, surprisal in enumerate(surprisals):
+        rows[t] = min(int(math.sqrt(surprisal) * _BINS_PER_ROOT), _BINS - 1) * classes
+    return rows
+
+
+@lru_cache(maxsize=64)
 def _ratio_table(law: ContinuousLaw, reference: Reference) -> Floats32:
-    """Each bin's marked mass over its null mass: the exact ratio of the binned pivot."""
+    """Each bin's marked mass over its null mass: the exact ratio of the binned pivot.
+
+    It has a row for each bin and class, and a column a strength.
+    """
     levels = np.append(np.exp(-((np.arange(_BINS) / _BINS_PER_ROOT) ** 2)), 0.0)
-    power = reference.weights @ law.power(levels[None, :], reference.probabilities[:, None])
-    table: Floats = np.diff(power) / np.diff(levels)
-    return table.astype(np.float32)
+    grid, columns = reference.probabilities[:, None], []
+    for weights, rivals in zip(reference.weights.swapaxes(0, 1), reference.rivals, strict=True):
+        pure = np.diff(law.power(levels, grid, rivals)) / np.diff(levels)
+        columns.append((weights @ pure).T)
+    table = np.stack(columns, axis=-1)
+    return table.reshape(-1, len(reference.odds)).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -48,7 +66,7 @@ class GumbelLaw(ContinuousLaw):
     def surprisals(self, values: Floats) -> Floats:
         return -np.log1p(-np.minimum(values, _LARGEST_UNIFORM))
 
-    def power(self, level: Floats, probability: Floats) -> Floats:
+    def power(self, level: Floats, probability: Floats, rivals: float = 0) -> Floats:
         with np.errstate(divide="ignore"):
             return -np.expm1(np.log1p(-level) / probability)
 
@@ -82,9 +100,14 @@ class InverseLaw(ContinuousLaw):
     def surprisals(self, values: Floats) -> Floats:
         return -np.log(np.clip(self.null_cdf(values), 1 - _LARGEST_UNIFORM, 1))
 
-    def power(self, level: Floats, probability: Floats) -> Floats:
-        # The limit for large V: the distance shrinks by the token's probability.
-        return _limit_cdf(np.minimum(limit_distances(level) / probability, 1))
+    def power(self, level: Floats, probability: Floats, rivals: float = 0) -> Floats:
+        # With one dominant token, the distance shrinks by its probability. In general its variance
+        # shrinks by the sum of all squared probabilities, so the rivals' count as well.
+        distances, norms = limit_distances(level), np.minimum(rivals * _SPREAD_OF_RIVALS, 1)
+        scales = (np.hypot(probability, (1 - probability) * norm) for norm in norms)
+        return np.asarray(
+            np.mean([_limit_cdf(np.minimum(distances / d, 1)) for d in scales], axis=0)
+        )
 
     def uniforms(self, values: Floats) -> Floats:
         return -np.expm1(-self.surprisals(values))

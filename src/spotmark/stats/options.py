@@ -34,6 +34,8 @@ def select(option: str, choice: Any, named: Mapping[str, _Method], kind: type) -
         raise ConfigError(f"{option} must be one of {', '.join(named)}.")
     method: Any = named[name]
     allowed = [field.name for field in dataclasses.fields(method) if field.kw_only]
+    if settings and not allowed:
+        raise ConfigError(f"The {option} {name} takes no parameters.")
     changes = {}
     for setting in filter(None, settings.split(",")):
         parameter, _, number = (part.strip() for part in setting.partition("="))

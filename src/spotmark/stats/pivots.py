@@ -1,13 +1,14 @@
 """The seam between formats and statistics: the pivots of one text, and the law they follow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spotmark.arrays import Floats, Floats32, Indices, Mask
-from spotmark.stats.reference import Reference
+from spotmark.arrays import Classes, Floats, Floats32, Indices, Mask
+from spotmark.stats.reference import Reference, plain_reference
 
 
 class Law(Protocol):
@@ -23,11 +24,16 @@ class Law(Protocol):
     def surprisals(self, values: NDArray[Any]) -> Floats:
         """Minus the natural log of each position's null p-value. Always finite."""
 
-    def power(self, level: Floats, probability: Floats) -> Floats:
-        """The chance that a marked token of this probability has a null p-value below `level`."""
+    def power(self, level: Floats, probability: Floats, rivals: float = 0) -> Floats:
+        """The chance that a marked token of this probability has a null p-value below `level`.
 
-    def ratios(self, values: NDArray[Any], reference: Reference) -> Floats32:
-        """Marked-to-null likelihood ratios, one row for each strength in `reference`.
+        `rivals` says how concentrated the other tokens are, as the text's mean token probability.
+        """
+
+    def ratios(
+        self, values: NDArray[Any], reference: Reference, classes: Classes | int = 0
+    ) -> Floats32:
+        """Marked-to-null likelihood ratios: a row a position, and a column a strength.
 
         Under the null, every entry has a mean of at most 1.
         """
@@ -36,7 +42,7 @@ class Law(Protocol):
         """Each pivot as a uniform that runs large when marked, in formats that have one."""
 
 
-@dataclass(slots=True, kw_only=True, eq=False)
+@dataclass(kw_only=True, eq=False)
 class Pivots:
     """What a key makes of one text, with one entry a token.
 
@@ -50,12 +56,19 @@ class Pivots:
     law: Law
     # For a repeated context, the position where it first stood; elsewhere the position itself.
     origins: Indices | None = None
+    # What a mark would look like at each position. These never depend on a pivot.
+    reference: Reference = field(default_factory=plain_reference)
+    classes: Classes | int = 0
 
     def scored_surprisals(self) -> Floats:
         return self.law.surprisals(self.values[self.scored])
 
-    def scored_ratios(self, reference: Reference) -> Floats32:
-        return self.law.ratios(self.values[self.scored], reference)
+    @cached_property
+    def ratios(self) -> Floats32:
+        """The law's likelihood ratios, and 1 where a position is not scored."""
+        ratios = self.law.ratios(self.values, self.reference, self.classes)
+        ratios[~self.scored] = 1
+        return ratios
 
     def spread(self, scored_values: Floats) -> Floats:
         """One entry a token, from one entry a scored position. The others are 0."""

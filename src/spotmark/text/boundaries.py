@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from spotmark.arrays import Floats, Indices
+from spotmark.arrays import Floats32, Indices
 
 # The white space between sentences and between lines, with its odds against mid-sentence.
 _LINE_ODDS = 30.0
@@ -14,18 +14,20 @@ _GAPS = (
 )
 
 
-def boundary_odds(
-    n_tokens: int, text: str | None = None, ends: Indices | None = None
-) -> tuple[Floats, Floats]:
-    """The odds that a passage starts at each token, and that one stops just before it.
+def boundary_odds(n_tokens: int, text: str | None = None, ends: Indices | None = None) -> Floats32:
+    """For each token, the odds that a passage starts at it, and that one stops just before it.
 
-    `ends` is where in `text` each token ends. Without them, only the first token stands out.
+    Each column has a mean of about 1. `ends` is where in `text` each token ends. Without them,
+    only the first token stands out.
     """
-    start_odds, stop_odds = np.ones(n_tokens + 2), np.ones(n_tokens + 2)
+    both = np.ones((n_tokens + 2, 2), dtype=np.float32)
+    start_odds, stop_odds = both.T
     if text is not None and ends is not None:
         for pattern, odds in _GAPS:
             gaps = np.fromiter((gap.span() for gap in pattern.finditer(text)), (np.int64, 2))
             stop_odds[np.searchsorted(ends, gaps[:, 0], side="left") + 1] = odds
             start_odds[np.searchsorted(ends, gaps[:, 1], side="right")] = odds
+        stop_odds /= stop_odds.mean()
     start_odds[0] = _LINE_ODDS
-    return start_odds[:n_tokens], stop_odds[:n_tokens]
+    start_odds *= len(both) / start_odds.sum()
+    return both[:n_tokens]

@@ -1,7 +1,8 @@
-"""Plain-text files, as documents and as configs."""
+"""Plain-text files, as documents and as settings."""
 
 import codecs
 import logging
+import os
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,22 +13,24 @@ from spotmark.text.limits import MAX_FILE_BYTES, TOO_LONG
 
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # We refuse what it would warn of.
 
+_DOCUMENT_LIMIT = MAX_FILE_BYTES, TOO_LONG
 _EMPTY_FILES = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: tuple[int, str] = _DOCUMENT_LIMIT) -> str:
     """The text of a file. Errors leave it to the caller to say which file."""
     try:
         with path.open("rb") as file:
-            return read_stream(file)
+            return read_stream(file, limit)
     except OSError as error:
         raise InputError(f"Cannot read it: {error.strerror}.") from None
 
 
-def read_stream(stream: BinaryIO) -> str:
-    content = stream.read(MAX_FILE_BYTES + 1)
-    if len(content) > MAX_FILE_BYTES:
-        raise InputError(f"It is {TOO_LONG}")
+def read_stream(stream: BinaryIO, limit: tuple[int, str] = _DOCUMENT_LIMIT) -> str:
+    """`limit` is a number of bytes, and what to say of more."""
+    content = stream.read(limit[0] + 1)
+    if len(content) > limit[0]:
+        raise InputError(f"It is {limit[1]}")
     if content in _EMPTY_FILES:
         return ""
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
@@ -39,3 +42,16 @@ def read_stream(stream: BinaryIO) -> str:
             "encoding, or a Word file, a PDF or the like. Save its text as UTF-8."
         )
     return text
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Write beside the file and rename, so that a full disk cannot cost what was there."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -5,3 +5,6 @@ MAX_TOKEN_IDS = 5_000_000
 MAX_FILE_BYTES = 4 * MAX_CHARACTERS + 4  # Four bytes a character, and a byte order mark.
 
 TOO_LONG = f"over the limit of {MAX_CHARACTERS:,} characters. Split it and check the parts."
+
+MAX_SAMPLES_BYTES = 100_000_000
+TOO_MANY_SAMPLES = "over the limit of 100 MB for samples. A random part of it will do."

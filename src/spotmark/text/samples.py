@@ -6,6 +6,7 @@ from pathlib import Path
 
 from spotmark.errors import InputError
 from spotmark.text.files import read_text
+from spotmark.text.limits import MAX_CHARACTERS, MAX_SAMPLES_BYTES, TOO_LONG, TOO_MANY_SAMPLES
 
 _FIELDS = "text", "prompt"
 
@@ -13,10 +14,14 @@ _FIELDS = "text", "prompt"
 def read_samples(path: Path, fields: tuple[str, ...] = _FIELDS) -> list[str]:
     """One text a line: JSON Lines with one of `fields`, or else plain. Blank lines are skipped."""
     try:
-        lines = enumerate(re.split("\r\n?|\n", read_text(path)), 1)
+        lines = enumerate(
+            re.split("\r\n?|\n", read_text(path, (MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES))), 1
+        )
         filled = [(number, line.strip()) for number, line in lines if line.strip()]
         if not filled:
             raise InputError("It holds no text.")
+        if long := next((number for number, line in filled if len(line) > MAX_CHARACTERS), None):
+            raise InputError(f"Line {long} is {TOO_LONG}")
         if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or filled[0][1].startswith('{"'):
             return [_field(line, number, fields) for number, line in filled]
     except InputError as error:

@@ -56,6 +56,13 @@ class Tokenizer:
             results.append(Tokenized(np.array(encoding.ids, dtype=np.uint32), ends))
         return results
 
+    def spell(self, ids: TokenIds) -> tuple[str, Indices]:
+        """The text of token ids, and where each token ends in it. An unknown id has no text."""
+        stream = tokenizers.decoders.DecodeStream(skip_special_tokens=False)
+        pieces = [stream.step(self._backend, token) or "" for token in ids.tolist()]
+        ends = np.cumsum([len(piece) for piece in pieces], dtype=np.int64)
+        return "".join(pieces), ends
+
     def vocabulary(self) -> dict[str, int]:
         return dict(self._backend.get_vocab(with_added_tokens=True))
 

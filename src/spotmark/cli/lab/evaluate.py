@@ -36,8 +36,8 @@ _SIZES: dict[str, dict[str, Any]] = {
 }
 _COUNTS = {"largest": [10, 15, 20, 30, 40], "paste": [30, 60, 150]}
 _TESTS = {
-    "gumbel": ["sum", "log", "ind", "optimal", "trgof"],
-    "inverse": ["sum", "neg", "optimal-inverse", "trgof"],
+    "gumbel": ["auto", "sum", "log", "ind", "optimal", "trgof"],
+    "inverse": ["auto", "sum", "neg", "optimal-inverse", "trgof"],
 }
 
 

@@ -46,10 +46,10 @@ def open_source(
     if not texts:
         raise InputError(f"{prompts}: Every prompt is empty.")
     with needs_extra("generate"):
-        from spotmark.generation.writer import Writer, quieten
+        from spotmark.generation.writer import Writer
         from spotmark.lab.texts import Source, Store
 
-    quieten()
+    common.quieten_models()
     return Source(Writer(model, device=device), texts, Store(folder / "texts"), seed)
 
 

@@ -2,6 +2,12 @@
 
 from spotmark.stats.localization.aol import Aol
 from spotmark.stats.localization.base import Localizer
+from spotmark.stats.localization.edit import EditLocalizer
 from spotmark.stats.localization.spot import Spot
 
-LOCALIZERS: dict[str, Localizer] = {"auto": Spot(), "spot": Spot(), "aol": Aol()}
+LOCALIZERS: dict[str, Localizer] = {
+    "auto": EditLocalizer(),
+    "edit": EditLocalizer(),
+    "spot": Spot(),
+    "aol": Aol(),
+}

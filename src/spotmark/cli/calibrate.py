@@ -1,0 +1,119 @@
+"""`spotmark calibrate`."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+from spotmark import traffic
+from spotmark.arrays import TokenIds
+from spotmark.cli import common
+from spotmark.errors import ConfigError, InputError
+from spotmark.profile import Profile
+from spotmark.profile_file import DEFAULT_PATH, calibration_path, load_profiles
+from spotmark.report.document import visible_line
+from spotmark.stats.options import require_between
+from spotmark.text.files import replace_file
+from spotmark.text.samples import read_samples
+
+_Report = TypeVar("_Report")
+
+
+def calibrate(
+    marked: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Unedited output of the marking model.")
+    ] = None,
+    unmarked: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Texts like those you check, with no mark.")
+    ] = None,
+    config: common.ConfigOption = DEFAULT_PATH,
+    profile: Annotated[
+        list[str] | None, typer.Option(help="Calibrate only this profile. May be repeated.")
+    ] = None,
+    alpha: Annotated[float, typer.Option(help="The level at which to measure.")] = 0.001,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, a line a profile.")] = False,
+) -> None:
+    """Fit a profile to your traffic, from JSON Lines with `text`. Later commands use the fit."""
+    if marked is None and unmarked is None:
+        raise ConfigError("Give samples with --marked FILE, --unmarked FILE or both.")
+    require_between("alpha", alpha, 0, 1)
+    profiles = load_profiles(config, profile or [])
+    if marked is not None and len(profiles) > 1:
+        names = ", ".join(each.name for each in profiles)
+        raise ConfigError(f"Name the one --profile that marked the samples: {names}.")
+    texts = {path: read_samples(path, ("text",)) for path in (marked, unmarked) if path}
+
+    def study(
+        step: Callable[[Profile, Sequence[TokenIds], float], tuple[Profile, _Report]],
+        current: Profile,
+        path: Path | None,
+    ) -> tuple[Profile, _Report | None]:
+        if path is None:
+            return current, None
+        try:
+            return step(current, traffic.tokenize_distinct(current, texts[path]), alpha)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    for current in profiles:
+        current, on_unmarked = study(traffic.learn_boilerplate, current, unmarked)
+        current, on_marked = study(traffic.fit_prior, current, marked)
+        path = calibration_path(config, current.name)
+        path.parent.mkdir(exist_ok=True)
+        replace_file(path, current._calibration.to_json())
+        _warn(on_marked, on_unmarked, alpha)
+        if as_json:
+            reports = {"marked": on_marked, "unmarked": on_unmarked}
+            record = {"profile": current.name, "file": str(path), "alpha": alpha}
+            print(
+                json.dumps(record | {name: each and asdict(each) for name, each in reports.items()})
+            )
+            continue
+        print(visible_line(f"Calibrated profile {current.name!r}. Later commands will use {path}."))
+        if on_unmarked:
+            _print_unmarked(on_unmarked, alpha)
+        if on_marked:
+            _print_marked(on_marked, alpha)
+
+
+def _warn(
+    marked: traffic.MarkedReport | None, unmarked: traffic.UnmarkedReport | None, alpha: float
+) -> None:
+    if marked and marked.left_out:
+        common.say(
+            f"Warning: about {marked.left_out:,} of the {marked.samples:,} marked samples show no "
+            "mark, and were left out of the fit. Were they decoded greedily, or under another key?"
+        )
+    if unmarked and unmarked.after.low > alpha:
+        common.say(
+            "Warning: more of the unmarked samples are flagged than alpha allows, even without "
+            "their boilerplate. Some probably do carry the mark: check those that are flagged."
+        )
+
+
+def _print_unmarked(report: traffic.UnmarkedReport, alpha: float) -> None:
+    print(
+        f"\nFalse alarms under this key at alpha {alpha:g}, in {report.samples:,} distinct texts:"
+    )
+    print(f"  {'all scored':<22}{_rate(report.before)}")
+    print(f"  {'boilerplate unscored':<22}{_rate(report.after)}")
+    print(
+        f"Boilerplate is {report.boilerplate_phrases:,} recurring phrases, "
+        f"{report.boilerplate_share:.1%} of these texts' scored tokens."
+    )
+
+
+def _print_marked(report: traffic.MarkedReport, alpha: float) -> None:
+    print(f"\nMarked samples found at alpha {alpha:g}, of {report.samples:,} distinct texts:")
+    for length, rate in report.power.items():
+        print(f"  {f'first {length} tokens':<22}{_rate(rate)}")
+    if not report.power:
+        print("  None is long enough to measure.")
+
+
+def _rate(rate: traffic.Rate) -> str:
+    share, low, high = (f"{100 * each:.3g}%" for each in (rate.rate, rate.low, rate.high))
+    return f"{share:>7}  ({rate.flagged:,} of {rate.texts:,}; 95% interval {low} to {high})"

@@ -1,0 +1,1 @@
+"""A hidden Markov model of how edits erase marks. See docs/methods.md."""

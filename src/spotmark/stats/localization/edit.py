@@ -1,0 +1,31 @@
+"""Token marks from the edit model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spotmark.stats.edit_model.posterior import Posterior, infer
+from spotmark.stats.localization.base import Marks
+from spotmark.stats.pivots import Pivots
+
+_CAUTION = 0.85  # The chances come from a model, which no text follows exactly.
+
+
+@dataclass(frozen=True)
+class EditLocalizer:
+    """Mark the largest set of positions whose mean chance of being unmarked is safely within `fdr`.
+
+    A position more likely unmarked than marked is never in it, however much of that budget is
+    left. The score is the chance of being marked.
+    """
+
+    name = "edit"
+
+    def localize(self, pivots: Pivots, *, fdr: float, fraction: float) -> Marks:
+        return self.decide(infer(pivots), fdr)
+
+    def decide(self, posterior: Posterior, fdr: float) -> Marks:
+        chances = posterior.marked
+        surest = np.sort(chances[chances > 0.5])[::-1]
+        count = np.count_nonzero((1 - _CAUTION * fdr - surest).cumsum() <= 0)
+        return Marks(score=chances, marked=chances >= (surest[count - 1] if count else np.inf))

@@ -1,0 +1,149 @@
+"""Calibrating a profile on samples of an operator's traffic, and measuring it on them."""
+
+import copy
+import math
+import zlib
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from spotmark.arrays import TokenIds
+from spotmark.errors import InputError
+from spotmark.profile import Profile
+from spotmark.reading import read_pivots
+from spotmark.stats.boilerplate import frequent_phrases
+from spotmark.stats.detection.sum_test import SumTest
+from spotmark.stats.detection.tails import log_binomial_tail, log_gamma_tails
+from spotmark.stats.fitting import fit_reference
+from spotmark.verifier import Verifier
+
+_LENGTHS = 25, 50, 100, 200, 400, 800
+_FEWEST_TO_FIT, _MOST_TO_FIT = 200, 200_000  # Scored tokens.
+_MOST_FOR_POWER = 2000
+_CLEAR_EVIDENCE = math.log(1e-4)
+_BATCH = 256
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rate:
+    """How many texts were flagged, with a 95% Clopper-Pearson interval for the rate."""
+
+    flagged: int
+    texts: int
+    rate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MarkedReport:
+    samples: int
+    left_out: int  # Those that look unmarked.
+    power: dict[int, Rate]  # By length in tokens.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class UnmarkedReport:
+    samples: int
+    boilerplate_phrases: int
+    boilerplate_share: float  # Of the positions that would be scored.
+    before: Rate
+    after: Rate
+
+
+def tokenize_distinct(profile: Profile, texts: Sequence[str]) -> list[TokenIds]:
+    """A copy is no new sample, and an empty text is none."""
+    tokenize = profile._loaded_tokenizer.tokenize
+    batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
+    found = {each.ids.tobytes() for batch in batches for each in tokenize(batch, offsets=False)}
+    # In an order that owes nothing to the file's, so that any first part is a fair sample.
+    ordered = sorted(found - {b""}, key=zlib.crc32)
+    return [np.frombuffer(ids, dtype=np.uint32).copy() for ids in ordered]
+
+
+def learn_boilerplate(
+    profile: Profile, samples: Sequence[TokenIds], alpha: float
+) -> tuple[Profile, UnmarkedReport]:
+    """The profile with these unmarked samples' boilerplate in place of any that it had."""
+    if len(samples) < 2:
+        raise InputError("It needs at least two different texts. Some thousands are better.")
+    phrases = frequent_phrases(samples, profile.context_width)
+    bare, calibrated = (_with(profile, boilerplate=each) for each in (phrases[:0], phrases))
+    (before, all_scored), (after, scored) = (
+        _measure(each, samples, alpha) for each in (bare, calibrated)
+    )
+    return calibrated, UnmarkedReport(
+        samples=len(samples),
+        boilerplate_phrases=len(phrases),
+        boilerplate_share=1 - scored / all_scored if all_scored else 0.0,
+        before=before,
+        after=after,
+    )
+
+
+def fit_prior(
+    profile: Profile, samples: Sequence[TokenIds], alpha: float
+) -> tuple[Profile, MarkedReport]:
+    """The profile with its prior fitted to these marked samples."""
+    read, n_scored = [], 0
+    for ids in samples:
+        if n_scored < _MOST_TO_FIT:
+            read.append(read_pivots(profile, ids[:_MOST_TO_FIT]))
+            n_scored += int(read[-1].scored.sum())
+    if n_scored < _FEWEST_TO_FIT:
+        raise InputError(
+            f"Only {n_scored} tokens can be scored, and a fit needs {_FEWEST_TO_FIT}. "
+            "Some tens of whole answers are better."
+        )
+    fit = fit_reference(read)
+    pooled = sum(SumTest().evidence(pivots).statistic for pivots in read)
+    if log_gamma_tails(n_scored, pooled)[1] > _CLEAR_EVIDENCE or fit.unmarked.mean() > 0.5:
+        raise InputError(
+            f"All or most of these samples are not marked under profile {profile.name!r}. Its key, "
+            "format, context width or tokenizer may not be the one that they were generated with, "
+            "or the engine did not mark them, as with greedy decoding."
+        )
+    calibrated = _with(profile, prior=(fit.weights, fit.odds))
+    power = {}
+    for length in _LENGTHS:
+        if openings := [ids[:length] for ids in samples if len(ids) >= length][:_MOST_FOR_POWER]:
+            power[length] = _measure(calibrated, openings, alpha)[0]
+    left_out = round(float(np.mean(fit.unmarked > 0.9)) * len(samples))
+    return calibrated, MarkedReport(samples=len(samples), left_out=left_out, power=power)
+
+
+def _with(profile: Profile, **changes: Any) -> Profile:
+    changed = copy.copy(profile)
+    changed._calibration = replace(
+        profile._calibration,
+        context_width=profile.context_width,
+        tokenizer_fingerprint=profile._loaded_tokenizer.fingerprint,
+        **changes,
+    )
+    return changed
+
+
+def _measure(profile: Profile, samples: Sequence[TokenIds], alpha: float) -> tuple[Rate, int]:
+    """The share of samples flagged, and the number of positions scored."""
+    results = Verifier(profile, alpha).check_many(token_ids=samples, localize=False)
+    flagged, texts = sum(each.verdict == "watermarked" for each in results), len(results)
+    low, high = _lower_bound(flagged, texts), 1 - _lower_bound(texts - flagged, texts)
+    rate = Rate(flagged=flagged, texts=texts, rate=flagged / texts, low=low, high=high)
+    return rate, sum(each.n_scored for each in results)
+
+
+def _lower_bound(count: int, trials: int) -> float:
+    """The rate at which so high a count has a chance of 2.5%.
+
+    >>> round(_lower_bound(5, 100), 4), _lower_bound(0, 100)
+    (0.0164, 0.0)
+    """
+    steps = 10**9
+
+    def plausible(step: int) -> bool:
+        return log_binomial_tail(trials, step / steps, count) >= math.log(0.025)
+
+    return bisect_left(range(1, steps), True, key=plausible) / steps

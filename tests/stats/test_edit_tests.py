@@ -1,0 +1,53 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import assert_holds_level, gumbel_pivots, simulated_uniforms
+
+from spotmark.stats.detection import TESTS
+from spotmark.stats.laws import InverseLaw
+from spotmark.stats.reference import builtin_reference
+
+
+def p_values(test, rows):
+    return np.array([TESTS[test].evidence(gumbel_pivots(row, width=4)).p_value for row in rows])
+
+
+@pytest.mark.parametrize("test", ["auto", "edit"])
+@pytest.mark.parametrize("n", [5, 30, 400])
+def test_the_level_holds(test, n, rng):
+    assert_holds_level(p_values(test, rng.random((6000, n))), levels=(0.3, 0.05, 0.01, 0.001))
+
+
+@pytest.mark.parametrize("assisted", [False, True])
+def test_the_level_holds_for_inverse_transform_with_any_classes(assisted, rng):
+    reference, law, found = builtin_reference(assisted), InverseLaw(1000), []
+    for _ in range(5000):
+        distances = abs(rng.random(40) - rng.integers(1000, size=40) / 999)
+        classes = rng.integers(len(reference.weights), size=40, dtype=np.uint8)
+        pivots = replace(gumbel_pivots(distances), law=law, reference=reference, classes=classes)
+        found.append(TESTS["edit"].evidence(pivots).p_value)
+    assert_holds_level(found, levels=(0.5, 0.1, 0.01))
+    # Ville's bound has slack, but little enough that a p-value half as large would fail here.
+    with pytest.raises(AssertionError):
+        assert_holds_level(np.array(found) / 2, levels=(0.5,))
+
+
+def test_the_default_pays_for_both_of_its_parts(rng):
+    rows = [simulated_uniforms(np.arange(n) < 40, rng) for n in (30, 3000) * 20]
+    expected = np.minimum(p_values("sum", rows) / 0.7, p_values("edit", rows) / 0.3).clip(max=1)
+    assert p_values("auto", rows) == pytest.approx(expected, rel=1e-9, abs=0)
+
+
+def test_a_short_passage_is_found_where_the_sum_misses_it(rng):
+    marked = abs(np.arange(2000) - 700) < 30
+    rows = [simulated_uniforms(marked, rng) for _ in range(100)]
+    assert np.mean(p_values("auto", rows) <= 0.001) > 0.95
+    assert np.mean(p_values("sum", rows) <= 0.001) < 0.7
+
+
+def test_short_weak_text_costs_little_power(rng):
+    rows = [simulated_uniforms(np.ones(40), rng, concentration=1.2) for _ in range(2000)]
+    summed = np.mean(p_values("sum", rows) <= 0.001)
+    assert 0.2 < summed < 0.8
+    assert np.mean(p_values("auto", rows) <= 0.001) > summed - 0.04

@@ -1,0 +1,47 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import ROOT, gumbel_pivots
+
+import spotmark
+from spotmark.stats.edit_model.posterior import infer
+from spotmark.stats.fitting import fit_reference
+from spotmark.stats.fraction import estimate_fraction
+from spotmark.stats.reference import builtin_reference, fitted_reference
+
+
+def odd_traffic(marked, rng):
+    """Rare tokens are forced and common ones free, against all that the reference expects."""
+    classes = rng.integers(5, size=len(marked)).astype(np.uint8)
+    probabilities = np.where(marked & (classes < 2), 0.03, 1)
+    return replace(gumbel_pivots(rng.random(len(marked)) ** probabilities), classes=classes)
+
+
+def test_a_fit_corrects_the_fraction_on_traffic_unlike_the_reference(rng):
+    samples = [odd_traffic(np.full(300, i >= 5), rng) for i in range(60)]
+    fit = fit_reference(samples)
+    assert (fit.unmarked > 0.5).tolist() == [True] * 5 + [False] * 55
+
+    marked = np.convolve(rng.random(3000) < 0.05, np.ones(5))[:3000] == 0
+    text = replace(odd_traffic(marked, rng), context_width=4)
+    builtin, fitted = (
+        estimate_fraction(infer(replace(text, reference=reference)), 3000).estimate
+        for reference in (
+            builtin_reference(),
+            fitted_reference("", fit.weights, fit.odds, assisted=False),
+        )
+    )
+    assert fitted == pytest.approx(marked.mean(), abs=0.04)
+    assert abs(builtin - marked.mean()) > 2 * abs(fitted - marked.mean())
+
+
+def test_a_stored_calibration_of_version_1_opens_whole():
+    file = ROOT / "tests/stored/calibration-1.json"
+    profile = spotmark.Profile("vllm", {"key": 1}, calibration=file)
+    assert profile._calibration.to_json() == file.read_text()
+    # GPT-2's tokens for "The quick brown fox jumps over a cat", whose first six were boilerplate.
+    result = spotmark.Verifier(profile).check(
+        token_ids=[464, 2068, 7586, 21831, 18045, 625, 257, 3797]
+    )
+    assert result.tokens.scored.tolist() == [False] * 6 + [True] * 2
