@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import MISSING, asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from urllib.parse import quote
 import tomli_w
 
 from spotmark.errors import ConfigError, InputError
-from spotmark.keys import quote_unless_secret
+from spotmark.keys import Secret, quote_unless_secret
 from spotmark.profile import Profile
 from spotmark.text.files import read_text
 
@@ -81,11 +82,24 @@ def load_profiles(path: Path, names: Collection[str] = ()) -> list[Profile]:
     return profiles
 
 
-def holds_a_key(candidate: Path, path: Path, profiles: Iterable[Profile]) -> bool:
-    """Whether a file is a secret of the profile file at `path`, which no report may show."""
+def telltales(path: Path, profiles: Iterable[Profile]) -> Secret[set[str]]:
+    """What shows that a text holds a key of the profile file at `path`, such as a backup does.
+
+    These are each secret file's content with no white space, and any long number in it.
+    """
     secrets = [entry.config_path(path.parent) for entry in _parse(_read(path), path)]
     secrets += [file for profile in profiles if (file := profile._keyed.key_file)]
-    return candidate.exists() and any(s.exists() and s.samefile(candidate) for s in secrets)
+    found: set[str] = set()
+    for secret in secrets:
+        with suppress(ConfigError):  # Another profile's key need not be at hand.
+            content = "".join(_read(secret).split())
+            found.update(re.findall("[0-9a-fA-F]{12,}", content), [content])
+    return Secret(found)
+
+
+def holds_a_key(text: str, signs: Secret[set[str]]) -> bool:
+    bare = "".join(text.split())
+    return any(sign in bare if len(sign) >= 12 else sign == bare != "" for sign in signs.reveal())
 
 
 def with_entry(path: Path, entry: Entry) -> str:

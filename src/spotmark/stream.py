@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Hashable
 from dataclasses import replace
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,8 @@ class Stream:
 
     def feed(self, token_ids: Any) -> Result:
         """Add one id or several, and return the verdict so far, in time that only they take."""
-        ids = as_token_ids([token_ids] if np.isscalar(token_ids) else token_ids)
+        single = isinstance(token_ids, Number) or getattr(token_ids, "ndim", None) == 0
+        ids = as_token_ids([token_ids] if single else token_ids)
         if len(self._ids) + len(ids) > MAX_TOKEN_IDS:
             raise InputError(f"A stream takes up to {MAX_TOKEN_IDS:,} token ids. Start another.")
         classes = self._classifier.classes(ids)

@@ -14,6 +14,7 @@ from spotmark.arrays import TokenIds
 from spotmark.errors import InputError
 from spotmark.profile import Profile
 from spotmark.reading import read_pivots
+from spotmark.result import Result
 from spotmark.stats.boilerplate import frequent_phrases
 from spotmark.stats.detection.sum_test import SumTest
 from spotmark.stats.detection.tails import log_binomial_tail, log_gamma_tails
@@ -24,6 +25,7 @@ _LENGTHS = 25, 50, 100, 200, 400, 800
 _FEWEST_TO_FIT, _MOST_TO_FIT = 200, 200_000  # Scored tokens.
 _MOST_FOR_POWER = 2000
 _CLEAR_EVIDENCE = math.log(1e-4)
+_BEYOND_LUCK = 1e-9
 _BATCH = 256
 
 
@@ -49,6 +51,7 @@ class MarkedReport:
 class UnmarkedReport:
     samples: int
     boilerplate_phrases: int
+    phrases_replaced: int  # Of an earlier calibration.
     boilerplate_share: float  # Of the positions that would be scored.
     before: Rate
     after: Rate
@@ -72,15 +75,26 @@ def learn_boilerplate(
         raise InputError("It needs at least two different texts. Some thousands are better.")
     phrases = frequent_phrases(samples, profile.context_width)
     bare, calibrated = (_with(profile, boilerplate=each) for each in (phrases[:0], phrases))
-    (before, all_scored), (after, scored) = (
-        _measure(each, samples, alpha) for each in (bare, calibrated)
+    before, after = (_check(each, samples, alpha) for each in (bare, calibrated))
+    # No unlucky key gives a p-value this small.
+    hidden = sum(
+        was.p_value * len(samples) < _BEYOND_LUCK and now.verdict != "watermarked"
+        for was, now in zip(before, after, strict=True)
     )
+    if hidden:
+        raise InputError(
+            f"{hidden:,} of these texts clearly carry the mark of profile {profile.name!r}, in "
+            "phrases that recur. Taking those for boilerplate would hide real marks. Give only "
+            "texts that cannot be marked."
+        )
+    all_scored, scored = (sum(each.n_scored for each in results) for results in (before, after))
     return calibrated, UnmarkedReport(
         samples=len(samples),
         boilerplate_phrases=len(phrases),
+        phrases_replaced=len(profile._calibration.boilerplate),
         boilerplate_share=1 - scored / all_scored if all_scored else 0.0,
-        before=before,
-        after=after,
+        before=_rate(before),
+        after=_rate(after),
     )
 
 
@@ -107,12 +121,12 @@ def fit_prior(
             "or the engine did not mark them, as with greedy decoding."
         )
     calibrated = _with(profile, prior=(fit.weights, fit.odds))
-    power = {}
+    left_out = set(np.flatnonzero(fit.unmarked > 0.9).tolist())
+    kept, power = [ids for i, ids in enumerate(samples[: len(read)]) if i not in left_out], {}
     for length in _LENGTHS:
-        if openings := [ids[:length] for ids in samples if len(ids) >= length][:_MOST_FOR_POWER]:
-            power[length] = _measure(calibrated, openings, alpha)[0]
-    left_out = round(float(np.mean(fit.unmarked > 0.9)) * len(samples))
-    return calibrated, MarkedReport(samples=len(samples), left_out=left_out, power=power)
+        if openings := [ids[:length] for ids in kept if len(ids) >= length][:_MOST_FOR_POWER]:
+            power[length] = _rate(_check(calibrated, openings, alpha))
+    return calibrated, MarkedReport(samples=len(read), left_out=len(left_out), power=power)
 
 
 def _with(profile: Profile, **changes: Any) -> Profile:
@@ -126,13 +140,14 @@ def _with(profile: Profile, **changes: Any) -> Profile:
     return changed
 
 
-def _measure(profile: Profile, samples: Sequence[TokenIds], alpha: float) -> tuple[Rate, int]:
-    """The share of samples flagged, and the number of positions scored."""
-    results = Verifier(profile, alpha).check_many(token_ids=samples, localize=False)
+def _check(profile: Profile, samples: Sequence[TokenIds], alpha: float) -> list[Result]:
+    return Verifier(profile, alpha).check_many(token_ids=samples, localize=False)
+
+
+def _rate(results: Sequence[Result]) -> Rate:
     flagged, texts = sum(each.verdict == "watermarked" for each in results), len(results)
     low, high = _lower_bound(flagged, texts), 1 - _lower_bound(texts - flagged, texts)
-    rate = Rate(flagged=flagged, texts=texts, rate=flagged / texts, low=low, high=high)
-    return rate, sum(each.n_scored for each in results)
+    return Rate(flagged=flagged, texts=texts, rate=flagged / texts, low=low, high=high)
 
 
 def _lower_bound(count: int, trials: int) -> float:

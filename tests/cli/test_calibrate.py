@@ -39,8 +39,8 @@ def test_a_fit_is_reported_saved_and_used(cli, operator, answers, rng):
 
     outcome = cli("calibrate", "--marked", "marked.jsonl")
     assert outcome.status == 0
-    assert re.search(r"first 50 tokens +83.3% +\(5 of 6;", outcome.out)
-    assert "about 1 of the 6 marked samples show no mark" in outcome.err
+    assert re.search(r"first 50 tokens +100% +\(5 of 5;", outcome.out)
+    assert "1 of the 6 marked samples show no mark" in outcome.err
     prior = json.loads(FILE.read_text())["prior"]
 
     report = json.loads(cli("calibrate", "--unmarked", "unmarked.jsonl", "--json").out)["unmarked"]
@@ -132,3 +132,11 @@ def test_a_calibration_that_does_not_fit_is_refused(cli, refusal, operator, chan
     cli("calibrate", "--unmarked", "unmarked.jsonl")
     FILE.write_text(json.dumps(json.loads(FILE.read_text()) | change))
     assert message in refusal("check", "doc.txt")
+
+
+def test_repeated_marked_text_is_not_taken_for_boilerplate(refusal, operator, answers, rng):
+    save("one.jsonl", answers + records(20, rng))
+    save("two.jsonl", [f"{answer} Thanks." for answer in answers])
+    files = "--unmarked", "one.jsonl", "--unmarked", "two.jsonl"
+    assert "would hide real marks" in refusal("calibrate", *files)
+    assert not FILE.exists()

@@ -127,3 +127,9 @@ def test_files_saved_on_windows_give_the_same_verdict(cli, encoding):
     for path in map(Path, ["doc.txt", "watermark.json", "spotmark.toml"]):
         path.write_text(path.read_text(encoding="utf-8"), encoding=encoding, newline="\r\n")
     assert json.loads(cli("check", "doc.txt", "--json").out)["log10_p"] == clean["log10_p"]
+
+
+def test_a_copy_of_a_key_is_kept_out_of_reports(cli):
+    Path("notes.txt").write_text(f"Backup of the key: {KEY}.")
+    for outcome in cli("check", "notes.txt"), cli("check", "-", stdin=b'{"key":%d}' % KEY):
+        assert (outcome.status, "holds a key" in outcome.err) == (2, True)

@@ -19,15 +19,18 @@ from spotmark.stats.options import require_between
 from spotmark.text.files import replace_file
 from spotmark.text.samples import read_samples
 
+_FEW_SAMPLES = 100
 _Report = TypeVar("_Report")
 
 
 def calibrate(
     marked: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Unedited output of the marking model.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Unedited output of the marking model."),
     ] = None,
     unmarked: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Texts like those you check, with no mark.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Texts like those you check, with no mark."),
     ] = None,
     config: common.ConfigOption = DEFAULT_PATH,
     profile: Annotated[
@@ -37,26 +40,27 @@ def calibrate(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, a line a profile.")] = False,
 ) -> None:
     """Fit a profile to your traffic, from JSON Lines with `text`. Later commands use the fit."""
-    if marked is None and unmarked is None:
+    if not (marked or unmarked):
         raise ConfigError("Give samples with --marked FILE, --unmarked FILE or both.")
     require_between("alpha", alpha, 0, 1)
     profiles = load_profiles(config, profile or [])
-    if marked is not None and len(profiles) > 1:
+    if marked and len(profiles) > 1:
         names = ", ".join(each.name for each in profiles)
         raise ConfigError(f"Name the one --profile that marked the samples: {names}.")
-    texts = {path: read_samples(path, ("text",)) for path in (marked, unmarked) if path}
+    texts = {path: read_samples(path, ("text",)) for path in (marked or []) + (unmarked or [])}
 
     def study(
         step: Callable[[Profile, Sequence[TokenIds], float], tuple[Profile, _Report]],
         current: Profile,
-        path: Path | None,
+        paths: list[Path] | None,
     ) -> tuple[Profile, _Report | None]:
-        if path is None:
+        if not paths:
             return current, None
+        samples = [text for path in paths for text in texts[path]]
         try:
-            return step(current, traffic.tokenize_distinct(current, texts[path]), alpha)
+            return step(current, traffic.tokenize_distinct(current, samples), alpha)
         except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+            raise InputError(f"{', '.join(map(str, paths))}: {error}") from None
 
     for current in profiles:
         current, on_unmarked = study(traffic.learn_boilerplate, current, unmarked)
@@ -84,9 +88,11 @@ def _warn(
 ) -> None:
     if marked and marked.left_out:
         common.say(
-            f"Warning: about {marked.left_out:,} of the {marked.samples:,} marked samples show no "
+            f"Warning: {marked.left_out:,} of the {marked.samples:,} marked samples show no "
             "mark, and were left out of the fit. Were they decoded greedily, or under another key?"
         )
+    if unmarked and unmarked.samples < _FEW_SAMPLES:
+        common.say("Warning: so few unmarked samples show little. Some thousands are better.")
     if unmarked and unmarked.after.low > alpha:
         common.say(
             "Warning: more of the unmarked samples are flagged than alpha allows, even without "
@@ -101,13 +107,18 @@ def _print_unmarked(report: traffic.UnmarkedReport, alpha: float) -> None:
     print(f"  {'all scored':<22}{_rate(report.before)}")
     print(f"  {'boilerplate unscored':<22}{_rate(report.after)}")
     print(
-        f"Boilerplate is {report.boilerplate_phrases:,} recurring phrases, "
+        f"Recurring phrases left unscored: {report.boilerplate_phrases:,}, which are "
         f"{report.boilerplate_share:.1%} of these texts' scored tokens."
     )
+    if report.phrases_replaced:
+        print(f"They replace the {report.phrases_replaced:,} learned before.")
 
 
 def _print_marked(report: traffic.MarkedReport, alpha: float) -> None:
-    print(f"\nMarked samples found at alpha {alpha:g}, of {report.samples:,} distinct texts:")
+    print(
+        f"\nMarked samples found at alpha {alpha:g}, "
+        f"of {report.samples - report.left_out:,} distinct texts:"
+    )
     for length, rate in report.power.items():
         print(f"  {f'first {length} tokens':<22}{_rate(rate)}")
     if not report.power:

@@ -10,7 +10,8 @@ import typer
 
 from spotmark.cli import common
 from spotmark.errors import InputError
-from spotmark.profile_file import DEFAULT_PATH, holds_a_key, load_profiles
+from spotmark.keys import Secret
+from spotmark.profile_file import DEFAULT_PATH, holds_a_key, load_profiles, telltales
 from spotmark.report.document import Document
 from spotmark.report.terminal import print_report
 from spotmark.stats.detection import TESTS
@@ -54,7 +55,8 @@ def check(
         profiles, alpha, fdr, test=test, localizer=localizer, fraction=fraction, assist=assist
     )
 
-    checked = (_check_file(file, verifier, config, tokens) for file in files)
+    signs = telltales(config, profiles)
+    checked = (_check_file(file, verifier, signs, tokens) for file in files)
     documents: Iterable[Document] = filter(None, checked)
     if html:
         # First, so that the report is written even if standard output is closed early.
@@ -73,11 +75,13 @@ def check(
         raise typer.Exit(common.BAD_INPUT)
 
 
-def _check_file(file: str, verifier: Verifier, config: Path, tokens: bool) -> Document | None:
+def _check_file(
+    file: str, verifier: Verifier, signs: Secret[set[str]], tokens: bool
+) -> Document | None:
     try:
-        if holds_a_key(Path(file), config, verifier.profiles):
-            raise InputError("It holds a key, which must not reach a report.")
         text = read_stream(sys.stdin.buffer) if file == "-" else read_text(Path(file))
+        if holds_a_key(text, signs):
+            raise InputError("It holds a key, which must not reach a report.")
         result = verifier.check(text)
     except InputError as error:
         common.say(f"Error: {file}: {error}")

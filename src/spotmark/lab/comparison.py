@@ -37,7 +37,7 @@ class Case:
     def estimates(self) -> dict[str, float]:
         published = {name: each.estimate(self.pivots) for name, each in ESTIMATORS.items()}
         fraction = estimate_fraction(self.posterior, int(self.pivots.scored.sum()))
-        return {"edit": fraction.estimate} | published
+        return {"edit-model": fraction.estimate} | published
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -47,7 +47,7 @@ class Case:
         """Each localizer's order of marking as its setting is relaxed, and its untuned marks."""
         surprisals, scored = self.pivots.scored_surprisals(), self.pivots.scored
         found = {
-            "edit": EditLocalizer().decide(self.posterior, TARGET_FDR),
+            "edit-model": EditLocalizer().decide(self.posterior, TARGET_FDR),
             "aol": Aol().localize(self.pivots, fdr=TARGET_FDR, fraction=0),
         }
         rankings = {name: (each.score[scored], each.marked[scored]) for name, each in found.items()}

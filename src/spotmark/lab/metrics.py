@@ -28,14 +28,14 @@ def token_metrics(marked: ArrayLike, truth: ArrayLike) -> TokenMetrics:
     >>> token_metrics([1, 1, 0, 0], [1, 0, 1, 0])
     TokenMetrics(tpr=0.5, fpr=0.5, iou=0.3333333333333333, mfdr=0.5, missed=0.5)
     """
-    found, true = (array.astype(np.bool_) for array in _paired(marked, truth))
+    found, true = map(_flags, _paired(marked, truth), ("marked", "truth"))
     return _from_counts(int((found & true).sum()), int((found & ~true).sum()), true)
 
 
 def best_at_fpr(scores: ArrayLike, truth: ArrayLike, fpr: float = 0.05) -> TokenMetrics:
     """The metrics of the lowest threshold on `scores` whose false-positive rate is within `fpr`."""
     values, labels = _paired(scores, truth)
-    true = labels.astype(np.bool_)
+    true = _flags(labels, "truth")
     unmarked = np.sort(values[~true])
     allowed = math.floor(require_between("fpr", fpr, 0, 1) * len(unmarked) + 1e-9)
     threshold = unmarked[-allowed - 1] if allowed < len(unmarked) else -math.inf
@@ -57,6 +57,12 @@ def _paired(values: ArrayLike, truth: ArrayLike) -> tuple[NDArray[Any], NDArray[
     if first.shape != second.shape:
         raise InputError(f"The values have shape {first.shape}, but the truth {second.shape}.")
     return first, second
+
+
+def _flags(values: NDArray[Any], name: str) -> NDArray[np.bool_]:
+    if not np.isin(values, (0, 1)).all():
+        raise InputError(f"{name} must hold only true and false, or 1 and 0.")
+    return values.astype(np.bool_)
 
 
 def _from_counts(hits: int, false: int, truth: NDArray[np.bool_]) -> TokenMetrics:

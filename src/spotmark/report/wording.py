@@ -77,6 +77,9 @@ def _explanation(result: Result) -> str:
         return (
             f"No watermark showed, but only {_count(result.n_scored, 'token')} could be scored. "
             f"Below {MIN_SCORED_FOR_NOT_FOUND}, a real one is easily missed."
+        ) + " Boilerplate that was learned by calibration is not scored." * (
+            result.method.reference.startswith("calibrated")
+            and result.n_tokens > 2 * result.n_scored
         )
     keys = f"the key of {profile}" if tried == 1 else f"any of the {tried} profiles' keys"
     return f"The evidence for {keys} does not reach the level needed to report a watermark."

@@ -14,6 +14,7 @@ from spotmark.stats.reference import plain_reference
 
 _KINDS = ("optimal", "refined", "initial")
 _SMALLEST_OPTIMAL = 0.001
+_PIVOTS_A_BIN = 25
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class FractionEstimator:
         refined   (delta - F(delta)) / (delta - F1(delta))
         optimal   the e in [0.001, 1] of largest likelihood
 
-    F1 comes from a sample of marked pivots, in `bins` bins, or else from the built-in reference.
+    F1 comes from a sample of marked pivots, in up to `bins` bins, or else from the reference.
     """
 
     kind: str = "optimal"
@@ -62,10 +63,13 @@ class FractionEstimator:
         if marked is None:
             shares, weights = _by_strength(pivots)
             return min(1.0, float(weights @ shares))
-        counts, _ = np.histogram(_uniforms(marked), self.bins, range=(0, 1))
+        sample = _uniforms(marked)
+        # A bin's noise would pass for a misfit of the text, and lower the estimate.
+        size = min(self.bins, max(2, len(sample) // _PIVOTS_A_BIN))
+        counts, _ = np.histogram(sample, size, range=(0, 1))
         # Half a pivot in every bin: one empty bin would rule out a share of 1 for good.
         density = (counts + 0.5) / np.mean(counts + 0.5)
-        bins = (_uniforms(pivots) * self.bins).astype(np.intp)
+        bins = (_uniforms(pivots) * size).astype(np.intp)
         return optimal_share(density.take(bins, mode="clip").astype(np.float32))[0]
 
     def _marked_below(self, pivots: Pivots, marked: Pivots | None) -> float:

@@ -25,11 +25,16 @@ class Fraction:
         )
 
 
+def count_margin(posterior: Posterior) -> float:
+    """Half the width of a 95% interval for the number of marks."""
+    deviation = _INFLATION * math.sqrt(posterior.count_variance)
+    return _NORMAL_QUANTILE * math.hypot(deviation, _MISFIT * posterior.count)
+
+
 def estimate_fraction(posterior: Posterior, n_scored: int) -> Fraction:
     """The posterior mean, and an interval from the posterior's variance."""
     if n_scored == 0:
         return Fraction(estimate=0.0, low=0.0, high=1.0)
     share = min(1.0, posterior.count / n_scored)
-    deviation = math.sqrt(posterior.count_variance) / n_scored
-    margin = _NORMAL_QUANTILE * math.hypot(_INFLATION * deviation, _MISFIT * share)
+    margin = count_margin(posterior) / n_scored
     return Fraction(estimate=share, low=max(0.0, share - margin), high=min(1.0, share + margin))

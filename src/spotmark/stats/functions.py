@@ -31,6 +31,8 @@ def as_pivots(pivots: ArrayLike, law: Law = _GUMBEL) -> Pivots:
         values = np.asarray(pivots, dtype=np.float64)
     except (TypeError, ValueError):
         raise InputError("Pivots must be numbers.") from None
+    if isinstance(law, type):
+        raise InputError(f"law must be an instance, such as {law.__name__}().")
     if values.ndim != 1:
         raise InputError(f"Pass one text's pivots as a flat array, not of shape {values.shape}.")
     if not (valid := (values >= 0) & (values <= 1)).all():
@@ -51,6 +53,7 @@ def sum_test(
     >>> round(sum_test([0.9, 0.99]).p_value, 5)
     0.00791
     """
+    score = "ars" if score == "sum" else score
     return SumTest(score, delta=delta, clip=clip).evidence(as_pivots(pivots, law))
 
 
@@ -72,11 +75,20 @@ def surviving_fraction(
     return FractionEstimator(estimator, **parameters).estimate(as_pivots(pivots, law), sample)
 
 
-def spot(pivots: ArrayLike, fdr: float = 0.05, *, law: Law = _GUMBEL, **parameters: Any) -> Marks:
-    """See `Spot`. With `fraction=`, the oracle form; otherwise the optimal estimate is used."""
+def spot(
+    pivots: ArrayLike,
+    fdr: float = 0.05,
+    *,
+    marked: ArrayLike | None = None,
+    law: Law = _GUMBEL,
+    **parameters: Any,
+) -> Marks:
+    """See `Spot`. With `fraction=`, the oracle form; otherwise see `surviving_fraction`."""
     require_between("fdr", fdr, 0, 1)
     localizer, wrapped = Spot(**parameters), as_pivots(pivots, law)
-    fraction = FractionEstimator().estimate(wrapped) if localizer.fraction is None else 0.0
+    fraction = localizer.fraction
+    if fraction is None:
+        fraction = surviving_fraction(pivots, marked=marked, law=law)
     return localizer.localize(wrapped, fdr=fdr, fraction=fraction)
 
 

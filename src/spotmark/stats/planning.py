@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from spotmark.arrays import Floats
+from spotmark.errors import ConfigError
 from spotmark.stats.detection.lattice import log_lattice_cdf
 from spotmark.stats.detection.sum_test import SumTest
 from spotmark.stats.options import require_between
@@ -48,7 +49,8 @@ def tokens_needed(
 
     Each position is marked with probability `share`, under the least favourable law for `delta`,
     in the watermark that the test's score was designed for. With an array, each position draws
-    its delta from it. An optimal score given by name is the one for the median delta.
+    its delta from it. An optimal score given by name is the one for the median delta. For
+    inverse transform, the law is the paper's limit of one dominant token among tiny ones.
 
     >>> tokens_needed("optimal", 0.5, alpha=0.01, power=0.9)
     30
@@ -60,6 +62,8 @@ def tokens_needed(
         [require_between("delta", each, 0, LARGEST_DELTA) for each in np.ravel(delta)]
     )
     chosen = score_for(test, float(np.median(deltas))) if isinstance(test, str) else test
+    if not isinstance(chosen, SumTest):
+        raise ConfigError("Lengths can be planned for a sum score, given by name or as a SumTest.")
 
     def is_enough(n: int) -> bool:
         return worst_case_power(chosen, deltas, n, alpha, share) >= power

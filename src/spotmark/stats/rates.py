@@ -8,9 +8,9 @@ import numpy as np
 
 from spotmark.arrays import Floats
 from spotmark.errors import ConfigError
-from spotmark.stats.detection.sum_test import SumTest
+from spotmark.stats.detection.sum_test import SUM_TESTS, SumTest
 from spotmark.stats.laws import InverseLaw
-from spotmark.stats.options import require_between
+from spotmark.stats.options import require_between, select
 from spotmark.stats.worst_case import LARGEST_DELTA, distinct_probabilities
 
 Score: TypeAlias = Callable[[Floats], Floats]
@@ -36,7 +36,9 @@ def worst_marked_cdf(watermark: str, delta: float, x: Floats) -> Floats:
 
 def score_for(name: str, delta: float) -> SumTest:
     """The named score: if it is an optimal one, that for `delta`."""
-    return SumTest(name, delta=delta if name.startswith("optimal") else None)
+    if name.startswith("optimal") and ":" not in name:
+        return SumTest(name, delta=delta)
+    return select("score", name, SUM_TESTS, SumTest)
 
 
 def efficiency(

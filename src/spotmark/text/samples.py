@@ -14,6 +14,8 @@ _FIELDS = "text", "prompt"
 def read_samples(path: Path, fields: tuple[str, ...] = _FIELDS) -> list[str]:
     """One text a line: JSON Lines with one of `fields`, or else plain. Blank lines are skipped."""
     try:
+        if path.suffix.lower() in (".csv", ".tsv"):
+            raise InputError('A table is not read. Save JSON Lines, such as {"text": "..."}.')
         lines = enumerate(
             re.split("\r\n?|\n", read_text(path, (MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES))), 1
         )

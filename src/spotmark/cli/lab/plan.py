@@ -74,6 +74,10 @@ def plan(
         f"{title}. Scored tokens for power {power:g}, in the worst case",
         [row | {"tokens": row["tokens"] or never} for row in lengths],
     )
+    print(
+        "neg and optimal-inverse are for inverse transform, with one dominant token among tiny "
+        "ones.\nWhere a few tokens compete, they need far more.\n"
+    )
     curves = planning.power_curves(tests, deltas, lengths, alpha=alpha, share=share)
     output.save(out, "plan", lengths, plots.power(curves, power, title))
 

@@ -8,7 +8,7 @@ from spotmark.cli.common import progress
 from spotmark.cli.lab import output
 from spotmark.lab.efficiency import crossing_point, efficiency_curves
 from spotmark.lab.error_rates import error_rates
-from spotmark.lab.phases import phase_maps, phase_slices
+from spotmark.lab.phases import FIXED_P, FIXED_Q, phase_maps, phase_slices
 from spotmark.lab.study import column, distinct, where
 from spotmark.stats.options import require_between
 
@@ -70,7 +70,8 @@ def slices(
     table = phase_slices(lengths, trials, seed=seed, progress=progress)
     for varies in "pq":
         wide = output.pivot(where(table, n=10_000, varies=varies), (varies,), "alpha", "error")
-        output.show(f"Error at n = 10,000 as {varies} varies, by alpha", wide[::2])
+        fixed = f"q = {FIXED_Q}" if varies == "p" else f"p = {FIXED_P}"
+        output.show(f"Error at n = 10,000 and {fixed} as {varies} varies, by alpha", wide[::2])
     output.save(out, "slices", table, plots.phase_slices(table))
 
 

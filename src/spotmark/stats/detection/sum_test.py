@@ -111,3 +111,6 @@ class SumTest:
         marked = np.maximum(1 - distances / largest, 0) / largest
         ratios = marked / np.maximum(1 - distances, _TINY)
         return np.log(np.clip(ratios, math.exp(-clip), math.exp(clip)))
+
+
+SUM_TESTS = {"sum": SumTest()} | {score: SumTest(score) for score in SCORES}

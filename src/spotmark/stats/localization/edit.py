@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from spotmark.stats.edit_model.posterior import Posterior, infer
+from spotmark.stats.fraction import count_margin
 from spotmark.stats.localization.base import Marks
 from spotmark.stats.pivots import Pivots
 
-_CAUTION = 0.85  # The chances come from a model, which no text follows exactly.
+# The chances come from a model, which no text follows exactly. So only part of the budget is
+# spent, and less where there may be far fewer marks than the model expects.
+_MOST_SPENT, _SPENT_IF_SURE = 0.85, 1.3
 
 
 @dataclass(frozen=True)
@@ -27,5 +30,7 @@ class EditLocalizer:
     def decide(self, posterior: Posterior, fdr: float) -> Marks:
         chances = posterior.marked
         surest = np.sort(chances[chances > 0.5])[::-1]
-        count = np.count_nonzero((1 - _CAUTION * fdr - surest).cumsum() <= 0)
+        doubt = count_margin(posterior) / max(posterior.count, 1)
+        budget = fdr * min(_MOST_SPENT, _SPENT_IF_SURE * (1 - doubt))
+        count = np.count_nonzero((1 - budget - surest).cumsum() <= 0)
         return Marks(score=chances, marked=chances >= (surest[count - 1] if count else np.inf))
