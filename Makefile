@@ -16,6 +16,7 @@ lint: .venv/.ready
 
 benchmark: .venv/.ready
 	.venv/bin/python benchmarks/speed.py
+	.venv/bin/python benchmarks/engines.py
 
 # The demo has an environment of its own, because it needs no torch.
 .venv-demo/.ready: pyproject.toml
@@ -27,5 +28,5 @@ benchmark: .venv/.ready
 	$(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet "pip>=25.1"
 	.venv/bin/python -m pip install --quiet torch==2.13.0
-	.venv/bin/python -m pip install --quiet --editable ".[all]" --group test --group lint
+	.venv/bin/python -m pip install --quiet --editable ".[all]" --group test --group lint --group benchmark
 	@touch $@

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+import engine_accuracy
 import marks
 import passages
 import verdicts
@@ -12,6 +13,8 @@ from spotmark.models import quieten
 
 TABLES = {
     "false-alarms": verdicts.on_false_alarms,
+    "engine-alarms": engine_accuracy.on_false_alarms,
+    "engine-texts": engine_accuracy.on_pastes,
     "boilerplate": verdicts.on_boilerplate,
     "power": verdicts.on_power,
     "passages": passages.on_pastes,
@@ -24,7 +27,7 @@ TABLES = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds the three data files")
+    parser.add_argument("folder", type=Path, help="holds the data files")
     parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES)
     arguments = parser.parse_args()
     quieten()

@@ -1,7 +1,7 @@
-"""vLLM's own watermark code, from its release on PyPI, without installing vLLM.
+"""The engines' own watermark code, from their releases, without installing the engines.
 
-The detector and the CPU sampler are plain torch. They are unpacked from the wheel into build/,
-and the parts of the engine that they import but do not run on a CPU are stood in for.
+It is unpacked from each wheel into build/. The parts of an engine that it imports but does not
+run on a CPU are stood in for.
 """
 
 import importlib
@@ -13,21 +13,33 @@ from pathlib import Path
 from types import ModuleType
 from unittest.mock import MagicMock
 
-VERSION = "0.35.0"
-_FOLDER = Path(__file__).parent.parent / "build" / f"vllm-{VERSION}"
+VERSIONS = {"vllm": "0.35.0", "sglang": "1.0.1"}
 
 
 def vllm_watermarking() -> ModuleType:
-    if not _FOLDER.exists():
-        with tempfile.TemporaryDirectory() as downloads:
-            pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
-            subprocess.run(
-                [*pip, "--only-binary=:all:", "--dest", downloads, f"vllm=={VERSION}"], check=True
-            )
-            with zipfile.ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:
-                wanted = [n for n in wheel.namelist() if n.startswith("vllm/v1/watermarking/")]
-                wheel.extractall(_FOLDER, wanted)
     for unused in "vllm.config.watermarking", "vllm.v1.worker.gpu.sample.gumbel":
         sys.modules[unused] = MagicMock()
-    sys.path.insert(0, str(_FOLDER))
-    return importlib.import_module("vllm.v1.watermarking")
+    # Only dual key needs this. Any derived key takes as long to detect.
+    sys.modules["vllm.config.watermarking"].derive_watermark_key = lambda key, label: (
+        key ^ label[-1]
+    )
+    return _unpacked("vllm.v1.watermarking")
+
+
+def sglang_watermarking() -> ModuleType:
+    return _unpacked("sglang.srt.sampling.watermarking")
+
+
+def _unpacked(module: str) -> ModuleType:
+    package = module.partition(".")[0]
+    folder = Path(__file__).parent.parent / "build" / f"{package}-{VERSIONS[package]}"
+    if not folder.exists():
+        with tempfile.TemporaryDirectory() as downloads:
+            pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
+            release = f"{package}=={VERSIONS[package]}"
+            subprocess.run([*pip, "--only-binary=:all:", "--dest", downloads, release], check=True)
+            with zipfile.ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:
+                inside = module.replace(".", "/") + "/"
+                wheel.extractall(folder, [n for n in wheel.namelist() if n.startswith(inside)])
+    sys.path.insert(0, str(folder))
+    return importlib.import_module(module)

@@ -16,7 +16,7 @@ from types import ModuleType
 
 import numpy as np
 import torch
-from peer import VERSION, vllm_watermarking
+from peer import VERSIONS, vllm_watermarking
 
 import spotmark
 from spotmark.lab import substitute
@@ -153,12 +153,17 @@ def whole_process() -> None:
     )
 
 
-def main() -> None:
-    vllm = vllm_watermarking()
+def use_one_core() -> None:
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     torch.set_num_threads(1)
-    print(f"vLLM {VERSION}, torch {torch.__version__}, spotmark {spotmark.__version__}")
+
+
+def main() -> None:
+    vllm = vllm_watermarking()
+    use_one_core()
+    print(f"vLLM {VERSIONS['vllm']}, torch {torch.__version__}, spotmark {spotmark.__version__}")
     rng = np.random.default_rng(0)
     verdicts(vllm, rng)
     localization(vllm, rng)

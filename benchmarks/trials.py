@@ -28,6 +28,7 @@ class Trial:
 
 class Data:
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self.opt = np.load(folder / "opt-edited.npz")
         self.gpt2 = {t: np.load(folder / "gpt2-vllm.npz")[f"tokens_{t}"] for t in TEMPERATURES}
         lines = (folder / "human-news.jsonl").read_text(encoding="utf-8").splitlines()

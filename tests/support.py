@@ -19,6 +19,15 @@ SAMPLING = {"do_sample": True, "top_k": 0, "pad_token_id": 50256}
 # Left to itself, this model soon stops, loops or writes blank lines, none of which carry a mark.
 KEEP_WRITING = {"suppress_tokens": [198, 628, 50256], "repetition_penalty": 1.2}
 FORMATS = ["vllm", "gumbel", "inverse"]
+ENGINE_KINDS = [
+    "vllm/dual",
+    "sglang",
+    "sglang/dual",
+    "sglang-synthid",
+    "hf-synthid",
+    "hf-greenlist",
+    "hf-greenlist/selfhash",
+]
 
 _SAMPLE = (ROOT / "src/spotmark/demo/sample.txt").read_text(encoding="utf-8").split("\n\n")
 PROSE_BEFORE, PROSE_AFTER = _SAMPLE[0], _SAMPLE[-1].strip()
@@ -40,9 +49,22 @@ def profile_of(format_name, tokenizer=MODEL, **config):
     return spotmark.Profile(format_name, {"key": key, **_needs(format_name), **config}, tokenizer)
 
 
-def random_profile(format_name, rng, tokenizer=None, vocab_size=50257):
-    key = int.from_bytes(rng.bytes(8)) if format_name == "vllm" else rng.bytes(16).hex()
-    return spotmark.Profile(format_name, {"key": key, **_needs(format_name, vocab_size)}, tokenizer)
+def random_profile(kind, rng, tokenizer=None, vocab_size=50257, **options):
+    """`kind` is one of FORMATS or ENGINE_KINDS."""
+    name, _, variant = kind.partition("/")
+    keys = rng.integers(2**63, size=12).tolist()
+    config = {
+        "vllm": {"key": int.from_bytes(rng.bytes(8))},
+        "sglang": {"key": f"{keys[0]:x}"},
+        "sglang-synthid": {"keys": keys},
+        "hf-synthid": {"keys": [key % 1000 for key in keys], "ngram_len": 5},
+        "hf-greenlist": {"hashing_key": keys[0], "vocab_size": vocab_size},
+    }.get(name, {"key": rng.bytes(16).hex(), **_needs(name, vocab_size)})
+    if variant == "dual":
+        config |= {"algorithm": "dual_key_gumbel"} if name == "vllm" else {"key_b": f"{keys[1]:x}"}
+    if variant == "selfhash":
+        config |= {"seeding_scheme": "selfhash", "context_width": 3}
+    return spotmark.Profile(name, config, tokenizer, **options)
 
 
 def _needs(format_name, vocab_size=50257):
@@ -51,11 +73,11 @@ def _needs(format_name, vocab_size=50257):
 
 def marked_ids(profile, length, rng, vocabulary=1000, scale=4):
     """Ids from the profile's real sampler, on random logits."""
-    width = profile.context_width
+    width, dual = profile.context_width, profile._keyed.routes_by_chance
     ids = rng.integers(vocabulary, size=length).astype(np.uint32)
     for t in range(width, length):
         logits = rng.normal(scale=scale, size=vocabulary).astype(np.float32)
-        ids[t] = profile._keyed.choose(ids[t - width : t], logits)
+        ids[t] = profile._keyed.choose(ids[t - width : t], logits, rng.random() if dual else 0)
     return ids.tolist()
 
 

@@ -1,5 +1,6 @@
 """A profile: everything needed to read one watermark."""
 
+import datetime
 import warnings
 from collections.abc import Mapping
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import Any
 from spotmark.calibration import Calibration, load_calibration
 from spotmark.errors import ConfigError, SpotmarkWarning, TokenizerMismatchError
 from spotmark.formats import format_named
+from spotmark.formats.base import GeneratingFormat
 from spotmark.text.tokenizer import Tokenizer, load_tokenizer
 
 
@@ -19,6 +21,7 @@ class Profile:
     folder or a `tokenizer.json`. It is loaded at the first text, and token ids need none. If
     `tokenizer_fingerprint` is given, a tokenizer with any other is refused. Paths in `config`
     are relative to `config_folder`. `calibration` is a file that `spotmark calibrate` wrote.
+    `active_from` and `active_until` are the first and last days on which the key marked text.
     """
 
     def __init__(
@@ -31,6 +34,8 @@ class Profile:
         tokenizer_fingerprint: str | None = None,
         config_folder: str | Path = ".",
         calibration: str | Path | None = None,
+        active_from: datetime.date | str | None = None,
+        active_until: datetime.date | str | None = None,
     ) -> None:
         if not isinstance(config, Mapping):
             raise ConfigError("config must be a dict of the format's fields, such as 'key'.")
@@ -42,6 +47,10 @@ class Profile:
         self._expected_fingerprint = tokenizer_fingerprint
         self._tokenizer_source = tokenizer
         self.name = name or format
+        self.active_from = as_date("active_from", active_from)
+        self.active_until = as_date("active_until", active_until)
+        if self.active_from and self.active_until and self.active_from > self.active_until:
+            raise ConfigError("active_from must not be after active_until.")
         self._calibration = Calibration()
         if calibration is not None:
             self._calibration = load_calibration(calibration, self.context_width)
@@ -63,6 +72,18 @@ class Profile:
     @property
     def context_width(self) -> int:
         return self._keyed.context_width
+
+    def _in_service(self, day: datetime.date) -> bool:
+        return (self.active_from or day) <= day <= (self.active_until or day)
+
+    @property
+    def _generating(self) -> GeneratingFormat:
+        if not isinstance(self._keyed, GeneratingFormat):
+            raise ConfigError(
+                f"spotmark reads the {self.format} format of profile {self.name!r}, but does not "
+                "embed it. Generate with the engine itself: see docs/engines.md."
+            )
+        return self._keyed
 
     @cached_property
     def _loaded_tokenizer(self) -> Tokenizer:
@@ -89,3 +110,14 @@ class Profile:
 
     def __repr__(self) -> str:
         return f"Profile(name={self.name!r}, format={self.format!r}, tokenizer={self.tokenizer!r})"
+
+
+def as_date(name: str, value: object) -> datetime.date | None:
+    """From a date, a time or either's ISO 8601 form. A time's own calendar day is taken."""
+    try:
+        day = datetime.datetime.fromisoformat(value.strip()) if isinstance(value, str) else value
+    except ValueError:
+        day = value
+    if not isinstance(day, datetime.date | None):
+        raise ConfigError(f"{name} must be a date, written like 2026-03-31.")
+    return day.date() if isinstance(day, datetime.datetime) else day

@@ -1,5 +1,6 @@
 """`spotmark.toml`: profiles without their secrets. The format is in docs/profiles.md."""
 
+import datetime
 import json
 import os
 import re
@@ -15,7 +16,8 @@ import tomli_w
 
 from spotmark.errors import ConfigError, InputError
 from spotmark.keys import Secret, quote_unless_secret
-from spotmark.profile import Profile
+from spotmark.profile import Profile, as_date
+from spotmark.stats.options import require_whole
 from spotmark.text.files import read_text
 
 DEFAULT_PATH = Path("spotmark.toml")
@@ -32,12 +34,20 @@ class Entry:
     tokenizer: str | None = None
     tokenizer_fingerprint: str | None = None
     engine_config: str
+    # What the engine takes from its model, and so leaves out of its config:
+    vocab_size: int | None = None
+    sampling_table: str | None = None
+    active_from: datetime.date | None = None
+    active_until: datetime.date | None = None
 
     def config_path(self, folder: Path) -> Path:
         return folder / Path(self.engine_config).expanduser()
 
-    def open(self, path: Path) -> Profile:
-        """The profile that this is in the file at `path`, with its calibration if it has one."""
+    def open(self, path: Path, fresh: dict[str, Any] | None = None) -> Profile:
+        """The profile that this is in the file at `path`, with its calibration if it has one.
+
+        `fresh` is a config that is not yet in its own file.
+        """
         folder, calibration = path.parent, calibration_path(path, self.name)
         config_path = self.config_path(folder)
         tokenizer: str | Path | None = self.tokenizer
@@ -45,14 +55,21 @@ class Entry:
             local = folder / Path(self.tokenizer).expanduser()
             if local.exists() or self.tokenizer.startswith("."):
                 tokenizer = local.absolute()
+        config = dict(fresh or read_engine_config(config_path))
+        if self.vocab_size is not None:
+            config["vocab_size"] = self.vocab_size
+        if self.sampling_table is not None:
+            config["sampling_table"] = (folder / Path(self.sampling_table).expanduser()).absolute()
         return Profile(
             self.format,
-            _read_engine_config(config_path),
+            config,
             tokenizer,
             self.name,
             tokenizer_fingerprint=self.tokenizer_fingerprint,
             config_folder=config_path.parent,
             calibration=calibration if calibration.exists() else None,
+            active_from=self.active_from,
+            active_until=self.active_until,
         )
 
 
@@ -61,11 +78,15 @@ def calibration_path(path: Path, name: str) -> Path:
     return path.with_name(f"{path.stem}-calibration") / f"{quote(name, safe=' ')}.json"
 
 
-def load_profiles(path: Path, names: Collection[str] = ()) -> list[Profile]:
-    """The profiles with these names, or all. The keys of the others need not be at hand."""
+def read_entries(path: Path) -> list[Entry]:
     if not path.exists():
         raise ConfigError(f"There is no {path}. Run `spotmark init`, or name one with --config.")
-    entries = {entry.name: entry for entry in _parse(_read(path), path)}
+    return _parse(_read(path), path)
+
+
+def load_profiles(path: Path, names: Collection[str] = ()) -> list[Profile]:
+    """The profiles with these names, or all. The keys of the others need not be at hand."""
+    entries = {entry.name: entry for entry in read_entries(path)}
     if unknown := [name for name in names if name not in entries]:
         raise ConfigError(
             f"{path} has no profile {quote_unless_secret(unknown[0])}. "
@@ -87,13 +108,13 @@ def telltales(path: Path, profiles: Iterable[Profile]) -> Secret[set[str]]:
 
     These are each secret file's content with no white space, and any long number in it.
     """
-    secrets = [entry.config_path(path.parent) for entry in _parse(_read(path), path)]
+    secrets = [entry.config_path(path.parent) for entry in read_entries(path)]
     secrets += [file for profile in profiles if (file := profile._keyed.key_file)]
     found: set[str] = set()
     for secret in secrets:
         with suppress(ConfigError):  # Another profile's key need not be at hand.
             content = "".join(_read(secret).split())
-            found.update(re.findall("[0-9a-fA-F]{12,}", content), [content])
+            found.update(re.findall("(?<![.0-9a-fA-F])[0-9a-fA-F]{12,}", content), [content])
     return Secret(found)
 
 
@@ -126,7 +147,7 @@ def _read(path: Path) -> str:
         raise ConfigError(f"{quote_unless_secret(path)}: {error}") from None
 
 
-def _read_engine_config(path: Path) -> dict[str, Any]:
+def read_engine_config(path: Path) -> dict[str, Any]:
     text = _read(path)
     try:
         config = json.loads(text, object_pairs_hook=_without_repeats)
@@ -181,7 +202,11 @@ def _entry(table: dict[str, Any], where: str) -> Entry:
                 f"{where} has an unknown field {quote_unless_secret(name)}. A profile takes "
                 f"{', '.join(known)}; its key belongs in the engine_config file."
             )
-        if not (isinstance(value, str) and value.strip() and min(value) >= " "):
+        if name in ("active_from", "active_until"):
+            table[name] = as_date(f"{where}: {name!r}", value)
+        elif name == "vocab_size":
+            require_whole(f"{where}: {name!r}", value, 2, 2**32)
+        elif not (isinstance(value, str) and value.strip() and min(value) >= " "):
             raise ConfigError(
                 f"{where}: {name!r} must be one line of text in quotes. In a path, use / for \\."
             )

@@ -10,11 +10,10 @@ import numpy as np
 
 from spotmark.arrays import Classes, TokenIds
 from spotmark.errors import InputError
-from spotmark.judge import Judge, Source
+from spotmark.judge import Judge, best_first
 from spotmark.profile import Profile
-from spotmark.reading import read_pivots
+from spotmark.reading import Reading, bare_pivots
 from spotmark.result import Result
-from spotmark.stats.boilerplate import in_boilerplate
 from spotmark.stats.detection.base import Evidence
 from spotmark.stats.edit_model.hypotheses import hypotheses
 from spotmark.stats.edit_model.running import RunningRatio
@@ -32,9 +31,9 @@ class Stream:
     """
 
     def __init__(self, judge: Judge, prompt: TokenIds | None) -> None:
-        self._judge, self._prompt = replace(judge, assist=None), prompt
+        self._judge, self._prompt = replace(judge, test="stream", assist=None), prompt
         self._ids, self._classifier = array("I"), TokenClassifier()
-        self._followers = [_Follower(profile, prompt) for profile in judge.profiles]
+        self._followers = [_Follower(profile, prompt) for profile in judge.keyring.profiles]
 
     def feed(self, token_ids: Any) -> Result:
         """Add one id or several, and return the verdict so far, in time that only they take."""
@@ -50,23 +49,15 @@ class Stream:
 
     def result(self, *, localize: bool = True) -> Result:
         """The result so far. Localizing reads every token again, as later ones revise marks."""
-        peaks = [follower.ratio.log_peak for follower in self._followers]
-        best = peaks.index(max(peaks))
-        evidence = Evidence(
-            statistic=peaks[best],
-            log_p=-peaks[best],
-            n_scored=self._followers[best].n_scored,
-            calibration="conservative",
-        )
-        source = None
+        evidences = best_first(dict(enumerate(each.evidence() for each in self._followers)))
+        reading = None
         if localize:
-            ids = np.array(self._ids, dtype=np.uint32)
-            pivots = read_pivots(self._judge.profiles[best], ids, self._prompt)
-            source = Source(None, Tokenized(ids), pivots)
-        return self._judge.result(best, "stream", evidence, len(self._ids), source)
+            profiles, ids = self._judge.keyring.profiles, np.array(self._ids, dtype=np.uint32)
+            reading = Reading(profiles, None, [Tokenized(ids)] * len(profiles), self._prompt)
+        return self._judge.result(evidences, len(self._ids), reading)
 
     def __repr__(self) -> str:
-        return f"Stream(profiles={self._judge.names}, n_tokens={len(self._ids)})"
+        return f"Stream(profiles={list(self._judge.keyring.names)}, n_tokens={len(self._ids)})"
 
 
 class _Follower:
@@ -74,35 +65,41 @@ class _Follower:
 
     def __init__(self, profile: Profile, prompt: TokenIds | None) -> None:
         self._profile, self._width = profile, profile.context_width
-        self._prompt = np.empty(0, dtype=np.uint32) if prompt is None else prompt[-self._width :]
-        self._recent = np.empty(0, dtype=np.uint32)
+        self._recent = self._prompt = np.empty(0, dtype=np.uint32)
+        if prompt is not None and profile._keyed.reads_prompt:
+            self._prompt = prompt[-self._width :]
         self._seen: set[Hashable] = set()
-        self.ratio = RunningRatio(
+        self._ratio = RunningRatio(
             hypotheses("whether", profile._calibration.reference, self._width)
         )
-        self.n_scored = 0
+        self._n_scored = 0
 
     def feed(self, ids: TokenIds, classes: Classes) -> None:
-        keyed, calibration, width = self._profile._keyed, self._profile._calibration, self._width
-        window, first = np.concatenate([self._recent, ids]), len(self._recent)
-        pivots = keyed.pivots(window, self._prompt)
-        known = np.concatenate([self._prompt, window])
+        window, first, width = np.concatenate([self._recent, ids]), len(self._recent), self._width
+        pivots = bare_pivots(self._profile, window, self._prompt)
+        known, scored = np.concatenate([self._prompt, window]), pivots.scored[first:]
         # The format has left out repeats within the window. These are repeats of earlier ones.
-        for t in np.flatnonzero(pivots.scored).tolist():
-            end = len(self._prompt) + t
-            source = keyed.pivot_input(known[end - width : end], int(known[end]))
-            pivots.scored[t] = source not in self._seen
-            self._seen.add(source)
-        if len(calibration.boilerplate):
-            pivots.scored &= ~in_boilerplate(window, width, calibration.boilerplate)
+        for t, end in enumerate(range(len(known) - len(ids), len(known))):
+            if end >= width or scored[t]:
+                context = known[max(0, end - width) : end]
+                inputs = self._profile._keyed.pivot_inputs(context, int(known[end]))
+                scored[t] &= self._seen.isdisjoint(inputs)
+                self._seen.update(inputs)
         new = replace(
             pivots,
             values=pivots.values[first:],
-            scored=pivots.scored[first:],
-            reference=calibration.reference,
+            scored=scored,
+            reference=self._profile._calibration.reference,
             classes=classes,
         )
-        self.ratio.extend(new.ratios)
-        self.n_scored += int(new.scored.sum())
+        self._ratio.extend(new.ratios)
+        self._n_scored += int(np.count_nonzero(scored))
         self._recent = window[-width:].copy()
-        self._prompt = known[: len(known) - len(self._recent)][-width:].copy()
+        if len(self._recent) == width:
+            self._prompt = self._prompt[:0]
+
+    def evidence(self) -> Evidence:
+        peak = self._ratio.log_peak
+        return Evidence(
+            statistic=peak, log_p=-peak, n_scored=self._n_scored, calibration="conservative"
+        )

@@ -17,7 +17,7 @@ from spotmark.reading import read_pivots
 from spotmark.result import Result
 from spotmark.stats.boilerplate import frequent_phrases
 from spotmark.stats.detection.sum_test import SumTest
-from spotmark.stats.detection.tails import log_binomial_tail, log_gamma_tails
+from spotmark.stats.detection.tails import log_binomial_tail
 from spotmark.stats.fitting import fit_reference
 from spotmark.verifier import Verifier
 
@@ -113,8 +113,9 @@ def fit_prior(
             "Some tens of whole answers are better."
         )
     fit = fit_reference(read)
-    pooled = sum(SumTest().evidence(pivots).statistic for pivots in read)
-    if log_gamma_tails(n_scored, pooled)[1] > _CLEAR_EVIDENCE or fit.unmarked.mean() > 0.5:
+    values = np.concatenate([each.values[each.scored] for each in read])
+    pooled = replace(read[0], values=values, scored=np.ones(n_scored, dtype=np.bool_))
+    if SumTest().evidence(pooled).log_p > _CLEAR_EVIDENCE or fit.unmarked.mean() > 0.5:
         raise InputError(
             f"All or most of these samples are not marked under profile {profile.name!r}. Its key, "
             "format, context width or tokenizer may not be the one that they were generated with, "

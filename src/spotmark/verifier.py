@@ -1,18 +1,23 @@
 """The verifier: text to tokens to pivots to a result."""
 
-from collections.abc import Iterable, Iterator
+import datetime
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from spotmark.arrays import TokenIds
-from spotmark.errors import ConfigError, InputError
-from spotmark.judge import Judge, Source
+from spotmark.errors import InputError
+from spotmark.judge import Judge, best_first
+from spotmark.keyring import Keyring
 from spotmark.profile import Profile
 from spotmark.profile_file import DEFAULT_PATH, load_profiles
-from spotmark.reading import Reader
+from spotmark.reading import Reading, bare_pivots, open_assist
 from spotmark.result import Result
+from spotmark.stats import screening
 from spotmark.stats.detection import TESTS
 from spotmark.stats.detection.base import DocumentTest
+from spotmark.stats.detection.edit_test import CombinedTest
 from spotmark.stats.estimators import ESTIMATORS, FractionEstimator
 from spotmark.stats.localization import LOCALIZERS
 from spotmark.stats.localization.base import Localizer
@@ -23,6 +28,9 @@ from spotmark.text.token_ids import as_token_ids
 from spotmark.text.tokenizer import Tokenized
 
 _BATCH_CHARACTERS = 500_000
+
+Names: TypeAlias = str | Iterable[str] | None
+Day: TypeAlias = datetime.date | str | None
 
 
 class Verifier:
@@ -45,9 +53,8 @@ class Verifier:
         fraction: str | FractionEstimator = "auto",
         assist: str | Path | None = None,
     ) -> None:
-        self.profiles = tuple(profiles) if isinstance(profiles, Iterable) else (profiles,)
-        if not self.profiles or not all(isinstance(each, Profile) for each in self.profiles):
-            raise ConfigError("A Verifier takes a Profile or a list of them. See also from_file.")
+        keyring = Keyring.of(profiles)
+        self.profiles = keyring.profiles
         self.alpha = require_between("alpha", alpha, 0, 1)
         self.fdr = require_between("fdr", fdr, 0, 1)
         self._test = select("test", test, TESTS, DocumentTest)
@@ -55,14 +62,15 @@ class Verifier:
         if fraction not in ("auto", "edit"):
             estimator = select("fraction", fraction, ESTIMATORS, FractionEstimator)
         self._judge = Judge(
-            profiles=self.profiles,
+            keyring=keyring,
             alpha=self.alpha,
             fdr=self.fdr,
+            test=self._test.name,
             localizer=select("localizer", localizer, LOCALIZERS, Localizer),
             estimator=estimator,
             assist=None if assist is None else str(assist),
         )
-        self._reader = Reader(self.profiles, assist)
+        self._assist = open_assist(assist)
 
     @classmethod
     def from_file(cls, path: str | Path = DEFAULT_PATH, **options: Any) -> Self:
@@ -76,18 +84,22 @@ class Verifier:
         token_ids: Any = None,
         prompt_ids: Any = None,
         localize: bool = True,
+        profiles: Names = None,
+        date: Day = None,
     ) -> Result:
         """Check one text, or one list of token ids.
 
         `prompt_ids` is never scored. It gives the first tokens their context in formats whose
-        context runs into the prompt.
+        context runs into the prompt. `profiles` and `date` are hints: only the profiles with these
+        names, and in service on the day the text was generated, are tried and corrected for.
         """
         if (text is None) == (token_ids is None):
             raise InputError("Pass either a text or token_ids.")
+        judge = self._hinted(profiles, date)
         prompt = None if prompt_ids is None else as_token_ids(prompt_ids, "prompt_ids")
         if text is None:
-            return self._check_ids(as_token_ids(token_ids), prompt, localize)
-        return next(self._check_texts([_as_text(text, "The text")], prompt, localize))
+            return self._check_ids(judge, as_token_ids(token_ids), prompt, localize)
+        return next(self._check_texts(judge, [_as_text(text, "The text")], prompt, localize))
 
     def check_many(
         self,
@@ -95,11 +107,14 @@ class Verifier:
         *,
         token_ids: Iterable[Any] | None = None,
         localize: bool = True,
+        profiles: Names = None,
+        date: Day = None,
     ) -> list[Result]:
         """Check each text or id list by itself. `localize=False` gives only verdicts, faster."""
+        judge = self._hinted(profiles, date)
         if texts is None and isinstance(token_ids, Iterable):
             return [
-                self._check_ids(as_token_ids(ids, f"token_ids[{i}]"), None, localize)
+                self._check_ids(judge, as_token_ids(ids, f"token_ids[{i}]"), None, localize)
                 for i, ids in enumerate(token_ids)
             ]
         if token_ids is not None or isinstance(texts, str) or not isinstance(texts, Iterable):
@@ -107,40 +122,54 @@ class Verifier:
         return [
             result
             for batch in _batches(texts)
-            for result in self._check_texts(batch, None, localize)
+            for result in self._check_texts(judge, batch, None, localize)
         ]
 
-    def stream(self, *, prompt_ids: Any = None) -> Stream:
+    def stream(self, *, prompt_ids: Any = None, profiles: Names = None, date: Day = None) -> Stream:
         """Start checking token ids as they arrive. A stream has its own test, and no assist."""
         prompt = None if prompt_ids is None else as_token_ids(prompt_ids, "prompt_ids")
-        return Stream(self._judge, prompt)
+        return Stream(self._hinted(profiles, date), prompt)
 
-    def _check_ids(self, ids: TokenIds, prompt: TokenIds | None, localize: bool) -> Result:
-        return self._check(None, [Tokenized(ids)] * len(self.profiles), prompt, localize)
+    def _hinted(self, names: Names, date: Day) -> Judge:
+        keyring = self._judge.keyring.narrowed(names, date)
+        return (
+            self._judge if keyring is self._judge.keyring else replace(self._judge, keyring=keyring)
+        )
+
+    def _check_ids(
+        self, judge: Judge, ids: TokenIds, prompt: TokenIds | None, localize: bool
+    ) -> Result:
+        profiles = judge.keyring.profiles
+        reading = Reading(profiles, None, [Tokenized(ids)] * len(profiles), prompt, self._assist)
+        return self._check(judge, reading, localize)
 
     def _check_texts(
-        self, texts: list[str], prompt: TokenIds | None, localize: bool
+        self, judge: Judge, texts: list[str], prompt: TokenIds | None, localize: bool
     ) -> Iterator[Result]:
-        tokenizers = [profile._loaded_tokenizer for profile in self.profiles]
-        offsets = localize or self._reader.assist is not None
+        profiles, offsets = judge.keyring.profiles, localize or self._assist is not None
+        tokenizers = [profile._loaded_tokenizer for profile in profiles]
         tokenized = {each: each.tokenize(texts, offsets=offsets) for each in set(tokenizers)}
         for i, text in enumerate(texts):
-            yield self._check(text, [tokenized[each][i] for each in tokenizers], prompt, localize)
+            tokens = [tokenized[each][i] for each in tokenizers]
+            yield self._check(
+                judge, Reading(profiles, text, tokens, prompt, self._assist), localize
+            )
 
-    def _check(
-        self, text: str | None, readings: list[Tokenized], prompt: TokenIds | None, localize: bool
-    ) -> Result:
-        """Check one text, given as each profile's tokenizer reads it."""
-        all_pivots = self._reader.read(text, readings, prompt)
-        evidence, pivots, best = min(
-            ((self._test.evidence(pivots), pivots, i) for i, pivots in enumerate(all_pivots)),
-            key=lambda candidate: candidate[0].log_p,
-        )
-        source = Source(text, readings[best], pivots) if localize else None
-        return self._judge.result(best, self._test.name, evidence, len(pivots.scored), source)
+    def _check(self, judge: Judge, reading: Reading, localize: bool) -> Result:
+        tested: Sequence[int] = range(len(reading.profiles))
+        if len(tested) > 2 * screening.ALWAYS_TESTED and isinstance(self._test, CombinedTest):
+            pairs = zip(reading.profiles, reading.tokens, strict=True)
+            quick = (bare_pivots(profile, each.ids, reading.prompt) for profile, each in pairs)
+            tested = screening.worth_testing(list(map(screening.promise, quick)))
+        evidences = {index: self._test.evidence(reading.pivots(index)) for index in tested}
+        if len(evidences) > 1:
+            evidences = best_first(evidences)
+        n_tokens = len(reading.tokens[next(iter(evidences))].ids)
+        return judge.result(evidences, n_tokens, reading if localize else None)
 
     def __repr__(self) -> str:
-        return f"Verifier(profiles={self._judge.names}, alpha={self.alpha}, fdr={self.fdr})"
+        names = list(self._judge.keyring.names)
+        return f"Verifier(profiles={names}, alpha={self.alpha}, fdr={self.fdr})"
 
 
 def _as_text(text: object, label: str) -> str:

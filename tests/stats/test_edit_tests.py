@@ -14,7 +14,7 @@ def p_values(test, rows):
 
 
 @pytest.mark.parametrize("test", ["auto", "edit"])
-@pytest.mark.parametrize("n", [5, 30, 400])
+@pytest.mark.parametrize("n", [5, 30, 400, 1000])
 def test_the_level_holds(test, n, rng):
     assert_holds_level(p_values(test, rng.random((6000, n))), levels=(0.3, 0.05, 0.01, 0.001))
 
@@ -35,7 +35,10 @@ def test_the_level_holds_for_inverse_transform_with_any_classes(assisted, rng):
 
 def test_the_default_pays_for_both_of_its_parts(rng):
     rows = [simulated_uniforms(np.arange(n) < 40, rng) for n in (30, 3000) * 20]
-    expected = np.minimum(p_values("sum", rows) / 0.7, p_values("edit", rows) / 0.3).clip(max=1)
+    shares = np.array([0.7, 0.4] * 20)
+    expected = np.minimum(
+        p_values("sum", rows) / shares, p_values("edit", rows) / (1 - shares)
+    ).clip(max=1)
     assert p_values("auto", rows) == pytest.approx(expected, rel=1e-9, abs=0)
 
 

@@ -10,6 +10,7 @@ import typer
 
 from spotmark.cli import common
 from spotmark.errors import InputError
+from spotmark.keyring import Keyring
 from spotmark.keys import Secret
 from spotmark.profile_file import DEFAULT_PATH, holds_a_key, load_profiles, telltales
 from spotmark.report.document import Document
@@ -30,6 +31,10 @@ def check(
     profile: Annotated[
         list[str] | None, typer.Option(help="Try only this profile. May be repeated.")
     ] = None,
+    date: Annotated[
+        str | None,
+        typer.Option(metavar="YYYY-MM-DD", help="Try only the profiles in service on this day."),
+    ] = None,
     as_json: common.JsonOption = False,
     html: common.HtmlOption = None,
     tokens: Annotated[
@@ -49,10 +54,11 @@ def check(
     """Check documents: the verdict, the surviving share and the passages."""
     common.require_report_path(html)
     profiles = load_profiles(config, profile or [])
+    hinted = Keyring.of(profiles).narrowed(None, date).profiles
     if assist is not None:
         common.quieten_models()
     verifier = Verifier(
-        profiles, alpha, fdr, test=test, localizer=localizer, fraction=fraction, assist=assist
+        hinted, alpha, fdr, test=test, localizer=localizer, fraction=fraction, assist=assist
     )
 
     signs = telltales(config, profiles)

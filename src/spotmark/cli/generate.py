@@ -1,5 +1,6 @@
 """`spotmark generate`."""
 
+import datetime
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,6 +9,8 @@ import typer
 
 from spotmark.cli import common
 from spotmark.errors import ConfigError, needs_extra
+from spotmark.formats.base import GeneratingFormat
+from spotmark.profile import Profile
 from spotmark.profile_file import DEFAULT_PATH, load_profiles
 from spotmark.report.document import visible
 from spotmark.text.files import read_stream
@@ -35,10 +38,7 @@ def generate(
     ] = None,
 ) -> None:
     """Print a watermarked answer from a Hugging Face model."""
-    chosen, *others = load_profiles(config, [profile] if profile else [])
-    if others:
-        names = ", ".join(each.name for each in (chosen, *others))
-        raise ConfigError(f"Choose a profile with --profile: {names}.")
+    chosen = _choose(load_profiles(config, [profile] if profile else []))
     if model is None and (chosen.tokenizer is None or Path(chosen.tokenizer).is_file()):
         raise ConfigError(f"Profile {chosen.name!r} names no model. Give one with --model.")
     if prompt == "-":
@@ -64,3 +64,21 @@ def generate(
             f"Warning: this answer ({len(ids)} tokens) is too short or too predictable for its "
             "mark to be found. Ask for more text, or raise --temperature."
         )
+
+
+def _choose(profiles: list[Profile]) -> Profile:
+    """The one profile that is in service and can be embedded, or why there is none."""
+    today = datetime.date.today()
+    usable = [
+        p for p in profiles if p._in_service(today) and isinstance(p._keyed, GeneratingFormat)
+    ]
+    if len(candidates := usable or profiles) > 1:
+        names = ", ".join(each.name for each in candidates)
+        raise ConfigError(f"Choose a profile with --profile: {names}.")
+    [chosen] = candidates
+    if chosen._generating and not usable:
+        raise ConfigError(
+            f"Profile {chosen.name!r} is not in service today, so a check by date would miss its "
+            "text. Use another, or change its active_from and active_until."
+        )
+    return chosen

@@ -11,10 +11,16 @@ import typer
 
 from spotmark.cli import common
 from spotmark.errors import ConfigError
-from spotmark.formats import format_named
+from spotmark.formats import FORMAT_NAMES, format_named
 from spotmark.keys import write_secret_file
-from spotmark.profile import Profile
-from spotmark.profile_file import DEFAULT_PATH, Entry, relative_to_file, with_entry
+from spotmark.profile import as_date
+from spotmark.profile_file import (
+    DEFAULT_PATH,
+    Entry,
+    read_engine_config,
+    relative_to_file,
+    with_entry,
+)
 from spotmark.report.document import visible_line
 from spotmark.text.files import replace_file
 from spotmark.text.tokenizer import load_tokenizer, output_width
@@ -27,7 +33,7 @@ def init(
         str, typer.Option(help="The model's tokenizer: a hub name, a folder or a tokenizer.json.")
     ],
     format_name: Annotated[
-        str | None, typer.Option("--format", help="vllm, li, inverse, or gumbel (the default).")
+        str | None, typer.Option("--format", help=f"{', '.join(FORMAT_NAMES)}. By default, gumbel.")
     ] = None,
     engine_config: Annotated[
         str | None,
@@ -40,13 +46,26 @@ def init(
         int | None, typer.Option(help="With a fresh key: tokens of context (4).")
     ] = None,
     vocab_size: Annotated[
-        int | None, typer.Option(help="With a fresh inverse key: the model's output width.")
+        int | None, typer.Option(help="For inverse and hf-greenlist: the model's vocab_size.")
+    ] = None,
+    dual_key: Annotated[
+        bool, typer.Option("--dual-key", help="With a fresh vllm or sglang key: make it dual.")
+    ] = False,
+    sampling_table: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="For hf-synthid: a table exported from a GPU."),
+    ] = None,
+    active_from: Annotated[
+        str | None, typer.Option(metavar="YYYY-MM-DD", help="The key's first day of service.")
+    ] = None,
+    active_until: Annotated[
+        str | None, typer.Option(metavar="YYYY-MM-DD", help="Its last, if it is retired.")
     ] = None,
     config: common.ConfigOption = DEFAULT_PATH,
 ) -> None:
     """Add a profile, from an engine's existing config or with a fresh key."""
     if engine_config is not None:
-        _require_engine_options(engine_config, format_name, context_width, vocab_size)
+        _require_engine_options(engine_config, format_name, context_width is not None or dual_key)
     format_class = format_named(format_name or "gumbel")
     name = name or format_class.name
     if not re.fullmatch(r"\w[\w .-]{0,63}", name):
@@ -62,18 +81,22 @@ def init(
         if Path(tokenizer).exists()
         else tokenizer,
         engine_config=relative_to_file(key_path, config),
+        sampling_table=relative_to_file(sampling_table, config) if sampling_table else None,
+        active_from=as_date("--active-from", active_from),
+        active_until=as_date("--active-until", active_until),
     )
     # Everything that can be refused is, before anything is written.
+    if vocab_size is not None and not format_class.needs_vocab_size:
+        raise ConfigError(f"The {entry.format} format needs no --vocab-size.")
+    given = {} if engine_config is None else read_engine_config(key_path)
+    if format_class.needs_vocab_size and vocab_size is None and "vocab_size" not in given:
+        vocab_size = _vocab_size_of(tokenizer)
     fresh = None
     if engine_config is None:
-        if vocab_size is not None and not format_class.needs_vocab_size:
-            raise ConfigError(f"The {entry.format} format needs no --vocab-size.")
-        if vocab_size is None and format_class.needs_vocab_size:
-            vocab_size = output_width(tokenizer)
         fresh = format_class.fresh_config(4 if context_width is None else context_width, vocab_size)
-        Profile(entry.format, fresh)
-    else:
-        entry.open(config)
+        fresh |= format_class.second_key() if dual_key else {}
+    entry = replace(entry, vocab_size=None if "vocab_size" in (fresh or {}) else vocab_size)
+    caveat = entry.open(config, fresh)._keyed.caveat
     entry = replace(entry, tokenizer_fingerprint=load_tokenizer(tokenizer).fingerprint)
     text = with_entry(config, entry)
 
@@ -85,15 +108,18 @@ def init(
     elif os.name == "posix" and key_path.stat().st_mode & 0o044:
         common.say(f"Warning: other users can read {key_path}. To stop that: chmod 600 {key_path}")
     replace_file(config, text)
+    if caveat:
+        common.say(f"Warning: {caveat}")
 
     print(visible_line(f"Added profile {name!r} ({entry.format}) to {config}."))
     if fresh is not None:
         print(visible_line(f"Its key is in {key_path}. Keep that file secret, and back it up."))
+    print("Text that was decoded greedily, or at temperature 0, may carry no mark.")
     elsewhere = "" if config == DEFAULT_PATH else f" --config {config}"
     print(visible_line(f"Next: spotmark check{elsewhere} FILE"))
 
 
-def _require_engine_options(path: str, format_name: str | None, *fresh_options: int | None) -> None:
+def _require_engine_options(path: str, format_name: str | None, fresh_options: bool) -> None:
     if path.lstrip().startswith("{"):
         raise ConfigError(
             "--engine-config takes a file. Save the JSON in one: a key on the command line "
@@ -101,5 +127,15 @@ def _require_engine_options(path: str, format_name: str | None, *fresh_options: 
         )
     if format_name is None:
         raise ConfigError("A config does not say which engine it is for. Add --format vllm, say.")
-    if any(option is not None for option in fresh_options):
-        raise ConfigError("--context-width and --vocab-size are for a fresh key only.")
+    if fresh_options:
+        raise ConfigError("--context-width and --dual-key are for a fresh key only.")
+
+
+def _vocab_size_of(tokenizer: str) -> int:
+    size, from_model = output_width(tokenizer)
+    if not from_model:
+        common.say(
+            f"Warning: no model's config.json is with this tokenizer, so its own size, {size}, is "
+            "taken. If the model's vocab_size differs, nothing will be found: pass --vocab-size."
+        )
+    return size

@@ -14,12 +14,13 @@ from spotmark.cli.demo import demo
 from spotmark.cli.generate import generate
 from spotmark.cli.init import init
 from spotmark.cli.lab import lab
+from spotmark.cli.profiles import profiles
 from spotmark.errors import SpotmarkError
 from spotmark.keys import without_secrets
 from spotmark.version import __version__
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in demo, init, check, generate, calibrate:
+for command in demo, init, profiles, check, generate, calibrate:
     app.command()(command)
 app.add_typer(lab, name="lab")
 

@@ -6,22 +6,25 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from spotmark.arrays import Floats32, TokenIds
-from spotmark.errors import InputError
+from spotmark.errors import ConfigError, InputError
 from spotmark.stats.pivots import Pivots
 
 MAX_CONTEXT_WIDTH = 1024
 
 
 class Format(ABC):
-    """One keyed function under one key: tokens to pivots, and logits to a token."""
+    """One keyed function under one key: from tokens to pivots."""
 
     name: ClassVar[str]
     version: ClassVar[str]  # Names the keyed function. What a name computes never changes.
     needs_vocab_size: ClassVar[bool] = False
+    reads_prompt: ClassVar[bool] = False  # Whether the first contexts run into the prompt.
 
     context_width: int
     key_is_published: bool
     key_file: Path | None = None  # If the config only points to the key.
+    dual_key = False
+    caveat: str | None = None  # Marked text that this config cannot read.
 
     @abstractmethod
     def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
@@ -32,21 +35,35 @@ class Format(ABC):
     def fresh_config(cls, context_width: int, vocab_size: int | None) -> dict[str, Any]:
         """A config with a new random key."""
 
+    @classmethod
+    def second_key(cls) -> dict[str, Any]:
+        """What to add to a fresh config to make it a dual-key one."""
+        raise ConfigError(f"The {cls.name} format has no dual key. vllm and sglang have.")
+
     @abstractmethod
     def pivots(self, tokens: TokenIds, prompt: TokenIds | None = None) -> Pivots:
         """The pivots of `tokens`. The prompt matters only where it enters the context."""
-
-    @abstractmethod
-    def choose(self, context: TokenIds, logits: Floats32) -> int:
-        """The token that the key picks after `context`. Over keys it follows softmax(logits)."""
 
     def keyed_input(self, context: TokenIds) -> Hashable:
         """What the keyed function sees of a context. Contexts that agree here are repeats."""
         return context.tobytes()
 
-    def pivot_input(self, context: TokenIds, token: int) -> Hashable:
-        """Of the positions that agree here, only the first is scored."""
-        return self.keyed_input(context)
+    def pivot_inputs(self, context: TokenIds, token: int) -> tuple[Hashable, ...]:
+        """A position is not scored if an earlier one had any of these."""
+        return (self.keyed_input(context),)
+
+
+class GeneratingFormat(Format):
+    """A format that spotmark can embed as well as read: from logits to a token."""
+
+    routes_by_chance = False
+
+    @abstractmethod
+    def choose(self, context: TokenIds, logits: Floats32, chance: float = 0.5) -> int:
+        """The token that the key picks after `context`. Over keys it follows softmax(logits).
+
+        If `routes_by_chance`, `chance` is a fresh uniform that picks one of two keys.
+        """
 
 
 def require_token(token: int) -> int:

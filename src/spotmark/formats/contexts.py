@@ -49,3 +49,39 @@ def _find_first_contexts(
         else:
             table[slot] = position
             fresh[position] = True
+
+
+def first_inputs(inputs: Indices | TokenIds, start: int) -> tuple[Mask, Indices]:
+    """The same for one number a position, from position `start` on.
+
+    >>> fresh, origins = first_inputs(np.array([7, 8, 7, 8]), 1)
+    >>> fresh.tolist(), origins.tolist()
+    ([False, True, True, False], [0, 1, 2, 1])
+    """
+    fresh, origins = np.zeros(len(inputs), dtype=np.bool_), np.arange(len(inputs))
+    _find_first_inputs(inputs.astype(np.int64, copy=False), start, _MULTIPLIER, fresh, origins)
+    return fresh, origins
+
+
+@kernel
+def _find_first_inputs(
+    inputs: Indices, start: int, multiplier: np.uint64, fresh: Mask, origins: Indices
+) -> None:
+    bits = 4
+    while 1 << bits < 3 * len(inputs):
+        bits += 1
+    table = np.full(1 << bits, -1, dtype=np.int32)
+    for position in range(start, len(inputs)):
+        slot = np.int64(np.uint64(inputs[position]) * multiplier >> np.uint64(64 - bits))
+        while table[slot] >= 0 and inputs[table[slot]] != inputs[position]:
+            slot = (slot + 1) & (len(table) - 1)
+        if table[slot] < 0:
+            table[slot], fresh[position] = position, True
+        origins[position] = table[slot]
+
+
+def with_prompt(tokens: TokenIds, prompt: TokenIds | None, width: int) -> tuple[TokenIds, int]:
+    """The tokens after as much of the prompt as a context can reach, and how much that is."""
+    if prompt is None:
+        return tokens, 0
+    return np.concatenate([prompt[-width:], tokens]), min(width, len(prompt))

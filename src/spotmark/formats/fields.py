@@ -1,9 +1,12 @@
 """Reading a config's fields. Errors name a field and never a value, which could be a key."""
 
 import difflib
+import math
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
+
+import numpy as np
 
 from spotmark.errors import ConfigError
 from spotmark.keys import quote_unless_secret
@@ -29,23 +32,37 @@ class Fields:
 
     def integer(self, name: str, low: int, high: int, default: int | None = None) -> int:
         """A whole number, which may be written as a decimal string."""
-        value = self._config.get(name, default)
-        if isinstance(value, str) and re.fullmatch(r"\s*[0-9]{1,20}\s*", value):
+        return self._whole(name, self._config.get(name, default), low, high)
+
+    def integers(self, name: str, low: int, high: int, most: int) -> list[int]:
+        values = self._config.get(name)
+        values = values.tolist() if isinstance(values, np.ndarray) else values
+        if not (isinstance(values, list | tuple) and 1 <= len(values) <= most):
+            raise self.invalid(name, f"a list of 1 to {most} whole numbers")
+        return [self._whole(name, value, low, high, "a list, each ") for value in values]
+
+    def _whole(self, name: str, value: Any, low: int, high: int, within: str = "") -> int:
+        if isinstance(value, str) and re.fullmatch(r"\s*-?[0-9]{1,20}\s*", value):
             value = int(value)
         # A larger float has already lost digits, and would be another key.
         if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
             value = int(value)
         whole = hasattr(value, "__index__") and not isinstance(value, bool)
         if not (whole and low <= int(value) <= high):
-            raise self.invalid(name, f"a decimal whole number from {low} to {high}")
+            raise self.invalid(name, f"{within}a decimal whole number from {low} to {high}")
         return int(value)
 
-    def share(self, name: str, default: float) -> float:
+    def number(self, name: str, default: float, expected: str = "a number") -> float:
         try:
             value = float(self._config.get(name, default))
         except (TypeError, ValueError, OverflowError):
-            value = -1
-        if not 0 <= value <= 1:
+            value = math.nan
+        if not math.isfinite(value):
+            raise self.invalid(name, expected)
+        return value
+
+    def share(self, name: str, default: float) -> float:
+        if not 0 <= (value := self.number(name, default, "a number from 0 to 1")) <= 1:
             raise self.invalid(name, "a number from 0 to 1")
         return value
 
@@ -55,3 +72,12 @@ class Fields:
         if value not in options:
             raise self.invalid(name, " or ".join(map(repr, options)))
         return str(value)
+
+
+def watermarking_config(config: Mapping[str, Any]) -> Mapping[str, Any]:
+    """transformers' own fields, also from a whole `generation_config.json`, and our additions."""
+    inner = config.get("watermarking_config")
+    if not isinstance(inner, Mapping):
+        return config
+    added = {name: config[name] for name in ("vocab_size", "sampling_table") if name in config}
+    return {**inner, **added}

@@ -6,7 +6,7 @@ from abc import abstractmethod
 import numpy as np
 
 from spotmark.arrays import Floats, Floats32, TokenIds, kernel
-from spotmark.formats.base import Format, require_token
+from spotmark.formats.base import GeneratingFormat, require_token
 from spotmark.formats.contexts import first_contexts
 from spotmark.stats.laws import GumbelLaw
 from spotmark.stats.pivots import Pivots
@@ -14,7 +14,7 @@ from spotmark.stats.pivots import Pivots
 _LAW = GumbelLaw()
 
 
-class GumbelMaxFormat(Format):
+class GumbelMaxFormat(GeneratingFormat):
     """Emits the token that maximizes ln(u) / p. The pivot is the emitted token's u."""
 
     @abstractmethod
@@ -35,7 +35,7 @@ class GumbelMaxFormat(Format):
             origins=origins,
         )
 
-    def choose(self, context: TokenIds, logits: Floats32) -> int:
+    def choose(self, context: TokenIds, logits: Floats32, chance: float = 0.5) -> int:
         return choose_by_uniforms(logits, self.vocabulary_uniforms(context, len(logits)))
 
 

@@ -41,7 +41,7 @@ class InverseFormat(OwnFormat):
             origins=origins,
         )
 
-    def choose(self, context: TokenIds, logits: Floats32) -> int:
+    def choose(self, context: TokenIds, logits: Floats32, chance: float = 0.5) -> int:
         uniform, ranks = siphash.vocabulary_ranks(*self._key.reveal(), context, self._size)
         return require_token(inverse_transform(logits, ranks, uniform))
 

@@ -11,7 +11,8 @@ import numpy as np
 from spotmark.arrays import Floats32, Indices, TokenIds
 from spotmark.errors import ConfigError
 from spotmark.formats import mersenne
-from spotmark.formats.base import MAX_CONTEXT_WIDTH, Format
+from spotmark.formats.base import MAX_CONTEXT_WIDTH, GeneratingFormat
+from spotmark.formats.contexts import with_prompt
 from spotmark.formats.fields import Fields
 from spotmark.formats.gumbel_max import choose_by_uniforms
 from spotmark.keys import PUBLISHED_KEYS, Secret
@@ -27,9 +28,10 @@ def _table() -> Indices:
     return mersenne.permutation(_TABLE_SEED, _TABLE_SIZE) + 1
 
 
-class LiFormat(Format):
+class LiFormat(GeneratingFormat):
     name = "li"
     version = "li-mt19937-v1"
+    reads_prompt = True
 
     def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
         fields = Fields(config, self.name, ("method", "seed", "c", "seed_way", "vocab_size"))
@@ -52,7 +54,7 @@ class LiFormat(Format):
 
     def pivots(self, tokens: TokenIds, prompt: TokenIds | None = None) -> Pivots:
         width = self.context_width
-        known = tokens if prompt is None else np.concatenate([prompt[-width:], tokens])
+        known, _ = with_prompt(tokens, prompt, width)
         seeds = self._seeds(known[:-1])
         positions = np.arange(len(tokens) - len(seeds), len(tokens))
         in_vocabulary = tokens[positions] < self._vocab_size
@@ -70,14 +72,14 @@ class LiFormat(Format):
             values=values, scored=scored, context_width=width, law=GumbelLaw(), origins=origins
         )
 
-    def choose(self, context: TokenIds, logits: Floats32) -> int:
+    def choose(self, context: TokenIds, logits: Floats32, chance: float = 0.5) -> int:
         return choose_by_uniforms(logits, mersenne.uniforms(self._seeds(context)[0], len(logits)))
 
     def keyed_input(self, context: TokenIds) -> Hashable:
         return int(self._seeds(context)[0])
 
-    def pivot_input(self, context: TokenIds, token: int) -> Hashable:
-        return self.keyed_input(context), token
+    def pivot_inputs(self, context: TokenIds, token: int) -> tuple[Hashable, ...]:
+        return ((self.keyed_input(context), token),)
 
     def _seeds(self, tokens: TokenIds) -> TokenIds:
         """The generator's seed after each whole context in `tokens`."""

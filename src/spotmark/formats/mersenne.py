@@ -1,6 +1,7 @@
 """PyTorch's CPU generator, without PyTorch: MT19937 under its single-integer initialization."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spotmark.arrays import Floats, Indices, TokenIds, inlined, kernel
 
@@ -66,3 +67,31 @@ def permutation(seed: int, size: int) -> Indices:
         other = i + _temper(states[_SIZE + i]) % (size - i)
         order[i], order[other] = order[other], order[i]
     return order
+
+
+@kernel
+def first_of_permutation(seed: int, size: int, count: int) -> NDArray[np.uint8]:
+    """Which values are among the first `count` of `torch.randperm(size)`, as packed bits."""
+    states = np.empty(_SIZE + count, dtype=np.uint32)
+    _fill(seed, states)
+    others = np.empty(count, dtype=np.uint32)
+    for i in range(count):
+        # A remainder by way of floats, which can be vectorized and are exact at this size.
+        word, left = np.float64(_temper(states[_SIZE + i])), np.float64(size - i)
+        others[i] = np.int32(i + word - np.floor(word / left) * left)
+    order, members = np.arange(size, dtype=np.uint32), np.zeros((size + 7) // 8, dtype=np.uint8)
+    for i in range(count):
+        value, order[others[i]] = order[others[i]], order[i]
+        members[value >> 3] |= 1 << (value & 7)
+    return members
+
+
+@kernel
+def bits(seed: int, count: int) -> NDArray[np.uint8]:
+    """`torch.randint(0, 2, (count,))` after seeding."""
+    states = np.empty(_SIZE + count, dtype=np.uint32)
+    _fill(seed, states)
+    drawn = np.empty(count, dtype=np.uint8)
+    for i in range(count):
+        drawn[i] = _temper(states[_SIZE + i]) & 1
+    return drawn

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from spotmark.errors import ConfigError
-from spotmark.formats.base import MAX_CONTEXT_WIDTH, Format
+from spotmark.formats.base import MAX_CONTEXT_WIDTH, GeneratingFormat
 from spotmark.formats.fields import Fields
 from spotmark.keys import PUBLISHED_KEYS, Secret
 
 
-class OwnFormat(Format):
+class OwnFormat(GeneratingFormat):
     def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
         fields = self._read(config)
         fields.choice("prf", self.version)

@@ -16,7 +16,7 @@ from typing import Any, Self
 from transformers.generation.configuration_utils import BaseWatermarkingConfig
 
 from spotmark.errors import ConfigError, SpotmarkWarning
-from spotmark.formats.base import Format
+from spotmark.formats.base import GeneratingFormat
 from spotmark.generation.processor import WatermarkProcessor
 from spotmark.profile import Profile
 from spotmark.text.tokenizer import load_tokenizer
@@ -45,7 +45,7 @@ class _Config(BaseWatermarkingConfig):
 
     __slots__ = ("_keyed",)
 
-    def __init__(self, keyed: Format) -> None:
+    def __init__(self, keyed: GeneratingFormat) -> None:
         self._keyed = keyed
 
     def validate(self) -> None:
@@ -68,6 +68,7 @@ class WatermarkHook:
                 "Call remove() on what watermark() returned, or use it in a with block."
             )
 
+        keyed = profile._generating
         _warn_of_another_tokenizer(model, profile)
 
         @functools.wraps(plain)
@@ -76,10 +77,10 @@ class WatermarkHook:
                 kwargs.update(zip(list(inspect.signature(plain).parameters)[1:], args[1:]))  # noqa: B905
             _refuse_unmarkable(model, kwargs)
             if kwargs.get("generation_config") is None:
-                kwargs["watermarking_config"] = _Config(profile._keyed)
+                kwargs["watermarking_config"] = _Config(keyed)
             else:
                 kwargs["generation_config"] = copy.deepcopy(kwargs["generation_config"])
-                kwargs["generation_config"].watermarking_config = _Config(profile._keyed)
+                kwargs["generation_config"].watermarking_config = _Config(keyed)
             return plain(*args[:1], **kwargs)
 
         generate.watermark_profile = profile.name  # type: ignore[attr-defined]

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 import numpy as np
 import torch
 
-from spotmark.formats.base import Format
+from spotmark.formats.base import GeneratingFormat
 
 
 class WatermarkProcessor:
@@ -16,7 +16,7 @@ class WatermarkProcessor:
     a row's prompt, padding and neighbours make no difference to how it is marked.
     """
 
-    def __init__(self, keyed: Format) -> None:
+    def __init__(self, keyed: GeneratingFormat) -> None:
         self._keyed = keyed
         self._prompt_length: int | None = None
         self._seen: set[tuple[int, Hashable]] = set()
@@ -32,12 +32,16 @@ class WatermarkProcessor:
         contexts = input_ids[:, -width:].cpu().numpy().astype(np.uint32)
         logits = scores.detach().to("cpu", torch.float32).contiguous().numpy()
         rows, tokens = [], []
+        # From torch's generator, so that its seed decides the text.
+        chances = (torch.rand if self._keyed.routes_by_chance else torch.zeros)(
+            len(logits)
+        ).tolist()
         for row, context in enumerate(contexts):
             # The key would answer a repeated context as before, and the text could loop for ever.
             if (seen := (row, self._keyed.keyed_input(context))) not in self._seen:
                 self._seen.add(seen)
                 rows.append(row)
-                tokens.append(self._keyed.choose(context, logits[row]))
+                tokens.append(self._keyed.choose(context, logits[row], chances[row]))
         scores[rows] = -math.inf
         scores[rows, tokens] = 0
         return scores

@@ -64,9 +64,11 @@ def _passage_table(summary: Summary) -> Table:
         pad_edge=False,
         header_style="dim",
     )
+    if summary.several_profiles:
+        table.add_column("Profile")
     for row in summary.passages[:_MOST_PASSAGES]:
         cells = str(row.number), row.lines, row.characters, row.p_value, row.opening
-        table.add_row(*map(Text, cells))
+        table.add_row(*map(Text, cells + (row.profile,) * summary.several_profiles))
     return table
 
 

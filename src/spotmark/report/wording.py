@@ -19,6 +19,7 @@ _HEADLINES = {
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PassageRow:
     number: int
+    profile: str
     lines: str
     characters: str
     p_value: str
@@ -31,6 +32,7 @@ class Summary:
     explanation: str
     facts: dict[str, str]
     passages: list[PassageRow]
+    several_profiles: bool
     caveat: str
     underline_means: str | None
 
@@ -60,6 +62,7 @@ def summarize(document: Document) -> Summary:
         explanation=_explanation(result),
         facts=_facts(document),
         passages=_passage_rows(document),
+        several_profiles=bool(_other_profiles(result)),
         caveat=_caveat(result),
         underline_means=underline_means,
     )
@@ -69,10 +72,11 @@ def _explanation(result: Result) -> str:
     tried = result.method.profiles_tried
     profile = f"profile “{visible_line(result.profile)}”"
     if result.verdict == "watermarked":
+        others = " and ".join(f"“{visible_line(name)}”" for name in _other_profiles(result))
         return (
             f"This text carries the watermark of {profile}. Text written without that key "
             f"matches it this well {_how_often(result.log10_p)}."
-        )
+        ) + f" It also has passages marked by {others}." * bool(others)
     if result.verdict == "inconclusive":
         return (
             f"No watermark showed, but only {_count(result.n_scored, 'token')} could be scored. "
@@ -83,6 +87,11 @@ def _explanation(result: Result) -> str:
         )
     keys = f"the key of {profile}" if tried == 1 else f"any of the {tried} profiles' keys"
     return f"The evidence for {keys} does not reach the level needed to report a watermark."
+
+
+def _other_profiles(result: Result) -> list[str]:
+    names = dict.fromkeys(passage.profile for passage in result.passages or [])
+    return [name for name in names if name != result.profile]
 
 
 def _how_often(log10_p: float) -> str:
@@ -98,8 +107,13 @@ def _facts(document: Document) -> dict[str, str]:
     corrected = f", corrected for {method.profiles_tried} profiles" * (method.profiles_tried > 1)
     facts = {"Evidence": f"p = {format_p(result.log10_p)}{corrected} (threshold {method.alpha:g})"}
     if result.verdict == "watermarked" and (fraction := result.fraction):
+        mark = (
+            f"the mark of “{visible_line(result.profile)}”"
+            if _other_profiles(result)
+            else "the mark"
+        )
         facts["Surviving"] = (
-            f"about {_percent(fraction.estimate)} of the scored tokens still carry the mark "
+            f"about {_percent(fraction.estimate)} of the scored tokens still carry {mark} "
             f"(95% interval: {_percent(fraction.low)} to {_percent(fraction.high)})"
         )
         covered = sum(end - start for start, end in document.passage_spans())
@@ -139,6 +153,7 @@ def _passage_rows(document: Document) -> list[PassageRow]:
         opening = " ".join(document.text[start:end][:200].split()[:6])[:36]
         row = PassageRow(
             number=len(rows) + 1,
+            profile=visible_line(passage.profile),
             lines=f"{first:,}" if first == last else f"{first:,}–{last:,}",
             characters=f"{passage.start:,}–{passage.end:,}",
             p_value=format_p(passage.log10_p),

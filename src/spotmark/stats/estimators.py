@@ -1,7 +1,8 @@
 """The three published estimators of the surviving fraction: Li et al., arXiv 2506.22343."""
 
+import math
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -9,12 +10,13 @@ from spotmark.arrays import Floats
 from spotmark.errors import ConfigError, InputError
 from spotmark.stats.optimal_share import optimal_share, shares_by_strength
 from spotmark.stats.options import require_between, require_whole, spell
-from spotmark.stats.pivots import Pivots
+from spotmark.stats.pivots import Law, Pivots
 from spotmark.stats.reference import plain_reference
 
 _KINDS = ("optimal", "refined", "initial")
 _SMALLEST_OPTIMAL = 0.001
 _PIVOTS_A_BIN = 25
+_LATTICE_POINTS, _GOLDEN = 2**15, (math.sqrt(5) - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -75,12 +77,17 @@ class FractionEstimator:
     def _marked_below(self, pivots: Pivots, marked: Pivots | None) -> float:
         if marked is not None:
             return float(np.mean(_uniforms(marked) <= self.delta))
-        reference = plain_reference()
-        powers = [
-            weights @ pivots.law.power(np.array(1 - self.delta), reference.probabilities, rivals)
-            for weights, rivals in zip(reference.weights[0], reference.rivals, strict=True)
-        ]
-        return float(1 - _by_strength(pivots)[1] @ powers)
+        return float(np.dot(_by_strength(pivots)[1], _marked_shares_below(pivots.law, self.delta)))
+
+
+@lru_cache(maxsize=64)
+def _marked_shares_below(law: Law, delta: float) -> Floats:
+    """F1(delta) at each strength: the mean ratio over a lattice of null values below delta."""
+    steps = np.arange(_LATTICE_POINTS) + 0.5
+    values = law.null_values(np.column_stack([steps / _LATTICE_POINTS, steps * _GOLDEN % 1]))
+    below = values[law.surprisals(values) <= -math.log1p(-delta)]
+    ratios = law.ratios(below, plain_reference())
+    return np.asarray(delta * ratios.sum(axis=0, dtype=np.float64) / max(len(below), 1))
 
 
 def _by_strength(pivots: Pivots) -> tuple[Floats, Floats]:

@@ -1,4 +1,4 @@
-"""Pivot laws."""
+"""The laws of pivots that are one continuous number."""
 
 import math
 from abc import ABC, abstractmethod
@@ -28,7 +28,14 @@ class ContinuousLaw(ABC):
     def surprisals(self, values: Floats) -> Floats: ...
 
     @abstractmethod
-    def power(self, level: Floats, probability: Floats, rivals: float = 0) -> Floats: ...
+    def power(self, level: Floats, probability: Floats, rivals: float = 0) -> Floats:
+        """The chance that a marked token of this probability has a null p-value below `level`.
+
+        `rivals` says how concentrated the other tokens are, as the text's mean token probability.
+        """
+
+    @abstractmethod
+    def null_values(self, uniforms: Floats) -> Floats: ...
 
     def ratios(self, values: Floats, reference: Reference, classes: Classes | int = 0) -> Floats32:
         rows = _table_rows(self.surprisals(values), len(reference.weights))
@@ -70,6 +77,9 @@ class GumbelLaw(ContinuousLaw):
         with np.errstate(divide="ignore"):
             return -np.expm1(np.log1p(-level) / probability)
 
+    def null_values(self, uniforms: Floats) -> Floats:
+        return uniforms[:, 0]
+
     def uniforms(self, values: Floats) -> Floats:
         return values
 
@@ -108,6 +118,9 @@ class InverseLaw(ContinuousLaw):
         return np.asarray(
             np.mean([_limit_cdf(np.minimum(distances / d, 1)) for d in scales], axis=0)
         )
+
+    def null_values(self, uniforms: Floats) -> Floats:
+        return limit_distances(uniforms[:, 0])
 
     def uniforms(self, values: Floats) -> Floats:
         return -np.expm1(-self.surprisals(values))

@@ -13,12 +13,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spotmark.arrays import Floats, Floats32, Indices, Mask, kernel
+from spotmark.arrays import Floats, Floats32, Indices, Mask, kernel, runs_of
 from spotmark.stats.edit_model.hypotheses import hypotheses
 from spotmark.stats.edit_model.running import log_peak
 from spotmark.stats.pivots import Pivots
 
-_DOUBT, _SLACK = (0.3, 0.85), 4  # An edge may lie between these chances, give or take some tokens.
+_DOUBT, _SLACK = (0.2, 0.85), 4  # An edge may lie between these chances, give or take some tokens.
+_MOST_TRIMMED = 16  # Where a mark is weak, half of a passage can be in doubt.
+_CAUTION = 0.4  # An inner edge wins if it is this likely: taking in a person's words is worse.
 _EDITS_BRIDGED = 3  # Each edit erases its own mark and one context's worth after it.
 _LONGEST_BORROWED_RUN = 16
 _WEIGHT_OF_THE_OPENING = 0.25  # Many texts are a model's from their first token.
@@ -34,18 +36,22 @@ class Stretch:
 
 
 def find_passages(
-    pivots: Pivots, inside: Floats, odds: Floats32, *, log_level: float
+    pivots: Pivots, inside: Floats, odds: Floats32, log_level: float, taken: Mask | None = None
 ) -> list[Stretch]:
     """The passages whose log p-value is at most `log_level`, in order.
 
     `inside` is each token's chance of lying in one. `odds` has a row a token: how readily a
-    passage starts there, and stops just before it. The odds must not depend on the key.
+    passage starts there, and stops just before it. The odds must not depend on the key. No
+    passage includes a token that is `taken`.
     """
     model = hypotheses("passage", pivots.reference, pivots.context_width)
     total_odds, stretches = odds[:, 0].sum(dtype=np.float64), []
     if pivots.origins is not None:
         inside = _settle_repeats(inside, pivots.scored, pivots.origins)
-    for start, end in _likely_runs(inside, odds, _EDITS_BRIDGED * (pivots.context_width + 1)):
+    runs = _likely_runs(inside, odds, _EDITS_BRIDGED * max(pivots.context_width + 1, 5))
+    if taken is not None:
+        runs = [(a + c, a + d) for a, b in runs for c, d in runs_of(~taken[a:b]).tolist()]
+    for start, end in runs:
         weight = (1 - _WEIGHT_OF_THE_OPENING) * float(odds[start, 0]) / total_odds
         weight += _WEIGHT_OF_THE_OPENING * (start == 0)
         markable = pivots.ratios[start + pivots.context_width : end]
@@ -92,20 +98,17 @@ def _likely_runs(inside: Floats, odds: Floats32, longest_gap: int) -> list[tuple
 
 @kernel
 def _settle_edge(inside: Floats, odds: Floats32, edge: int, other_edge: int, inward: int) -> int:
-    """A run's outermost token. Where that is in doubt, it goes to a line's or a sentence's edge.
-
-    Of equal ones it takes the innermost, as taking in a person's words is the worse mistake.
-    """
+    """A run's outermost token. If in doubt, the likeliest edge of a line or a sentence."""
     n, outer, inner = len(inside), edge, edge
     while 0 <= outer - inward < n and _DOUBT[0] < inside[outer - inward] <= 0.5:
         outer -= inward
-    while inner != other_edge and inside[inner] < _DOUBT[1]:
+    while inner != other_edge and inside[inner] < _DOUBT[1] and abs(inner - edge) < _MOST_TRIMMED:
         inner += inward
-    best, best_odds = edge, 0.0
+    best, steepest = edge, 0.0
     for t in range(outer - inward * _SLACK, inner + inward * (_SLACK + 1), inward):
-        if 0 <= t < n:
-            gap = t if inward > 0 else t + 1  # A passage stops just before the token after it.
-            here = odds[gap] if gap < n else np.inf
-            if here >= best_odds and here > 1:
-                best, best_odds = t, here
+        gap = t if inward > 0 else t + 1  # A passage stops just before the token after it.
+        if 0 <= t < n and (gap == n or odds[gap] > 1):
+            step = inside[t] - (inside[t - inward] if 0 <= t - inward < n else 0)
+            if step >= _CAUTION * steepest:
+                best, steepest = t, max(step, steepest)
     return best

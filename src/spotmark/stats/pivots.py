@@ -1,5 +1,6 @@
 """The seam between formats and statistics: the pivots of one text, and the law they follow."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
@@ -11,7 +12,7 @@ from spotmark.arrays import Classes, Floats, Floats32, Indices, Mask
 from spotmark.stats.reference import Reference, plain_reference
 
 
-class Law(Protocol):
+class Law(Hashable, Protocol):
     """How a format's pivots behave with and without the mark.
 
     `values` has one entry, or one row, a position. Only the law interprets it.
@@ -19,16 +20,13 @@ class Law(Protocol):
 
     @property
     def continuous(self) -> bool:
-        """Whether null p-values are uniform, rather than merely never too small."""
+        """Whether a null p-value says all that its pivot does, with no ties to break."""
 
     def surprisals(self, values: NDArray[Any]) -> Floats:
-        """Minus the natural log of each position's null p-value. Always finite."""
+        """Minus the log of each position's null p-value, which is uniform. Always finite."""
 
-    def power(self, level: Floats, probability: Floats, rivals: float = 0) -> Floats:
-        """The chance that a marked token of this probability has a null p-value below `level`.
-
-        `rivals` says how concentrated the other tokens are, as the text's mean token probability.
-        """
+    def null_values(self, uniforms: Floats) -> NDArray[Any]:
+        """Unmarked values, one for each row of two independent uniforms."""
 
     def ratios(
         self, values: NDArray[Any], reference: Reference, classes: Classes | int = 0

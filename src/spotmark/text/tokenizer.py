@@ -96,13 +96,13 @@ def load_tokenizer(source: str | Path) -> Tokenizer:
     return tokenizer
 
 
-def output_width(source: str | Path) -> int:
-    """The width of the model's output layer, which may exceed its tokenizer's size."""
+def output_width(source: str | Path) -> tuple[int, bool]:
+    """The width of the model's output layer and True, or else its tokenizer's size and False."""
     width = max(load_tokenizer(source).vocabulary().values()) + 1
     with suppress(ConfigError, OSError, ValueError, KeyError):  # A tokenizer may come alone.
         config = json.loads(_locate(source, "config.json").read_bytes())
-        width = max(width, int(config.get("text_config", config)["vocab_size"]))
-    return width
+        return int(config.get("text_config", config)["vocab_size"]), True
+    return width, False
 
 
 def _locate(source: str | Path, file: str) -> Path:

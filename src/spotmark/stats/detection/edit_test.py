@@ -11,7 +11,7 @@ from spotmark.stats.edit_model.hypotheses import hypotheses
 from spotmark.stats.edit_model.running import log_peak
 from spotmark.stats.pivots import Pivots
 
-_SUM, _SUM_SHARE = SumTest(), 0.7
+_SUM = SumTest()
 
 
 @dataclass(frozen=True)
@@ -36,16 +36,18 @@ class EditTest:
 
 @dataclass(frozen=True)
 class CombinedTest:
-    """p = min(sum test's p / 0.7, edit test's p / 0.3), which is valid under any dependence.
+    """p = min(sum test's p / s, edit test's p / (1 - s)), which is valid under any dependence.
 
-    The sum test is the stronger on short, weak texts, and the edit test on diluted ones.
+    The sum test is the stronger on short, weak texts, and the edit test on diluted ones. So s is
+    0.7 up to 400 scored positions, and falls evenly to 0.4 at 1,000.
     """
 
     name = "combined"
 
     def evidence(self, pivots: Pivots) -> Evidence:
         whole, searched = _SUM.evidence(pivots), -_log_peak(pivots)
-        log_p = min(0.0, whole.log_p - math.log(_SUM_SHARE), searched - math.log(1 - _SUM_SHARE))
+        share = min(0.7, max(0.4, 0.9 - whole.n_scored / 2000))
+        log_p = min(0.0, whole.log_p - math.log(share), searched - math.log(1 - share))
         return Evidence(
             statistic=-log_p, log_p=log_p, n_scored=whole.n_scored, calibration="conservative"
         )

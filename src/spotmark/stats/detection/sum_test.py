@@ -8,6 +8,7 @@ import numpy as np
 
 from spotmark.arrays import Floats
 from spotmark.errors import ConfigError
+from spotmark.stats.count_law import CountLaw
 from spotmark.stats.detection.base import Calibration, Evidence
 from spotmark.stats.detection.lattice import LatticeScore
 from spotmark.stats.detection.tails import log_binomial_tail, log_gamma_tails
@@ -36,6 +37,8 @@ class SumTest:
         optimal          ln of r's density under the least favourable law for delta
         neg              -d
         optimal-inverse  ln[max(1 - d / (1 - delta), 0) / ((1 - delta)(1 - d))], within ±clip
+
+    Where pivots are counts, ars adds up the counts themselves.
 
     If the text does not depend on the key, P(p <= alpha) <= alpha at every n >= 1. With ars, the
     pivots 0.9 and 0.99 give (1 + ln 1000) / 1000 = 0.00791.
@@ -83,9 +86,17 @@ class SumTest:
         return np.asarray(np.logaddexp.reduce(terms))
 
     def evidence(self, pivots: Pivots) -> Evidence:
+        law = pivots.law
+        if self.score == "ars" and isinstance(law, CountLaw):
+            counts = pivots.values[pivots.scored]
+            total, log_p = law.sum_tail(counts)
+            exactness: Calibration = "exact" if law.exact else "conservative"
+            return Evidence(
+                statistic=total, log_p=log_p, n_scored=len(counts), calibration=exactness
+            )
         surprisals = pivots.scored_surprisals()
         n, total = len(surprisals), float(self.scores(surprisals).sum())
-        calibration: Calibration = "exact" if pivots.law.continuous else "conservative"
+        calibration: Calibration = "exact" if law.continuous else "conservative"
         if self.score == "ars":
             log_p = log_gamma_tails(n, total)[1]
         elif self.score == "log":

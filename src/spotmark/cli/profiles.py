@@ -1,0 +1,33 @@
+"""`spotmark profiles`."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from spotmark.cli import common
+from spotmark.profile_file import DEFAULT_PATH, calibration_path, read_entries
+from spotmark.report.document import visible_line
+
+_HEADINGS = "Name", "Format", "Tokenizer", "In service", "Calibrated"
+
+
+def profiles(
+    config: common.ConfigOption = DEFAULT_PATH,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, a line a profile.")] = False,
+) -> None:
+    """List the profiles. No key is read."""
+    rows = [_HEADINGS]
+    for entry in read_entries(config):
+        calibrated = calibration_path(config, entry.name).exists()
+        if as_json:
+            print(json.dumps(asdict(entry) | {"calibrated": calibrated}, default=str))
+        ends = ("from", entry.active_from), ("until", entry.active_until)
+        period = " ".join(f"{word} {day}" for word, day in ends if day) or "always"
+        answer = "yes" if calibrated else "no"
+        rows.append((entry.name, entry.format, entry.tokenizer or "none", period, answer))
+    if not as_json:
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            print(visible_line("  ".join(map(str.ljust, row, widths)).rstrip()))

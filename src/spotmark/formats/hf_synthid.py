@@ -1,0 +1,83 @@
+"""`hf-synthid`: SynthID as transformers embeds it, from its `watermarking_config`."""
+
+import json
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spotmark.arrays import Indices
+from spotmark.errors import ConfigError
+from spotmark.formats import mersenne, tournament
+from spotmark.formats.base import MAX_CONTEXT_WIDTH
+from spotmark.formats.fields import Fields, watermarking_config
+from spotmark.formats.synthid import SynthIdFormat
+from spotmark.keys import Secret, quote_unless_secret
+
+_FIELDS = (
+    "keys",
+    "ngram_len",
+    "context_history_size",
+    "skip_first_ngram_calls",
+    "sampling_table_size",
+    "sampling_table_seed",
+    "sampling_table",
+    "debug_mode",
+)
+_LARGEST_TABLE = 2**24
+
+
+class HfSynthIdFormat(SynthIdFormat):
+    name = "hf-synthid"
+    version = "synthid-table-v1"
+
+    def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
+        config = watermarking_config(config)
+        if "hashing_key" in config:
+            raise ConfigError("A config with 'hashing_key' has the format hf-greenlist.")
+        fields = Fields(config, self.name, _FIELDS)
+        self.context_width = fields.integer("ngram_len", 2, MAX_CONTEXT_WIDTH + 1) - 1
+        self._read_keys(fields, most=256)
+        size = fields.integer("sampling_table_size", 2, _LARGEST_TABLE, default=2**16)
+        seed = fields.integer("sampling_table_seed", -(2**63), 2**64 - 1, default=0)
+        if config.get("sampling_table") is None:
+            self._table = Secret(mersenne.bits(seed % 2**32, size))
+            self.caveat = (
+                "transformers draws SynthID's sampling table on the model's device, and this "
+                "profile has the CPU's. It will find nothing in text generated on a GPU, unless "
+                "you export that table and pass --sampling-table. See docs/engines.md."
+            )
+        else:
+            self._table = Secret(_read_table(config["sampling_table"], size, folder))
+        self._first_state = Secret(1)
+        self._period = None if size & (size - 1) else size
+
+    @classmethod
+    def fresh_config(cls, context_width: int, vocab_size: int | None) -> dict[str, Any]:
+        return {"keys": [secrets.randbits(31) for _ in range(30)], "ngram_len": context_width + 1}
+
+    def scores(self, states: Indices, weights: Indices) -> Indices:
+        return tournament.table_scores(states, self._keys.reveal(), weights, self._table.reveal())
+
+
+def _read_table(source: Any, size: int, folder: Path) -> NDArray[np.uint8]:
+    """From a list of bits, or the name of a JSON file that holds one."""
+    try:
+        if isinstance(source, str | Path):
+            with (folder / source).open("rb") as file:
+                source = json.loads(file.read(24 * size + 100))
+        table = np.array(source.tolist() if hasattr(source, "tolist") else source, dtype=float)
+    except OSError as error:
+        shown = quote_unless_secret(source)
+        raise ConfigError(f"Cannot read the 'sampling_table' {shown}: {error.strerror}.") from None
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        table = np.empty(0)
+    if table.shape != (size,) or set(np.unique(table)) != {0, 1}:
+        raise ConfigError(
+            f"The 'sampling_table' must be a JSON list of {size:,} zeros and ones, as many as "
+            "'sampling_table_size'. docs/engines.md shows how to export it."
+        )
+    return table.astype(np.uint8)

@@ -1,0 +1,88 @@
+"""`sglang`: SGLang's Gumbel-max watermark with one key or two, from its `--watermark-config`."""
+
+import re
+import secrets
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spotmark.arrays import Floats32, TokenIds
+from spotmark.errors import ConfigError
+from spotmark.formats import murmur
+from spotmark.formats.base import GeneratingFormat
+from spotmark.formats.contexts import first_inputs, with_prompt
+from spotmark.formats.fields import Fields
+from spotmark.formats.gumbel_max import choose_by_uniforms
+from spotmark.keys import PUBLISHED_KEYS, Secret
+from spotmark.stats.laws import GumbelLaw
+from spotmark.stats.pivots import Pivots
+
+SERVER_FIELDS = "default_enabled", "enforce_all"
+_FIELDS = "key", "key_b", "context_window", "mixing_probability", "max_probability", *SERVER_FIELDS
+_LAW = GumbelLaw()
+
+
+def without_nulls(config: Mapping[str, Any]) -> dict[str, Any]:
+    """SGLang takes null for unset, also in the fields of its other algorithm."""
+    return {name: value for name, value in config.items() if value is not None}
+
+
+class SglangFormat(GeneratingFormat):
+    name = "sglang"
+    version = "sglang-murmur3-v1"
+    reads_prompt = True
+
+    def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
+        config = without_nulls(config)
+        if "keys" in config:
+            raise ConfigError("A config with 'keys' is for SynthID. Its format is sglang-synthid.")
+        fields = Fields(config, self.name, _FIELDS)
+        self.context_width = fields.integer("context_window", 1, 64, default=4)
+        self.dual_key = "key_b" in config
+        keys = [_read_key(config, name, fields) for name in ("key", "key_b")[: 1 + self.dual_key]]
+        share = fields.share("mixing_probability", default=0.5)
+        if not 0 < share < 1 or (share != 0.5 and not self.dual_key):
+            raise fields.invalid("mixing_probability", "between 0 and 1, and needs a 'key_b'")
+        fields.share("max_probability", default=1)
+        self._threshold = int(share * 2**32) if self.dual_key else 2**32
+        self._keys = Secret(np.array([keys[0], keys[-1]], dtype="<u8").view("<u4"))
+        self.key_is_published = not PUBLISHED_KEYS.isdisjoint(keys)
+
+    @classmethod
+    def fresh_config(cls, context_width: int, vocab_size: int | None) -> dict[str, Any]:
+        return {"key": secrets.token_hex(8), "context_window": context_width}
+
+    @classmethod
+    def second_key(cls) -> dict[str, Any]:
+        return {"key_b": secrets.token_hex(8)}
+
+    def pivots(self, tokens: TokenIds, prompt: TokenIds | None = None) -> Pivots:
+        known, before = with_prompt(tokens, prompt, self.context_width)
+        hashes = murmur.context_hashes(known, self.context_width)[before:-1]
+        # After a prompt, a context that is too short is still the real one.
+        scored, origins = first_inputs(hashes, 0 if before else self.context_width)
+        return Pivots(
+            values=murmur.uniforms(self._keys.reveal(), self._threshold, hashes, tokens),
+            scored=scored,
+            context_width=self.context_width,
+            law=_LAW,
+            origins=origins,
+        )
+
+    def choose(self, context: TokenIds, logits: Floats32, chance: float = 0.5) -> int:
+        tokens = np.arange(len(logits), dtype=np.uint32)
+        hashes = np.full_like(tokens, self.keyed_input(context))
+        uniforms = murmur.uniforms(self._keys.reveal(), self._threshold, hashes, tokens)
+        return choose_by_uniforms(logits, uniforms)
+
+    def keyed_input(self, context: TokenIds) -> Hashable:
+        return int(murmur.context_hashes(context, self.context_width)[-1])
+
+
+def _read_key(config: Mapping[str, Any], name: str, fields: Fields) -> int:
+    digits = config.get(name)
+    if not (isinstance(digits, str) and re.fullmatch(r"(0[xX])?[0-9a-fA-F]{1,16}", digits)):
+        raise fields.invalid(name, "a string of 1 to 16 hex digits, in quotes")
+    return int(digits, 16)

@@ -1,0 +1,44 @@
+"""`sglang-synthid`: SynthID as SGLang embeds it."""
+
+import hashlib
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spotmark.arrays import Indices
+from spotmark.errors import ConfigError
+from spotmark.formats import tournament
+from spotmark.formats.fields import Fields
+from spotmark.formats.sglang import SERVER_FIELDS, without_nulls
+from spotmark.formats.synthid import SynthIdFormat
+from spotmark.keys import Secret
+
+_FIELDS = "keys", "ngram_len", "context_history_size", "skip_first_ngram_calls", "num_candidates"
+
+
+class SglangSynthIdFormat(SynthIdFormat):
+    name = "sglang-synthid"
+    version = "synthid-sha256-v1"
+
+    def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
+        config = without_nulls(config)
+        if "key" in config:
+            raise ConfigError("A config with 'key' is for Gumbel-max. Its format is sglang.")
+        fields = Fields(config, self.name, (*_FIELDS, *SERVER_FIELDS))
+        self.context_width = fields.integer("ngram_len", 2, 17, default=5) - 1
+        fields.integer("context_history_size", 1, 2048, default=1024)
+        keys = self._read_keys(fields, most=64)
+        if len(set(keys)) < len(keys):
+            raise fields.invalid("keys", "all different")
+        digest = hashlib.sha256(np.array(keys, dtype="<i8").tobytes()).digest()
+        self._first_state = Secret(int.from_bytes(digest) % (2**63 - 1))
+
+    @classmethod
+    def fresh_config(cls, context_width: int, vocab_size: int | None) -> dict[str, Any]:
+        return {"keys": [secrets.randbits(63) for _ in range(30)], "ngram_len": context_width + 1}
+
+    def scores(self, states: Indices, weights: Indices) -> Indices:
+        return tournament.hashed_scores(states, self._keys.reveal(), weights)

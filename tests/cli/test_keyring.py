@@ -1,0 +1,62 @@
+import json
+from pathlib import Path
+
+import pytest
+from support import MODEL
+
+import spotmark
+
+
+def test_a_retired_key_is_listed_checked_and_hinted_away(cli, refusal, operator):
+    with Path("spotmark.toml").open("a") as file:
+        file.write("active_until = 2020-06-30\n")
+    cli(
+        "init",
+        "--format",
+        "sglang",
+        "--dual-key",
+        "--tokenizer",
+        MODEL,
+        "--active-from",
+        "2020-07-01",
+    )
+    assert "key_b" in json.loads(Path("spotmark-keys/sglang.json").read_text())
+
+    def check(*hints):
+        result = json.loads(cli("check", "doc.txt", "--json", *hints).out)
+        return result["verdict"], result["method"]["profiles_tried"]
+
+    assert check() == ("watermarked", 2)
+    assert check("--date", "2020-06-30") == ("watermarked", 1)
+    assert check("--date", "2020-07-01") == ("not_found", 1)
+    assert "like 2026-03-31" in refusal("check", "doc.txt", "--date", "07/01/2020")
+    assert "not in service" in refusal("generate", "Hello", "--profile", "vllm")
+
+    Path("watermark.json").unlink()
+    assert "until 2020-06-30" in cli("profiles").out
+    rows = [json.loads(line) for line in cli("profiles", "--json").out.splitlines()]
+    assert [row["active_from"] for row in rows] == [None, "2020-07-01"]
+
+
+@pytest.mark.parametrize("name", ["sglang-synthid", "hf-synthid", "hf-greenlist"])
+def test_fresh_keys_of_formats_that_are_only_read(cli, refusal, name):
+    outcome = cli("init", "--format", name, "--tokenizer", MODEL)
+    assert (outcome.status, "GPU" in outcome.err) == (0, name.startswith("hf"))
+    assert "greedily" in outcome.out
+    assert spotmark.Verifier.from_file().check("Too short.").verdict == "inconclusive"
+    assert "does not embed" in refusal("generate", "Hello")
+
+
+def test_what_the_engine_takes_from_its_model_goes_in_the_profile(cli, refusal):
+    green = {"do_sample": True, "watermarking_config": {"hashing_key": 918_273_645}}
+    Path("generation_config.json").write_text(json.dumps(green))
+    Path("synthid.json").write_text('{"keys": [5, 6], "ngram_len": 5, "sampling_table_size": 4}')
+    Path("table.json").write_text("[0, 1, 1, 0]")
+    common = "init", "--tokenizer", MODEL, "--engine-config"
+    assert cli(*common, "generation_config.json", "--format", "hf-greenlist").status == 0
+    synthid = *common, "synthid.json", "--format", "hf-synthid", "--sampling-table"
+    assert "Cannot read the 'sampling_table'" in refusal(*synthid, "absent.json")
+    assert "GPU" not in cli(*synthid, "table.json").err
+    assert "vocab_size = 50257" in Path("spotmark.toml").read_text()
+    assert json.loads(Path("generation_config.json").read_text()) == green
+    assert len(spotmark.Verifier.from_file().profiles) == 2
