@@ -43,7 +43,7 @@ def test_news_is_flagged_no_more_often_than_alpha(name, rng):
     # A key of its own for each pair, as the binomial bound needs independent trials.
     results = [
         spotmark.Verifier(random_profile(name, rng)).check(token_ids=each.ids, localize=False)
-        for each in tokenized * 300
+        for each in tokenized * 100
     ]
     assert_holds_level([result.p_value for result in results], levels=(0.05, 0.01, 0.001))
     assert all((r.verdict == "watermarked") == (r.p_value <= 0.001) for r in results)

@@ -47,7 +47,7 @@ class Keyring:
             if name in wanted and (day is None or profile._in_service(day))
         ]
         if not kept:
-            reason = f"was in service on {day}" if wanted else "is named"
+            reason = f"in question was in service on {day}" if wanted else "is named"
             raise ConfigError(f"No profile {reason}, so there is nothing to check against.")
         return Keyring(*zip(*kept, strict=True))
 

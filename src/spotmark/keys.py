@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -11,6 +12,12 @@ from spotmark.errors import ConfigError
 PUBLISHED_KEYS = frozenset({0, 42, 15485863, 0x000102030405060708090A0B0C0D0E0F})
 
 _LOOKS_LIKE_A_KEY = re.compile(r"[{}]|[0-9a-fA-F]{32}|^\s*(0[xX])?[0-9a-fA-F]*\d[0-9a-fA-F]*\s*$")
+
+# A long number; a list of keys; or a short key with its field's name.
+_TELLTALE = re.compile(
+    r"(?<![.0-9a-fA-F])[0-9a-fA-F]{12,}|(?<=\[)[-0-9,]{9,}"
+    r'|"(?:key|key_b|hashing_key|seed)":"?-?\w{5,11}(?!\w)'
+)
 
 _Value = TypeVar("_Value")
 
@@ -48,6 +55,25 @@ def without_secrets(message: str) -> str:
     'Got unexpected extra argument (...)'
     """
     return re.sub(r"\{.*\}|\b(0[xX])?(?=[a-fA-F]*\d)[0-9a-fA-F]{4,}\b", "...", message)
+
+
+class KeySpotter:
+    """Tells whether a text holds one of some keys, as a backup or an engine's settings would.
+
+    >>> spotter = KeySpotter(['{"key": 751823}'])
+    >>> spotter.finds('--config {"key":751823, "alpha": 0}'), spotter.finds("It cost 751823.")
+    (True, False)
+    """
+
+    def __init__(self, key_files: Iterable[str]) -> None:
+        """From the content of each file."""
+        whole = {"".join(content.split()) for content in key_files} - {""}
+        parts = {part for content in whole for part in _TELLTALE.findall(content)}
+        self._signs = Secret((whole, parts))
+
+    def finds(self, text: str) -> bool:
+        bare, (whole, parts) = "".join(text.split()), self._signs.reveal()
+        return bare in whole or any(part in bare for part in parts)
 
 
 def write_secret_file(path: Path, content: str) -> None:

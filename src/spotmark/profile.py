@@ -74,7 +74,7 @@ class Profile:
         return self._keyed.context_width
 
     def _in_service(self, day: datetime.date) -> bool:
-        return (self.active_from or day) <= day <= (self.active_until or day)
+        return in_service(day, self.active_from, self.active_until)
 
     @property
     def _generating(self) -> GeneratingFormat:
@@ -112,6 +112,10 @@ class Profile:
         return f"Profile(name={self.name!r}, format={self.format!r}, tokenizer={self.tokenizer!r})"
 
 
+def in_service(day: datetime.date, first: datetime.date | None, last: datetime.date | None) -> bool:
+    return (first or day) <= day <= (last or day)
+
+
 def as_date(name: str, value: object) -> datetime.date | None:
     """From a date, a time or either's ISO 8601 form. A time's own calendar day is taken."""
     try:
@@ -119,5 +123,5 @@ def as_date(name: str, value: object) -> datetime.date | None:
     except ValueError:
         day = value
     if not isinstance(day, datetime.date | None):
-        raise ConfigError(f"{name} must be a date, written like 2026-03-31.")
+        raise ConfigError(f"{name} must be a real date, written like 2026-03-31.")
     return day.date() if isinstance(day, datetime.datetime) else day

@@ -5,9 +5,9 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import MISSING, asdict, dataclass, fields
+from dataclasses import MISSING, asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -15,8 +15,8 @@ from urllib.parse import quote
 import tomli_w
 
 from spotmark.errors import ConfigError, InputError
-from spotmark.keys import Secret, quote_unless_secret
-from spotmark.profile import Profile, as_date
+from spotmark.keys import quote_unless_secret
+from spotmark.profile import Profile, as_date, in_service
 from spotmark.stats.options import require_whole
 from spotmark.text.files import read_text
 
@@ -39,6 +39,9 @@ class Entry:
     sampling_table: str | None = None
     active_from: datetime.date | None = None
     active_until: datetime.date | None = None
+
+    def in_service(self, day: datetime.date) -> bool:
+        return in_service(day, self.active_from, self.active_until)
 
     def config_path(self, folder: Path) -> Path:
         return folder / Path(self.engine_config).expanduser()
@@ -103,31 +106,29 @@ def load_profiles(path: Path, names: Collection[str] = ()) -> list[Profile]:
     return profiles
 
 
-def telltales(path: Path, profiles: Iterable[Profile]) -> Secret[set[str]]:
-    """What shows that a text holds a key of the profile file at `path`, such as a backup does.
-
-    These are each secret file's content with no white space, and any long number in it.
-    """
-    secrets = [entry.config_path(path.parent) for entry in read_entries(path)]
-    secrets += [file for profile in profiles if (file := profile._keyed.key_file)]
-    found: set[str] = set()
-    for secret in secrets:
-        with suppress(ConfigError):  # Another profile's key need not be at hand.
-            content = "".join(_read(secret).split())
-            found.update(re.findall("(?<![.0-9a-fA-F])[0-9a-fA-F]{12,}", content), [content])
-    return Secret(found)
-
-
-def holds_a_key(text: str, signs: Secret[set[str]]) -> bool:
-    bare = "".join(text.split())
-    return any(sign in bare if len(sign) >= 12 else sign == bare != "" for sign in signs.reveal())
+def secret_contents(path: Path, profiles: Iterable[Profile]) -> Iterator[str]:
+    """What the key files of the profile file at `path` hold. Those not at hand are passed over."""
+    files = [entry.config_path(path.parent) for entry in read_entries(path)]
+    for file in files + [file for profile in profiles if (file := profile._keyed.key_file)]:
+        with suppress(ConfigError):
+            yield _read(file)
 
 
 def with_entry(path: Path, entry: Entry) -> str:
     """The file's text with one more profile. What is there stays, comments included."""
     text = _read(path) if path.exists() else _HEADER
-    if any(other.name == entry.name for other in _parse(text, path)):
-        raise ConfigError(f"{path} already has a profile {entry.name!r}. Choose another --name.")
+    period: dict[str, Any] = {"active_from": entry.active_from, "active_until": entry.active_until}
+    for other in _parse(text, path):
+        if other.name == entry.name:
+            raise ConfigError(
+                f"{path} already has a profile {entry.name!r}. Edit it there, or choose another "
+                "--name."
+            )
+        if replace(other, name=entry.name, **period) == entry:
+            raise ConfigError(
+                f"Profile {other.name!r} already reads {entry.engine_config}. Each key needs a file "
+                "of its own. If that one was overwritten, restore it, or its texts cannot be found."
+            )
     table = {name: value for name, value in asdict(entry).items() if value is not None}
     text = f"{text.rstrip()}\n\n[[profile]]\n{tomli_w.dumps(table)}"
     _parse(text, path)  # Profiles written as an inline array cannot be appended to.

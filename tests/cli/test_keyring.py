@@ -32,7 +32,11 @@ def test_a_retired_key_is_listed_checked_and_hinted_away(cli, refusal, operator)
     assert "like 2026-03-31" in refusal("check", "doc.txt", "--date", "07/01/2020")
     assert "not in service" in refusal("generate", "Hello", "--profile", "vllm")
 
+    engine = "--format", "vllm", "--engine-config", "watermark.json", "--tokenizer", MODEL
+    assert "a file of its own" in refusal("init", *engine, "--name", "next")
+
     Path("watermark.json").unlink()
+    assert "on 2020-07-01: vllm" in cli("check", "doc.txt", "--date", "2020-07-01").err
     assert "until 2020-06-30" in cli("profiles").out
     rows = [json.loads(line) for line in cli("profiles", "--json").out.splitlines()]
     assert [row["active_from"] for row in rows] == [None, "2020-07-01"]
@@ -60,3 +64,6 @@ def test_what_the_engine_takes_from_its_model_goes_in_the_profile(cli, refusal):
     assert "vocab_size = 50257" in Path("spotmark.toml").read_text()
     assert json.loads(Path("generation_config.json").read_text()) == green
     assert len(spotmark.Verifier.from_file().profiles) == 2
+
+    Path("settings.txt").write_text('{\n  "bias": 2.0,\n  "hashing_key": 918273645\n}')
+    assert "holds a key" in refusal("check", "settings.txt")

@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 from spotmark.cli import common
-from spotmark.errors import InputError
-from spotmark.keyring import Keyring
-from spotmark.keys import Secret
-from spotmark.profile_file import DEFAULT_PATH, holds_a_key, load_profiles, telltales
+from spotmark.errors import ConfigError, InputError
+from spotmark.keys import KeySpotter
+from spotmark.profile import as_date
+from spotmark.profile_file import DEFAULT_PATH, load_profiles, read_entries, secret_contents
 from spotmark.report.document import Document
 from spotmark.report.terminal import print_report
 from spotmark.stats.detection import TESTS
@@ -53,16 +53,15 @@ def check(
 ) -> None:
     """Check documents: the verdict, the surviving share and the passages."""
     common.require_report_path(html)
-    profiles = load_profiles(config, profile or [])
-    hinted = Keyring.of(profiles).narrowed(None, date).profiles
+    profiles = load_profiles(config, _hinted(config, profile or [], date))
     if assist is not None:
         common.quieten_models()
     verifier = Verifier(
-        hinted, alpha, fdr, test=test, localizer=localizer, fraction=fraction, assist=assist
+        profiles, alpha, fdr, test=test, localizer=localizer, fraction=fraction, assist=assist
     )
 
-    signs = telltales(config, profiles)
-    checked = (_check_file(file, verifier, signs, tokens) for file in files)
+    spotter = KeySpotter(secret_contents(config, profiles))
+    checked = (_check_file(file, verifier, spotter, tokens) for file in files)
     documents: Iterable[Document] = filter(None, checked)
     if html:
         # First, so that the report is written even if standard output is closed early.
@@ -81,12 +80,26 @@ def check(
         raise typer.Exit(common.BAD_INPUT)
 
 
+def _hinted(config: Path, names: list[str], date: str | None) -> list[str]:
+    """The names to try, or none for all. A key that is out of service need not be at hand."""
+    if (day := as_date("--date", date)) is None:
+        return names
+    entries = read_entries(config)
+    names = names or [entry.name for entry in entries]
+    idle = [entry.name for entry in entries if entry.name in names and not entry.in_service(day)]
+    if idle and set(names) == set(idle):
+        raise ConfigError(f"Nothing is left to try. Not in service on {day}: {', '.join(idle)}.")
+    if idle:
+        common.say(f"Not tried, as not in service on {day}: {', '.join(idle)}.")
+    return [name for name in names if name not in idle]
+
+
 def _check_file(
-    file: str, verifier: Verifier, signs: Secret[set[str]], tokens: bool
+    file: str, verifier: Verifier, spotter: KeySpotter, tokens: bool
 ) -> Document | None:
     try:
         text = read_stream(sys.stdin.buffer) if file == "-" else read_text(Path(file))
-        if holds_a_key(text, signs):
+        if spotter.finds(text):
             raise InputError("It holds a key, which must not reach a report.")
         result = verifier.check(text)
     except InputError as error:

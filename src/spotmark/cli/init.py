@@ -91,6 +91,8 @@ def init(
     given = {} if engine_config is None else read_engine_config(key_path)
     if format_class.needs_vocab_size and vocab_size is None and "vocab_size" not in given:
         vocab_size = _vocab_size_of(tokenizer)
+    if vocab_size is not None and given.get("vocab_size", vocab_size) != vocab_size:
+        raise ConfigError(f"--vocab-size is {vocab_size}, but {key_path} has another 'vocab_size'.")
     fresh = None
     if engine_config is None:
         fresh = format_class.fresh_config(4 if context_width is None else context_width, vocab_size)

@@ -32,6 +32,8 @@ class Fields:
 
     def integer(self, name: str, low: int, high: int, default: int | None = None) -> int:
         """A whole number, which may be written as a decimal string."""
+        if default is None and name not in self._config:
+            raise ConfigError(f"The config has no {name!r}. Is {self._format_name} its format?")
         return self._whole(name, self._config.get(name, default), low, high)
 
     def integers(self, name: str, low: int, high: int, most: int) -> list[int]:
@@ -78,6 +80,8 @@ def watermarking_config(config: Mapping[str, Any]) -> Mapping[str, Any]:
     """transformers' own fields, also from a whole `generation_config.json`, and our additions."""
     inner = config.get("watermarking_config")
     if not isinstance(inner, Mapping):
+        if not {"watermarking_config", "do_sample", "transformers_version"}.isdisjoint(config):
+            raise ConfigError("This generation config has no 'watermarking_config' in it.")
         return config
     added = {name: config[name] for name in ("vocab_size", "sampling_table") if name in config}
     return {**inner, **added}

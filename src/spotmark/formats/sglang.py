@@ -83,6 +83,8 @@ class SglangFormat(GeneratingFormat):
 
 def _read_key(config: Mapping[str, Any], name: str, fields: Fields) -> int:
     digits = config.get(name)
+    if isinstance(digits, int):
+        raise fields.invalid(name, "a string of hex digits. A key that is a number is vLLM's")
     if not (isinstance(digits, str) and re.fullmatch(r"(0[xX])?[0-9a-fA-F]{1,16}", digits)):
         raise fields.invalid(name, "a string of 1 to 16 hex digits, in quotes")
     return int(digits, 16)
