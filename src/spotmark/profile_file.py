@@ -126,8 +126,8 @@ def with_entry(path: Path, entry: Entry) -> str:
             )
         if replace(other, name=entry.name, **period) == entry:
             raise ConfigError(
-                f"Profile {other.name!r} already reads {entry.engine_config}. Each key needs a file "
-                "of its own. If that one was overwritten, restore it, or its texts cannot be found."
+                f"Profile {other.name!r} already reads {entry.engine_config}. Each key needs a "
+                "file of its own. If that one was overwritten, restore it to find its texts."
             )
     table = {name: value for name, value in asdict(entry).items() if value is not None}
     text = f"{text.rstrip()}\n\n[[profile]]\n{tomli_w.dumps(table)}"
