@@ -100,3 +100,15 @@ def test_states_that_share_a_table_row_count_once():
     keyed = spotmark.Profile("hf-synthid", {"keys": [7, 8], "ngram_len": 2})._keyed
     tokens = np.array([5, 6, 5 + 2**16, 6], dtype=np.uint32)
     assert keyed.pivots(tokens).scored.tolist() == [False, True, True, False]
+
+
+@given(tokens=TOKENS, key=KEY)
+def test_vllms_two_keys_are_derived_from_one(tokens, key):
+    def values(**config):
+        return spotmark.Profile("vllm", config)._keyed.pivots(np.array(tokens, np.uint32)).values
+
+    digests = (
+        hashlib.sha256(label + key.to_bytes(8)).hexdigest() for label in (b"key_a", b"key_b")
+    )
+    expected = [values(key=int(digest[:16], 16)).tolist() for digest in digests]
+    assert values(key=key, algorithm="dual_key_gumbel").T.tolist() == expected
