@@ -18,7 +18,9 @@ from spotmark.stats.edit_model.hypotheses import hypotheses
 from spotmark.stats.edit_model.running import log_peak
 from spotmark.stats.pivots import Pivots
 
-_DOUBT, _SLACK = (0.2, 0.85), 4  # An edge may lie between these chances, give or take some tokens.
+_DOUBT, _SLACK = (0.35, 0.85), 4  # An edge may lie between these chances, give or take some tokens.
+_FAIRLY_SURE = 0.6
+_LINE_ODDS = 20  # Against mid-sentence, a line's edge has higher odds and a sentence's lower.
 _MOST_TRIMMED = 16  # Where a mark is weak, half of a passage can be in doubt.
 _CAUTION = 0.4  # An inner edge wins if it is this likely: taking in a person's words is worse.
 _EDITS_BRIDGED = 3  # Each edit erases its own mark and one context's worth after it.
@@ -82,12 +84,13 @@ def _settle_repeats(inside: Floats, scored: Mask, origins: Indices) -> Floats:
 def _likely_runs(inside: Floats, odds: Floats32, longest_gap: int) -> list[tuple[int, int]]:
     """Runs that are more likely inside than not, with settled edges, joined over short gaps."""
     runs, first = [(0, 0)][:0], -1
+    lines = [_LINE_ODDS * odds[:, column].min() if len(odds) else 0.0 for column in range(2)]
     for t in range(len(inside) + 1):
         if t < len(inside) and inside[t] > 0.5:
             first = t if first < 0 else first
         elif first >= 0:
-            start = _settle_edge(inside, odds[:, 0], first, t - 1, 1)
-            end = _settle_edge(inside, odds[:, 1], t - 1, first, -1) + 1
+            start = _settle_edge(inside, odds[:, 0], lines[0], first, t - 1, 1)
+            end = _settle_edge(inside, odds[:, 1], lines[1], t - 1, first, -1) + 1
             if start < end:
                 if runs and start - runs[-1][1] <= longest_gap:
                     start = runs.pop()[0]
@@ -97,17 +100,25 @@ def _likely_runs(inside: Floats, odds: Floats32, longest_gap: int) -> list[tuple
 
 
 @kernel
-def _settle_edge(inside: Floats, odds: Floats32, edge: int, other_edge: int, inward: int) -> int:
-    """A run's outermost token. If in doubt, the likeliest edge of a line or a sentence."""
+def _settle_edge(
+    inside: Floats, odds: Floats32, line_odds: float, edge: int, other_edge: int, inward: int
+) -> int:
+    """A run's outermost token. If in doubt, the likeliest edge of a line or a sentence.
+
+    Tokens that are not fairly sure are taken in only to complete a line.
+    """
     n, outer, inner = len(inside), edge, edge
     while 0 <= outer - inward < n and _DOUBT[0] < inside[outer - inward] <= 0.5:
         outer -= inward
-    while inner != other_edge and inside[inner] < _DOUBT[1] and abs(inner - edge) < _MOST_TRIMMED:
-        inner += inward
     best, steepest = edge, 0.0
+    while inner != other_edge and inside[inner] < _DOUBT[1] and abs(inner - edge) < _MOST_TRIMMED:
+        best += inward * (best == inner and inside[inner] < _FAIRLY_SURE)
+        inner += inward
+    sure = best
     for t in range(outer - inward * _SLACK, inner + inward * (_SLACK + 1), inward):
         gap = t if inward > 0 else t + 1  # A passage stops just before the token after it.
-        if 0 <= t < n and (gap == n or odds[gap] > 1):
+        needed = 1.0 if (t - sure) * inward >= -_SLACK else line_odds
+        if 0 <= t < n and (gap == n or odds[gap] > needed):
             step = inside[t] - (inside[t - inward] if 0 <= t - inward < n else 0)
             if step >= _CAUTION * steepest:
                 best, steepest = t, max(step, steepest)
