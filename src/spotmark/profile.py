@@ -100,11 +100,12 @@ class Profile:
                 f"is now {tokenizer.fingerprint}. Other token ids would hide a real watermark. "
                 "Point the profile at the tokenizer that the text was generated with."
             )
-        if self._calibration.tokenizer_fingerprint not in (None, tokenizer.fingerprint):
+        calibrated_with = self._calibration.tokenizer_fingerprint
+        if calibrated_with is not None and tokenizer.fingerprint != calibrated_with:
             raise TokenizerMismatchError(
-                f"Profile {self.name!r} was calibrated with tokenizer "
-                f"{self._calibration.tokenizer_fingerprint}, but {self.tokenizer} is "
-                f"{tokenizer.fingerprint}. Delete its calibration file, and calibrate again."
+                f"Profile {self.name!r} was calibrated with tokenizer {calibrated_with}, but "
+                f"{self.tokenizer} is {tokenizer.fingerprint}. "
+                "Delete its calibration file, and calibrate again."
             )
         return tokenizer
 

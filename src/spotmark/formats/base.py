@@ -23,7 +23,6 @@ class Format(ABC):
     context_width: int
     key_is_published: bool
     key_file: Path | None = None  # If the config only points to the key.
-    dual_key = False
     caveat: str | None = None  # Marked text that this config cannot read.
 
     @abstractmethod

@@ -40,13 +40,13 @@ class SglangFormat(GeneratingFormat):
             raise ConfigError("A config with 'keys' is for SynthID. Its format is sglang-synthid.")
         fields = Fields(config, self.name, _FIELDS)
         self.context_width = fields.integer("context_window", 1, 64, default=4)
-        self.dual_key = "key_b" in config
-        keys = [_read_key(config, name, fields) for name in ("key", "key_b")[: 1 + self.dual_key]]
+        dual_key = "key_b" in config
+        keys = [_read_key(config, name, fields) for name in ("key", "key_b")[: 1 + dual_key]]
         share = fields.share("mixing_probability", default=0.5)
-        if not 0 < share < 1 or (share != 0.5 and not self.dual_key):
+        if not 0 < share < 1 or (share != 0.5 and not dual_key):
             raise fields.invalid("mixing_probability", "between 0 and 1, and needs a 'key_b'")
         fields.share("max_probability", default=1)
-        self._threshold = int(share * 2**32) if self.dual_key else 2**32
+        self._threshold = int(share * 2**32) if dual_key else 2**32
         self._keys = Secret(np.array([keys[0], keys[-1]], dtype="<u8").view("<u4"))
         self.key_is_published = not PUBLISHED_KEYS.isdisjoint(keys)
 

@@ -40,8 +40,9 @@ class VllmFormat(GumbelMaxFormat):
 
     def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
         fields = Fields(config, self.name, _FIELDS)
-        self.dual_key = fields.choice("algorithm", "gumbel", "dual_key_gumbel") != "gumbel"
-        self.routes_by_chance, self._alpha = self.dual_key, fields.share("alpha", default=0.1)
+        algorithm = fields.choice("algorithm", "gumbel", "dual_key_gumbel")
+        self.routes_by_chance = algorithm == "dual_key_gumbel"
+        self._alpha = fields.share("alpha", default=0.1)
         fields.choice("prf", "philox")
         self.context_width = fields.integer("context_width", 1, MAX_CONTEXT_WIDTH, default=4)
         # These change no pivot, but a config that vLLM would refuse is not the one it runs with.
@@ -57,7 +58,7 @@ class VllmFormat(GumbelMaxFormat):
         else:
             self._key = Secret(np.uint64(fields.integer("key", 0, _LARGEST_KEY)))
         self.key_is_published = int(self._key.reveal()) in PUBLISHED_KEYS
-        if self.dual_key:
+        if self.routes_by_chance:
             self._key, self._key_b = (_derive(self._key, label) for label in (b"key_a", b"key_b"))
             # Speculative decoding uses both keys whatever alpha is, so neither is left out.
             self._pair_law = PairLaw(min(max(self._alpha, 0.1), 0.9))
@@ -72,13 +73,13 @@ class VllmFormat(GumbelMaxFormat):
 
     def pivots(self, tokens: TokenIds, prompt: TokenIds | None = None) -> Pivots:
         pivots = super().pivots(tokens)
-        if self.dual_key:
+        if self.routes_by_chance:
             second = philox.text_uniforms(self._key_b.reveal(), tokens, self.context_width)
             pivots.values, pivots.law = np.array([pivots.values, second]).T, self._pair_law
         return pivots
 
     def choose(self, context: TokenIds, logits: Floats32, chance: float = 0.5) -> int:
-        if self.dual_key and chance < self._alpha:
+        if self.routes_by_chance and chance < self._alpha:
             uniforms = philox.vocabulary_uniforms(self._key_b.reveal(), context, len(logits))
             return choose_by_uniforms(logits, uniforms)
         return super().choose(context, logits)

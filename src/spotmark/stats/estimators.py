@@ -54,14 +54,14 @@ class FractionEstimator:
         if len(uniforms) == 0:
             return 0.0
         if self.kind == "optimal":
-            return max(_SMALLEST_OPTIMAL, self._optimal(pivots, marked))
+            return max(_SMALLEST_OPTIMAL, self._optimal(pivots, uniforms, marked))
         marked_below = 0.0 if self.kind == "initial" else self._marked_below(pivots, marked)
         if marked_below >= self.delta:
             raise InputError("The sample of marked pivots does not run larger than unmarked ones.")
         share = (self.delta - np.mean(uniforms <= self.delta)) / (self.delta - marked_below)
         return float(np.clip(share, 0, 1))
 
-    def _optimal(self, pivots: Pivots, marked: Pivots | None) -> float:
+    def _optimal(self, pivots: Pivots, uniforms: Floats, marked: Pivots | None) -> float:
         if marked is None:
             shares, weights = _by_strength(pivots)
             return min(1.0, float(weights @ shares))
@@ -71,7 +71,7 @@ class FractionEstimator:
         counts, _ = np.histogram(sample, size, range=(0, 1))
         # Half a pivot in every bin: one empty bin would rule out a share of 1 for good.
         density = (counts + 0.5) / np.mean(counts + 0.5)
-        bins = (_uniforms(pivots) * size).astype(np.intp)
+        bins = (uniforms * size).astype(np.intp)
         return optimal_share(density.take(bins, mode="clip").astype(np.float32))[0]
 
     def _marked_below(self, pivots: Pivots, marked: Pivots | None) -> float:
