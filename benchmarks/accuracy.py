@@ -6,6 +6,7 @@ from pathlib import Path
 import engine_accuracy
 import marks
 import passages
+import recovery
 import verdicts
 from trials import Data
 
@@ -15,6 +16,8 @@ TABLES = {
     "false-alarms": verdicts.on_false_alarms,
     "engine-alarms": engine_accuracy.on_false_alarms,
     "engine-texts": engine_accuracy.on_pastes,
+    "forms": recovery.on_forms,
+    "form-alarms": recovery.on_false_alarms,
     "boilerplate": verdicts.on_boilerplate,
     "power": verdicts.on_power,
     "passages": passages.on_pastes,

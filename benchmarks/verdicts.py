@@ -11,7 +11,7 @@ import numpy as np
 from trials import ASSIST, GPT2, PROFILE, TEMPERATURES, Data, decode, encode, print_table
 
 import spotmark
-from spotmark.reading import read_pivots
+from spotmark.scoring import read_pivots
 from spotmark.stats.detection import TESTS
 from spotmark.text.assist import load_assist
 from spotmark.text.tokenizer import load_tokenizer

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from spotmark.result import Passage, Result, Tokens
     from spotmark.stats.fraction import Fraction
     from spotmark.stream import Stream
+    from spotmark.text.readers import read_document
     from spotmark.verifier import Verifier
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "Tokens",
     "Verifier",
     "__version__",
+    "read_document",
     "watermark",
 ]
 
@@ -48,6 +50,7 @@ _HOMES = {
     "Stream": "stream",
     "Tokens": "result",
     "Verifier": "verifier",
+    "read_document": "text.readers",
     "watermark": "generation",
 }
 

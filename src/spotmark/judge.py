@@ -1,16 +1,17 @@
 """From each profile's evidence to a result."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from spotmark.arrays import Floats32, Indices
 from spotmark.keyring import Keyring
-from spotmark.reading import Reading
 from spotmark.result import Method, Passage, Result, Tokens, Verdict, to_log10
+from spotmark.scoring import Candidate, Scorer
 from spotmark.stats.detection.base import Evidence
 from spotmark.stats.edit_model.posterior import Posterior, infer
 from spotmark.stats.estimators import FractionEstimator
@@ -27,11 +28,25 @@ MIN_SCORED_FOR_NOT_FOUND = 50
 _shared_method = lru_cache(maxsize=256)(Method)  # Most results of a batch have the same one.
 
 
+class Trial(NamedTuple):
+    """What one profile, by its number, found in one candidate."""
+
+    number: int
+    candidate: Candidate
+    evidence: Evidence
+
+    @property
+    def log_p(self) -> float:
+        """Corrected for the readings, but not yet for the profiles."""
+        return min(0.0, self.evidence.log_p - self.candidate.log_weight)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class _View:
     """A document as one profile sees it."""
 
     name: str
+    log_correction: float
     pivots: Pivots
     starts: Indices | None
     ends: Indices | None
@@ -49,12 +64,10 @@ class Judge:
     estimator: FractionEstimator | None
     assist: str | None
 
-    def result(
-        self, evidences: Mapping[int, Evidence], n_tokens: int, reading: Reading | None
-    ) -> Result:
-        """`evidences` is by the profile's number, best first. With no reading, only a verdict."""
-        best, evidence = next(iter(evidences.items()))
-        log_p = min(0.0, evidence.log_p + math.log(len(self.keyring)))
+    def result(self, trials: Sequence[Trial], n_tokens: int, scorer: Scorer | None) -> Result:
+        """`trials` has one a profile at most, best first. With no scorer, only a verdict."""
+        best, evidence = trials[0], trials[0].evidence
+        log_p = min(0.0, evidence.log_p + self._log_correction(best))
         p_value = math.exp(log_p)
         verdict: Verdict = "watermarked"
         if p_value > self.alpha:
@@ -62,51 +75,59 @@ class Judge:
             verdict = "not_found" if enough else "inconclusive"
 
         fraction, passages, tokens = None, None, None
-        if reading is not None:
-            view, found = self._view(reading, best), verdict == "watermarked"
+        if scorer is not None:
+            view, found = self._view(scorer, best), verdict == "watermarked"
             fraction, tokens = self._fraction_and_tokens(view, found)
             passages = self._passages(view, []) if found else []
-            for other in list(evidences)[1:]:
-                if evidences[other].log_p <= self._log_level:
-                    passages += self._passages(self._view(reading, other), passages)
+            for other in trials[1:]:
+                if other.evidence.log_p + self._log_correction(other) <= math.log(self.alpha):
+                    passages += self._passages(self._view(scorer, other), passages)
             passages.sort(key=_span)
-        profile = self.keyring.profiles[best]
+        profile = self.keyring.profiles[best.number]
+        reading, among = best.candidate.reading, best.candidate.among
         return Result(
             verdict=verdict,
             p_value=p_value,
             log10_p=to_log10(log_p),
-            profile=self.keyring.names[best],
+            profile=self.keyring.names[best.number],
             n_tokens=n_tokens,
             n_scored=evidence.n_scored,
             fraction=fraction,
             passages=passages,
             tokens=tokens,
+            reading=reading and reading.name,
+            hidden_characters=among and among.hidden_characters,
             method=_shared_method(
                 spotmark_version=__version__,
                 format=profile.format,
                 format_version=profile._keyed.version,
                 context_width=profile.context_width,
                 profiles_tried=len(self.keyring),
+                readings_tried=len(among.each) if among else 1,
                 alpha=self.alpha,
                 test=self.test,
                 calibration=evidence.calibration,
                 reference=profile._calibration.name,
                 assist=self.assist,
-                localizer=reading and self.localizer.name,
-                fraction=reading and getattr(self.estimator, "name", "edit"),
-                fdr=reading and self.fdr,
+                localizer=scorer and self.localizer.name,
+                fraction=scorer and getattr(self.estimator, "name", "edit"),
+                fdr=scorer and self.fdr,
             ),
         )
 
-    @property
-    def _log_level(self) -> float:
-        return math.log(self.alpha / len(self.keyring))
+    def _log_correction(self, trial: Trial) -> float:
+        return math.log(len(self.keyring)) - trial.candidate.log_weight
 
-    def _view(self, reading: Reading, index: int) -> _View:
-        pivots, ends = reading.pivots(index), reading.tokens[index].ends
-        starts = None if ends is None else np.concatenate([[0], ends])[:-1]
-        odds = boundary_odds(len(pivots.scored), reading.text, ends)
-        return _View(self.keyring.names[index], pivots, starts, ends, odds, infer(pivots, odds))
+    def _view(self, scorer: Scorer, trial: Trial) -> _View:
+        candidate = trial.candidate
+        pivots = scorer.pivots(self.keyring.profiles[trial.number], candidate)
+        starts, ends = None, candidate.tokens.ends
+        odds = boundary_odds(len(pivots.scored), candidate.text, ends)
+        if ends is not None and candidate.reading is not None:
+            ends = candidate.reading.rewritten.original_ends(ends)
+            starts = np.concatenate([[0], ends])[:-1]
+        name, log_correction = self.keyring.names[trial.number], self._log_correction(trial)
+        return _View(name, log_correction, pivots, starts, ends, odds, infer(pivots, odds))
 
     def _passages(self, view: _View, earlier: list[Passage]) -> list[Passage]:
         """One profile's passages, clear of the `earlier` ones of profiles with more evidence."""
@@ -120,7 +141,7 @@ class Judge:
             view.pivots,
             view.posterior.inside,
             view.odds,
-            self._log_level,
+            math.log(self.alpha) - view.log_correction,
             taken if earlier else None,
         )
         return [
@@ -130,7 +151,7 @@ class Judge:
                 token_start=stretch.start,
                 token_end=stretch.end,
                 profile=view.name,
-                log10_p=to_log10(stretch.log_p + math.log(len(self.keyring))),
+                log10_p=to_log10(stretch.log_p + view.log_correction),
             )
             for stretch in stretches
         ]
@@ -155,12 +176,17 @@ class Judge:
             pivot=pivots.law.uniforms(pivots.values),
             score=marks.score,
             marked=marks.marked & found,
+            _surprisals=pivots.spread(pivots.scored_surprisals()),
         )
 
 
-def best_first(evidences: Mapping[int, Evidence]) -> dict[int, Evidence]:
-    """Of equal p-values, the one that rests on more positions comes first."""
-    return dict(sorted(evidences.items(), key=lambda item: (item[1].log_p, -item[1].n_scored)))
+def best_first(trials: Iterable[Trial]) -> list[Trial]:
+    """Each profile's best trial. Of equal p-values, the one on more positions comes first."""
+    best: dict[int, Trial] = {}
+    for trial in trials:
+        if trial.number not in best or trial.log_p < best[trial.number].log_p:
+            best[trial.number] = trial
+    return sorted(best.values(), key=lambda trial: (trial.log_p, -trial.evidence.n_scored))
 
 
 def _span(passage: Passage) -> tuple[int, int]:

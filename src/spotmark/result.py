@@ -2,7 +2,8 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from copy import copy
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from spotmark.arrays import Floats, Indices, Mask
@@ -35,9 +36,11 @@ class Tokens:
     pivot: Floats | None
     score: Floats
     marked: Mask
+    _surprisals: Floats | None = None  # For a report's chart. 0 where not scored.
 
     def to_dict(self) -> dict[str, Any]:
         arrays = asdict(self)
+        del arrays["_surprisals"]
         return {name: None if array is None else array.tolist() for name, array in arrays.items()}
 
     def __len__(self) -> int:
@@ -59,6 +62,7 @@ class Method:
     format_version: str
     context_width: int
     profiles_tried: int
+    readings_tried: int = 1
     alpha: float
     test: str
     calibration: str
@@ -86,6 +90,8 @@ class Result:
     fraction: Fraction | None
     passages: list[Passage] | None
     tokens: Tokens | None
+    reading: str | None = None
+    hidden_characters: dict[str, int] | None = field(default=None, hash=False)
     method: Method
 
     def to_dict(self, *, tokens: bool = False) -> dict[str, Any]:
@@ -100,6 +106,8 @@ class Result:
             "n_scored": self.n_scored,
             "fraction": None if self.fraction is None else asdict(self.fraction),
             "passages": None if self.passages is None else [asdict(p) for p in self.passages],
+            "reading": self.reading,
+            "hidden_characters": copy(self.hidden_characters),
             "method": asdict(self.method),
         }
         if tokens:

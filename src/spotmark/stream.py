@@ -10,10 +10,10 @@ import numpy as np
 
 from spotmark.arrays import Classes, TokenIds
 from spotmark.errors import InputError
-from spotmark.judge import Judge, best_first
+from spotmark.judge import Judge, Trial, best_first
 from spotmark.profile import Profile
-from spotmark.reading import Reading, bare_pivots
 from spotmark.result import Result
+from spotmark.scoring import Candidate, Scorer, bare_pivots
 from spotmark.stats.detection.base import Evidence
 from spotmark.stats.edit_model.hypotheses import hypotheses
 from spotmark.stats.edit_model.running import RunningRatio
@@ -49,12 +49,10 @@ class Stream:
 
     def result(self, *, localize: bool = True) -> Result:
         """The result so far. Localizing reads every token again, as later ones revise marks."""
-        evidences = best_first(dict(enumerate(each.evidence() for each in self._followers)))
-        reading = None
-        if localize:
-            profiles, ids = self._judge.keyring.profiles, np.array(self._ids, dtype=np.uint32)
-            reading = Reading(profiles, None, [Tokenized(ids)] * len(profiles), self._prompt)
-        return self._judge.result(evidences, len(self._ids), reading)
+        ids = Candidate(Tokenized(np.array(self._ids if localize else (), dtype=np.uint32)))
+        trials = (Trial(i, ids, each.evidence()) for i, each in enumerate(self._followers))
+        scorer = Scorer(self._prompt) if localize else None
+        return self._judge.result(best_first(trials), len(self._ids), scorer)
 
     def __repr__(self) -> str:
         return f"Stream(profiles={list(self._judge.keyring.names)}, n_tokens={len(self._ids)})"

@@ -13,8 +13,8 @@ import numpy as np
 from spotmark.arrays import TokenIds
 from spotmark.errors import InputError
 from spotmark.profile import Profile
-from spotmark.reading import read_pivots
 from spotmark.result import Result
+from spotmark.scoring import read_pivots
 from spotmark.stats.boilerplate import frequent_phrases
 from spotmark.stats.detection.sum_test import SumTest
 from spotmark.stats.detection.tails import log_binomial_tail

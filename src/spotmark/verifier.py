@@ -1,19 +1,19 @@
 """The verifier: text to tokens to pivots to a result."""
 
 import datetime
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from spotmark.arrays import TokenIds
-from spotmark.errors import InputError
-from spotmark.judge import Judge, best_first
+from spotmark.errors import ConfigError, InputError
+from spotmark.judge import Judge, Trial, best_first
 from spotmark.keyring import Keyring
 from spotmark.profile import Profile
 from spotmark.profile_file import DEFAULT_PATH, load_profiles
-from spotmark.reading import Reading, bare_pivots, open_assist
 from spotmark.result import Result
+from spotmark.scoring import Candidate, Scorer, bare_pivots, open_assist
 from spotmark.stats import screening
 from spotmark.stats.detection import TESTS
 from spotmark.stats.detection.base import DocumentTest
@@ -24,8 +24,9 @@ from spotmark.stats.localization.base import Localizer
 from spotmark.stats.options import require_between, select
 from spotmark.stream import Stream
 from spotmark.text.limits import MAX_CHARACTERS, TOO_LONG
+from spotmark.text.readings import AS_WRITTEN, Readings, as_written, find_readings
 from spotmark.text.token_ids import as_token_ids
-from spotmark.text.tokenizer import Tokenized
+from spotmark.text.tokenizer import Tokenized, Tokenizer
 
 _BATCH_CHARACTERS = 500_000
 
@@ -36,10 +37,11 @@ Day: TypeAlias = datetime.date | str | None
 class Verifier:
     """Checks texts against one profile or several.
 
-    A text is `watermarked` if its p-value, corrected for the number of profiles, is at most
+    A text is `watermarked` if its p-value, corrected for profiles and readings, is at most
     `alpha`. `fdr` is the target share of false marks among the tokens marked. `test`, `localizer`
     and `fraction` take a method's name or its object from `spotmark.stats`. `assist` names a
-    small language model that tells which tokens could carry a strong mark.
+    small language model that tells which tokens could carry a strong mark. With
+    `readings="as_written"`, nothing that an editor or an evader did to a text is undone.
     """
 
     def __init__(
@@ -52,8 +54,12 @@ class Verifier:
         localizer: str | Localizer = "auto",
         fraction: str | FractionEstimator = "auto",
         assist: str | Path | None = None,
+        readings: str = "auto",
     ) -> None:
         keyring = Keyring.of(profiles)
+        if readings not in ("auto", AS_WRITTEN):
+            raise ConfigError(f"readings must be auto or {AS_WRITTEN}.")
+        self._repairs = readings == "auto"
         self.profiles = keyring.profiles
         self.alpha = require_between("alpha", alpha, 0, 1)
         self.fdr = require_between("fdr", fdr, 0, 1)
@@ -121,7 +127,7 @@ class Verifier:
             raise InputError("Pass either a list of texts or token_ids, a list of id lists.")
         return [
             result
-            for batch in _batches(texts)
+            for batch in _batches(_as_text(text, f"texts[{i}]") for i, text in enumerate(texts))
             for result in self._check_texts(judge, batch, None, localize)
         ]
 
@@ -139,33 +145,59 @@ class Verifier:
     def _check_ids(
         self, judge: Judge, ids: TokenIds, prompt: TokenIds | None, localize: bool
     ) -> Result:
-        profiles = judge.keyring.profiles
-        reading = Reading(profiles, None, [Tokenized(ids)] * len(profiles), prompt, self._assist)
-        return self._check(judge, reading, localize)
+        return self._check(
+            judge, [[Candidate(Tokenized(ids))]] * len(judge.keyring), prompt, localize
+        )
 
     def _check_texts(
         self, judge: Judge, texts: list[str], prompt: TokenIds | None, localize: bool
     ) -> Iterator[Result]:
-        profiles, offsets = judge.keyring.profiles, localize or self._assist is not None
-        tokenizers = [profile._loaded_tokenizer for profile in profiles]
-        tokenized = {each: each.tokenize(texts, offsets=offsets) for each in set(tokenizers)}
-        for i, text in enumerate(texts):
-            tokens = [tokenized[each][i] for each in tokenizers]
-            yield self._check(
-                judge, Reading(profiles, text, tokens, prompt, self._assist), localize
+        offsets = localize or self._assist is not None
+        tokenizers = [profile._loaded_tokenizer for profile in judge.keyring.profiles]
+        found = {each: self._candidates(each, texts, offsets) for each in set(tokenizers)}
+        for i in range(len(texts)):
+            yield self._check(judge, [found[each][i] for each in tokenizers], prompt, localize)
+
+    def _read(self, text: str, tokenizer: Tokenizer) -> Readings:
+        return find_readings(text, tokenizer.count) if self._repairs else as_written(text)
+
+    def _candidates(
+        self, tokenizer: Tokenizer, texts: list[str], offsets: bool
+    ) -> list[list[Candidate]]:
+        read = [self._read(text, tokenizer) for text in texts]
+        words = (reading.rewritten.text for readings in read for reading in readings.each)
+        tokens = (
+            t for batch in _batches(words) for t in tokenizer.tokenize(batch, offsets=offsets)
+        )
+        return [[Candidate(next(tokens), each, among) for each in among.each] for among in read]
+
+    def _check(
+        self,
+        judge: Judge,
+        candidates: list[list[Candidate]],
+        prompt: TokenIds | None,
+        localize: bool,
+    ) -> Result:
+        """`candidates` has each profile's. A trial that is left out can only raise the p-value."""
+        profiles, scorer = judge.keyring.profiles, Scorer(prompt)
+        pairs = [(number, each) for number, own in enumerate(candidates) for each in own]
+
+        def tried(pairs: Iterable[tuple[int, Candidate]]) -> list[Trial]:
+            return best_first(
+                Trial(number, each, self._test.evidence(scorer.pivots(profiles[number], each)))
+                for number, each in pairs
             )
 
-    def _check(self, judge: Judge, reading: Reading, localize: bool) -> Result:
-        tested: Sequence[int] = range(len(reading.profiles))
-        if len(tested) > 2 * screening.ALWAYS_TESTED and isinstance(self._test, CombinedTest):
-            pairs = zip(reading.profiles, reading.tokens, strict=True)
-            quick = (bare_pivots(profile, each.ids, reading.prompt) for profile, each in pairs)
-            tested = screening.worth_testing(list(map(screening.promise, quick)))
-        evidences = {index: self._test.evidence(reading.pivots(index)) for index in tested}
-        if len(evidences) > 1:
-            evidences = best_first(evidences)
-        n_tokens = len(reading.tokens[next(iter(evidences))].ids)
-        return judge.result(evidences, n_tokens, reading if localize else None)
+        if len(profiles) > 2 * screening.ALWAYS_TESTED and isinstance(self._test, CombinedTest):
+            quick = (bare_pivots(profiles[number], c.tokens.ids, prompt) for number, c in pairs)
+            pairs = [pairs[i] for i in screening.worth_testing(list(map(screening.promise, quick)))]
+        if self._assist is not None:
+            if any(len(own) > 1 for own in candidates):  # The model is too slow to read them all.
+                pairs = [(trial.number, trial.candidate) for trial in tried(pairs)]
+            scorer = Scorer(prompt, self._assist)
+        trials = tried(pairs)
+        n_tokens = len(trials[0].candidate.tokens.ids)
+        return judge.result(trials, n_tokens, scorer if localize else None)
 
     def __repr__(self) -> str:
         names = list(self._judge.keyring.names)
@@ -183,8 +215,8 @@ def _as_text(text: object, label: str) -> str:
 def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
     """Enough text at a time to keep the tokenizer's threads busy, in bounded memory."""
     batch, size = [], 0
-    for i, text in enumerate(texts):
-        batch.append(_as_text(text, f"texts[{i}]"))
+    for text in texts:
+        batch.append(text)
         size += len(text)
         if size >= _BATCH_CHARACTERS:
             yield batch

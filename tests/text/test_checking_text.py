@@ -38,7 +38,7 @@ def test_offsets_point_into_the_callers_text(verifier, answer):
 def test_tokens_cover_each_character_once(verifier, text):
     tokens = verifier.check(text).tokens
     covered = "".join(text[start:end] for start, end in zip(tokens.start, tokens.end, strict=True))
-    assert covered == text or not text.removeprefix("\ufeff").strip()
+    assert covered == text or not text.lstrip("\ufeff").strip()
 
 
 @pytest.mark.parametrize("line_end", ["\r\n", "\r"])

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spotmark
-from spotmark.text.files import read_stream
+from spotmark.text.files import read_text
 from spotmark.text.limits import MAX_FILE_BYTES
 
 TEXTS = [
@@ -22,12 +22,12 @@ TEXTS = [
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("text", TEXTS, ids=range(len(TEXTS)))
 def test_every_usual_encoding_gives_the_same_text(text, encoding):
-    assert read_stream(BytesIO(text.encode(encoding))) == text
+    assert read_text(BytesIO(text.encode(encoding))) == text
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff")))
 def test_valid_utf8_is_never_read_as_anything_else(text):
-    assert read_stream(BytesIO(text.encode())) == text
+    assert read_text(BytesIO(text.encode())) == text
 
 
 @pytest.mark.parametrize(
@@ -35,11 +35,11 @@ def test_valid_utf8_is_never_read_as_anything_else(text):
 )
 def test_what_is_not_plain_text_is_refused(content):
     with pytest.raises(spotmark.InputError, match="not plain text"):
-        read_stream(BytesIO(content))
+        read_text(BytesIO(content))
 
 
 def test_a_huge_file_is_refused_without_being_read_to_its_end():
     stream = BytesIO(b"a" * (2 * MAX_FILE_BYTES))
     with pytest.raises(spotmark.InputError, match="limit"):
-        read_stream(stream)
+        read_text(stream)
     assert stream.tell() == MAX_FILE_BYTES + 1

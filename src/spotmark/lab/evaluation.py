@@ -14,7 +14,7 @@ from spotmark.lab import edits
 from spotmark.lab.comparison import Case, compare_estimators, compare_localizers, rejection_rates
 from spotmark.lab.study import Progress, Table, silently
 from spotmark.lab.texts import CONTEXT_WIDTH, Answer, Source
-from spotmark.reading import read_pivots
+from spotmark.scoring import read_pivots
 from spotmark.stats.detection.base import DocumentTest
 from spotmark.text.token_ids import as_token_ids
 

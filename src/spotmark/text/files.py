@@ -3,6 +3,7 @@
 import codecs
 import logging
 import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,29 +18,34 @@ _DOCUMENT_LIMIT = MAX_FILE_BYTES, TOO_LONG
 _EMPTY_FILES = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
-def read_text(path: Path, limit: tuple[int, str] = _DOCUMENT_LIMIT) -> str:
+def read_text(file: Path | BinaryIO, limit: tuple[int, str] = _DOCUMENT_LIMIT) -> str:
     """The text of a file. Errors leave it to the caller to say which file."""
+    return decode(read_bytes(file, limit))
+
+
+def read_bytes(file: Path | BinaryIO, limit: tuple[int, str]) -> bytes:
+    """`limit` is a number of bytes, and what to say of more."""
     try:
-        with path.open("rb") as file:
-            return read_stream(file, limit)
+        with file.open("rb") if isinstance(file, Path) else nullcontext(file) as stream:
+            content = stream.read(limit[0] + 1)
     except OSError as error:
         raise InputError(f"Cannot read it: {error.strerror}.") from None
-
-
-def read_stream(stream: BinaryIO, limit: tuple[int, str] = _DOCUMENT_LIMIT) -> str:
-    """`limit` is a number of bytes, and what to say of more."""
-    content = stream.read(limit[0] + 1)
     if len(content) > limit[0]:
         raise InputError(f"It is {limit[1]}")
+    return content
+
+
+def decode(content: bytes, legacy: str = "windows-1252") -> str:
+    """UTF-8, UTF-16 with a byte order mark, or else the `legacy` encoding."""
     if content in _EMPTY_FILES:
         return ""
-    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", legacy])
     text = decoded.unicode_markup or "\0"
     # Scoring a container's bytes as if they were prose would give a misleading "not found".
     if decoded.contains_replacement_characters or "\0" in text or text[:5] in ("%PDF-", "{\\rtf"):
         raise InputError(
             "It is not plain text in UTF-8, UTF-16 or Windows-1252: it is damaged, in another "
-            "encoding, or a Word file, a PDF or the like. Save its text as UTF-8."
+            "encoding, or another kind of file. Save its text as UTF-8."
         )
     return text
 

@@ -8,3 +8,11 @@ TOO_LONG = f"over the limit of {MAX_CHARACTERS:,} characters. Split it and check
 
 MAX_SAMPLES_BYTES = 100_000_000
 TOO_MANY_SAMPLES = "over the limit of 100 MB for samples. A random part of it will do."
+
+MAX_DOCUMENT_BYTES = 100_000_000  # Pictures and fonts make a file far larger than its text.
+MAX_UNPACKED_BYTES = 300_000_000
+MAX_MARKUP_BYTES = 60_000_000
+MAX_NESTING = 1000
+MAX_PAGES = 3000
+MAX_PDF_MEMORY = 1_500_000_000
+MAX_PDF_SECONDS = 60

@@ -56,6 +56,9 @@ class Tokenizer:
             results.append(Tokenized(np.array(encoding.ids, dtype=np.uint32), ends))
         return results
 
+    def count(self, word: str) -> int:
+        return len(self._backend.encode(word, add_special_tokens=False))
+
     def spell(self, ids: TokenIds) -> tuple[str, Indices]:
         """The text of token ids, and where each token ends in it. An unknown id has no text."""
         stream = tokenizers.decoders.DecodeStream(skip_special_tokens=False)

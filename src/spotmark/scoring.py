@@ -1,7 +1,7 @@
 """From a profile's tokens to the pivots that count, each with what a mark would look like there."""
 
 import warnings
-from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from spotmark.profile import Profile
 from spotmark.stats.boilerplate import in_boilerplate
 from spotmark.stats.pivots import Pivots
 from spotmark.stats.predictability import TokenClassifier, with_assist
+from spotmark.text.readings import Reading, Readings
 from spotmark.text.tokenizer import Tokenized, Tokenizer
 
 if TYPE_CHECKING:
@@ -51,41 +52,51 @@ def open_assist(assist: str | Path | None) -> "AssistModel | None":
     return load_assist(str(assist))
 
 
-class Reading:
-    """One document under each of some profiles.
+@dataclass(frozen=True, slots=True, eq=False)
+class Candidate:
+    """Tokens that a model may have written: a caller's ids, or those of one reading of a text.
 
-    `tokens` has each profile's, with offsets if there is a text to localize in or to assist on.
+    Any offsets in `tokens` are into the reading's text.
     """
 
-    def __init__(
-        self,
-        profiles: Sequence[Profile],
-        text: str | None,
-        tokens: Sequence[Tokenized],
-        prompt: TokenIds | None,
-        assist: "AssistModel | None" = None,
-    ) -> None:
-        self.profiles, self.text, self.tokens, self.prompt = profiles, text, tokens, prompt
-        self._assist = assist
+    tokens: Tokenized
+    reading: Reading | None = None
+    among: Readings | None = None
+
+    @property
+    def text(self) -> str | None:
+        return self.reading and self.reading.rewritten.text
+
+    @property
+    def log_weight(self) -> float:
+        return self.reading.log_weight if self.reading else 0.0
+
+
+class Scorer:
+    """Gives the pivots of one document's candidates."""
+
+    def __init__(self, prompt: TokenIds | None, assist: "AssistModel | None" = None) -> None:
+        self.prompt, self.assist = prompt, assist
         self._surprises: dict[str, Surprise] = {}  # By text, so that the model reads each once.
-        self._latest: tuple[int, Pivots] | None = None
+        self._latest: tuple[Profile, Candidate, Pivots] | None = None
 
-    def pivots(self, index: int) -> Pivots:
+    def pivots(self, profile: Profile, candidate: Candidate) -> Pivots:
         """Only the latest are kept, so that memory does not grow with the number of profiles."""
-        if self._latest is None or self._latest[0] != index:
+        if self._latest is None or self._latest[:2] != (profile, candidate):
             self._latest = None
-            profile, ids = self.profiles[index], self.tokens[index].ids
-            self._latest = index, read_pivots(profile, ids, self.prompt, self._surprisals(index))
-        return self._latest[1]
+            surprisals = self._surprisals(profile, candidate)
+            pivots = read_pivots(profile, candidate.tokens.ids, self.prompt, surprisals)
+            self._latest = profile, candidate, pivots
+        return self._latest[2]
 
-    def _surprisals(self, index: int) -> Floats | None:
-        if self._assist is None:
+    def _surprisals(self, profile: Profile, candidate: Candidate) -> Floats | None:
+        if self.assist is None:
             return None
-        words, ends = self.text, self.tokens[index].ends
+        words, ends = candidate.text, candidate.tokens.ends
         if words is None or ends is None:
-            words, ends = _speller(self.profiles[index], self._assist).spell(self.tokens[index].ids)
+            words, ends = _speller(profile, self.assist).spell(candidate.tokens.ids)
         if words not in self._surprises:
-            self._surprises[words] = self._assist.read(words)
+            self._surprises[words] = self.assist.read(words)
         return self._surprises[words].of_tokens(ends)
 
 

@@ -1,0 +1,110 @@
+"""Documents as people save them: plain text, Markdown, HTML, Word and PDF."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import BinaryIO, Literal, TypeAlias
+
+from spotmark.errors import InputError, needs_extra
+from spotmark.text.files import decode, read_bytes
+from spotmark.text.limits import MAX_CHARACTERS, MAX_DOCUMENT_BYTES, MAX_FILE_BYTES, TOO_LONG
+
+Kind: TypeAlias = Literal["text", "html", "docx", "pdf"]
+
+_LIMIT = MAX_DOCUMENT_BYTES, f"over the limit of {MAX_DOCUMENT_BYTES // 10**6} MB for a document."
+_PLAIN_SUFFIXES = ".txt", ".text", ".md", ".markdown"
+_HTML_SUFFIXES = ".html", ".htm", ".xhtml"
+_OPENS_AS_HTML = re.compile(r"\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html)\b", re.IGNORECASE)
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+_READABLE = "Save it as .docx, PDF, HTML or plain text."
+_NOT_READ = {
+    b"{\\rtf": f"It is an RTF file. {_READABLE}",
+    b"MIME-Version:": f"It is a mail or a web archive. {_READABLE}",
+    b"\x1f\x8b": "It is compressed with gzip. Unpack it first.",
+    **dict.fromkeys(
+        (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*"),
+        "It is a picture. Run text recognition (OCR) on it, or ask for the original.",
+    ),
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Source:
+    """A document's text, and where it came from."""
+
+    text: str
+    kind: Kind = "text"
+    sha256: str
+    page_starts: tuple[int, ...] = ()
+    scanned_pages: tuple[int, ...] = ()  # Counted from 1. Their text could not be read.
+
+
+def read_document(path: str | Path) -> str:
+    """The text of a plain-text, Markdown, HTML, .docx or PDF file, as `spotmark check` reads it."""
+    try:
+        return read_source(Path(path), str(path)).text
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def read_source(file: Path | BinaryIO, name: str = "") -> Source:
+    """Errors leave it to the caller to say which file."""
+    return parse_source(read_bytes(file, _LIMIT), name)
+
+
+def typed_source(text: str) -> Source:
+    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+    return Source(text=text, sha256=digest)
+
+
+def parse_source(content: bytes, name: str = "") -> Source:
+    kind, digest = (
+        _kind(content, PurePath(name).suffix.lower()),
+        hashlib.sha256(content).hexdigest(),
+    )
+    starts: tuple[int, ...] = ()
+    scanned: tuple[int, ...] = ()
+    with needs_extra("documents"):
+        if kind == "pdf":
+            from spotmark.text.readers.pdf import read_pdf
+
+            text, starts, scanned = read_pdf(content)
+        elif kind == "docx":
+            from spotmark.text.readers.word import read_word
+
+            text = read_word(content)
+        elif kind == "html":
+            from spotmark.text.readers.web_page import read_web_page
+
+            text = read_web_page(content)
+        elif len(content) > MAX_FILE_BYTES:
+            raise InputError(f"It is no Word file or PDF, and as text it is {TOO_LONG}")
+        else:
+            text = decode(content)  # Markdown too: its marks are tokens that the model wrote.
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"Its text is {TOO_LONG}")
+    return Source(text=text, kind=kind, sha256=digest, page_starts=starts, scanned_pages=scanned)
+
+
+def _kind(content: bytes, suffix: str) -> Kind:
+    """By the content where it tells, since names are often wrong."""
+    if content.startswith(b"%PDF-") or (suffix == ".pdf" and b"%PDF-" in content[:1024]):
+        return "pdf"
+    if content.startswith(b"PK\x03\x04"):
+        return "docx"
+    if content.startswith(_OLD_OFFICE):
+        if "EncryptedPackage".encode("utf-16-le") in content:
+            raise InputError("It is encrypted. Open it with its password, and save a copy without.")
+        raise InputError(f"It is an old Office file, such as .doc. {_READABLE}")
+    if cause := next((why for sign, why in _NOT_READ.items() if content.startswith(sign)), None):
+        raise InputError(cause)
+    if suffix in (".pdf", ".docx"):
+        state = "damaged, or is another kind of file" if content else "empty"
+        raise InputError(f"It is named {suffix}, but it is {state}.")
+    opening = content[:400].decode("ascii", "ignore").replace("\0", "")
+    if suffix in _HTML_SUFFIXES or (
+        suffix not in _PLAIN_SUFFIXES and _OPENS_AS_HTML.match(opening)
+    ):
+        return "html"
+    return "text"

@@ -1,0 +1,47 @@
+"""Spaces and line breaks that an editor, a mail program or a page put in or took out."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from spotmark.text.rewriting import Edit, replacing
+
+# How a list item, a heading, a table row or a block of code opens.
+OPENER = re.compile(r"[ \t]*(?:(?:[-*+•◦▪]|\d{1,2}[.)]|#{1,6})[ \t]|\||```)")
+SENTENCE_END = re.compile(r"[.!?:。！？؟][\"'”’»)*]*$")
+
+# Models pad a list's number themselves.
+_DOUBLED = re.compile(r"  (?<=\S  )(?<!^\d\.  )(?<!^[-*]  ) *(?=\S)", re.MULTILINE)
+_REPLY_MARK = re.compile(r"^>(?: ?>)* ?", re.MULTILINE)
+_ODD_BREAKS = "\v\f\x85\u2028\u2029"
+_ODD_BREAK = re.compile(f"[{_ODD_BREAKS}]")
+_SHORTEST_PARAGRAPH = 120
+
+
+def doubled_spaces(text: str) -> Iterator[Edit]:
+    if "  " in text:
+        yield from replacing(_DOUBLED, text, " ")
+
+
+def reply_marks(text: str) -> Iterator[Edit]:
+    """The > before each line of a quoted mail."""
+    if "\n>" in text:
+        yield from replacing(_REPLY_MARK, text, "")
+
+
+def odd_breaks(text: str) -> Iterator[Edit]:
+    if any(map(text.__contains__, _ODD_BREAKS)):
+        yield from replacing(_ODD_BREAK, text, "\n")
+
+
+def paragraphs(text: str) -> Iterator[Edit]:
+    """Models put a blank line between paragraphs. Text copied from a word processor has none."""
+    if "\n" not in text or "\n\n" in text.strip():
+        return
+    lines, at = text.rstrip().split("\n"), 0
+    for line, following in pairwise(lines):
+        at += len(line) + 1
+        in_a_list = OPENER.match(line) and OPENER.match(following)
+        long = max(len(line), len(following)) >= _SHORTEST_PARAGRAPH
+        if long and not in_a_list and SENTENCE_END.search(line[-8:].rstrip()):
+            yield at - 1, at, "\n\n"

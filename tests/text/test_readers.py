@@ -1,0 +1,164 @@
+"""Word files, web pages and PDFs."""
+
+import shutil
+import zipfile
+from contextlib import suppress
+from io import BytesIO
+
+import docx
+import pypdfium2
+import pytest
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
+from forms import OFFICE_FILTERS, saved_by_libreoffice
+from PIL import Image
+from support import PROSE_AFTER, PROSE_BEFORE, gumbel_max_texts
+
+import spotmark
+from spotmark.report.document import Document
+from spotmark.text import limits
+from spotmark.text.readers import parse_source, read_source
+
+needs_libreoffice = pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
+
+
+def saved(thing, **options):
+    thing.save(content := BytesIO(), **options)
+    return content.getvalue()
+
+
+def archive(members):
+    with zipfile.ZipFile(content := BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file:
+        for name, data in members.items():
+            file.writestr(name, data)
+    return content.getvalue()
+
+
+def scan():
+    return saved(Image.new("L", (200, 300)), format="PDF")
+
+
+def blank_pdf(pages):
+    document = pypdfium2.PdfDocument.new()
+    for _ in range(pages):
+        document.new_page(100, 100).close()
+    return saved(document)
+
+
+def among_prose(folder, marked_texts):
+    files = [folder / f"{i}.txt" for i in range(len(marked_texts))]
+    for file, text in zip(files, marked_texts, strict=True):
+        file.write_text(f"{PROSE_BEFORE}\n\n" * 5 + f"{text}\n\n{PROSE_AFTER}", "utf-8-sig")
+    return files
+
+
+def word_overlap(file, verifier, marked):
+    source = read_source(file, file.name)
+    record = Document(name="", source=source, result=verifier.check(source.text)).to_dict()
+    assert record["verdict"] == "watermarked"
+    found, truth = set(" ".join(p["text"] for p in record["passages"]).split()), set(marked.split())
+    return len(found & truth) / len(found | truth)
+
+
+@needs_libreoffice
+@pytest.mark.parametrize("kind", OFFICE_FILTERS)
+def test_what_libreoffice_saves_has_its_passage_on_the_right_words(
+    kind, verifier, answer, tmp_path
+):
+    cases = [(answer, verifier)]
+    with suppress(pytest.skip.Exception):
+        cases += list(gumbel_max_texts())
+    files = saved_by_libreoffice(among_prose(tmp_path, [t for t, _ in cases]), kind, tmp_path)
+    overlaps = [word_overlap(f, v, text) for f, (text, v) in zip(files, cases, strict=True)]
+    assert sum(overlaps) / len(overlaps) > 0.9, overlaps
+
+
+def test_a_browsers_pdf_gives_paragraphs_and_pages(browser, verifier, answer):
+    page = browser.new_page()
+    page.set_content(
+        f'<body style="width:24em;text-align:justify"><p>{PROSE_BEFORE}<p>{PROSE_AFTER}'
+        '<p style="break-before:page" id="answer">'
+    )
+    page.locator("#answer").evaluate("(p, text) => p.textContent = text", answer)
+    whole = pypdfium2.PdfDocument(page.pdf())
+    whole.import_pages(pypdfium2.PdfDocument(scan()), index=0)
+    source = parse_source(saved(whole))
+    assert source.text.count("\n\n") == 1
+    record = Document(name="", source=source, result=verifier.check(source.text)).to_dict()
+    [passage] = record["passages"]
+    assert (passage["last_page"], record["scanned_pages"]) == (3, [1])
+    assert record["log10_p"] < 0.85 * verifier.check(answer).log10_p
+
+
+def test_a_word_file_is_read_as_word_shows_it():
+    document = docx.Document()
+    document.add_heading("Title")
+    paragraph = document.add_paragraph("Kept ")
+    paragraph.add_run("unseen ").font.hidden = True
+    for tag, words in ("w:del", "old"), ("w:ins", "new"):
+        paragraph._p.append(
+            parse_xml(f"<{tag} {nsdecls('w')}><w:r><w:t>{words}</w:t></w:r></{tag}>")
+        )
+    for item in "One", "Two":
+        document.add_paragraph(item, style="List Number")
+    document.add_table(1, 1).cell(0, 0).text = "Cell"
+    document.add_paragraph("Last", style="List Bullet")
+    text = parse_source(saved(document), "no name").text
+    assert text == "Title\n\nKept new\n\n1. One\n2. Two\n\nCell\n\n- Last"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_web_page_is_read_as_a_browser_shows_it(encoding):
+    page = """<!DOCTYPE html><meta charset="iso-8859-1"><title>No</title><style>p{}</style>
+    <h1>Café  “so”</h1><p>A <b>bo</b>ld\r\n <i>word</i> &lt;&amp;<br> next<!-- no --><p hidden>No
+    <ol start=3><li>One<li><p>Two</p></ol><pre>\n a  b</pre><script>no</script><div>End"""
+    text = parse_source(page.encode(encoding)).text
+    assert text == "Café “so”\n\nA bold word <&\nnext\n\n3. One\n4. Two\n\n a  b\n\nEnd"
+
+
+def test_a_page_may_declare_its_encoding():
+    page = '<meta charset="windows-1251"><p>Привет'.encode("cp1251")
+    assert parse_source(page, "a.HTM").text == "Привет"
+
+
+def test_markdown_and_code_keep_the_models_own_marks(tmp_path):
+    for name, text in ("a.md", "# Title\n\n**Bold**"), ("a.txt", "<html><p>Code</p>"):
+        (tmp_path / name).write_text(text)
+        assert spotmark.read_document(tmp_path / name) == text
+
+
+@pytest.mark.parametrize(
+    ("make", "name", "cause"),
+    [
+        (scan, "", "scanned PDF"),
+        (lambda: scan()[:200], "", "damaged or incomplete PDF"),
+        (lambda: blank_pdf(limits.MAX_PAGES + 1), "", "3,000 pages"),
+        (lambda: saved(docx.Document())[:5000], "", "damaged Word file"),
+        (lambda: archive({"word/document.xml": "<no"}), "", "damaged Word file"),
+        (lambda: archive({"content.xml": "<a/>"}), "", "not a Word file"),
+        (lambda: archive({"word/a.xml": b" <" * 31_000_000}), "", "60 MB of XML"),
+        (lambda: b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "", "encrypted"),
+        (lambda: b"\xd0\xcf\x11\xe0", "", "old Office file"),
+        (lambda: b"{\\rtf1 text}", "a.doc", "RTF"),
+        (lambda: saved(Image.new("L", (9, 9)), format="PNG"), "", "picture"),
+        (lambda: b"\x7fELF\0\0\1", "", "not plain text"),
+        (lambda: b"", "a.pdf", "empty"),
+        (lambda: b"<div>" * 2000, "a.html", "nested"),
+        (lambda: b"<script>render()</script>", "a.html", "scripts"),
+    ],
+)
+def test_what_cannot_be_read_is_refused_with_its_cause(make, name, cause):
+    with pytest.raises(spotmark.InputError, match=cause):
+        parse_source(make(), name)
+
+
+@needs_libreoffice
+def test_an_encrypted_pdf_is_named_as_such(tmp_path, monkeypatch):
+    locked = (
+        'pdf:writer_pdf_Export:{"EncryptFile":{"type":"boolean","value":"true"},'
+        '"DocumentOpenPassword":{"type":"string","value":"secret"}}'
+    )
+    monkeypatch.setitem(OFFICE_FILTERS, "pdf", locked)
+    [file] = saved_by_libreoffice(among_prose(tmp_path, ["Text"]), "pdf", tmp_path)
+    with pytest.raises(spotmark.InputError, match=r"0\.pdf: It is an encrypted PDF"):
+        spotmark.read_document(file)
