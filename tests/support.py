@@ -114,3 +114,18 @@ def overlap(passages, start, end):
     found = {i for passage in passages for i in range(passage.start, passage.end)}
     truth = set(range(start, end))
     return len(found & truth) / len(found | truth)
+
+
+def accessibility_faults(page):
+    from axe_playwright_python.sync_playwright import Axe
+
+    violations = Axe().run(page).response["violations"]
+    return [(each["id"], each["nodes"][0]["html"]) for each in violations]
+
+
+def gumbel_max_texts():
+    """Real answers of vLLM and SGLang, each with a verifier for it."""
+    for row in shared_rows("data/engine-texts.jsonl"):
+        if row["format"].endswith(("gumbel", "dual-key")):
+            profile = spotmark.Profile(row["format"].split("-")[0], row["config"], row["tokenizer"])
+            yield row["text"], spotmark.Verifier(profile)

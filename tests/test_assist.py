@@ -6,7 +6,7 @@ from support import MODEL, PROSE_AFTER, PROSE_BEFORE, assert_holds_level, profil
 
 import spotmark
 from spotmark import lab
-from spotmark.reading import read_pivots
+from spotmark.scoring import read_pivots
 from spotmark.stats.detection import TESTS
 from spotmark.text.assist import load_assist
 from spotmark.text.tokenizer import load_tokenizer

@@ -18,6 +18,7 @@ from support import (
 import spotmark
 from spotmark.report.document import Document
 from spotmark.report.html import render_html
+from spotmark.text.readers import typed_source
 from spotmark.text.tokenizer import Tokenizer
 
 
@@ -100,5 +101,5 @@ def test_a_report_names_the_profile_of_each_passage(writer, answer, rng):
     result = spotmark.Verifier([profile_of("vllm"), other]).check(text)
     assert [each.profile for each in result.passages] == ["<old>", "vllm"]
     assert overlap(result.passages[:1], 0, len(second)) > 0.9
-    html = render_html([Document(name="both", text=text, result=result)])
-    assert '<td dir="auto">&lt;old&gt;</td>' in html
+    html = render_html([Document(name="both", source=typed_source(text), result=result)])
+    assert 'dir="auto">&lt;old&gt;</td>' in html

@@ -1,58 +1,105 @@
 """The HTML report, in a real browser."""
 
-import shutil
+import re
+from dataclasses import replace
 
 import pytest
-from playwright.sync_api import sync_playwright
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import PROSE_BEFORE, accessibility_faults
 
 from spotmark.demo import check_sample
-from spotmark.report.document import Document
+from spotmark.report.chart import CHANCE, bars
+from spotmark.report.document import Document, visible
 from spotmark.report.html import render_html
+from spotmark.text.readers import typed_source
 
 HOSTILE = "</div><script>document.title='run'</script><img src=x> &amp; x != y ž 😀 中文 =1+1"
+ODD = st.lists(st.text() | st.sampled_from(["\r\n", "\u200b", "ﬁ", "e\u0301", "שלום", HOSTILE]))
 
 
 @pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("google-chrome")
-    if program is None:
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
-
-
-def show(browser, documents, width=900):
-    page = browser.new_page(viewport={"width": width, "height": 700})
+def page(browser):
+    page = browser.new_page()
     page.requests = []
-    page.on("request", page.requests.append)
-    page.set_content(render_html(documents))
+    page.on("request", lambda request: page.requests.append(request.url))
     return page
 
 
-@pytest.mark.parametrize("show_tokens", [False, True])
-def test_each_character_is_shown_once_as_text(browser, verifier, document, show_tokens):
-    text = f"\n{HOSTILE}\n{document}"
-    result = verifier.check(text)
-    page = show(
-        browser, [Document(name=HOSTILE, text=text, result=result, show_tokens=show_tokens)]
-    )
-    assert page.text_content(".text") == text
+def checked(verifier, text, name="a.txt", **options):
+    return Document(name=name, source=typed_source(text), result=verifier.check(text), **options)
+
+
+def show(page, *documents, width=900, scheme="light"):
+    page.set_viewport_size({"width": width, "height": 700})
+    page.emulate_media(color_scheme=scheme)
+    page.set_content(render_html(documents))
+
+
+@settings(max_examples=25)
+@given(before=ODD.map("".join), inside=ODD.map("".join), show_tokens=st.booleans())
+def test_each_character_is_shown_once_as_text(page, verifier, answer, before, inside, show_tokens):
+    text = f"\n{before}\n{answer[:300]}{inside}{answer[300:]}".replace(". ", ".\r\n")
+    document = checked(verifier, text, HOSTILE, show_tokens=show_tokens)
+    show(page, document)
+    assert page.text_content(".text") == visible(text)
     assert HOSTILE in page.text_content(".name")
-    marked = [text[each.start : each.end].strip() for each in result.passages]
+    marked = [visible(text[each.start : each.end].strip()) for each in document.result.passages]
     assert page.locator("mark").all_text_contents() == marked != []
     assert (page.locator("u").count() > 0) == show_tokens
     assert page.locator("script, img").count() == 0
     assert page.requests == []
 
 
-def test_several_documents_fit_a_phone_and_link_to_their_passages(browser, verifier):
-    sample, _ = check_sample()
-    texts = ["", "x" * 500]
-    others = [Document(name="y" * 200, text=text, result=verifier.check(text)) for text in texts]
-    page = show(browser, [*others, sample], width=360)
-    assert page.locator("h1").all_text_contents()[1:] == [
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_it_is_accessible_and_fits_a_phone(page, verifier, document, scheme):
+    others = [checked(verifier, text, "y" * 200) for text in ("", "x" * 500, PROSE_BEFORE)]
+    detailed = checked(verifier, "שלום עולם\n\n" + document, show_tokens=True)
+    show(page, *others, detailed, check_sample()[0], width=360, scheme=scheme)
+    assert page.locator("h1").all_text_contents()[1:4] == [
         "Too little text to tell",
+        "No watermark found",
         "Watermark found",
     ]
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert page.locator(f"mark{page.get_attribute('td a', 'href')}").count() == 1
+    assert accessibility_faults(page) == []
+
+
+def test_the_chart_and_the_table_lead_to_the_text_by_keyboard(browser, verifier, answer, tmp_path):
+    document = checked(verifier, f"{PROSE_BEFORE}\n\n" * 20 + answer, show_tokens=True)
+    (tmp_path / "report.html").write_text(render_html([document]), encoding="utf-8")
+    page = browser.new_page()
+    page.goto((tmp_path / "report.html").as_uri())
+    for key in "Tab", "Enter", "Tab", "Enter":  # Past the chart, to the first passage.
+        page.keyboard.press(key)
+    assert answer[100:200] in page.text_content("mark:target")
+    page.locator(".chart a.found").last.press("Enter")
+    assert answer.endswith(page.text_content(":target"))
+
+    score = "getComputedStyle(document.querySelector('mark u').parentNode, '::after').content"
+    assert page.evaluate(score) == "none"
+    page.get_by_label("Show each token’s score").press("Space")
+    assert re.fullmatch(r'"[01]\.\d"', page.evaluate(score))
+
+
+def test_without_tokens_nothing_finer_than_a_stretch_is_given(verifier, document):
+    plain = checked(verifier, document)
+    assert not re.search("<u>|<i |pivot", render_html([plain]))
+    found = bars(plain)
+    assert [bar.start for bar in found] == [0, *(bar.end for bar in found[:-1])]
+    assert found[-1].end == len(document)
+    assert all(bar.level <= CHANCE for bar in found if not bar.passage)
+    inside = [bar for bar in found if bar.passage]
+    assert len(inside) <= 150 / 40
+    assert max(bar.level for bar in inside) > CHANCE
+
+
+def test_it_says_how_to_repeat_the_check_and_where_the_pages_are(page, verifier, document):
+    plain = checked(verifier, document.replace("e", "е"))
+    starts = 0, 100, len(PROSE_BEFORE) + 300
+    source = replace(plain.source, kind="pdf", page_starts=starts, scanned_pages=(1,))
+    show(page, replace(plain, source=source))
+    assert page.locator("td").all_text_contents()[:2] == ["1", "2–3"]
+    words = page.text_content("main")
+    for fact in source.sha256, "page 1 is a picture", "U+0435 cyrillic small", "who used the model":
+        assert fact in words

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -36,10 +37,24 @@ def test_not_found_is_a_success_and_credits_no_person(cli):
     assert "does not show that a person wrote" in outcome.out
 
 
-def test_no_break_spaces_are_named_as_a_cause(cli, document):
-    outcome = cli("check", "-", stdin=document.replace(" ", "\u00a0").encode())
-    assert "no-break" in outcome.err
-    assert cli("check", "-", stdin=PROSE_BEFORE.encode()).err == ""
+def test_hidden_characters_are_undone_and_named(cli, document):
+    disguised = document.replace(" ", "\u00a0").encode()
+    shown = " ".join(cli("check", "-", stdin=disguised).out.split())
+    assert "Watermark found" in shown
+    assert "after undoing unusual spaces" in shown
+    assert f"Hidden {document.count(' ')} unusual spaces" in shown
+    assert "No watermark" in cli("check", "-", "--readings", "as_written", stdin=disguised).out
+
+
+def test_colour_is_only_for_a_terminal_that_wants_it(cli, monkeypatch):
+    assert "\x1b" not in cli("check", "doc.txt").out
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    colour = re.compile(r"\x1b\[[\d;]*\b(3\d|10\d)m")
+    assert colour.search(cli("check", "doc.txt").out)
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert not colour.search(cli("check", "doc.txt").out)
 
 
 def test_a_file_that_holds_a_key_is_kept_out_of_reports(cli):
@@ -60,8 +75,9 @@ def test_one_profile_can_be_used_without_the_keys_of_the_others(cli, refusal):
 
 
 def test_one_bad_file_does_not_stop_the_others(cli):
-    outcome = cli("check", "absent.txt", "doc.txt", ".", "doc.txt", "--json")
-    assert (outcome.status, outcome.out.count("\n"), outcome.err.count("\n")) == (2, 2, 2)
+    outcome = cli("check", "absent.txt", "doc.txt", ".", "doc.txt", "--json", "--html", "r.html")
+    assert (outcome.status, outcome.out.count("\n"), outcome.err.count("Error")) == (2, 2, 2)
+    assert Path("r.html").read_text(encoding="utf-8").count("Not checked:") == 2
 
 
 def test_text_and_file_names_cannot_drive_the_terminal(cli, document):

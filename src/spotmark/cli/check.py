@@ -9,23 +9,26 @@ from typing import Annotated
 import typer
 
 from spotmark.cli import common
-from spotmark.errors import ConfigError, InputError
+from spotmark.errors import ConfigError, InputError, MissingExtraError
 from spotmark.keys import KeySpotter
 from spotmark.profile import as_date
 from spotmark.profile_file import DEFAULT_PATH, load_profiles, read_entries, secret_contents
 from spotmark.report.document import Document
+from spotmark.report.provenance import scanned_pages
 from spotmark.report.terminal import print_report
 from spotmark.stats.detection import TESTS
 from spotmark.stats.estimators import ESTIMATORS
 from spotmark.stats.localization import LOCALIZERS
-from spotmark.text.cleanup import has_disguised_spaces
-from spotmark.text.files import read_stream, read_text
+from spotmark.text.readers import read_source
 from spotmark.verifier import Verifier
 
 
 def check(
     files: Annotated[
-        list[str], typer.Argument(metavar="FILE", help="Text files; - is standard input.")
+        list[str],
+        typer.Argument(
+            metavar="FILE", help="Text, Markdown, HTML, .docx or PDF; - is standard input."
+        ),
     ],
     config: common.ConfigOption = DEFAULT_PATH,
     profile: Annotated[
@@ -50,6 +53,7 @@ def check(
     ] = "auto",
     fraction: Annotated[str, typer.Option(help=f"auto, {', '.join(ESTIMATORS)}.")] = "auto",
     assist: common.AssistOption = None,
+    readings: common.ReadingsOption = "auto",
 ) -> None:
     """Check documents: the verdict, the surviving share and the passages."""
     common.require_report_path(html)
@@ -57,26 +61,33 @@ def check(
     if assist is not None:
         common.quieten_models()
     verifier = Verifier(
-        profiles, alpha, fdr, test=test, localizer=localizer, fraction=fraction, assist=assist
+        profiles,
+        alpha,
+        fdr,
+        test=test,
+        localizer=localizer,
+        fraction=fraction,
+        assist=assist,
+        readings=readings,
     )
 
     spotter = KeySpotter(secret_contents(config, profiles))
-    checked = (_check_file(file, verifier, spotter, tokens) for file in files)
+    unread: list[str] = []
+    checked = (_check_file(file, verifier, spotter, tokens, unread) for file in files)
     documents: Iterable[Document] = filter(None, checked)
     if html:
         # First, so that the report is written even if standard output is closed early.
         documents = list(documents)
-        common.write_report(html, documents)
+        common.write_report(html, documents, unread)
     console, count = common.report_console(), 0
     for count, document in enumerate(documents, 1):
         if as_json:
-            record = {"file": document.name, **document.result.to_dict(tokens=tokens)}
-            print(json.dumps(record), flush=True)
+            print(json.dumps({"file": document.name, **document.to_dict()}), flush=True)
             continue
         if count > 1:
             console.print()
         print_report(console, document)
-    if count < len(files):
+    if unread:
         raise typer.Exit(common.BAD_INPUT)
 
 
@@ -95,19 +106,17 @@ def _hinted(config: Path, names: list[str], date: str | None) -> list[str]:
 
 
 def _check_file(
-    file: str, verifier: Verifier, spotter: KeySpotter, tokens: bool
+    file: str, verifier: Verifier, spotter: KeySpotter, tokens: bool, unread: list[str]
 ) -> Document | None:
     try:
-        text = read_stream(sys.stdin.buffer) if file == "-" else read_text(Path(file))
-        if spotter.finds(text):
+        source = read_source(sys.stdin.buffer if file == "-" else Path(file), file)
+        if spotter.finds(source.text):
             raise InputError("It holds a key, which must not reach a report.")
-        result = verifier.check(text)
-    except InputError as error:
-        common.say(f"Error: {file}: {error}")
+        result = verifier.check(source.text)
+    except (InputError, MissingExtraError) as error:
+        unread.append(f"{file}: {error}")
+        common.say(f"Error: {unread[-1]}")
         return None
-    if result.verdict != "watermarked" and has_disguised_spaces(text):
-        common.say(
-            f"Warning: {file} has many no-break or zero-width spaces, which change its tokens "
-            "and can hide a mark. If an editor put them there, take them out and check again."
-        )
-    return Document(name=file, text=text, result=result, show_tokens=tokens)
+    if source.scanned_pages:
+        common.say(f"Warning: {file}: {scanned_pages(source.scanned_pages)}.")
+    return Document(name=file, source=source, result=result, show_tokens=tokens)

@@ -24,6 +24,9 @@ AssistOption = Annotated[
 ConfigOption = Annotated[Path, typer.Option("--config", help="The file of profiles.")]
 DeviceOption = Annotated[str | None, typer.Option(help="By default, a GPU if there is one.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one line of JSON a document.")]
+ReadingsOption = Annotated[
+    str, typer.Option(help="auto also tries the text with editors' changes undone; as_written not.")
+]
 HtmlOption = Annotated[
     Path | None, typer.Option("--html", metavar="OUT", help="Also write a self-contained report.")
 ]
@@ -73,9 +76,11 @@ def require_report_path(path: Path | None) -> None:
         raise ConfigError(f"{path} exists and is not a spotmark report. Give --html another name.")
 
 
-def write_report(path: Path | None, documents: Sequence[Document]) -> None:
+def write_report(
+    path: Path | None, documents: Sequence[Document], unread: Sequence[str] = ()
+) -> None:
     if path is not None and documents:
         from spotmark.report.html import render_html
 
-        path.write_text(render_html(documents), encoding="utf-8")
+        path.write_text(render_html(documents, unread), encoding="utf-8")
         say(f"Wrote {path}")

@@ -13,7 +13,7 @@ from spotmark.formats.base import GeneratingFormat
 from spotmark.profile import Profile
 from spotmark.profile_file import DEFAULT_PATH, load_profiles
 from spotmark.report.document import visible
-from spotmark.text.files import read_stream
+from spotmark.text.files import read_text
 from spotmark.verifier import Verifier
 
 
@@ -42,7 +42,7 @@ def generate(
     if model is None and (chosen.tokenizer is None or Path(chosen.tokenizer).is_file()):
         raise ConfigError(f"Profile {chosen.name!r} names no model. Give one with --model.")
     if prompt == "-":
-        prompt = read_stream(sys.stdin.buffer)
+        prompt = read_text(sys.stdin.buffer)
     with needs_extra("generate"):
         from spotmark.generation.writer import Sampling, Writer
 

@@ -1,28 +1,34 @@
 """A checked document, cut into the pieces that a report shows."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from spotmark.arrays import Mask
 from spotmark.result import Result
+from spotmark.text.readers import Source
 
 Span: TypeAlias = tuple[int, int]
 
 # Characters that would drive a terminal, reorder what follows them, or not encode.
 _UNSAFE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNITS = {"text": "Lines", "html": "Paragraphs", "docx": "Paragraphs", "pdf": "Pages"}
 
 
-def visible(text: str) -> str:
-    """Text with its control characters spelled out, and its line ends as LF.
+def visible(text: str, start: int = 0, end: int | None = None) -> str:
+    """Text, or a part of it, with its control characters spelled out, and its line ends as LF.
 
     >>> print(visible("\\x1b[31mred"))
     \\x1b[31mred
     """
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    start += start > 0 and text[start - 1 : start + 1] == "\r\n"
+    text = text[start:end].replace("\r\n", "\n").replace("\r", "\n")
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
@@ -31,32 +37,21 @@ def visible_line(text: str) -> str:
     return visible(text).replace("\n", "\\n")
 
 
-@dataclass(frozen=True, slots=True)
-class Piece:
-    """A stretch of text that is styled alike throughout."""
-
-    text: str
-    underlined: bool
-
-
-@dataclass(frozen=True, slots=True)
-class Part:
-    """A passage, or the text between two."""
-
-    number: int | None  # Passages count from 1.
-    pieces: list[Piece]
-
-
 @dataclass(frozen=True, kw_only=True)
 class Document:
     """A text with its result. If `truth` is known, it is where the model's words really are."""
 
     name: str
-    text: str
+    source: Source
     result: Result
     show_tokens: bool = False
     truth: Sequence[Span] | None = None
 
+    @property
+    def text(self) -> str:
+        return self.source.text
+
+    @cached_property
     def passage_spans(self) -> list[Span]:
         """Each passage's characters, less any white space at its ends."""
         spans = []
@@ -67,26 +62,45 @@ class Document:
             spans.append((start, start + len(words.strip())))
         return spans
 
-    def underlined_spans(self) -> Sequence[Span]:
-        if self.truth is not None:
-            return self.truth
-        tokens = self.result.tokens
-        if not self.show_tokens or tokens is None or tokens.start is None or tokens.end is None:
-            return []
-        marked = tokens.marked
-        return list(zip(tokens.start[marked].tolist(), tokens.end[marked].tolist(), strict=True))
-
-    def parts(self) -> Iterator[Part]:
-        """The whole text, each character once, in order."""
-        underlined = np.zeros(len(self.text), dtype=np.bool_)
-        for start, end in self.underlined_spans():
-            underlined[start:end] = True
-        edges = [0, *(edge for span in self.passage_spans() for edge in span), len(self.text)]
+    def sections(self) -> Iterator[tuple[int, int, int | None]]:
+        """The whole text in order: each passage with its number, and what lies between."""
+        edges = [0, *(edge for span in self.passage_spans for edge in span), len(self.text)]
         for i, (start, end) in enumerate(pairwise(edges)):
             if start < end:
-                changes = start + 1 + np.flatnonzero(np.diff(underlined[start:end]))
-                pieces = [
-                    Piece(visible(self.text[left:right]), bool(underlined[left]))
-                    for left, right in pairwise([start, *changes.tolist(), end])
-                ]
-                yield Part((i + 1) // 2 if i % 2 else None, pieces)
+                yield start, end, (i + 1) // 2 if i % 2 else None
+
+    def underlined(self) -> Mask:
+        spans, tokens = self.truth or [], self.result.tokens
+        if self.show_tokens and tokens and tokens.start is not None and tokens.end is not None:
+            spans = spans or np.stack([tokens.start, tokens.end], axis=1)[tokens.marked].tolist()
+        underlined = np.zeros(len(self.text), dtype=np.bool_)
+        for start, end in spans:
+            underlined[start:end] = True
+        return underlined
+
+    @property
+    def unit(self) -> str:
+        """What a reader would count to find a place in the file."""
+        return _UNITS[self.source.kind]
+
+    def place(self, start: int, end: int) -> Span:
+        """The first and last unit of a range of characters, counted from 1."""
+        starts = self._unit_starts
+        return bisect_right(starts, start), bisect_right(starts, max(start, end - 1))
+
+    @cached_property
+    def _unit_starts(self) -> Sequence[int]:
+        breaks = re.finditer(r"\r\n?|\n" if self.unit == "Lines" else r"\n+", self.text)
+        return self.source.page_starts or [0, *(each.end() for each in breaks)]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result's JSON. Text that was extracted is not at hand, so passages quote it."""
+        record = self.result.to_dict(tokens=self.show_tokens)
+        if self.source.kind != "text":
+            for passage, span in zip(record["passages"] or [], self.passage_spans, strict=True):
+                passage["text"] = self.text[passage["start"] : passage["end"]]
+                if self.source.page_starts:
+                    passage["first_page"], passage["last_page"] = self.place(*span)
+        if self.source.page_starts:
+            record["scanned_pages"] = list(self.source.scanned_pages)
+        return record

@@ -1,17 +1,33 @@
 """The report as one HTML file that loads nothing and runs nothing."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import jinja2
 
+from spotmark.report import chart
 from spotmark.report.document import Document, visible_line
+from spotmark.report.markup import has_token_detail, marked_up
+from spotmark.report.provenance import provenance, span_label
 from spotmark.report.wording import summarize
 
 _SIGNATURE = b'<meta name="generator" content="spotmark">'
 
 
-def render_html(documents: Sequence[Document]) -> str:
+def render_html(documents: Sequence[Document], unread: Sequence[str] = ()) -> str:
+    """`unread` says of each other file why it was not checked."""
+    return _template().render(documents=documents, unread=unread)
+
+
+def is_report(path: Path) -> bool:
+    """Whether a file is an earlier report, which a new one may replace."""
+    with path.open("rb") as file:
+        return _SIGNATURE in file.read(512)
+
+
+@cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("spotmark.report"),
         autoescape=True,
@@ -20,10 +36,6 @@ def render_html(documents: Sequence[Document]) -> str:
         lstrip_blocks=True,
     )
     environment.filters["visible"] = visible_line
-    return environment.get_template("report.html").render(documents=documents, summarize=summarize)
-
-
-def is_report(path: Path) -> bool:
-    """Whether a file is an earlier report, which a new one may replace."""
-    with path.open("rb") as file:
-        return _SIGNATURE in file.read(512)
+    helpers = summarize, provenance, span_label, marked_up, has_token_detail
+    environment.globals.update({each.__name__: each for each in helpers}, chart=chart)
+    return environment.get_template("report.html")

@@ -6,15 +6,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from spotmark.report.document import Document, Span, visible_line
+from spotmark.arrays import Mask, runs_of
+from spotmark.report.document import Document, Span, visible, visible_line
 from spotmark.report.wording import Summary, summarize
 
 _VERDICT_STYLES = {"watermarked": "bold yellow", "not_found": "bold", "inconclusive": "bold cyan"}
 _PASSAGE_STYLE = "black on bright_yellow"
 # A longer text is shown as its passages, with a little of what surrounds them.
 _LONGEST_IN_FULL = 8000
-_KEPT_OF_PASSAGE, _KEPT_OF_GAP = 1200, 160
-_MOST_PASSAGES = 50
+_KEPT_OF_PASSAGES, _KEPT_OF_GAP = 1500, 80  # At each end; the passages share theirs.
+_MOST_QUOTED, _MOST_LISTED = 8, 30
 
 
 def print_report(console: Console, document: Document) -> None:
@@ -29,7 +30,7 @@ def print_report(console: Console, document: Document) -> None:
     console.print(facts)
     console.print()
     if summary.passages:
-        console.print(_passage_table(summary))
+        console.print(_passage_table(summary, document.unit))
         console.print()
     if summary.passages or summary.underline_means:
         console.print(_highlighted(document))
@@ -38,7 +39,7 @@ def print_report(console: Console, document: Document) -> None:
         if summary.underline_means and console.is_terminal:
             legend += f" Underlined: {summary.underline_means}."
         console.print(Text(legend, style="dim"))
-    console.print(Text(summary.caveat, style="dim"))
+    console.print(Text(" ".join(summary.limits), style="dim"))
 
 
 def print_truth(console: Console, document: Document, truth: Sequence[Span]) -> None:
@@ -46,17 +47,17 @@ def print_truth(console: Console, document: Document, truth: Sequence[Span]) -> 
     cells = max(10, min(console.width, 80) - 32)
     middles = [(cell + 0.5) * len(document.text) / cells for cell in range(cells)]
     bars = Table.grid(padding=(0, 2))
-    for label, spans in ("Truth", truth), ("Found", document.passage_spans()):
+    for label, spans in ("Truth", truth), ("Found", document.passage_spans):
         bar = "".join("█" if any(a <= at < b for a, b in spans) else "·" for at in middles)
         where = ", ".join(f"{start:,}–{end:,}" for start, end in spans)
         bars.add_row(Text(label, style="bold"), Text(bar), Text(f"characters {where or 'none'}"))
     console.print(bars)
 
 
-def _passage_table(summary: Summary) -> Table:
+def _passage_table(summary: Summary, unit: str) -> Table:
     table = Table(
         "Passage",
-        "Lines",
+        unit,
         "Characters",
         "p",
         "Begins",
@@ -66,27 +67,49 @@ def _passage_table(summary: Summary) -> Table:
     )
     if summary.several_profiles:
         table.add_column("Profile")
-    for row in summary.passages[:_MOST_PASSAGES]:
-        cells = str(row.number), row.lines, row.characters, row.p_value, row.opening
+    for row in summary.passages[:_MOST_LISTED]:
+        cells = str(row.number), row.place, row.characters, row.p_value, row.opening
         table.add_row(*map(Text, cells + (row.profile,) * summary.several_profiles))
+    if (more := len(summary.passages) - _MOST_LISTED) > 0:
+        table.caption, table.caption_justify = f"and {more:,} more", "left"
     return table
 
 
 def _highlighted(document: Document) -> Text:
-    whole = Text()
-    for part in document.parts():
-        if part.number and part.number > _MOST_PASSAGES:
+    whole, underlined = Text(), document.underlined()
+    abridged = len(document.text) > _LONGEST_IN_FULL
+    quoted = min(max(len(document.passage_spans), 2), _MOST_QUOTED)
+    for start, end, number in document.sections():
+        if abridged and number and number > _MOST_QUOTED:
             whole.append("\n[… --html and --json give the other passages …]", style="dim")
             break
-        text = Text(style=_PASSAGE_STYLE if part.number else "")
-        for piece in part.pieces:
-            text.append(piece.text, style="underline" if piece.underlined else None)
-        kept = _KEPT_OF_PASSAGE if part.number else _KEPT_OF_GAP
-        if len(document.text) > _LONGEST_IN_FULL and len(text) > 3 * kept:
-            gap = (f" [… {len(text) - 2 * kept:,} characters …] ", "dim")
-            text = Text.assemble(text[:kept], gap, text[-kept:])
-        if part.number:
-            text = Text.assemble((f"⟦{part.number} ", "bold"), text, ("⟧", "bold"))
+        kept = _KEPT_OF_PASSAGES // quoted if number else _KEPT_OF_GAP
+        if abridged and end - start > 3 * kept:
+            text = Text.assemble(
+                _styled(
+                    document.text, underlined, start, start + kept * (bool(number) or start > 0)
+                ),
+                (" […] " if number else "\n[…]\n", "dim"),
+                _styled(
+                    document.text,
+                    underlined,
+                    end - kept * (bool(number) or end < len(underlined)),
+                    end,
+                ),
+            )
+        else:
+            text = _styled(document.text, underlined, start, end)
+        if number:
+            text.style = _PASSAGE_STYLE
+            text = Text.assemble((f"⟦{number} ", "bold"), text, ("⟧", "bold"))
         whole.append(text)
     whole.rstrip()
     return whole
+
+
+def _styled(text: str, underlined: Mask, start: int, end: int) -> Text:
+    styled, done = Text(), start
+    for left, right in (start + runs_of(underlined[start:end])).tolist():
+        styled.append(visible(text, done, left)).append(visible(text, left, right), "underline")
+        done = right
+    return styled.append(visible(text, done, end))

@@ -1,12 +1,11 @@
 """The sentences of a report, so that the terminal and the HTML file say the same."""
 
 import math
-import re
-from bisect import bisect_right
 from dataclasses import dataclass
 
 from spotmark.judge import MIN_SCORED_FOR_NOT_FOUND
 from spotmark.report.document import Document, visible_line
+from spotmark.report.provenance import counted, hidden_kinds, scanned_pages, span_label, undone
 from spotmark.result import Result
 
 _HEADLINES = {
@@ -20,7 +19,7 @@ _HEADLINES = {
 class PassageRow:
     number: int
     profile: str
-    lines: str
+    place: str
     characters: str
     p_value: str
     opening: str
@@ -33,7 +32,8 @@ class Summary:
     facts: dict[str, str]
     passages: list[PassageRow]
     several_profiles: bool
-    caveat: str
+    shows: list[str]
+    limits: list[str]
     underline_means: str | None
 
 
@@ -55,7 +55,7 @@ def summarize(document: Document) -> Summary:
     underline_means = None
     if document.truth is not None:
         underline_means = "what the model really wrote"
-    elif document.underlined_spans():
+    elif document.show_tokens and result.tokens is not None and result.tokens.marked.any():
         underline_means = "tokens at which the mark is found"
     return Summary(
         headline=_HEADLINES[result.verdict],
@@ -63,7 +63,8 @@ def summarize(document: Document) -> Summary:
         facts=_facts(document),
         passages=_passage_rows(document),
         several_profiles=bool(_other_profiles(result)),
-        caveat=_caveat(result),
+        shows=_shows(result),
+        limits=_limits(result),
         underline_means=underline_means,
     )
 
@@ -79,7 +80,7 @@ def _explanation(result: Result) -> str:
         ) + f" It also has passages marked by {others}." * bool(others)
     if result.verdict == "inconclusive":
         return (
-            f"No watermark showed, but only {_count(result.n_scored, 'token')} could be scored. "
+            f"No watermark showed, but only {counted(result.n_scored, 'token')} could be scored. "
             f"Below {MIN_SCORED_FOR_NOT_FOUND}, a real one is easily missed."
         ) + " Boilerplate that was learned by calibration is not scored." * (
             result.method.reference.startswith("calibrated")
@@ -104,7 +105,9 @@ def _how_often(log10_p: float) -> str:
 
 def _facts(document: Document) -> dict[str, str]:
     result, method = document.result, document.result.method
-    corrected = f", corrected for {method.profiles_tried} profiles" * (method.profiles_tried > 1)
+    tried = {"profiles": method.profiles_tried, "readings": method.readings_tried}
+    several = " and ".join(f"{count} {what}" for what, count in tried.items() if count > 1)
+    corrected = several and f", corrected for {several}"
     facts = {"Evidence": f"p = {format_p(result.log10_p)}{corrected} (threshold {method.alpha:g})"}
     if result.verdict == "watermarked" and (fraction := result.fraction):
         mark = (
@@ -116,55 +119,73 @@ def _facts(document: Document) -> dict[str, str]:
             f"about {_percent(fraction.estimate)} of the scored tokens still carry {mark} "
             f"(95% interval: {_percent(fraction.low)} to {_percent(fraction.high)})"
         )
-        covered = sum(end - start for start, end in document.passage_spans())
+        covered = sum(end - start for start, end in document.passage_spans)
         facts["Where"] = "no passage: the evidence is spread too thinly to place"
         if result.passages:
             facts["Where"] = (
-                f"{_count(len(result.passages), 'passage')}, "
+                f"{counted(len(result.passages), 'passage')}, "
                 f"{_percent(covered / len(document.text))} of the text"
             )
         if document.show_tokens and result.tokens is not None:
             marked = int(result.tokens.marked.sum())
             facts["Tokens"] = f"{marked:,} can be singled out as marked; weaker marks cannot"
-    facts["Read"] = f"{_count(result.n_tokens, 'token')}, {result.n_scored:,} of them scored"
+    facts["Read"] = f"{counted(result.n_tokens, 'token')}, {result.n_scored:,} of them scored"
+    if result.verdict == "watermarked" and (repairs := undone(result)):
+        facts["Read"] += f", after undoing {repairs}"
+    if result.hidden_characters:
+        facts["Hidden"] = hidden_kinds(result.hidden_characters)
+    if document.source.scanned_pages:
+        facts["Not checked"] = scanned_pages(document.source.scanned_pages)
     return facts
 
 
-def _caveat(result: Result) -> str:
+def _shows(result: Result) -> list[str]:
     if result.verdict == "watermarked":
-        return (
-            "This does not show who used the model, or why. The edges of a passage are estimates, "
-            "and it may hold words that a person changed. The share of tokens that carry the mark "
-            "is not the share that a model wrote."
-        )
-    return (
-        "This does not show that a person wrote the text. A model with another key or with none "
-        "leaves nothing to find, and a short or heavily edited passage can go unnoticed."
-    )
+        where = "The passages hold" if result.passages else "The text holds"
+        return [
+            f"{where} wording that very probably came from a model that used this key.",
+            "The finding rests on the key alone, and not on how the writing sounds.",
+        ]
+    if result.verdict == "inconclusive":
+        return ["Nothing either way. A longer part of the same text may tell."]
+    return ["The text matches the keys that were tried no better than chance can explain."]
+
+
+def _limits(result: Result) -> list[str]:
+    if result.verdict == "watermarked":
+        limits = [
+            "It does not show who used the model, or why. A quotation carries the mark too.",
+            "The edges of a passage are estimates, and it may hold words that a person changed.",
+            "The share of tokens (word pieces) that carry the mark is not the share that a model "
+            "wrote.",
+        ]
+    else:
+        limits = [
+            "It does not show that a person wrote the text.",
+            "A model with another key or with none leaves nothing to find, and a short or heavily "
+            "edited passage can go unnoticed.",
+        ]
+    if result.hidden_characters:
+        limits.append("Hidden characters do not show intent: editors and web pages add them too.")
+    return limits
 
 
 def _passage_rows(document: Document) -> list[PassageRow]:
-    line_starts = [match.end() for match in re.finditer(r"\r\n?|\n", document.text)]
     rows: list[PassageRow] = []
     for passage, (start, end) in zip(
-        document.result.passages or [], document.passage_spans(), strict=True
+        document.result.passages or [], document.passage_spans, strict=True
     ):
-        first, last = (bisect_right(line_starts, offset) + 1 for offset in (start, end - 1))
         opening = " ".join(document.text[start:end][:200].split()[:6])[:36]
         row = PassageRow(
             number=len(rows) + 1,
             profile=visible_line(passage.profile),
-            lines=f"{first:,}" if first == last else f"{first:,}–{last:,}",
+            place=span_label(*document.place(start, end)),
             characters=f"{passage.start:,}–{passage.end:,}",
             p_value=format_p(passage.log10_p),
             opening=visible_line(opening) + "…",
         )
         rows.append(row)
     return rows
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _percent(share: float) -> str:

@@ -1,0 +1,104 @@
+"""What a report says of how a result came about, so that someone else can repeat it."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+
+from spotmark.report.document import Document, visible_line
+from spotmark.result import Result
+from spotmark.text.readings import AS_WRITTEN
+
+_KINDS = {"text": "plain text", "html": "HTML", "docx": "Word file", "pdf": "PDF"}
+_REPAIRS = {
+    "invisible": "invisible characters",
+    "odd_spaces": "unusual spaces",
+    "look_alikes": "look-alike letters",
+    "ligatures": "ligatures",
+    "accents": "split accents",
+    "odd_breaks": "unusual line breaks",
+    "reply_marks": "reply marks",
+    "wrapping": "line wrapping",
+    "doubled_spaces": "doubled spaces",
+    "paragraphs": "lost blank lines",
+    "quotes": "curly quotes",
+    "dashes": "typeset dashes",
+}
+_MOST_LISTED = 8
+
+
+def undone(result: Result) -> str | None:
+    if result.reading in (None, AS_WRITTEN):
+        return None
+    return _listed([_REPAIRS[name] for name in str(result.reading).split("+")])
+
+
+def hidden_kinds(counts: Mapping[str, int]) -> str:
+    """
+    >>> hidden_kinds({"U+200B": 2, "U+0430": 1200, "U+00A0": 1})
+    '1,200 look-alike letters, 2 invisible characters and 1 unusual space'
+    """
+    kinds: Counter[str] = Counter()
+    for code, count in counts.items():
+        category = unicodedata.category(_character(code))
+        names = {"Zs": "unusual space", "Lu": "look-alike letter", "Ll": "look-alike letter"}
+        kinds[names.get(category, "invisible character")] += count
+    return _listed([counted(count, kind) for kind, count in kinds.most_common()])
+
+
+def scanned_pages(numbers: Sequence[int]) -> str:
+    """
+    >>> scanned_pages([1, 2, 3, 7])
+    'pages 1–3 and 7 are pictures, whose text cannot be read'
+    """
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
+    pages = _listed([span_label(run[0], run[-1]) for run in runs], _MOST_LISTED)
+    subject = f"page {pages} is a picture" if len(numbers) == 1 else f"pages {pages} are pictures"
+    return f"{subject}, whose text cannot be read"
+
+
+def provenance(document: Document) -> dict[str, str]:
+    result, method, source = document.result, document.result.method, document.source
+    size = counted(len(source.text), "character")
+    if source.page_starts:
+        size = f"{counted(len(source.page_starts), 'page')}, {size}"
+    reading = f"after undoing {repairs}" if (repairs := undone(result)) else "as written"
+    facts = {
+        "Input": f"{_KINDS[source.kind]}, {size}",
+        "SHA-256": source.sha256,
+        "Profile": visible_line(result.profile) + _best_of(method.profiles_tried),
+        "Format": f"{method.format} ({method.format_version}), "
+        f"context width {method.context_width}",
+        "Reading": reading + _best_of(method.readings_tried),
+        "Method": f"{method.test} test ({method.calibration}), {method.localizer} localizer, "
+        f"reference {visible_line(method.reference)}"
+        + (f", assisted by {visible_line(method.assist)}" if method.assist else ""),
+        "Version": f"spotmark {method.spotmark_version}",
+    }
+    if found := Counter(result.hidden_characters).most_common():
+        names = [
+            f"{code} {unicodedata.name(_character(code), '').lower()} × {n:,}" for code, n in found
+        ]
+        facts["Hidden"] = _listed(names, _MOST_LISTED)
+    return facts
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def span_label(first: int, last: int) -> str:
+    return f"{first:,}" if first == last else f"{first:,}–{last:,}"
+
+
+def _best_of(tried: int) -> str:
+    return f" (the best of {tried:,} tried)" * (tried > 1)
+
+
+def _character(code: str) -> str:
+    return chr(int(code.removeprefix("U+"), 16))
+
+
+def _listed(items: list[str], most: int = 99) -> str:
+    *head, last = items if len(items) <= most else [*items[:most], "others"]
+    return f"{', '.join(head)} and {last}" if head else last
