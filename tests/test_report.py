@@ -97,7 +97,9 @@ def test_without_tokens_nothing_finer_than_a_stretch_is_given(verifier, document
 def test_it_says_how_to_repeat_the_check_and_where_the_pages_are(page, verifier, document):
     plain = checked(verifier, document.replace("e", "е"))
     starts = 0, 100, len(PROSE_BEFORE) + 300
-    source = replace(plain.source, kind="pdf", page_starts=starts, scanned_pages=(1,))
+    source = replace(
+        plain.source, kind="pdf", page_starts=starts, not_checked=("page 1 is a picture",)
+    )
     show(page, replace(plain, source=source))
     assert page.locator("td").all_text_contents()[:2] == ["1", "2–3"]
     words = page.text_content("main")

@@ -86,8 +86,16 @@ def test_a_browsers_pdf_gives_paragraphs_and_pages(browser, verifier, answer):
     assert source.text.count("\n\n") == 1
     record = Document(name="", source=source, result=verifier.check(source.text)).to_dict()
     [passage] = record["passages"]
-    assert (passage["last_page"], record["scanned_pages"]) == (3, [1])
+    assert passage["last_page"] == 3
+    assert record["not_checked"] == ["any text in the pictures that fill page 1"]
     assert record["log10_p"] < 0.85 * verifier.check(answer).log10_p
+
+
+@pytest.mark.parametrize("style", ["", "letter-spacing:2px"])
+def test_a_page_of_two_lines_keeps_its_words_whole(browser, style):
+    page, words = browser.new_page(), PROSE_BEFORE[:130].split()
+    page.set_content(f'<p style="{style}">{" ".join(words)}')
+    assert parse_source(page.pdf()).text.split() == words
 
 
 def test_a_word_file_is_read_as_word_shows_it():
@@ -99,19 +107,27 @@ def test_a_word_file_is_read_as_word_shows_it():
         paragraph._p.append(
             parse_xml(f"<{tag} {nsdecls('w')}><w:r><w:t>{words}</w:t></w:r></{tag}>")
         )
+    document.styles["Strong"].font.hidden = True
+    paragraph.add_run("unseen", style="Strong")
+    joined = f"<w:rPr {nsdecls('w')}><w:del/></w:rPr>"
+    paragraph._p.get_or_add_pPr().append(parse_xml(joined))
+    document.add_paragraph(" and more")
     for item in "One", "Two":
         document.add_paragraph(item, style="List Number")
     document.add_table(1, 1).cell(0, 0).text = "Cell"
     document.add_paragraph("Last", style="List Bullet")
-    text = parse_source(saved(document), "no name").text
-    assert text == "Title\n\nKept new\n\n1. One\n2. Two\n\nCell\n\n- Last"
+    document.add_picture(BytesIO(saved(Image.new("L", (400, 400)), format="PNG")))
+    source = parse_source(saved(document), "no name")
+    assert source.not_checked == ("any text in its large pictures",)
+    assert source.text == "Title\n\nKept new and more\n\n1. One\n2. Two\n\nCell\n\n- Last"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_web_page_is_read_as_a_browser_shows_it(encoding):
     page = """<!DOCTYPE html><meta charset="iso-8859-1"><title>No</title><style>p{}</style>
     <h1>Café  “so”</h1><p>A <b>bo</b>ld\r\n <i>word</i> &lt;&amp;<br> next<!-- no --><p hidden>No
-    <ol start=3><li>One<li><p>Two</p></ol><pre>\n a  b</pre><script>no</script><div>End"""
+    <ol start=3><li>One<li><p>Two</p></ol><pre>\n a  b</pre><script>no</script>
+    <div style="--display:none; visibility:hidden">No<b style="visibility:visible">End"""
     text = parse_source(page.encode(encoding)).text
     assert text == "Café “so”\n\nA bold word <&\nnext\n\n3. One\n4. Two\n\n a  b\n\nEnd"
 
@@ -142,6 +158,8 @@ def test_markdown_and_code_keep_the_models_own_marks(tmp_path):
         (lambda: b"{\\rtf1 text}", "a.doc", "RTF"),
         (lambda: saved(Image.new("L", (9, 9)), format="PNG"), "", "picture"),
         (lambda: b"\x7fELF\0\0\1", "", "not plain text"),
+        (lambda: b"To: a\r\nMIME-Version: 1.0\r\n\r\nSGk=", "", "mail"),
+        (lambda: "“Quoted” words ".encode() * 30 + b"\xff", "", "damaged"),
         (lambda: b"", "a.pdf", "empty"),
         (lambda: b"<div>" * 2000, "a.html", "nested"),
         (lambda: b"<script>render()</script>", "a.html", "scripts"),

@@ -71,6 +71,8 @@ def _keep_the_tokenizer_loaded(verifier):
         ("ｗide and 𝐛𝐨ld", "wide and bold"),
         ("exam\u00adple\u2060 of exam\u00ad\nple\U000e0041", "example of example"),
         ("“It’s well–known” – or…", '"It\'s well-known" - or...'),
+        ("ａｌｍｏｓｔ ａｌｌ\u2800ⅰn\u3164a\tli\x7fne", "almost all in a line"),
+        (f"\t{PROSE_BEFORE}\n\n    {PROSE_AFTER}", f"{PROSE_BEFORE}\n\n{PROSE_AFTER}"),
         ("1.  One  thing\n2.  Two", "1.  One thing\n2.  Two"),
         (
             "This is a long exam-\nple of a very well-\nknown thing.",

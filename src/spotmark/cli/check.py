@@ -14,7 +14,6 @@ from spotmark.keys import KeySpotter
 from spotmark.profile import as_date
 from spotmark.profile_file import DEFAULT_PATH, load_profiles, read_entries, secret_contents
 from spotmark.report.document import Document
-from spotmark.report.provenance import scanned_pages
 from spotmark.report.terminal import print_report
 from spotmark.stats.detection import TESTS
 from spotmark.stats.estimators import ESTIMATORS
@@ -117,6 +116,6 @@ def _check_file(
         unread.append(f"{file}: {error}")
         common.say(f"Error: {unread[-1]}")
         return None
-    if source.scanned_pages:
-        common.say(f"Warning: {file}: {scanned_pages(source.scanned_pages)}.")
+    for part in source.not_checked:
+        common.say(f"Warning: {file}: Not checked: {part}.")
     return Document(name=file, source=source, result=result, show_tokens=tokens)

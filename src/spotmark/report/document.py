@@ -101,6 +101,5 @@ class Document:
                 passage["text"] = self.text[passage["start"] : passage["end"]]
                 if self.source.page_starts:
                     passage["first_page"], passage["last_page"] = self.place(*span)
-        if self.source.page_starts:
-            record["scanned_pages"] = list(self.source.scanned_pages)
+            record["not_checked"] = list(self.source.not_checked)
         return record

@@ -2,12 +2,12 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from itertools import groupby
+from collections.abc import Mapping
 
 from spotmark.report.document import Document, visible_line
 from spotmark.result import Result
 from spotmark.text.readings import AS_WRITTEN
+from spotmark.text.repairs.characters import BLANKS
 
 _KINDS = {"text": "plain text", "html": "HTML", "docx": "Word file", "pdf": "PDF"}
 _REPAIRS = {
@@ -19,6 +19,7 @@ _REPAIRS = {
     "odd_breaks": "unusual line breaks",
     "reply_marks": "reply marks",
     "wrapping": "line wrapping",
+    "indents": "indents",
     "doubled_spaces": "doubled spaces",
     "paragraphs": "lost blank lines",
     "quotes": "curly quotes",
@@ -40,21 +41,14 @@ def hidden_kinds(counts: Mapping[str, int]) -> str:
     """
     kinds: Counter[str] = Counter()
     for code, count in counts.items():
-        category = unicodedata.category(_character(code))
-        names = {"Zs": "unusual space", "Lu": "look-alike letter", "Ll": "look-alike letter"}
-        kinds[names.get(category, "invisible character")] += count
+        character = _character(code)
+        if character.isspace() or character in BLANKS:
+            kinds["unusual space"] += count
+        elif unicodedata.category(character)[0] in "CM":
+            kinds["invisible character"] += count
+        else:
+            kinds["look-alike letter"] += count
     return _listed([counted(count, kind) for kind, count in kinds.most_common()])
-
-
-def scanned_pages(numbers: Sequence[int]) -> str:
-    """
-    >>> scanned_pages([1, 2, 3, 7])
-    'pages 1–3 and 7 are pictures, whose text cannot be read'
-    """
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
-    pages = _listed([span_label(run[0], run[-1]) for run in runs], _MOST_LISTED)
-    subject = f"page {pages} is a picture" if len(numbers) == 1 else f"pages {pages} are pictures"
-    return f"{subject}, whose text cannot be read"
 
 
 def provenance(document: Document) -> dict[str, str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from spotmark.judge import MIN_SCORED_FOR_NOT_FOUND
 from spotmark.report.document import Document, visible_line
-from spotmark.report.provenance import counted, hidden_kinds, scanned_pages, span_label, undone
+from spotmark.report.provenance import counted, hidden_kinds, span_label, undone
 from spotmark.result import Result
 
 _HEADLINES = {
@@ -134,8 +134,8 @@ def _facts(document: Document) -> dict[str, str]:
         facts["Read"] += f", after undoing {repairs}"
     if result.hidden_characters:
         facts["Hidden"] = hidden_kinds(result.hidden_characters)
-    if document.source.scanned_pages:
-        facts["Not checked"] = scanned_pages(document.source.scanned_pages)
+    if document.source.not_checked:
+        facts["Not checked"] = "; ".join(document.source.not_checked)
     return facts
 
 

@@ -42,7 +42,13 @@ def decode(content: bytes, legacy: str = "windows-1252") -> str:
     decoded = UnicodeDammit(content, user_encodings=["utf-8", legacy])
     text = decoded.unicode_markup or "\0"
     # Scoring a container's bytes as if they were prose would give a misleading "not found".
-    if decoded.contains_replacement_characters or "\0" in text or text[:5] in ("%PDF-", "{\\rtf"):
+    guessed = decoded.original_encoding not in ("utf-8", "utf-16le", "utf-16be", legacy)
+    if (
+        guessed
+        or decoded.contains_replacement_characters
+        or "\0" in text
+        or text[:5] in ("%PDF-", "{\\rtf")
+    ):
         raise InputError(
             "It is not plain text in UTF-8, UTF-16 or Windows-1252: it is damaged, in another "
             "encoding, or another kind of file. Save its text as UTF-8."

@@ -7,6 +7,7 @@ corrects for trying them all.
 """
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -32,6 +33,8 @@ _CHARACTERS = _HIDING | {
     "ligatures": characters.ligatures,
     "accents": characters.accents,
 }
+_PLAIN_BYTES = bytes([*range(9, 14), *range(32, 127)])
+_NOT_EVERYDAY = re.compile("[^¡-¬®-ſ‐-‧€™]")
 # Against the text as written, a reading has odds of d / (d + 10), for d edits in 1,000 characters.
 _CHARACTERS_AT_HALF_ODDS = 100
 _LOWEST_ODDS = 0.05
@@ -89,12 +92,16 @@ def _steps(text: str, count_tokens: CountTokens) -> list[dict[str, _Repair]]:
         "odd_breaks": layout.odd_breaks,
         "reply_marks": layout.reply_marks,
         "wrapping": partial(wrapping, count_tokens=count_tokens),
+        "indents": layout.indents,
         "doubled_spaces": layout.doubled_spaces,
         "paragraphs": layout.paragraphs,
     }
-    if text.isascii():
+    # Most texts have few characters beyond ASCII, and a look at those saves searching it all.
+    others = text.encode().translate(None, _PLAIN_BYTES).decode()
+    if not others:
         return [spacing]
-    return [_CHARACTERS, spacing, {"quotes": punctuation.quotes}, {"dashes": punctuation.dashes}]
+    steps = [spacing, {"quotes": punctuation.quotes}, {"dashes": punctuation.dashes}]
+    return [_CHARACTERS, *steps] if _NOT_EVERYDAY.search(others) else steps
 
 
 def _counting(edits: Iterable[Edit], text: str, removed: Counter[str]) -> Iterator[Edit]:

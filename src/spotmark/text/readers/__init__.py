@@ -9,6 +9,7 @@ from typing import BinaryIO, Literal, TypeAlias
 from spotmark.errors import InputError, needs_extra
 from spotmark.text.files import decode, read_bytes
 from spotmark.text.limits import MAX_CHARACTERS, MAX_DOCUMENT_BYTES, MAX_FILE_BYTES, TOO_LONG
+from spotmark.text.readers.extract import Extract
 
 Kind: TypeAlias = Literal["text", "html", "docx", "pdf"]
 
@@ -16,11 +17,11 @@ _LIMIT = MAX_DOCUMENT_BYTES, f"over the limit of {MAX_DOCUMENT_BYTES // 10**6} M
 _PLAIN_SUFFIXES = ".txt", ".text", ".md", ".markdown"
 _HTML_SUFFIXES = ".html", ".htm", ".xhtml"
 _OPENS_AS_HTML = re.compile(r"\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html)\b", re.IGNORECASE)
+_MAIL = re.compile(rb"[\w-]+: (?:[^\r\n]+\r?\n)*?MIME-Version:|MIME-Version:", re.IGNORECASE)
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _READABLE = "Save it as .docx, PDF, HTML or plain text."
 _NOT_READ = {
     b"{\\rtf": f"It is an RTF file. {_READABLE}",
-    b"MIME-Version:": f"It is a mail or a web archive. {_READABLE}",
     b"\x1f\x8b": "It is compressed with gzip. Unpack it first.",
     **dict.fromkeys(
         (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*"),
@@ -37,7 +38,7 @@ class Source:
     kind: Kind = "text"
     sha256: str
     page_starts: tuple[int, ...] = ()
-    scanned_pages: tuple[int, ...] = ()  # Counted from 1. Their text could not be read.
+    not_checked: tuple[str, ...] = ()
 
 
 def read_document(path: str | Path) -> str:
@@ -63,28 +64,26 @@ def parse_source(content: bytes, name: str = "") -> Source:
         _kind(content, PurePath(name).suffix.lower()),
         hashlib.sha256(content).hexdigest(),
     )
-    starts: tuple[int, ...] = ()
-    scanned: tuple[int, ...] = ()
     with needs_extra("documents"):
         if kind == "pdf":
             from spotmark.text.readers.pdf import read_pdf
 
-            text, starts, scanned = read_pdf(content)
+            found = read_pdf(content)
         elif kind == "docx":
             from spotmark.text.readers.word import read_word
 
-            text = read_word(content)
+            found = read_word(content)
         elif kind == "html":
             from spotmark.text.readers.web_page import read_web_page
 
-            text = read_web_page(content)
+            found = read_web_page(content)
         elif len(content) > MAX_FILE_BYTES:
             raise InputError(f"It is no Word file or PDF, and as text it is {TOO_LONG}")
         else:
-            text = decode(content)  # Markdown too: its marks are tokens that the model wrote.
-    if len(text) > MAX_CHARACTERS:
+            found = Extract(decode(content))  # Markdown too: its marks are the model's tokens.
+    if len(found.text) > MAX_CHARACTERS:
         raise InputError(f"Its text is {TOO_LONG}")
-    return Source(text=text, kind=kind, sha256=digest, page_starts=starts, scanned_pages=scanned)
+    return Source(kind=kind, sha256=digest, **found._asdict())
 
 
 def _kind(content: bytes, suffix: str) -> Kind:
@@ -99,6 +98,8 @@ def _kind(content: bytes, suffix: str) -> Kind:
         raise InputError(f"It is an old Office file, such as .doc. {_READABLE}")
     if cause := next((why for sign, why in _NOT_READ.items() if content.startswith(sign)), None):
         raise InputError(cause)
+    if _MAIL.match(content, 0, 20_000):
+        raise InputError(f"It is a mail or a web archive, whose body is encoded. {_READABLE}")
     if suffix in (".pdf", ".docx"):
         state = "damaged, or is another kind of file" if content else "empty"
         raise InputError(f"It is named {suffix}, but it is {state}.")

@@ -8,13 +8,15 @@ import importlib.util
 import json
 import subprocess
 import sys
-from itertools import accumulate
+from itertools import accumulate, groupby
 from pathlib import Path
 
 from spotmark.errors import InputError
 from spotmark.text import limits
+from spotmark.text.readers.extract import Extract
 
 _LIMITS = limits.MAX_PAGES, limits.MAX_CHARACTERS, limits.MAX_PDF_MEMORY
+_STAMP = 100  # Characters. A scan with no more has nothing worth checking.
 _CAUSES = {
     "encrypted": "It is an encrypted PDF. Open it with its password, and save a copy without.",
     "damaged": "It is a damaged or incomplete PDF. Ask for another copy.",
@@ -25,8 +27,7 @@ _CAUSES = {
 }
 
 
-def read_pdf(content: bytes) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
-    """The text, where each page starts in it, and the numbers of the pages that are scans."""
+def read_pdf(content: bytes) -> Extract:
     if importlib.util.find_spec("pypdfium2") is None:
         raise ModuleNotFoundError(name="pypdfium2")
     script = Path(__file__).with_name("pdf_pages.py")
@@ -45,10 +46,21 @@ def read_pdf(content: bytes) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
         found = {"error": "crashed"}
     if "error" in found:
         raise InputError(_CAUSES[found["error"]])
-    pages, scanned = found["pages"], tuple(found["scanned"])
-    if not any(page.strip() for number, page in enumerate(pages, 1) if number not in scanned):
+    pages, scanned = found["pages"], found["scanned"]
+    if not any(len(page) > _STAMP * (number in scanned) for number, page in enumerate(pages, 1)):
         raise InputError(
             "It is a scanned PDF, or one with no text in it. Run text recognition (OCR) on it, or "
             "ask for the original."
         )
-    return "".join(pages), (0, *accumulate(map(len, pages[:-1]))), scanned
+    starts = 0, *accumulate(map(len, pages[:-1]))
+    return Extract("".join(pages), starts, (_as_ranges(scanned),) if scanned else ())
+
+
+def _as_ranges(pages: list[int]) -> str:
+    """
+    >>> _as_ranges([1, 2, 3, 7])
+    'any text in the pictures that fill pages 1–3, 7'
+    """
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(pages), lambda p: p[1] - p[0])]
+    ranges = ", ".join(f"{run[0]}" + f"–{run[-1]}" * (len(run) > 1) for run in runs)
+    return f"any text in the pictures that fill page{'s' * (len(pages) > 1)} {ranges}"

@@ -17,8 +17,13 @@ from pypdfium2 import raw
 # PDFium joins a hyphenated line to the next, and puts one of these for the hyphen.
 _HYPHENS = "\ufffe\x02"
 _LINE = re.compile(f"[^\r\n{_HYPHENS}]+[{_HYPHENS}]?")
+_GAP = re.compile(r"(?<=\S)(?: |\r\n)(?=\S)")
+_CLOSED = "\0"  # Stands for a gap that was none, so that characters keep their numbers.
+# In heights of a line. On a page with real spaces, a narrow gap is only letter spacing.
+_NARROWEST_SPACE = 0.12
+_WIDEST_SPACING = 0.25
 _SENTENCE_END = re.compile(r"[.!?:。][\"'”’)]*$")
-_STAMP_CHARACTERS = 100  # A scan may have a page number or a scanner's name as real text.
+_STAMP_CHARACTERS = 400  # A scan may have a header or a portal's stamp as real text.
 
 
 class _Line(NamedTuple):
@@ -49,14 +54,34 @@ def _lines(page: Any) -> list[_Line]:
     codes = (raw.FPDFText_GetUnicode(page.raw, at) for at in range(page.count_chars()))
     characters = "".join(chr(code) if 0 < code < 0x110000 else "\ufffd" for code in codes)
     lines = []
-    for found in _LINE.finditer(characters):
-        if words := found[0].strip():
+    for found in _LINE.finditer(_with_true_gaps(page, characters)):
+        if words := found[0].replace(_CLOSED, "").strip():
             first = found.end() - len(found[0].lstrip())
             left, bottom, _, top = page.get_charbox(first, loose=True)
             words = re.sub(f"[{_HYPHENS}]", "-", words)
             whole = words.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
             lines.append(_Line(whole, left, bottom, max(top - bottom, 1)))
     return lines
+
+
+def _with_true_gaps(page: Any, characters: str) -> str:
+    """PDFium guesses at gaps. It can take a short page for vertical writing, and break it up."""
+    guessed = [
+        gap for gap in _GAP.finditer(characters) if raw.FPDFText_IsGenerated(page.raw, gap.start())
+    ]
+    has_spaces = (
+        characters.count(" ") - sum(gap[0] == " " for gap in guessed) > len(characters) / 30
+    )
+    true, least = list(characters), _WIDEST_SPACING if has_spaces else _NARROWEST_SPACE
+    for gap in (gap for gap in guessed if has_spaces or gap[0] != " "):
+        start, end = gap.span()
+        (left, bottom, right, top), after = (
+            page.get_charbox(at, loose=True) for at in (start - 1, end)
+        )
+        width, height = max(after[0] - right, left - after[2]), top - bottom
+        if min(top, after[3]) - max(bottom, after[1]) > 0.6 * height and width < 2 * height:
+            true[start:end] = (" " * (width > least * height)).ljust(end - start, _CLOSED)
+    return "".join(true)
 
 
 def _is_mostly_picture(page: Any) -> bool:

@@ -4,6 +4,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from io import BytesIO
+from itertools import pairwise
 from typing import Any
 
 import docx
@@ -12,19 +13,24 @@ from docx.oxml.parser import parse_xml
 
 from spotmark.errors import InputError
 from spotmark.text.limits import MAX_MARKUP_BYTES, MAX_UNPACKED_BYTES
-from spotmark.text.readers.paragraphs import Paragraph, join_paragraphs
+from spotmark.text.readers.extract import Extract, Paragraph, join_paragraphs
 
 _PARAGRAPH, _RUN, _VALUE = qn("w:p"), qn("w:r"), qn("w:val")
+_DELETED_END = "/".join(map(qn, ("w:pPr", "w:rPr", "w:del")))
 # Tracked deletions, and the second copy that a text box has for older programs.
 _UNSHOWN = {
     qn("w:del"),
     qn("w:moveFrom"),
     "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback",
 }
+_UNREAD = {
+    "(//wp:extent[@cy > 2500000]/..//pic:pic)[1]": "any text in its large pictures",  # Over 7 cm.
+    "(//w:altChunk | //w:object | //w:subDoc)[1]": "other documents that are embedded in it",
+}
 _NOT_PARSED = "word/media/", "word/embeddings/", "word/fonts/"
 
 
-def read_word(content: bytes) -> str:
+def read_word(content: bytes) -> Extract:
     try:
         _require_word_file(zipfile.ZipFile(BytesIO(content)))
         document = docx.Document(BytesIO(content))
@@ -34,9 +40,14 @@ def read_word(content: bytes) -> str:
             if not each.is_external
         }
         notes = [parse_xml(parts[name].blob) for name in ("footnotes", "endnotes") if name in parts]
-        lists = _Lists(parts["numbering"].element if "numbering" in parts else None, parts)
-        found = (each for root in (document.element, *notes) for each in _shown(root, _PARAGRAPH))
-        text = join_paragraphs([each for p in found for each in _paragraphs(p, lists)])
+        styles = list(parts["styles"].element.iter(qn("w:style"))) if "styles" in parts else []
+        lists = _Lists(parts["numbering"].element if "numbering" in parts else None, styles)
+        hiding = {style.get(qn("w:styleId")) for style in styles if _hides(style)}
+        roots = document.element, *notes
+        text = join_paragraphs(
+            [each for root in roots for each in _paragraphs(root, lists, hiding)]
+        )
+        unread = tuple(what for path, what in _UNREAD.items() if document.element.xpath(path))
     except InputError:
         raise
     except Exception:  # A bad archive, bad XML and a missing part share no base class.
@@ -46,7 +57,7 @@ def read_word(content: bytes) -> str:
         ) from None
     if not text and "image" in parts:
         raise InputError("It has pictures but no text. Run text recognition (OCR) on them.")
-    return text
+    return Extract(text, not_checked=unread)
 
 
 def _require_word_file(archive: zipfile.ZipFile) -> None:
@@ -84,25 +95,34 @@ def _shown(element: Any, *tags: str) -> Iterator[Any]:
             yield from _shown(child, *tags)
 
 
-def _paragraphs(paragraph: Any, lists: "_Lists") -> Iterator[Paragraph]:
-    """The paragraph, and then those of any text box that is anchored in it."""
-    runs = [run for run in _shown(paragraph, _RUN) if not _is_hidden(run)]
-    yield Paragraph("".join(run.text for run in runs), lists.marker(paragraph))
-    for run in runs:
-        for inner in _shown(run, _PARAGRAPH):
-            yield from _paragraphs(inner, lists)
+def _paragraphs(parent: Any, lists: "_Lists", hiding: set[str]) -> Iterator[Paragraph]:
+    """Each paragraph, and then those of any text box that is anchored in it."""
+    runs: list[Any] = []
+    for paragraph, following in pairwise([*_shown(parent, _PARAGRAPH), None]):
+        assert paragraph is not None
+        for run in _shown(paragraph, _RUN):
+            hidden = _hides(run)
+            by_style = hiding and {run.style, paragraph.style} & hiding
+            if hidden is False or not (hidden or by_style):
+                runs.append(run)
+        if following is None or paragraph.find(_DELETED_END) is None:
+            yield Paragraph("".join(run.text for run in runs), lists.marker(paragraph))
+            for run in runs:
+                yield from _paragraphs(run, lists, hiding)
+            runs = []
 
 
-def _is_hidden(run: Any) -> bool:
-    return run.rPr is not None and run.rPr.vanish is not None and run.rPr.vanish.val
+def _hides(run_or_style: Any) -> bool | None:
+    """None if it does not say."""
+    properties = run_or_style.rPr
+    return None if properties is None or properties.vanish is None else properties.vanish.val
 
 
 class _Lists:
     """Bullets and numbers, which Word keeps outside the text."""
 
-    def __init__(self, numbering: Any, parts: dict[str, Any]) -> None:
+    def __init__(self, numbering: Any, styles: list[Any]) -> None:
         self._counts: Counter[tuple[str, str]] = Counter()
-        styles = parts["styles"].element.iter(qn("w:style")) if "styles" in parts else ()
         self._by_style = {style.get(qn("w:styleId")): _list_of(style) for style in styles}
         self._formats: dict[tuple[str, str], str | None] = {}
         if numbering is not None:

@@ -8,8 +8,9 @@ from spotmark.text.rewriting import Edit, replacing
 
 # Joiners, direction marks, variation selectors and tags.
 _SHAPING = "\u061c\u180e\u200c-\u200f\u202a-\u202e\u2066-\u2069\ufe00-\ufe0f\U000e0000-\U000e01ef"
+_CONTROLS = "\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f"
 _INVISIBLE = re.compile(
-    f"\u00ad\n|[{_SHAPING}\u00ad\u034f\u200b\u2060-\u2064\u206a-\u206f\u3164\ufeff\uffa0]+"
+    f"\u00ad\n|[{_SHAPING}{_CONTROLS}\u00ad\u034f\u200b\u2060-\u2064\u206a-\u206f\ufeff]+"
 )
 _NOT_SHAPING = re.compile(f"[^{_SHAPING}]")
 # Hebrew to Mongolian, with Arabic and the scripts of India, and then emoji, use those.
@@ -19,7 +20,10 @@ _IS_SHAPED = re.compile(
 # Thai, Lao, Tibetan, Burmese and Khmer part their words with zero-width spaces.
 _IS_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff]")
 
-_ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u205f]|\u3000(?<=[!-~].)(?=[!-~])")
+BLANKS = "\u2800\u3164\uffa0"  # Braille's blank and Hangul's fillers.
+_ODD_SPACE = re.compile(
+    f"[{BLANKS}\u00a0\u2000-\u200a\u202f\u205f]|\u3000(?<=[!-~！-～].)(?=[!-~Ａ-ｚ])"
+)
 _LIGATURES = {chr(code): unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 _LIGATURE = re.compile(f"[{''.join(_LIGATURES)}]")
 # Accents, Arabic hamza, Hangul vowels and finals, and kana voicing.

@@ -12,6 +12,8 @@ SENTENCE_END = re.compile(r"[.!?:。！？؟][\"'”’»)*]*$")
 
 # Models pad a list's number themselves.
 _DOUBLED = re.compile(r"  (?<=\S  )(?<!^\d\.  )(?<!^[-*]  ) *(?=\S)", re.MULTILINE)
+_DOUBLED_OR_TAB = re.compile(rf"{_DOUBLED.pattern}|\t(?<=\S\t)(?=\S)", re.MULTILINE)
+_INDENT = re.compile(r"^(?:\t+| {4,})(?=[\"“]?[A-Z][\w'’,]* \w+,? \w.{60})", re.MULTILINE)
 _REPLY_MARK = re.compile(r"^>(?: ?>)* ?", re.MULTILINE)
 _ODD_BREAKS = "\v\f\x85\u2028\u2029"
 _ODD_BREAK = re.compile(f"[{_ODD_BREAKS}]")
@@ -19,8 +21,14 @@ _SHORTEST_PARAGRAPH = 120
 
 
 def doubled_spaces(text: str) -> Iterator[Edit]:
-    if "  " in text:
-        yield from replacing(_DOUBLED, text, " ")
+    if "  " in text or "\t" in text:
+        yield from replacing(_DOUBLED_OR_TAB if "\t" in text else _DOUBLED, text, " ")
+
+
+def indents(text: str) -> Iterator[Edit]:
+    """Before a paragraph of prose. Code and nested lists keep theirs."""
+    if "    " in text or "\t" in text:
+        yield from replacing(_INDENT, text, "")
 
 
 def reply_marks(text: str) -> Iterator[Edit]:

@@ -12,8 +12,8 @@ _Script: TypeAlias = Literal["latin", "other"]
 _RUSSIAN = dict(zip("асеорхуАВСЕНКМОРТХ", "aceopxyABCEHKMOPTX", strict=True))
 _TELLING = _RUSSIAN | dict(
     zip(
-        "іјѕԁһӏԛԝІЈЅԚԜҮ" + "οϲϳΑΒΕΖΗΙΚΜΝΟΡΤΥΧ" + "օսոհ",
-        "ijsdhlqwIJSQWY" + "ocjABEZHIKMNOPTYX" + "ounh",
+        "іјѕԁһӏԛԝІЈЅԚԜҮ" + "οϲϳΑΒΕΖΗΙΚΜΝΟΡΤΥΧ" + "օսոհɑɡⅰⅼⅽⅾⅿⅴⅹⅠⅬⅭⅮⅯⅤⅩ",
+        "ijsdhlqwIJSQWY" + "ocjABEZHIKMNOPTYX" + "ounhagilcdmvxILCDMVX",
         strict=True,
     )
 )
@@ -23,14 +23,15 @@ _TELLING |= {
     for code in (*range(0xFF21, 0xFF5B), *range(0x1D400, 0x1D6A4))
     if (plain := unicodedata.normalize("NFKC", chr(code))).isascii() and plain.isalpha()
 }
-# Science writes these beside Latin letters, as in TNFα, so alone they show no swap.
-_TO_LATIN = _TELLING | dict(zip("αινρυɑɡ", "aivpuag", strict=True))
+# Alone these show no swap: science writes TNFα, and Turkish has ı.
+_TO_LATIN = _TELLING | dict(zip("αινρυı", "aivpui", strict=True))
 _TO_CYRILLIC = {latin: cyrillic for cyrillic, latin in _RUSSIAN.items()}
 
 _TWINS = "".join(letter for letter in _TELLING if letter < "\uff00")
 _STYLED = "\uff21-\uff5a\U0001d400-\U0001d6a3"
 _MIXED = re.compile(
-    f"[{_TWINS}{_STYLED}](?:(?=[A-Za-z])|(?<=[A-Za-z].))|[а-я](?:(?=[aceopxy])|(?<=[aceopxy].))"
+    f"[{_TWINS}{_STYLED}](?:(?=[A-Za-z])|(?<=[A-Za-z].))"
+    f"|[а-я](?:(?=[aceopxy])|(?<=[aceopxy].))|[{_STYLED}]{{6}}"
 )
 _WORD = re.compile(r"[^\W\d_]+")
 _CYRILLIC = re.compile("[\u0400-\u04ff]")
@@ -63,7 +64,7 @@ def _script_of(word: str) -> _Script | None:
     """None if every letter has a twin."""
     sure = [letter for letter in word if letter not in _TO_LATIN and letter not in _TO_CYRILLIC]
     if not sure:
-        return None
+        return "latin" if max(word) > "\uff00" else None
     return "latin" if all(map(_is_latin, sure)) else "other"
 
 

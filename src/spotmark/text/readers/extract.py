@@ -1,8 +1,14 @@
-"""A formatted document's paragraphs, spaced as a model would have written them."""
+"""What a reader takes from a file, with paragraphs spaced as a model would have written them."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
+
+
+class Extract(NamedTuple):
+    text: str
+    page_starts: tuple[int, ...] = ()
+    not_checked: tuple[str, ...] = ()  # Parts of the file whose text could not be read.
 
 
 class Paragraph(NamedTuple):
