@@ -3,7 +3,8 @@
 import json
 import math
 from copy import copy
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
+from operator import attrgetter
 from typing import Any, Literal, TypeAlias
 
 from spotmark.arrays import Floats, Indices, Mask
@@ -74,6 +75,11 @@ class Method:
     fdr: float | None
 
 
+# Ten times as fast as `asdict`, which matters in a scan.
+_METHOD_FIELDS = [each.name for each in fields(Method)]
+_method_values = attrgetter(*_METHOD_FIELDS)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Result:
     """Whether the watermark is in a text, how much of it survives, and where.
@@ -108,7 +114,7 @@ class Result:
             "passages": None if self.passages is None else [asdict(p) for p in self.passages],
             "reading": self.reading,
             "hidden_characters": copy(self.hidden_characters),
-            "method": asdict(self.method),
+            "method": dict(zip(_METHOD_FIELDS, _method_values(self.method), strict=True)),
         }
         if tokens:
             record["tokens"] = None if self.tokens is None else self.tokens.to_dict()

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from spotmark.arrays import Floats, TokenIds
+import numpy as np
+
+from spotmark.arrays import Floats, Indices, TokenIds
 from spotmark.errors import ConfigError, SpotmarkWarning, needs_extra
+from spotmark.formats.contexts import first_in_each
 from spotmark.profile import Profile
 from spotmark.stats.boilerplate import in_boilerplate
 from spotmark.stats.pivots import Pivots
-from spotmark.stats.predictability import TokenClassifier, with_assist
+from spotmark.stats.predictability import TokenClassifier, classes_of_each, with_assist
 from spotmark.text.readings import Reading, Readings
 from spotmark.text.tokenizer import Tokenized, Tokenizer
 
@@ -20,8 +23,11 @@ if TYPE_CHECKING:
 
 def bare_pivots(profile: Profile, ids: TokenIds, prompt: TokenIds | None) -> Pivots:
     """With boilerplate unscored, but no prior from the tokens."""
-    pivots, boilerplate = profile._keyed.pivots(ids, prompt), profile._calibration.boilerplate
-    if len(boilerplate):
+    return _without_boilerplate(profile._keyed.pivots(ids, prompt), profile, ids)
+
+
+def _without_boilerplate(pivots: Pivots, profile: Profile, ids: TokenIds) -> Pivots:
+    if len(boilerplate := profile._calibration.boilerplate):
         pivots.scored &= ~in_boilerplate(ids, profile.context_width, boilerplate)
     return pivots
 
@@ -40,6 +46,16 @@ def read_pivots(
         pivots.reference = profile._calibration.assisted_reference
         pivots.classes = with_assist(classes, surprisals)
     return pivots
+
+
+def joined_pivots(profile: Profile, documents: list[TokenIds]) -> tuple[Pivots, Indices]:
+    """Each document's `read_pivots`, end to end, and their bounds. The format must be joinable."""
+    ids, bounds = np.concatenate(documents), np.cumsum([0, *map(len, documents)], dtype=np.int64)
+    pivots = profile._keyed.pivots(ids)
+    assert pivots.origins is not None
+    pivots.scored = first_in_each(pivots.origins, bounds, profile.context_width)
+    pivots.reference, pivots.classes = profile._calibration.reference, classes_of_each(ids, bounds)
+    return _without_boilerplate(pivots, profile, ids), bounds
 
 
 def open_assist(assist: str | Path | None) -> "AssistModel | None":

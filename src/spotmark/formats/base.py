@@ -19,6 +19,9 @@ class Format(ABC):
     version: ClassVar[str]  # Names the keyed function. What a name computes never changes.
     needs_vocab_size: ClassVar[bool] = False
     reads_prompt: ClassVar[bool] = False  # Whether the first contexts run into the prompt.
+    # Whether texts can be read end to end: a pivot depends on its token and context alone, and is
+    # scored if that context is whole and new.
+    joinable: ClassVar[bool] = False
 
     context_width: int
     key_is_published: bool

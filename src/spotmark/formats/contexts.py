@@ -80,6 +80,21 @@ def _find_first_inputs(
         origins[position] = table[slot]
 
 
+@kernel
+def first_in_each(origins: Indices, bounds: Indices, width: int) -> Mask:
+    """For texts joined end to end: which contexts are whole, and new in their own text.
+
+    >>> first_in_each(np.array([0, 1, 1, 3, 1]), np.array([0, 3, 5]), 1).tolist()
+    [False, True, False, False, True]
+    """
+    fresh, last_text = np.zeros(len(origins), dtype=np.bool_), np.full(len(origins), -1)
+    for text in range(len(bounds) - 1):
+        for position in range(bounds[text] + width, bounds[text + 1]):
+            fresh[position] = last_text[origins[position]] != text
+            last_text[origins[position]] = text
+    return fresh
+
+
 def with_prompt(tokens: TokenIds, prompt: TokenIds | None, width: int) -> tuple[TokenIds, int]:
     """The tokens after as much of the prompt as a context can reach, and how much that is."""
     if prompt is None:

@@ -17,6 +17,8 @@ _LAW = GumbelLaw()
 class GumbelMaxFormat(GeneratingFormat):
     """Emits the token that maximizes ln(u) / p. The pivot is the emitted token's u."""
 
+    joinable = True
+
     @abstractmethod
     def text_uniforms(self, tokens: TokenIds) -> Floats:
         """Each token's uniform, given the tokens before it."""

@@ -33,6 +33,7 @@ class SglangFormat(GeneratingFormat):
     name = "sglang"
     version = "sglang-murmur3-v1"
     reads_prompt = True
+    joinable = True
 
     def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
         config = without_nulls(config)

@@ -5,7 +5,7 @@ leaves every p-value valid.
 
 import numpy as np
 
-from spotmark.arrays import Classes, Floats, TokenIds, kernel
+from spotmark.arrays import Classes, Floats, Indices, TokenIds, kernel
 
 # Vocabularies list common tokens first.
 _RANK_EDGES = 400, 1500, 6000, 18_000
@@ -32,6 +32,18 @@ class TokenClassifier:
 
     def classes(self, ids: TokenIds) -> Classes:
         return _classify(ids, self._recent, self._seen)
+
+
+@kernel
+def classes_of_each(ids: TokenIds, bounds: Indices) -> Classes:
+    """For texts joined end to end, each classed by itself."""
+    classes = np.empty(len(ids), dtype=np.uint8)
+    for text in range(len(bounds) - 1):
+        recent = np.zeros(_LONGEST_REPEAT, dtype=np.uint64)
+        seen = np.zeros((_LONGEST_REPEAT, 2**_MEMORY_BITS), dtype=np.uint16)
+        for t, found in enumerate(_classify(ids[bounds[text] : bounds[text + 1]], recent, seen)):
+            classes[bounds[text] + t] = found
+    return classes
 
 
 def with_assist(classes: Classes, surprisals: Floats) -> Classes:

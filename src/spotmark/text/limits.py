@@ -1,5 +1,7 @@
 """The largest input that is checked. Anything larger is refused before any work is done."""
 
+from spotmark.errors import InputError
+
 MAX_CHARACTERS = 5_000_000
 MAX_TOKEN_IDS = 5_000_000
 MAX_FILE_BYTES = 4 * MAX_CHARACTERS + 4  # Four bytes a character, and a byte order mark.
@@ -16,3 +18,11 @@ MAX_NESTING = 1000
 MAX_PAGES = 3000
 MAX_PDF_MEMORY = 1_500_000_000
 MAX_PDF_SECONDS = 60
+
+
+def as_text(text: object, label: str) -> str:
+    if not isinstance(text, str):
+        raise InputError(f"{label} must be a str, not {type(text).__name__}.")
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"{label} is {TOO_LONG}")
+    return text

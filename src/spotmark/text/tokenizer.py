@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -17,7 +18,7 @@ from spotmark.errors import ConfigError, first_line
 from spotmark.text.cleanup import clean
 
 # Part of fingerprint v1, so it never changes. It exercises normalizers and pre-tokenizers.
-_PROBE = "It's 12345.67,  ISN'T it?\n\n\tx != y; ﬁ e\u0301 ž 中文 Привет 😀 \n end "
+PROBE = "It's 12345.67,  ISN'T it?\n\n\tx != y; ﬁ e\u0301 ž 中文 Привет 😀 \n end "
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -32,11 +33,15 @@ class Tokenized:
     ends: Indices | None = None
 
 
+class Tokenizes(Protocol):
+    def tokenize(self, texts: Sequence[str], *, offsets: bool) -> list[Tokenized]: ...
+
+
 class Tokenizer:
     """Tokenizes a whole text as it stands: nothing added, cut off or padded."""
 
     def __init__(self, definition: str) -> None:
-        self._definition = definition
+        self.definition = definition
         self._backend = tokenizers.Tokenizer.from_str(definition)
         self._backend.no_truncation()
         self._backend.no_padding()
@@ -73,11 +78,11 @@ class Tokenizer:
     def fingerprint(self) -> str:
         """A hash of what decides the ids. Saving the same tokenizer again does not change it."""
         vocabulary = self.vocabulary()
-        merges = json.loads(self._definition)["model"].get("merges", [])
+        merges = json.loads(self.definition)["model"].get("merges", [])
         identity = [
             sorted(vocabulary, key=vocabulary.__getitem__),
             [merge if isinstance(merge, str) else " ".join(merge) for merge in merges],
-            self._backend.encode(_PROBE, add_special_tokens=False).ids,
+            self._backend.encode(PROBE, add_special_tokens=False).ids,
         ]
         return "v1-" + hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:20]
 

@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
+from spotmark.arrays import Indices
 from spotmark.stats.detection.base import Evidence
 from spotmark.stats.detection.sum_test import SumTest
+from spotmark.stats.detection.tails import log_gamma_tails
 from spotmark.stats.edit_model.hypotheses import hypotheses
-from spotmark.stats.edit_model.running import log_peak
+from spotmark.stats.edit_model.running import log_peak, log_peaks
 from spotmark.stats.pivots import Pivots
 
 _SUM = SumTest()
@@ -45,12 +48,29 @@ class CombinedTest:
     name = "combined"
 
     def evidence(self, pivots: Pivots) -> Evidence:
-        whole, searched = _SUM.evidence(pivots), -_log_peak(pivots)
-        share = min(0.7, max(0.4, 0.9 - whole.n_scored / 2000))
-        log_p = min(0.0, whole.log_p - math.log(share), searched - math.log(1 - share))
-        return Evidence(
-            statistic=-log_p, log_p=log_p, n_scored=whole.n_scored, calibration="conservative"
+        whole = _SUM.evidence(pivots)
+        return _combined(whole.n_scored, whole.log_p, _log_peak(pivots))
+
+    def evidence_of_each(self, pivots: Pivots, bounds: Indices) -> list[Evidence]:
+        """For texts joined end to end, under a continuous law."""
+        model = hypotheses("whether", pivots.reference, pivots.context_width)
+        peaks = log_peaks(model, pivots.ratios, bounds).tolist()
+        surprisals, edges = (
+            pivots.scored_surprisals(),
+            pivots.scored.nonzero()[0].searchsorted(bounds),
         )
+        return [
+            _combined(
+                end - start, log_gamma_tails(end - start, surprisals[start:end].sum())[1], peak
+            )
+            for (start, end), peak in zip(pairwise(edges.tolist()), peaks, strict=True)
+        ]
+
+
+def _combined(n_scored: int, sum_log_p: float, peak: float) -> Evidence:
+    share = min(0.7, max(0.4, 0.9 - n_scored / 2000))
+    log_p = min(0.0, sum_log_p - math.log(share), -peak - math.log(1 - share))
+    return Evidence(statistic=-log_p, log_p=log_p, n_scored=n_scored, calibration="conservative")
 
 
 def _log_peak(pivots: Pivots) -> float:

@@ -101,6 +101,18 @@ def climb(
 
 
 @kernel
+def log_peaks(
+    banks: Floats32, width: Countdown, ratios: Floats32, strengths: Indices, bounds: Indices
+) -> Floats:
+    """`climb`'s peak for each of some texts joined end to end, each with a bank of its own."""
+    peaks, even = np.empty(len(banks)), np.empty(0, dtype=np.float32)
+    for text in range(len(banks)):
+        own = ratios[bounds[text] : bounds[text + 1]]
+        peaks[text] = climb(banks[text], width, own, strengths, even)[1]
+    return peaks
+
+
+@kernel
 def smooth(
     opening: Floats32, closing: Floats32, width: Countdown, ratios: Floats32, odds: Floats32
 ) -> tuple[Floats32, Floats32]:

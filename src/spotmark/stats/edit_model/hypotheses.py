@@ -94,6 +94,13 @@ class Hypotheses:
         banks.put(self._open_exits, 1 / math.sqrt(300 * length))
         return banks
 
+    def bank_of_each(self, lengths: Indices) -> Floats32:
+        """The same for many texts, one a row, where a text has one bank."""
+        banks, lengths = self._banks.repeat(len(lengths), axis=0), np.maximum(lengths, 100)[:, None]
+        banks[:, self._open_entries] = 1 / lengths
+        banks[:, self._open_exits] = 1 / np.sqrt(300 * lengths)
+        return banks
+
 
 @lru_cache(maxsize=256)
 def hypotheses(question: Question, reference: Reference, width: int) -> Hypotheses:

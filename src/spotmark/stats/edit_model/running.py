@@ -7,7 +7,7 @@ p-value, at the text's end or at any stopping time.
 
 import numpy as np
 
-from spotmark.arrays import Floats32
+from spotmark.arrays import Floats, Floats32, Indices
 from spotmark.stats.edit_model import chain
 from spotmark.stats.edit_model.hypotheses import Hypotheses
 
@@ -20,6 +20,12 @@ def log_peak(model: Hypotheses, ratios: Floats32) -> float:
     """For a text whose length is known."""
     bank = model.banks(len(ratios))[0]
     return chain.climb(bank, model.countdown, ratios, model.strengths, _EVEN)[1]
+
+
+def log_peaks(model: Hypotheses, ratios: Floats32, bounds: Indices) -> Floats:
+    """The same for texts joined end to end."""
+    banks = model.bank_of_each(np.diff(bounds))
+    return chain.log_peaks(banks, model.countdown, ratios, model.strengths, bounds)
 
 
 class RunningRatio:

@@ -1,0 +1,71 @@
+"""A faster tokenizer, `tokie`, that stands in for the reference while they are seen to agree."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spotmark.text.tokenizer import PROBE, Tokenized, Tokenizer
+
+_PROBES = (
+    PROBE,
+    "She said, \"We'll pay $1,250.50 (or 15%) by 3/4/2021\" -- didn't she?\n\n1. Yes.\n- No...",
+    "“Ça va très bien”, meinte Jürgen – naïve… ¿Qué? Ελλάδα, العربية, हिन्दी, 한국어, 日本語です。",
+    "def f(x):\n    return {'a': [x ** 2, 0x1F]}  # see www.example.org/a_b?c=d\n\n\n",
+    " UPPER lower MiXed e.g. U.S. co-operate supercalifragilisticexpialidocious\u00a0a\u200bb",
+)
+
+
+class FastTokenizer:
+    """Gives ids only. The opening of each batch is tokenized both ways, and if the two differ the
+    whole batch goes to the reference."""
+
+    name = "tokie"
+
+    def __init__(self, reference: Tokenizer, backend: Any) -> None:
+        self._reference, self._backend = reference, backend
+        self.texts_handed_back = 0
+
+    def tokenize(self, texts: Sequence[str], *, offsets: bool) -> list[Tokenized]:
+        """`texts` have been cleaned, as every reading has."""
+        if not offsets:
+            if (found := self._ids(texts)) and self._agrees(texts[0][:2000]):
+                return found
+            self.texts_handed_back += len(texts)
+        return self._reference.tokenize(texts, offsets=offsets)
+
+    def _ids(self, texts: Sequence[str]) -> list[Tokenized] | None:
+        words = ["" if text.isspace() else text for text in texts]
+        try:
+            ids, lengths = self._backend.encode_batch_flat(words, add_special_tokens=False)
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException:  # A panic in Rust is no Exception.
+            return None
+        ends = np.cumsum(lengths).tolist()
+        return [Tokenized(ids[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
+
+    def _agrees(self, text: str) -> bool:
+        fast, (true,) = self._ids([text]), self._reference.tokenize([text], offsets=False)
+        return fast is not None and np.array_equal(fast[0].ids, true.ids)
+
+
+def fast_tokenizer(reference: Tokenizer) -> FastTokenizer | None:
+    """None if tokie is not installed, cannot load this tokenizer, or fails a probe."""
+    try:
+        import tokie
+
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "tokenizer.json")
+            path.write_text(reference.definition, encoding="utf-8")
+            backend = tokie.Tokenizer.from_json(str(path))
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException:
+        return None
+    backend.no_truncation()
+    backend.no_padding()
+    fast = FastTokenizer(reference, backend)
+    return fast if all(map(fast._agrees, _PROBES)) else None
