@@ -24,9 +24,9 @@ benchmark: .venv/.ready
 	.venv-demo/bin/python -m pip install --quiet --editable .
 	@touch $@
 
+# uv is much faster, but only pip's settings can point at a build of torch for the CPU.
 .venv/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet "pip>=25.1"
-	.venv/bin/python -m pip install --quiet torch==2.13.0
-	.venv/bin/python -m pip install --quiet --editable ".[all]" --group test --group lint --group benchmark
+	.venv/bin/python -m pip install --quiet --no-compile --no-deps torch==2.13.0 uv
+	.venv/bin/uv pip install --quiet --python .venv --editable ".[all]" --group test --group lint
 	@touch $@

@@ -95,8 +95,8 @@ class Judge:
             fraction=fraction,
             passages=passages,
             tokens=tokens,
-            reading=reading and reading.name,
-            hidden_characters=among and among.hidden_characters,
+            reading=reading.name if reading else None,
+            hidden_characters=among.hidden_characters if among else None,
             method=_shared_method(
                 spotmark_version=__version__,
                 format=profile.format,

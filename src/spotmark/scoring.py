@@ -81,7 +81,7 @@ class Candidate:
 
     @property
     def text(self) -> str | None:
-        return self.reading and self.reading.rewritten.text
+        return self.reading.rewritten.text if self.reading else None
 
     @property
     def log_weight(self) -> float:

@@ -9,13 +9,11 @@ from typing import Annotated
 import typer
 
 from spotmark.cli import common
-from spotmark.errors import ConfigError, InputError, MissingExtraError
+from spotmark.errors import InputError, MissingExtraError
 from spotmark.keys import KeySpotter
-from spotmark.profile import as_date
-from spotmark.profile_file import DEFAULT_PATH, load_profiles, read_entries, secret_contents
+from spotmark.profile_file import DEFAULT_PATH, secret_contents
 from spotmark.report.document import Document
 from spotmark.report.terminal import print_report
-from spotmark.stats.detection import TESTS
 from spotmark.stats.estimators import ESTIMATORS
 from spotmark.stats.localization import LOCALIZERS
 from spotmark.text.readers import read_source
@@ -30,23 +28,16 @@ def check(
         ),
     ],
     config: common.ConfigOption = DEFAULT_PATH,
-    profile: Annotated[
-        list[str] | None, typer.Option(help="Try only this profile. May be repeated.")
-    ] = None,
-    date: Annotated[
-        str | None,
-        typer.Option(metavar="YYYY-MM-DD", help="Try only the profiles in service on this day."),
-    ] = None,
+    profile: common.ProfileOption = None,
+    date: common.DateOption = None,
     as_json: common.JsonOption = False,
     html: common.HtmlOption = None,
     tokens: Annotated[
         bool, typer.Option("--tokens", help="Add token-level detail. It helps to remove a mark.")
     ] = False,
-    alpha: Annotated[float, typer.Option(help="The largest chance of a false alarm.")] = 0.001,
+    alpha: common.AlphaOption = 0.001,
     fdr: Annotated[float, typer.Option(help="Target share of false token marks.")] = 0.05,
-    test: Annotated[
-        str, typer.Option(help=f"{', '.join(TESTS)}. With parameters: optimal:delta=0.1")
-    ] = "auto",
+    test: common.TestOption = "auto",
     localizer: Annotated[
         str, typer.Option(help=f"{', '.join(LOCALIZERS)}. With parameters: aol:threshold=1.5")
     ] = "auto",
@@ -56,7 +47,7 @@ def check(
 ) -> None:
     """Check documents: the verdict, the surviving share and the passages."""
     common.require_report_path(html)
-    profiles = load_profiles(config, _hinted(config, profile or [], date))
+    profiles = common.hinted_profiles(config, profile, date)
     if assist is not None:
         common.quieten_models()
     verifier = Verifier(
@@ -88,20 +79,6 @@ def check(
         print_report(console, document)
     if unread:
         raise typer.Exit(common.BAD_INPUT)
-
-
-def _hinted(config: Path, names: list[str], date: str | None) -> list[str]:
-    """The names to try, or none for all. A key that is out of service need not be at hand."""
-    if (day := as_date("--date", date)) is None:
-        return names
-    entries = read_entries(config)
-    names = names or [entry.name for entry in entries]
-    idle = [entry.name for entry in entries if entry.name in names and not entry.in_service(day)]
-    if idle and set(names) == set(idle):
-        raise ConfigError(f"Nothing is left to try. Not in service on {day}: {', '.join(idle)}.")
-    if idle:
-        common.say(f"Not tried, as not in service on {day}: {', '.join(idle)}.")
-    return [name for name in names if name not in idle]
 
 
 def _check_file(

@@ -11,19 +11,33 @@ import typer
 from rich.console import Console
 
 from spotmark.errors import ConfigError, needs_extra
+from spotmark.profile import Profile, as_date
+from spotmark.profile_file import load_profiles, read_entries
 from spotmark.report.document import Document, visible_line
+from spotmark.stats.detection import TESTS
 
 BAD_INPUT = 2
 
 _Step = TypeVar("_Step")
 
+AlphaOption = Annotated[float, typer.Option(help="The largest chance of a false alarm.")]
 AssistOption = Annotated[
     str | None,
     typer.Option(metavar="MODEL", help="A small language model that helps to find weak marks."),
 ]
 ConfigOption = Annotated[Path, typer.Option("--config", help="The file of profiles.")]
+DateOption = Annotated[
+    str | None,
+    typer.Option(metavar="YYYY-MM-DD", help="Try only the profiles in service on this day."),
+]
 DeviceOption = Annotated[str | None, typer.Option(help="By default, a GPU if there is one.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one line of JSON a document.")]
+ProfileOption = Annotated[
+    list[str] | None, typer.Option(help="Try only this profile. May be repeated.")
+]
+TestOption = Annotated[
+    str, typer.Option(help=f"{', '.join(TESTS)}. With parameters: optimal:delta=0.1")
+]
 ReadingsOption = Annotated[
     str, typer.Option(help="auto also tries the text with editors' changes undone; as_written not.")
 ]
@@ -35,6 +49,24 @@ HtmlOption = Annotated[
 def say(message: str) -> None:
     """One line on standard error, which is where everything but results goes."""
     print(visible_line(message), file=sys.stderr)
+
+
+def hinted_profiles(config: Path, names: list[str] | None, date: str | None) -> list[Profile]:
+    return load_profiles(config, _hinted(config, names or [], date))
+
+
+def _hinted(config: Path, names: list[str], date: str | None) -> list[str]:
+    """The names to try, or none for all. A key that is out of service need not be at hand."""
+    if (day := as_date("--date", date)) is None:
+        return names
+    entries = read_entries(config)
+    names = names or [entry.name for entry in entries]
+    idle = [entry.name for entry in entries if entry.name in names and not entry.in_service(day)]
+    if idle and set(names) == set(idle):
+        raise ConfigError(f"Nothing is left to try. Not in service on {day}: {', '.join(idle)}.")
+    if idle:
+        say(f"Not tried, as not in service on {day}: {', '.join(idle)}.")
+    return [name for name in names if name not in idle]
 
 
 def progress(steps: Sequence[_Step], description: str) -> Iterator[_Step]:

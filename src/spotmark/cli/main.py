@@ -15,12 +15,13 @@ from spotmark.cli.generate import generate
 from spotmark.cli.init import init
 from spotmark.cli.lab import lab
 from spotmark.cli.profiles import profiles
+from spotmark.cli.scan import scan
 from spotmark.errors import SpotmarkError
 from spotmark.keys import without_secrets
 from spotmark.version import __version__
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in demo, init, profiles, check, generate, calibrate:
+for command in demo, init, profiles, check, scan, generate, calibrate:
     app.command()(command)
 app.add_typer(lab, name="lab")
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from spotmark.text.tokenizer import PROBE, Tokenized, Tokenizer
 
+_SAMPLE_CHARACTERS = 1000
 _PROBES = (
     PROBE,
     "She said, \"We'll pay $1,250.50 (or 15%) by 3/4/2021\" -- didn't she?\n\n1. Yes.\n- No...",
@@ -19,22 +20,14 @@ _PROBES = (
 
 
 class FastTokenizer:
-    """Gives ids only. The opening of each batch is tokenized both ways, and if the two differ the
-    whole batch goes to the reference."""
-
     name = "tokie"
 
     def __init__(self, reference: Tokenizer, backend: Any) -> None:
         self._reference, self._backend = reference, backend
-        self.texts_handed_back = 0
 
-    def tokenize(self, texts: Sequence[str], *, offsets: bool) -> list[Tokenized]:
-        """`texts` have been cleaned, as every reading has."""
-        if not offsets:
-            if (found := self._ids(texts)) and self._agrees(texts[0][:2000]):
-                return found
-            self.texts_handed_back += len(texts)
-        return self._reference.tokenize(texts, offsets=offsets)
+    def ids(self, texts: Sequence[str]) -> list[Tokenized] | None:
+        """For cleaned texts. None if it fails, or differs from the reference on their opening."""
+        return self._ids(texts) if self._agrees(texts[0][:_SAMPLE_CHARACTERS]) else None
 
     def _ids(self, texts: Sequence[str]) -> list[Tokenized] | None:
         words = ["" if text.isspace() else text for text in texts]

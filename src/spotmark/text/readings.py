@@ -33,6 +33,10 @@ _CHARACTERS = _HIDING | {
     "ligatures": characters.ligatures,
     "accents": characters.accents,
 }
+_PUNCTUATION: list[dict[str, _Repair]] = [
+    {"quotes": punctuation.quotes},
+    {"dashes": punctuation.dashes},
+]
 _PLAIN_BYTES = bytes([*range(9, 14), *range(32, 127)])
 _NOT_EVERYDAY = re.compile("[^¡-¬®-ſ‐-‧€™]")
 # Against the text as written, a reading has odds of d / (d + 10), for d edits in 1,000 characters.
@@ -100,7 +104,7 @@ def _steps(text: str, count_tokens: CountTokens) -> list[dict[str, _Repair]]:
     others = text.encode().translate(None, _PLAIN_BYTES).decode()
     if not others:
         return [spacing]
-    steps = [spacing, {"quotes": punctuation.quotes}, {"dashes": punctuation.dashes}]
+    steps = [spacing, *_PUNCTUATION]
     return [_CHARACTERS, *steps] if _NOT_EVERYDAY.search(others) else steps
 
 

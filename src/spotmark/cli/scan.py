@@ -1,0 +1,104 @@
+"""`spotmark scan`."""
+
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from spotmark.cli import common
+from spotmark.errors import ConfigError, needs_extra
+from spotmark.profile_file import DEFAULT_PATH
+from spotmark.stats.options import require_between
+
+_INTERRUPTED = 130
+
+
+def scan(
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="INPUT",
+            help="JSON Lines, CSV or Parquet files, documents, folders, patterns or fsspec URLs.",
+        ),
+    ],
+    out: Annotated[
+        str, typer.Option(metavar="DIR", help="Where rows go. A rerun finishes what is missing.")
+    ],
+    output_format: Annotated[
+        Literal["jsonl", "parquet"], typer.Option(help="The format of the rows.")
+    ] = "jsonl",
+    text_column: Annotated[str, typer.Option(help="The column to check.")] = "text",
+    id_column: Annotated[
+        str | None, typer.Option(help="By default `id` if there is one, and else FILE:POSITION.")
+    ] = None,
+    token_ids_column: Annotated[
+        str | None, typer.Option(help="Check this column of token ids in place of a text.")
+    ] = None,
+    config: common.ConfigOption = DEFAULT_PATH,
+    profile: common.ProfileOption = None,
+    date: common.DateOption = None,
+    alpha: common.AlphaOption = 0.001,
+    corpus_fdr: Annotated[
+        float, typer.Option(help="The false discovery rate that the summary's threshold holds.")
+    ] = 0.05,
+    test: common.TestOption = "auto",
+    readings: common.ReadingsOption = "auto",
+    tokenizer: Annotated[
+        Literal["auto", "reference"],
+        typer.Option(help="auto uses a faster one for the first pass, if it gives the same ids."),
+    ] = "auto",
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=1024, help="Processes. By default, one a core.")
+    ] = None,
+    shard_mb: Annotated[
+        float | None, typer.Option(min=0.001, max=1e6, help="Input a shard. By default 1 to 64 MB.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    worker_config: Annotated[
+        Path | None, typer.Option(help="The cluster's file of profiles, if not at --config's path.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
+) -> None:
+    """Check every row of a corpus, on all cores or on a cluster."""
+    require_between("--corpus-fdr", corpus_fdr, 0, 1)
+    if workers if scheduler else worker_config:
+        raise ConfigError("--workers is for this machine, and --worker-config for --scheduler.")
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # Threads would not survive a fork.
+    with needs_extra("corpus"):
+        from spotmark.cli.scan_display import describe, showing_progress, warnings_of
+        from spotmark.corpus import scan as scanning
+        from spotmark.corpus.settings import Settings
+
+    profiles = common.hinted_profiles(config, profile, date)
+    settings = Settings(
+        text_column=text_column,
+        id_column=id_column,
+        token_ids_column=token_ids_column,
+        output_format=output_format,
+        alpha=alpha,
+        test=test,
+        readings=readings,
+        tokenizer=tokenizer,
+    )
+    resources = scanning.Resources(
+        worker_config=worker_config or config.absolute(),
+        workers=workers,
+        scheduler=scheduler,
+        shard_bytes=None if shard_mb is None else int(shard_mb * 10**6),
+    )
+    try:
+        with showing_progress() as watch:
+            summary = scanning.scan(inputs, out, profiles, settings, resources, corpus_fdr, watch)
+    except KeyboardInterrupt:
+        common.say("Stopped. Finished shards are kept: run the same command to go on.")
+        raise typer.Exit(_INTERRUPTED) from None
+    print(json.dumps(asdict(summary)) if as_json else describe(summary, out))
+    for warning in warnings_of(summary):
+        common.say(warning)
+    if summary.unread_files:
+        raise typer.Exit(common.BAD_INPUT)

@@ -1,0 +1,107 @@
+"""What `spotmark scan` shows while it runs, and when it ends."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from spotmark.cli.common import say
+from spotmark.corpus.progress import Progress
+from spotmark.corpus.summary import Summary
+from spotmark.report.document import visible_line
+
+_SECONDS_BETWEEN_LOG_LINES = 10
+_MOST_FILES_NAMED = 20
+
+
+class _Meter:
+    """Rates are of this run alone, whatever an earlier one left."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._start = self.last_logged = time.monotonic()
+        self._rows, self._bytes = progress.tally.rows, progress.bytes_read
+
+    def line(self, progress: Progress) -> str:
+        rows, seconds = progress.tally.rows, time.monotonic() - self._start
+        share = progress.bytes_read / (progress.bytes_in_all or 1)
+        line = f"{share:4.0%}  {rows:,} rows, {progress.tally.flagged:,} flagged"
+        if read := progress.bytes_read - self._bytes:
+            left = round(seconds * (progress.bytes_in_all - progress.bytes_read) / read)
+            line += f", {(rows - self._rows) / seconds:,.0f} rows/s, {timedelta(seconds=left)} left"
+        return line
+
+
+@contextmanager
+def showing_progress() -> Iterator[Callable[[Progress], None]]:
+    """A line that is rewritten in a terminal. In a log, one in ten seconds and one at the end."""
+    meter, line, live = None, "", sys.stderr.isatty()
+
+    def watch(progress: Progress) -> None:
+        nonlocal meter, line
+        if meter is None:
+            meter = _Meter(progress)
+            if progress.shards:
+                say(f"Resuming, with {progress.tally.rows:,} rows done.")
+        width, line = len(line), meter.line(progress)
+        if live:
+            print(f"\r{line.ljust(width)}", end="", file=sys.stderr, flush=True)
+        elif time.monotonic() - meter.last_logged > _SECONDS_BETWEEN_LOG_LINES:
+            say(line)
+            meter.last_logged = time.monotonic()
+
+    try:
+        yield watch
+    finally:
+        if line:
+            say("" if live else line)
+
+
+def describe(summary: Summary, out: str) -> str:
+    counts = {
+        "watermarked": summary.watermarked,
+        "not found": summary.not_found,
+        "inconclusive": summary.inconclusive,
+        "with an error": summary.errors,
+    }
+    width, rate = len(f"{summary.rows:,}"), f"{100 * summary.corpus_fdr:g}%"
+    expected = summary.expected_false_alarms
+    lines = [
+        f"{summary.rows:,} rows and {summary.tokens:,} tokens, written to {visible_line(out)}",
+        *(f"  {count:{width},} {name}" for name, count in counts.items()),
+        f"False alarms to expect at alpha {summary.alpha:g}, on average over keys: at most "
+        + (f"{expected:,.0f}." if expected >= 100 else f"{expected:.2g}."),
+        f"No threshold that keeps any row holds the false discovery rate to {rate}."
+        if summary.fdr_threshold is None
+        else f"For a false discovery rate of at most {rate}, take the "
+        f"{summary.rows_within_threshold:,} rows with p_value <= {summary.fdr_threshold}.",
+    ]
+    used = set(summary.tokenizers.values())
+    if fast := used - {"reference", None}:
+        some = " for some profiles" if "reference" in used else ""
+        lines.append(
+            f"Tokenizer: {fast.pop()}{some}. The reference confirmed each flagged row, "
+            f"overruled {summary.overruled_by_reference:,}, and was left "
+            f"{summary.left_to_reference:,} texts."
+        )
+    else:
+        lines.append(f"Tokenizer: {'the reference' if 'reference' in used else 'none needed'}.")
+    return "\n".join(lines)
+
+
+def warnings_of(summary: Summary) -> Iterator[str]:
+    for example in summary.error_examples:
+        if example not in summary.unread_files:
+            yield f"Warning: {example}"
+    if (more := summary.errors - len(summary.error_examples)) > 0:
+        yield f"Warning: {more:,} more rows have an error."
+    if shared := summary.boilerplate:
+        yield (
+            f"Warning: {shared.rows:,} of the flagged rows rest on the same phrase, as in "
+            f"{shared.example}. Unless they are copies of one marked text, this key happens to "
+            "match their boilerplate. Run `spotmark calibrate --unmarked` on a sample, and scan "
+            "again."
+        )
+    yield from (f"Error: {cause}" for cause in summary.unread_files[:_MOST_FILES_NAMED])
+    if (more := len(summary.unread_files) - _MOST_FILES_NAMED) > 0:
+        yield f"Error: {more:,} more files could not be read. _summary.json lists them."

@@ -1,0 +1,1 @@
+"""Scanning a corpus: files to pieces, pieces to shards of rows, shards to a summary."""

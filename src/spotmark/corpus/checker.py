@@ -1,0 +1,178 @@
+"""From records to rows: a quick verdict for all, and the whole result for those flagged."""
+
+import hashlib
+import json
+import re
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from spotmark.arrays import TokenIds
+from spotmark.corpus.plan import ProfileMark
+from spotmark.corpus.readers.records import Record
+from spotmark.corpus.settings import Settings
+from spotmark.corpus.tally import Tally
+from spotmark.errors import InputError
+from spotmark.profile import Profile
+from spotmark.result import Result
+from spotmark.text.fast_tokenizer import FastTokenizer, fast_tokenizer
+from spotmark.text.files import decode
+from spotmark.text.limits import as_text
+from spotmark.text.token_ids import as_token_ids
+from spotmark.text.tokenizer import Tokenized, Tokenizer
+from spotmark.verifier import Verifier
+
+Row: TypeAlias = dict[str, Any]
+_Content: TypeAlias = str | TokenIds
+
+_SECOND_LOOK = 3  # A first pass's p-value within this factor of alpha goes to the reference.
+_TELLING_PHRASES = 5
+_LIST_OF_NUMBERS = re.compile(r"\[?([\d\s,]*)\]?", re.ASCII)
+
+
+class Checker:
+    """Threads may share one."""
+
+    def __init__(self, profiles: list[Profile], settings: Settings) -> None:
+        verifier = Verifier(
+            profiles, settings.alpha, test=settings.test, readings=settings.readings
+        )
+        self._examiner, self._settings = verifier._examiner, settings
+        self._widths = {profile.name: profile.context_width for profile in profiles}
+        by_profile = [None if settings.token_ids_column else p._loaded_tokenizer for p in profiles]
+        self._fast = {
+            tokenizer: fast_tokenizer(tokenizer) if settings.tokenizer == "auto" else None
+            for tokenizer in set(by_profile)
+            if tokenizer is not None
+        }
+        self.marks = tuple(map(self._mark, profiles, by_profile))
+
+    def _mark(self, profile: Profile, tokenizer: Tokenizer | None) -> ProfileMark:
+        # 32 bits of a hash of some pivots: enough to notice a change, and too few to give the key.
+        probe = np.arange(profile.context_width + 64, dtype=np.uint32) * 37 % 101
+        pivots = profile._keyed.pivots(probe)
+        digest = hashlib.sha256(pivots.scored_surprisals().round(6).tobytes()).hexdigest()[:8]
+        first_pass = getattr(self._fast[tokenizer], "name", "reference") if tokenizer else None
+        return ProfileMark(
+            name=profile.name,
+            key=f"{profile._keyed.version}-{digest}",
+            calibration=profile._calibration.name,
+            tokenizer=tokenizer.fingerprint if tokenizer else None,
+            first_pass_tokenizer=first_pass,
+        )
+
+    def warm_up(self) -> None:
+        """Load the kernels, so that forked workers need not each do so."""
+        sample = np.arange(64, dtype=np.uint32)
+        for localize in False, True:
+            list(self._examiner.check_ids([sample, sample], localize))
+
+    def rows(self, records: list[Record], tally: Tally) -> list[Row]:
+        """A row for each record, counted in `tally`."""
+        start = time.perf_counter()
+        contents = list(map(self._content, records))
+        results = self._results(
+            [each for each in contents if not isinstance(each, InputError)], tally
+        )
+        rows = []
+        for record, content in zip(records, contents, strict=True):
+            row = _origin(record)
+            if isinstance(content, InputError):
+                row["error"] = str(content)
+                tally.count_error(f"{_place(record)}: {content}")
+            else:
+                row |= (result := next(results)).to_dict()
+                tally.count_verdict(result)
+                if result.verdict == "watermarked":
+                    width = self._widths[result.profile]
+                    tally.count_phrases(_telling_phrases(content, result, width), _place(record))
+            rows.append(row)
+        tally.seconds += time.perf_counter() - start
+        return rows
+
+    def _content(self, record: Record) -> _Content | InputError:
+        try:
+            if record.error is not None:
+                raise InputError(record.error)
+            if record.content is None:
+                raise InputError("It has null where its content should be.")
+            content = decode(record.content) if type(record.content) is bytes else record.content
+            if self._settings.token_ids_column is None:
+                return as_text(content, "Its text")
+            numbers = isinstance(content, str) and _LIST_OF_NUMBERS.fullmatch(content.strip())
+            if numbers:  # As a CSV cell has them.
+                content = [int(each[:20]) for each in numbers[1].replace(",", " ").split()]
+            return as_token_ids(content, "Its content")
+        except InputError as error:
+            return error
+
+    def _results(self, contents: list[Any], tally: Tally) -> Iterator[Result]:
+        def check(
+            some: list[Any], *, fast: bool = False, localize: bool = False
+        ) -> Iterator[Result]:
+            if self._settings.token_ids_column is not None:
+                return self._examiner.check_ids(some, localize)
+            metered = {t: _Metered(t, f if fast else None, tally) for t, f in self._fast.items()}
+            return replace(self._examiner, stand_ins=metered).check_texts(some, localize)
+
+        doubtful = self._settings.alpha * (_SECOND_LOOK if any(self._fast.values()) else 1)
+        for content, first in zip(contents, check(contents, fast=True), strict=True):
+            result = first
+            if first.p_value <= doubtful:
+                result = next(check([content], localize=True))
+                if result.verdict != "watermarked":
+                    result = next(check([content]))
+                    tally.overruled += first.verdict == "watermarked"
+            yield result
+
+
+@dataclass
+class _Metered:
+    """Tokenizes the fast way if it can, and adds what that took to a tally."""
+
+    reference: Tokenizer
+    fast: FastTokenizer | None
+    tally: Tally
+
+    def tokenize(self, texts: Sequence[str], *, offsets: bool) -> list[Tokenized]:
+        start = time.perf_counter()
+        if not (tokens := self.fast and self.fast.ids(texts)):
+            tokens = self.reference.tokenize(texts, offsets=offsets)
+            self.tally.handed_back += len(texts) if self.fast else 0
+        self.tally.tokenizing_seconds += time.perf_counter() - start
+        return tokens
+
+
+def _place(record: Record) -> str:
+    return record.file if record.position is None else f"{record.file}:{record.position}"
+
+
+def _origin(record: Record) -> Row:
+    identifier = record.id
+    if identifier is None or identifier == "" or identifier != identifier:  # The last is NaN.
+        identifier = _place(record)
+    elif isinstance(identifier, list | dict):
+        identifier = json.dumps(identifier, default=str)
+    elif isinstance(identifier, bytes):
+        identifier = identifier.decode(errors="backslashreplace")
+    elif not isinstance(identifier, int | float):
+        identifier = str(identifier).encode(errors="backslashreplace").decode()
+    row = {"id": identifier, "file": record.file, "position": record.position}
+    return row | {"not_checked": record.not_checked} if record.not_checked else row
+
+
+def _telling_phrases(content: _Content, result: Result, width: int) -> set[str]:
+    """Digests of the few tokens that gave the most evidence, each with its context."""
+    tokens, phrases = result.tokens, set()
+    assert tokens is not None
+    assert tokens._surprisals is not None
+    for last in np.argsort(tokens._surprisals)[-_TELLING_PHRASES:]:
+        first, end = max(last - width, 0), last + 1
+        if tokens.start is not None and tokens.end is not None:
+            first, end = tokens.start[first], tokens.end[last]
+        if tokens.scored[last]:
+            phrases.add(hashlib.sha256(ascii(list(content[first:end])).encode()).hexdigest()[:12])
+    return phrases

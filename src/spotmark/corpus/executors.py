@@ -1,0 +1,79 @@
+"""Where tasks run: processes on this machine, or a Dask cluster."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from multiprocessing.connection import wait
+
+from spotmark.errors import ConfigError, SpotmarkError, first_line, needs_extra
+
+_SECONDS_TO_CONNECT = 10
+
+
+class WorkerLostError(SpotmarkError):
+    """A worker was killed, or the cluster went away."""
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def processes(workers: int, may_fork: bool) -> Iterator[tuple[Executor, int]]:
+    """A fork starts at once, with the tokenizer and kernels loaded."""
+    context = multiprocessing.get_context(
+        "fork" if may_fork and sys.platform == "linux" else "spawn"
+    )
+    others = multiprocessing.active_children()
+    with ProcessPoolExecutor(workers, context, _become_worker) as pool:
+        try:
+            yield pool, workers
+        except BaseException as error:
+            pool.shutdown(wait=False, cancel_futures=True)
+            for process in set(multiprocessing.active_children()) - set(others):
+                process.kill()
+                process.join()
+            if isinstance(error, BrokenProcessPool):
+                raise WorkerLostError(
+                    "A worker was killed, perhaps for lack of memory. Run the same command to go "
+                    "on, with fewer --workers."
+                ) from None
+            raise
+
+
+def _become_worker() -> None:
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"  # There is a worker for each core.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    wait([parent.sentinel])
+    os._exit(1)
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[tuple[Executor, int]]:
+    with needs_extra("cluster"):
+        from distributed import Client, KilledWorker
+
+    try:
+        client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"Cannot reach the Dask scheduler: {first_line(error)}.") from None
+    with client:
+        try:
+            yield client.get_executor(pure=False), max(sum(client.nthreads().values()), 1)
+        except KilledWorker:
+            raise WorkerLostError(
+                "Several workers died on one task, perhaps for lack of memory. Run the same "
+                "command to go on."
+            ) from None

@@ -1,0 +1,29 @@
+"""How far a scan has come, by its ledger."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from spotmark.corpus.folder import Entry
+from spotmark.corpus.plan import Plan
+from spotmark.corpus.tally import Tally
+
+
+class Progress:
+    def __init__(self, plan: Plan) -> None:
+        self.tally, self.shards, self.bytes_read = Tally(), 0, 0
+        self.bytes_in_all = sum(piece.size for piece in plan.pieces)
+        self._pieces = len(plan.pieces)
+        self._written = Counter[int]()
+        self._needed: dict[int, int] = {}
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            self.tally.add(entry.tally)
+            self.shards += 1
+            self.bytes_read += entry.bytes_read
+            self._written[entry.shard.piece] += 1
+            if entry.last:
+                self._needed[entry.shard.piece] = entry.shard.number + 1
+
+    def unfinished_pieces(self) -> list[int]:
+        return [n for n in range(self._pieces) if self._written[n] != self._needed.get(n)]

@@ -1,0 +1,58 @@
+"""Reading a corpus in pieces, each of which a worker can start on by itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Literal, TypeAlias
+
+from spotmark.corpus.readers import delimited, documents, json_lines
+from spotmark.corpus.readers.records import Chunk
+from spotmark.corpus.readers.streams import CODECS
+from spotmark.corpus.settings import Settings
+from spotmark.corpus.storage import InputFile
+
+Kind: TypeAlias = Literal["jsonl", "csv", "parquet", "documents"]
+
+_KINDS: dict[str, Kind] = {
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Piece:
+    """Some documents, a whole table, or with an `end` a range of its bytes or row groups."""
+
+    kind: Kind
+    files: tuple[InputFile, ...]
+    size: int  # Its share of the files' stored bytes.
+    start: int = 0
+    end: int | None = None
+    line_ends_before: int = 0
+    one_shard: bool = False  # Otherwise it is cut into shards as it is read.
+
+
+def kind_of(file: InputFile) -> Kind:
+    name = PurePath(file.name.lower())
+    return _KINDS.get((name.with_suffix("") if name.suffix in CODECS else name).suffix, "documents")
+
+
+def read_piece(piece: Piece, settings: Settings) -> Iterator[Chunk]:
+    """Raises InputError where the rest of a table cannot be read."""
+    file = piece.files[0]
+    if piece.kind == "documents":
+        return documents.read_all(piece.files)
+    if piece.kind == "parquet":
+        from spotmark.corpus.readers.parquet import read_groups
+
+        return read_groups(file, piece.start, piece.end, settings)
+    if piece.kind == "csv":
+        return delimited.read_whole(file, settings)
+    if piece.end is None:
+        return json_lines.read_whole(file, settings)
+    return json_lines.read_range(file, piece.start, piece.end, piece.line_ends_before, settings)

@@ -1,0 +1,142 @@
+"""JSON Lines. Each line is parsed by itself, since Arrow's parser drops a block for one bad row."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from typing import Any, cast
+
+import msgspec
+
+from spotmark.corpus.readers import streams
+from spotmark.corpus.readers.records import (
+    CHUNK_BYTES,
+    MAX_ROW_BYTES,
+    ROW_TOO_LONG,
+    Chunk,
+    Columns,
+    Record,
+    in_chunks,
+)
+from spotmark.corpus.settings import Settings
+from spotmark.corpus.storage import InputFile
+from spotmark.errors import InputError
+from spotmark.text.files import decode
+
+_BLANK = b" \t\r\n\xef\xbb\xbf\x1a"
+_ONE_VALUE = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*\{|\{[ \t]*\r?\n\s+")')
+_CR_ONLY = re.compile(rb"[^\n]*?\}\r\{")
+
+_columns = lru_cache(maxsize=64)(Columns.among)
+
+
+def read_whole(file: InputFile, settings: Settings) -> Iterator[Chunk]:
+    with streams.opened(file) as (stream, stored):
+        _require_lines(stream.peek())
+        for lines, size in in_chunks(_lines(stream, 1, None)):
+            yield Chunk(size, stored.tell(), partial(_records, file.name, lines, settings))
+
+
+def read_range(
+    file: InputFile, start: int, end: int, line_ends_before: int, settings: Settings
+) -> Iterator[Chunk]:
+    """The lines that start in a range of bytes, of a file that is not compressed."""
+    with file.open() as stored:
+        stream, number = io.BufferedReader(cast(Any, stored), CHUNK_BYTES), line_ends_before + 1
+        if start:
+            stream.seek(start - 1)
+            if stream.read(1) != b"\n":
+                _skip_line(stream, end - start)
+                number += 1
+        for lines, size in in_chunks(_lines(stream, number, end - stream.tell())):
+            read = min(stream.tell(), end) - start
+            yield Chunk(size, read, partial(_records, file.name, lines, settings))
+
+
+def can_split(file: InputFile) -> bool:
+    with file.open() as stream:
+        opening = stream.read(1 << 16)
+    return streams.can_seek_lines(file) and not (
+        _ONE_VALUE.match(opening) or _CR_ONLY.match(opening)
+    )
+
+
+def count_line_ends(file: InputFile, start: int, end: int) -> int:
+    with file.open() as stream:
+        stream.seek(start)
+        sizes = (min(CHUNK_BYTES, end - at) for at in range(start, end, CHUNK_BYTES))
+        return sum(stream.read(size).count(b"\n") for size in sizes)
+
+
+def _require_lines(opening: bytes) -> None:
+    if _ONE_VALUE.match(opening):
+        raise InputError(
+            "It is a JSON array or indented JSON, not JSON Lines. Write one object a line, as "
+            "`jq -c` does."
+        )
+    if _CR_ONLY.match(opening):
+        raise InputError("Its lines end in a carriage return alone. Save it with LF or CRLF.")
+
+
+def _lines(
+    stream: io.BufferedReader, number: int, length: int | None
+) -> Iterator[tuple[tuple[int, bytes | None], int]]:
+    """Each line that is not blank, with its number and size. One that is too long is None."""
+    read = 0
+    with streams.damage_as_bad_input():
+        while (length is None or read < length) and (line := stream.readline(MAX_ROW_BYTES)):
+            read += len(line)
+            if len(line) == MAX_ROW_BYTES and not line.endswith(b"\n"):
+                read += _skip_line(stream, None)
+                yield (number, None), MAX_ROW_BYTES
+            elif line[0] not in _BLANK or line.strip(_BLANK):
+                yield (number, line), len(line)
+            number += 1
+
+
+def _skip_line(stream: io.BufferedReader, most: int | None) -> int:
+    skipped = 0
+    while (most is None or skipped < most) and (part := stream.readline(CHUNK_BYTES)):
+        skipped += len(part)
+        if part.endswith(b"\n"):
+            break
+    return skipped
+
+
+def _records(name: str, lines: list[tuple[int, bytes | None]], settings: Settings) -> list[Record]:
+    records = []
+    for number, line in lines:
+        row: dict[str, Any] = {}
+        try:
+            row = _parse(line)
+            columns = _columns(tuple(row), settings)
+            identifier = row[columns.id] if columns.id else None
+            records.append(Record(name, number, identifier, row[columns.content]))
+        except InputError as error:
+            identifier = row.get(settings.id_column or "id")
+            records.append(Record(name, number, identifier, error=str(error)))
+    return records
+
+
+def _parse(line: bytes | None) -> dict[str, Any]:
+    if line is None:
+        raise InputError(ROW_TOO_LONG)
+    try:
+        row = msgspec.json.decode(line)
+    except (ValueError, RecursionError):
+        # Python and pandas write NaN and lone surrogates, and Windows a BOM or its own encoding.
+        try:
+            row = json.loads(decode(line), strict=False)
+        except json.JSONDecodeError as error:
+            cause = error.msg.removesuffix(" at")
+            raise InputError(
+                f"It is not valid JSON: {cause} at character {error.pos + 1}."
+            ) from None
+        except InputError:
+            raise
+        except (ValueError, RecursionError):
+            raise InputError("Its JSON is nested too deeply, or has too long a number.") from None
+    if not isinstance(row, dict):
+        raise InputError('It is not a JSON object, such as {"text": ...}.')
+    return row

@@ -1,0 +1,54 @@
+"""Parquet."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from spotmark.corpus.readers.records import CHUNK_BYTES, Chunk, Columns, Record
+from spotmark.corpus.readers.streams import damage_as_bad_input
+from spotmark.corpus.settings import Settings
+from spotmark.corpus.storage import InputFile
+
+_MOST_ROWS_AT_ONCE = 512  # Sizes in the footer are after dictionary encoding, so can mislead.
+
+
+def group_sizes(file: InputFile) -> list[int]:
+    """The unpacked size of each row group."""
+    with file.open() as stream, damage_as_bad_input():
+        footer = pq.read_metadata(stream)
+    return [footer.row_group(i).total_byte_size for i in range(footer.num_row_groups)]
+
+
+def read_groups(
+    file: InputFile, start: int, end: int | None, settings: Settings
+) -> Iterator[Chunk]:
+    with file.open() as stream, damage_as_bad_input():
+        table = pq.ParquetFile(stream, buffer_size=CHUNK_BYTES, pre_buffer=False)
+        columns, footer = Columns.among(table.schema_arrow.names, settings), table.metadata
+        names = list({columns.content, columns.id or columns.content})
+        before = done = sum(footer.row_group(i).num_rows for i in range(start))
+        for number in range(start, footer.num_row_groups if end is None else end):
+            group = footer.row_group(number)
+            fitting = group.num_rows * CHUNK_BYTES // max(group.total_byte_size, 1)
+            rows = max(1, min(fitting, _MOST_ROWS_AT_ONCE))
+            for batch in table.iter_batches(rows, [number], names, use_threads=False):
+                records = partial(_records, file.name, batch, done + 1, columns)
+                done += len(batch)
+                yield Chunk(batch.nbytes, file.size * (done - before) // footer.num_rows, records)
+
+
+def _records(name: str, batch: pa.RecordBatch, first: int, columns: Columns) -> list[Record]:
+    contents = _values(batch[columns.content])
+    identifiers = _values(batch[columns.id]) if columns.id else [None] * len(batch)
+    rows = enumerate(zip(identifiers, contents, strict=True), first)
+    return [Record(name, position, *row) for position, row in rows]
+
+
+def _values(column: pa.Array) -> list[Any]:
+    try:
+        return list(column.to_pylist())
+    except UnicodeDecodeError:  # Writers do not all check. As bytes, each row is judged alone.
+        return list(column.cast(pa.large_binary()).to_pylist())

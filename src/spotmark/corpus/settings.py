@@ -1,0 +1,21 @@
+"""What a scan was asked to do. It holds no key, so it may be stored and sent to workers."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+OutputFormat: TypeAlias = Literal["jsonl", "parquet"]
+TokenizerChoice: TypeAlias = Literal["auto", "reference"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Everything that decides a row. Each field is named after its option."""
+
+    text_column: str = "text"
+    id_column: str | None = None
+    token_ids_column: str | None = None
+    output_format: OutputFormat = "jsonl"
+    alpha: float = 0.001
+    test: str = "auto"
+    readings: str = "auto"
+    tokenizer: TokenizerChoice = "auto"

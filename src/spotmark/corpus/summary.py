@@ -1,0 +1,76 @@
+"""What a whole scan found."""
+
+from dataclasses import dataclass
+
+from spotmark.corpus.plan import Plan
+from spotmark.corpus.tally import Tally, discovery_threshold
+
+VERSION = 1
+_FEWEST_SHARING, _LEAST_SHARE = 10, 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class Boilerplate:
+    """Flagged rows whose best evidence includes one and the same phrase."""
+
+    rows: int
+    example: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """The fields are described in docs/scanning.md."""
+
+    schema_version: int = VERSION
+    rows: int
+    watermarked: int
+    not_found: int
+    inconclusive: int
+    errors: int
+    error_examples: list[str]
+    unread_files: list[str]
+    tokens: int
+    alpha: float
+    expected_false_alarms: float
+    corpus_fdr: float
+    fdr_threshold: float | None
+    rows_within_threshold: int
+    boilerplate: Boilerplate | None
+    tokenizers: dict[str, str | None]
+    overruled_by_reference: int
+    left_to_reference: int
+    checking_seconds: float
+    tokenizing_seconds: float
+
+
+def summarize(tally: Tally, plan: Plan, corpus_fdr: float) -> Summary:
+    checked, alpha = tally.rows - tally.errors, plan.settings.alpha
+    threshold, within = discovery_threshold(tally.histogram, checked, alpha, corpus_fdr)
+    return Summary(
+        rows=tally.rows,
+        watermarked=tally.flagged,
+        not_found=tally.verdicts.get("not_found", 0),
+        inconclusive=tally.verdicts.get("inconclusive", 0),
+        errors=tally.errors,
+        error_examples=tally.error_examples,
+        unread_files=sorted(set(tally.unread_files)),
+        tokens=tally.tokens,
+        alpha=alpha,
+        expected_false_alarms=alpha * checked,
+        corpus_fdr=corpus_fdr,
+        fdr_threshold=threshold,
+        rows_within_threshold=within,
+        boilerplate=_boilerplate(tally),
+        tokenizers={profile.name: profile.first_pass_tokenizer for profile in plan.profiles},
+        overruled_by_reference=tally.overruled,
+        left_to_reference=tally.handed_back,
+        checking_seconds=round(tally.seconds, 3),
+        tokenizing_seconds=round(tally.tokenizing_seconds, 3),
+    )
+
+
+def _boilerplate(tally: Tally) -> Boilerplate | None:
+    rows, phrase = max(((n, phrase) for phrase, n in tally.phrases.items()), default=(0, ""))
+    if rows < max(_FEWEST_SHARING, _LEAST_SHARE * tally.flagged):
+        return None
+    return Boilerplate(rows=rows, example=tally.phrase_examples[phrase])

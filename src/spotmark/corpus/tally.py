@@ -1,0 +1,109 @@
+"""What is counted about rows. Tallies add up, and do not grow with the corpus."""
+
+import math
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+
+from spotmark.result import Result
+
+BINS_A_DECADE = 20
+_LAST_BIN = 40 * BINS_A_DECADE
+_MOST_PHRASES = 2000
+_MOST_EXAMPLES = 5
+
+
+@dataclass(kw_only=True)
+class Tally:
+    rows: int = 0
+    verdicts: dict[str, int] = field(default_factory=dict)
+    errors: int = 0
+    tokens: int = 0
+    # Flagged rows, by how many twentieths of a decade their p-value lies below alpha.
+    histogram: dict[int, int] = field(default_factory=dict)
+    # Flagged rows, by digests of the phrases that gave them the most evidence.
+    phrases: dict[str, int] = field(default_factory=dict)
+    phrase_examples: dict[str, str] = field(default_factory=dict)
+    error_examples: list[str] = field(default_factory=list)
+    unread_files: list[str] = field(default_factory=list)  # Each with its cause.
+    overruled: int = 0  # Flagged in the first pass, and not by the reference tokenizer.
+    handed_back: int = 0  # Texts that the fast tokenizer left to the reference.
+    seconds: float = 0.0
+    tokenizing_seconds: float = 0.0
+
+    @property
+    def flagged(self) -> int:
+        return self.verdicts.get("watermarked", 0)
+
+    def count_verdict(self, result: Result) -> None:
+        self.rows += 1
+        self.tokens += result.n_tokens
+        self.verdicts[result.verdict] = self.verdicts.get(result.verdict, 0) + 1
+        if result.verdict == "watermarked":
+            edge = bin_of(result.p_value, result.method.alpha)
+            self.histogram[edge] = self.histogram.get(edge, 0) + 1
+
+    def count_error(self, message: str) -> None:
+        self.rows += 1
+        self.errors += 1
+        if len(self.error_examples) < _MOST_EXAMPLES:
+            self.error_examples.append(message)
+
+    def count_phrases(self, digests: Iterable[str], place: str) -> None:
+        for digest in digests:
+            self.phrases[digest] = self.phrases.get(digest, 0) + 1
+            self.phrase_examples.setdefault(digest, place)
+
+    def add(self, other: "Tally") -> None:
+        for name in (each.name for each in fields(self)):
+            mine, theirs = getattr(self, name), getattr(other, name)
+            if name == "phrase_examples":
+                self.phrase_examples = theirs | mine
+            elif isinstance(mine, dict):
+                mine.update({key: mine.get(key, 0) + count for key, count in theirs.items()})
+            else:
+                setattr(self, name, mine + theirs)
+        del self.error_examples[_MOST_EXAMPLES:]
+        if len(self.phrases) > 2 * _MOST_PHRASES:
+            self.keep_phrases(_MOST_PHRASES)
+
+    def keep_phrases(self, count: int) -> None:
+        self.phrases = dict(Counter(self.phrases).most_common(count))
+        self.phrase_examples = {phrase: self.phrase_examples[phrase] for phrase in self.phrases}
+
+
+def bin_of(p_value: float, alpha: float) -> int:
+    """The last bin whose edge is at or above a p-value."""
+    return max(bisect_right(range(_LAST_BIN + 1), -p_value, key=lambda n: -_edge(n, alpha)) - 1, 0)
+
+
+def _edge(number: int, alpha: float) -> float:
+    """To three digits, so that the threshold as printed selects exactly the rows counted."""
+    return float(f"{alpha * 10 ** (-number / BINS_A_DECADE):.3g}") if number else alpha
+
+
+def discovery_threshold(
+    histogram: dict[int, int], checked: int, alpha: float, rate: float
+) -> tuple[float | None, int]:
+    """A p-value at or below which the false discovery rate is at most `rate`, and its rows.
+
+    It is the highest bin edge t with t <= rate * R(t) / (m * H(m)), where R(t) rows of m have
+    p <= t, and H is the harmonic sum. This is Benjamini and Yekutieli's rule on a grid. Any t
+    that meets the inequality controls the rate under any dependence between rows.
+
+    >>> discovery_threshold({0: 900, 60: 100}, 1_000_000, 0.001, 0.05)
+    (None, 0)
+    >>> discovery_threshold({0: 900, 200: 100}, 1_000_000, 0.001, 0.05)
+    (3.16e-07, 100)
+    """
+    below = sum(histogram.values())
+    for edge in range(_LAST_BIN + 1):
+        if not below:
+            break
+        threshold = _edge(edge, alpha)
+        harmonic = math.log(checked) + 0.5772156649015329 + 1 / (2 * checked)  # A bound above.
+        if threshold * checked * harmonic <= rate * below:
+            return threshold, below
+        below -= histogram.get(edge, 0)
+    return None, 0
