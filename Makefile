@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# uv compiles nothing ahead, and the tests start many processes.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint benchmark
 

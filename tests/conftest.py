@@ -1,11 +1,17 @@
+import io
+import json
 import shutil
+import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import settings
-from support import MODEL, PROSE_AFTER, PROSE_BEFORE, marked_prose, profile_of
+from support import KEY, MODEL, PROSE_AFTER, PROSE_BEFORE, marked_prose, profile_of
 
 import spotmark
+from spotmark.cli.main import run
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
@@ -48,3 +54,44 @@ def answer(writer):
 @pytest.fixture(scope="session")
 def document(answer):
     return f"{PROSE_BEFORE}\n\n{answer}\n\n{PROSE_AFTER}\n"
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs a command in an empty folder, and checks that the key is in none of its output."""
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(*arguments, stdin=b""):
+        monkeypatch.setattr(sys, "argv", ["spotmark", *arguments])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            run()
+        out, err = capsys.readouterr()
+        assert str(KEY) not in out + err
+        return SimpleNamespace(status=stopped.value.code or 0, out=out, err=err)
+
+    return invoke
+
+
+@pytest.fixture
+def refusal(cli):
+    """Runs a command that must fail with one line, and returns the line."""
+
+    def invoke(*arguments):
+        outcome = cli(*arguments)
+        assert (outcome.status, outcome.out, outcome.err.count("\n")) == (2, "", 1), outcome
+        return outcome.err
+
+    return invoke
+
+
+@pytest.fixture
+def operator(cli, document):
+    """A folder with a vLLM config, its profile and a document."""
+    Path("watermark.json").write_text(json.dumps({"key": KEY}))
+    Path("watermark.json").chmod(0o600)
+    Path("doc.txt").write_text(document, encoding="utf-8")
+    engine = "--format", "vllm", "--engine-config", "watermark.json"
+    outcome = cli("init", *engine, "--tokenizer", MODEL)
+    assert (outcome.status, outcome.err) == (0, "")

@@ -1,6 +1,7 @@
 """Constants and helpers that several test files use."""
 
 import json
+import time
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,24 @@ def shared_rows(name):
 def profile_of(format_name, tokenizer=MODEL, **config):
     key = KEY if format_name == "vllm" else HEX_KEY
     return spotmark.Profile(format_name, {"key": key, **_needs(format_name), **config}, tokenizer)
+
+
+def write_keyring(folder):
+    """A spotmark.toml with the profile of the `verifier` fixture."""
+    (folder / "watermark.json").write_text(json.dumps({"key": KEY}))
+    (folder / "watermark.json").chmod(0o600)
+    (folder / "spotmark.toml").write_text(
+        f'[[profile]]\nname = "vllm"\nformat = "vllm"\ntokenizer = "{MODEL}"\n'
+        'engine_config = "watermark.json"\n'
+    )
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.02)
+    return found
 
 
 def random_profile(kind, rng, tokenizer=None, vocab_size=50257, **options):

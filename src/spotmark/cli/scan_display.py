@@ -73,8 +73,8 @@ def describe(summary: Summary, out: str) -> str:
         + (f"{expected:,.0f}." if expected >= 100 else f"{expected:.2g}."),
         f"No threshold that keeps any row holds the false discovery rate to {rate}."
         if summary.fdr_threshold is None
-        else f"For a false discovery rate of at most {rate}, take the "
-        f"{summary.rows_within_threshold:,} rows with p_value <= {summary.fdr_threshold}.",
+        else f"For a false discovery rate of at most {rate}, take the rows with p_value <= "
+        f"{summary.fdr_threshold}: {summary.rows_within_threshold:,} of them.",
     ]
     used = set(summary.tokenizers.values())
     if fast := used - {"reference", None}:

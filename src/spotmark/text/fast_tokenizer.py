@@ -1,7 +1,9 @@
 """A faster tokenizer, `tokie`, that stands in for the reference while they are seen to agree."""
 
+import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +52,7 @@ def fast_tokenizer(reference: Tokenizer) -> FastTokenizer | None:
     try:
         import tokie
 
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, _without_stderr():
             path = Path(folder, "tokenizer.json")
             path.write_text(reference.definition, encoding="utf-8")
             backend = tokie.Tokenizer.from_json(str(path))
@@ -62,3 +64,16 @@ def fast_tokenizer(reference: Tokenizer) -> FastTokenizer | None:
     backend.no_padding()
     fast = FastTokenizer(reference, backend)
     return fast if all(map(fast._agrees, _PROBES)) else None
+
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    """tokie panics on some vocabularies, and Rust prints that past Python's streams."""
+    saved = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)

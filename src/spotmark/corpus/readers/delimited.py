@@ -102,7 +102,7 @@ def _rows(lines: _Lines, header: _Header) -> Iterator[tuple[_Row, int]]:
             else:
                 if cells is None:
                     return
-                if any(map(str.strip, cells)) or lines.taken[0].startswith('""\n'):
+                if any(map(str.strip, cells)) or lines.taken[0].rstrip() == '""':
                     yield (number, cells), sum(map(len, lines.taken))
             number += len(lines.taken)
 

@@ -1,0 +1,45 @@
+"""Verdicts in bulk use kernels of their own, and must equal those given one at a time."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import ENGINE_KINDS, FORMATS, marked_ids, random_profile
+
+import spotmark
+from spotmark.calibration import Calibration
+from spotmark.stats.boilerplate import frequent_phrases
+
+# Few values make repeats common, within a text and across texts.
+DOCUMENTS = st.lists(st.lists(st.sampled_from([0, 1, 2, 999]), max_size=40), min_size=2, max_size=6)
+
+
+def assert_same_one_at_a_time(verifier, documents):
+    alone = [verifier.check(token_ids=ids, localize=False) for ids in documents]
+    assert verifier.check_many(token_ids=documents, localize=False) == alone
+
+
+@pytest.mark.parametrize("kind", FORMATS + ENGINE_KINDS)
+@settings(max_examples=15)
+@given(documents=DOCUMENTS)
+def test_joined_texts_do_not_see_each_other(kind, documents):
+    profile = random_profile(kind, np.random.default_rng(0), vocab_size=1000)
+    assert_same_one_at_a_time(spotmark.Verifier(profile), documents)
+
+
+def test_with_several_keys_and_many_batches(rng):
+    profiles = [random_profile(kind, rng) for kind in ("vllm", "sglang/dual", "gumbel")]
+    documents = [rng.integers(1000, size=rng.integers(2000)).tolist() for _ in range(40)]
+    documents += [marked_ids(profile, 100, rng) for profile in profiles]
+    assert_same_one_at_a_time(spotmark.Verifier(profiles), documents)
+
+
+def test_with_boilerplate(rng):
+    profile, footer = random_profile("vllm", rng), list(range(30))
+    documents = [
+        np.uint32([*footer[n % 9 :], *rng.integers(999, size=60), *footer[:9]]) for n in range(60)
+    ]
+    profile._calibration = Calibration(context_width=4, boilerplate=frequent_phrases(documents, 4))
+    verifier = spotmark.Verifier(profile)
+    assert verifier.check(token_ids=documents[0]).n_scored < 70
+    assert_same_one_at_a_time(verifier, documents)
