@@ -29,7 +29,7 @@ SCANS = {
     "`scan`, default readings": (1,),
     "`scan`, one reading, two cores": (2, *ONE_READING),
 }
-_PEER_DOCUMENTS = 5000  # Its time a document does not depend on their number, and has no start-up.
+_PEER_DOCUMENTS = 2000  # Its time a document does not depend on their number, and has no start-up.
 
 
 class Run(NamedTuple):
@@ -105,7 +105,7 @@ def write_corpus(path: Path, articles: Path, count: int) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("articles", type=Path, help="JSON Lines with a news article as `text`")
-    parser.add_argument("--documents", type=int, default=200_000)
+    parser.add_argument("--documents", type=int, default=100_000)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     use_one_core()

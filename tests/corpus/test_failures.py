@@ -103,5 +103,5 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_rows(expected, start):
         )
     assert (rows_in("out"), summary["rows"]) == (expected, len(expected))
     assert b"spotmark.toml" in graphs
-    spellings = str(KEY).encode(), KEY.to_bytes(8, "little"), KEY.to_bytes(8)[:4][::-1]
+    spellings = str(KEY).encode(), KEY.to_bytes(8, "little"), f"{KEY:x}".encode()
     assert not any(each in graphs for each in spellings)

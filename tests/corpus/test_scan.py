@@ -27,13 +27,8 @@ def corpus(scan, texts):
 
 
 def as_check_gives(verifier, texts):
-    whole = [verifier.check(text) for text in texts]
-    return [
-        (
-            found if found.verdict == "watermarked" else verifier.check(text, localize=False)
-        ).to_dict()
-        for text, found in zip(texts, whole, strict=True)
-    ]
+    flagged = [verifier.check(text).verdict == "watermarked" for text in texts]
+    return [verifier.check(t, localize=f).to_dict() for t, f in zip(texts, flagged, strict=True)]
 
 
 @pytest.mark.parametrize("tokenizer", ["reference", "auto"])
@@ -118,16 +113,7 @@ def test_a_bad_row_or_file_gets_an_error_and_the_scan_goes_on(scan, document):
     Path("d.pdf").write_bytes(b"\x89PNG\0")
     done = scan("a.jsonl", "b.parquet", "c.jsonl.gz", "d.pdf")
     errors = [(row["id"], row["error"]) for row in done.rows if "error" in row]
-    causes = (
-        "null",
-        "not int",
-        "JSON object",
-        "not valid JSON",
-        "'body'",
-        "damaged",
-        "damaged",
-        "It",
-    )
+    causes = "null", "not int", "JSON object", "valid JSON", "body", "damaged", "damaged", "picture"
     assert all(cause in error for cause, (_, error) in zip(causes, errors, strict=True)), errors
     assert [name for name, _ in errors[:2]] == ["n", "a.jsonl:3"]
     assert done.rows[6]["verdict"] == "watermarked"

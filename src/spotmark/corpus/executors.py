@@ -5,13 +5,14 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import CancelledError, Executor, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from multiprocessing.connection import wait
 
-from spotmark.errors import ConfigError, SpotmarkError, first_line, needs_extra
+from spotmark.errors import ConfigError, SpotmarkError, SpotmarkWarning, first_line, needs_extra
 
 _SECONDS_TO_CONNECT = 10
 
@@ -70,8 +71,14 @@ def cluster(address: str) -> Iterator[tuple[Executor, int]]:
     except (OSError, ValueError) as error:
         raise ConfigError(f"Cannot reach the Dask scheduler: {first_line(error)}.") from None
     with client:
+        if not (threads := sum(client.nthreads().values())):
+            warnings.warn("The cluster has no workers yet. Waiting.", SpotmarkWarning, stacklevel=2)
         try:
-            yield client.get_executor(pure=False), max(sum(client.nthreads().values()), 1)
+            yield client.get_executor(pure=False), threads or 1
+        except CancelledError:
+            raise WorkerLostError(
+                "The scheduler went away. Start it, and run the same command to go on."
+            ) from None
         except KilledWorker:
             raise WorkerLostError(
                 "Several workers died on one task, perhaps for lack of memory. Run the same "
