@@ -2,9 +2,11 @@
 
 import json
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from scipy import stats
 
@@ -58,6 +60,12 @@ def write_keyring(folder):
         f'[[profile]]\nname = "vllm"\nformat = "vllm"\ntokenizer = "{MODEL}"\n'
         'engine_config = "watermark.json"\n'
     )
+
+
+def is_working(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def wait_until(condition, seconds=90):

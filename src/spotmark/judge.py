@@ -97,6 +97,7 @@ class Judge:
             tokens=tokens,
             reading=reading.name if reading else None,
             hidden_characters=among.hidden_characters if among else None,
+            _score_sum=evidence._score_sum,
             method=_shared_method(
                 spotmark_version=__version__,
                 format=profile.format,

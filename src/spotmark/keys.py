@@ -76,6 +76,13 @@ class KeySpotter:
         return bare in whole or any(part in bare for part in parts)
 
 
+def make_secret_folder(path: Path) -> None:
+    """One that git ignores and, if it is new, only its owner can enter."""
+    path.mkdir(mode=0o700, exist_ok=True)
+    if not (ignore := path / ".gitignore").exists():
+        ignore.write_text("*\n")
+
+
 def write_secret_file(path: Path, content: str) -> None:
     """Create a file that only its owner can read. An existing one is never replaced."""
     try:

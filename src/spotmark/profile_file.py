@@ -114,6 +114,20 @@ def secret_contents(path: Path, profiles: Iterable[Profile]) -> Iterator[str]:
             yield _read(file)
 
 
+def files_named_by(path: Path) -> list[Path]:
+    """The profile file at `path`, and what its profiles are read from, as far as can be told."""
+    files, folder = [path], path.parent
+    with suppress(ConfigError):
+        for entry in read_entries(path):
+            config = entry.config_path(folder)
+            files += config, calibration_path(path, entry.name)
+            for name in filter(None, (entry.sampling_table, entry.tokenizer)):
+                files += (local := folder / Path(name).expanduser()), local / "tokenizer.json"
+            if isinstance(key_file := read_engine_config(config).get("key_file"), str):
+                files.append(config.parent / key_file)
+    return files
+
+
 def with_entry(path: Path, entry: Entry) -> str:
     """The file's text with one more profile. What is there stays, comments included."""
     text = _read(path) if path.exists() else _HEADER

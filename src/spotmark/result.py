@@ -99,6 +99,7 @@ class Result:
     reading: str | None = None
     hidden_characters: dict[str, int] | None = field(default=None, hash=False)
     method: Method
+    _score_sum: float = field(default=0.0, repr=False, compare=False)  # vLLM's `score`.
 
     def to_dict(self, *, tokens: bool = False) -> dict[str, Any]:
         """The result in JSON's types. Token-level values are left out unless asked for."""

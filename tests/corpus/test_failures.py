@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 from corpora import json_lines, rows_in, texts_with
-from support import KEY, wait_until
+from support import KEY, is_working, wait_until
 
 SCAN = "scan", "in.jsonl", "--out", "out", "--tokenizer", "reference", "--shard-mb", "0.04"
 
@@ -56,12 +56,6 @@ def test_killed_at_random_moments_it_still_gives_each_row_once(scan, expected, s
     done = scan("in.jsonl")
     assert (done.rows, done.summary["rows"]) == (expected, len(expected))
     assert not list(Path("out/_scan/drafts").iterdir())
-
-
-def is_working(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def test_a_full_disk_is_named_and_a_rerun_completes(scan, expected, start):

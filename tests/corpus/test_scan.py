@@ -1,6 +1,9 @@
 import gzip
 import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -184,7 +187,7 @@ def test_a_scan_stored_by_the_first_version_opens():
     assert progress.tally.rows == len(rows_in(folder.url)) == 3
 
 
-def test_a_verifier_works_inside_datasets_map(verifier, document):
+def test_a_verifier_works_inside_datasets_map(scan, verifier, document):
     import datasets
 
     def verdicts(batch):
@@ -194,3 +197,10 @@ def test_a_verifier_works_inside_datasets_map(verifier, document):
     texts = texts_with(document, 30)
     mapped = datasets.Dataset.from_dict({"text": texts}).map(verdicts, batched=True, num_proc=2)
     assert list(mapped["log10_p"]) == [verifier.check(text).log10_p for text in texts]
+
+    Path("corpus.jsonl").write_bytes(json_lines(texts))
+    example = (ROOT / "docs/scanning.md").read_text("utf-8").split("```python")[1].split("```")[0]
+    Path("example.py").write_text(f"{example}    print(list(corpus['log10_p']))")
+    own_cache = os.environ | {"HF_DATASETS_CACHE": "cache"}
+    printed = subprocess.check_output([sys.executable, "example.py"], env=own_cache)
+    assert json.loads(printed) == list(mapped["log10_p"])

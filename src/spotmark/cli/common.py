@@ -35,6 +35,10 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one line of JSON
 ProfileOption = Annotated[
     list[str] | None, typer.Option(help="Try only this profile. May be repeated.")
 ]
+SecretsOption = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Has tokens and receipt keys. By default spotmark-service."),
+]
 TestOption = Annotated[
     str, typer.Option(help=f"{', '.join(TESTS)}. With parameters: optimal:delta=0.1")
 ]
@@ -49,6 +53,20 @@ HtmlOption = Annotated[
 def say(message: str) -> None:
     """One line on standard error, which is where everything but results goes."""
     print(visible_line(message), file=sys.stderr)
+
+
+def print_table(rows: Sequence[Sequence[object]]) -> None:
+    cells = [list(map(str, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print(visible_line("  ".join(map(str.ljust, row, widths)).rstrip()))
+
+
+def secrets_folder(config: Path, chosen: Path | None) -> Path:
+    """By default beside the file of profiles, which must exist: else this is the wrong place."""
+    if chosen is None and not config.exists():
+        raise ConfigError(f"There is no {config}. Run `spotmark init`, or name one with --config.")
+    return chosen or config.with_name(f"{config.stem}-service")
 
 
 def hinted_profiles(config: Path, names: list[str] | None, date: str | None) -> list[Profile]:

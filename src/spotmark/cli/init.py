@@ -12,7 +12,7 @@ import typer
 from spotmark.cli import common
 from spotmark.errors import ConfigError
 from spotmark.formats import FORMAT_NAMES, format_named
-from spotmark.keys import write_secret_file
+from spotmark.keys import make_secret_folder, write_secret_file
 from spotmark.profile import as_date
 from spotmark.profile_file import (
     DEFAULT_PATH,
@@ -103,9 +103,7 @@ def init(
     text = with_entry(config, entry)
 
     if fresh is not None:
-        key_path.parent.mkdir(mode=0o700, exist_ok=True)
-        if not (ignore := key_path.parent / ".gitignore").exists():
-            ignore.write_text("*\n")
+        make_secret_folder(key_path.parent)
         write_secret_file(key_path, json.dumps(fresh) + "\n")
     elif os.name == "posix" and key_path.stat().st_mode & 0o044:
         common.say(f"Warning: other users can read {key_path}. To stop that: chmod 600 {key_path}")

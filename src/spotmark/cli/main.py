@@ -15,14 +15,19 @@ from spotmark.cli.generate import generate
 from spotmark.cli.init import init
 from spotmark.cli.lab import lab
 from spotmark.cli.profiles import profiles
+from spotmark.cli.receipts import receipts
 from spotmark.cli.scan import scan
+from spotmark.cli.serve import serve
+from spotmark.cli.tokens import tokens
 from spotmark.errors import SpotmarkError
 from spotmark.keys import without_secrets
 from spotmark.version import __version__
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in demo, init, profiles, check, scan, generate, calibrate:
+for command in demo, init, profiles, check, scan, serve, generate, calibrate:
     app.command()(command)
+app.add_typer(tokens, name="tokens")
+app.add_typer(receipts, name="receipts")
 app.add_typer(lab, name="lab")
 
 

@@ -8,7 +8,6 @@ import typer
 
 from spotmark.cli import common
 from spotmark.profile_file import DEFAULT_PATH, calibration_path, read_entries
-from spotmark.report.document import visible_line
 
 _HEADINGS = "Name", "Format", "Tokenizer", "In service", "Calibrated"
 
@@ -28,6 +27,4 @@ def profiles(
         answer = "yes" if calibrated else "no"
         rows.append((entry.name, entry.format, entry.tokenizer or "none", period, answer))
     if not as_json:
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            print(visible_line("  ".join(map(str.ljust, row, widths)).rstrip()))
+        common.print_table(rows)

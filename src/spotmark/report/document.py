@@ -39,12 +39,16 @@ def visible_line(text: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Document:
-    """A text with its result. If `truth` is known, it is where the model's words really are."""
+    """A text with its result. If `truth` is known, it is where the model's words really are.
+
+    In a `coarse` result, p-values are only bands, and nothing says how it was computed.
+    """
 
     name: str
     source: Source
     result: Result
     show_tokens: bool = False
+    coarse: bool = False
     truth: Sequence[Span] | None = None
 
     @property

@@ -56,17 +56,11 @@ def provenance(document: Document) -> dict[str, str]:
     size = counted(len(source.text), "character")
     if source.page_starts:
         size = f"{counted(len(source.page_starts), 'page')}, {size}"
-    reading = f"after undoing {repairs}" if (repairs := undone(result)) else "as written"
+    withheld = {"Detail": "limited by the access token: evidence is given only in bands"}
     facts = {
         "Input": f"{_KINDS[source.kind]}, {size}",
         "SHA-256": source.sha256,
-        "Profile": visible_line(result.profile) + _best_of(method.profiles_tried),
-        "Format": f"{method.format} ({method.format_version}), "
-        f"context width {method.context_width}",
-        "Reading": reading + _best_of(method.readings_tried),
-        "Method": f"{method.test} test ({method.calibration}), {method.localizer} localizer, "
-        f"reference {visible_line(method.reference)}"
-        + (f", assisted by {visible_line(method.assist)}" if method.assist else ""),
+        **(withheld if document.coarse else _how(result)),
         "Version": f"spotmark {method.spotmark_version}",
     }
     if found := Counter(result.hidden_characters).most_common():
@@ -75,6 +69,20 @@ def provenance(document: Document) -> dict[str, str]:
         ]
         facts["Hidden"] = _listed(names, _MOST_LISTED)
     return facts
+
+
+def _how(result: Result) -> dict[str, str]:
+    method = result.method
+    reading = f"after undoing {repairs}" if (repairs := undone(result)) else "as written"
+    return {
+        "Profile": visible_line(result.profile) + _best_of(method.profiles_tried),
+        "Format": f"{method.format} ({method.format_version}), "
+        f"context width {method.context_width}",
+        "Reading": reading + _best_of(method.readings_tried),
+        "Method": f"{method.test} test ({method.calibration}), {method.localizer or 'no'} "
+        f"localizer, reference {visible_line(method.reference)}"
+        + (f", assisted by {visible_line(method.assist)}" if method.assist else ""),
+    }
 
 
 def counted(number: int, noun: str) -> str:

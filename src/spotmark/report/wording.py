@@ -59,7 +59,7 @@ def summarize(document: Document) -> Summary:
         underline_means = "tokens at which the mark is found"
     return Summary(
         headline=_HEADLINES[result.verdict],
-        explanation=_explanation(result),
+        explanation=_explanation(document),
         facts=_facts(document),
         passages=_passage_rows(document),
         several_profiles=bool(_other_profiles(result)),
@@ -69,8 +69,8 @@ def summarize(document: Document) -> Summary:
     )
 
 
-def _explanation(result: Result) -> str:
-    tried = result.method.profiles_tried
+def _explanation(document: Document) -> str:
+    result, tried = document.result, document.result.method.profiles_tried
     profile = f"profile “{visible_line(result.profile)}”"
     if result.verdict == "watermarked":
         others = " and ".join(f"“{visible_line(name)}”" for name in _other_profiles(result))
@@ -79,14 +79,17 @@ def _explanation(result: Result) -> str:
             f"matches it this well {_how_often(result.log10_p)}."
         ) + f" It also has passages marked by {others}." * bool(others)
     if result.verdict == "inconclusive":
+        few = "few tokens" if document.coarse else f"only {counted(result.n_scored, 'token')}"
         return (
-            f"No watermark showed, but only {counted(result.n_scored, 'token')} could be scored. "
+            f"No watermark showed, but {few} could be scored. "
             f"Below {MIN_SCORED_FOR_NOT_FOUND}, a real one is easily missed."
         ) + " Boilerplate that was learned by calibration is not scored." * (
             result.method.reference.startswith("calibrated")
             and result.n_tokens > 2 * result.n_scored
         )
     keys = f"the key of {profile}" if tried == 1 else f"any of the {tried} profiles' keys"
+    if tried == 1 and document.coarse:
+        keys = "the key that was tried"
     return f"The evidence for {keys} does not reach the level needed to report a watermark."
 
 
@@ -107,8 +110,11 @@ def _facts(document: Document) -> dict[str, str]:
     result, method = document.result, document.result.method
     tried = {"profiles": method.profiles_tried, "readings": method.readings_tried}
     several = " and ".join(f"{count} {what}" for what, count in tried.items() if count > 1)
-    corrected = several and f", corrected for {several}"
-    facts = {"Evidence": f"p = {format_p(result.log10_p)}{corrected} (threshold {method.alpha:g})"}
+    evidence = f"p = {format_p(result.log10_p)}" + (several and f", corrected for {several}")
+    if document.coarse:
+        found = result.verdict == "watermarked"
+        evidence = f"p ≤ {format_p(result.log10_p)}" if found else "p is above the threshold"
+    facts = {"Evidence": f"{evidence} (threshold {method.alpha:g})"}
     if result.verdict == "watermarked" and (fraction := result.fraction):
         mark = (
             f"the mark of “{visible_line(result.profile)}”"
@@ -129,9 +135,12 @@ def _facts(document: Document) -> dict[str, str]:
         if document.show_tokens and result.tokens is not None:
             marked = int(result.tokens.marked.sum())
             facts["Tokens"] = f"{marked:,} can be singled out as marked; weaker marks cannot"
-    facts["Read"] = f"{counted(result.n_tokens, 'token')}, {result.n_scored:,} of them scored"
+    counts = f"{counted(result.n_tokens, 'token')}, {result.n_scored:,} of them scored"
+    read = [] if document.coarse else [counts]
     if result.verdict == "watermarked" and (repairs := undone(result)):
-        facts["Read"] += f", after undoing {repairs}"
+        read.append(f"after undoing {repairs}")
+    if read:
+        facts["Read"] = ", ".join(read)
     if result.hidden_characters:
         facts["Hidden"] = hidden_kinds(result.hidden_characters)
     if document.source.not_checked:
@@ -153,8 +162,10 @@ def _shows(result: Result) -> list[str]:
 
 def _limits(result: Result) -> list[str]:
     if result.verdict == "watermarked":
-        limits = [
-            "It does not show who used the model, or why. A quotation carries the mark too.",
+        limits = ["It does not show who used the model, or why. A quotation carries the mark too."]
+        if result.fraction is None:
+            return [*limits, "It does not show which part of the text carries it, or how much."]
+        limits += [
             "The edges of a passage are estimates, and it may hold words that a person changed.",
             "The share of tokens (word pieces) that carry the mark is not the share that a model "
             "wrote.",
@@ -181,7 +192,7 @@ def _passage_rows(document: Document) -> list[PassageRow]:
             profile=visible_line(passage.profile),
             place=span_label(*document.place(start, end)),
             characters=f"{passage.start:,}–{passage.end:,}",
-            p_value=format_p(passage.log10_p),
+            p_value="≤ " * document.coarse + format_p(passage.log10_p),
             opening=visible_line(opening) + "…",
         )
         rows.append(row)

@@ -56,11 +56,15 @@ def decode(content: bytes, legacy: str = "windows-1252") -> str:
     return text
 
 
-def replace_file(path: Path, text: str) -> None:
-    """Write beside the file and rename, so that a full disk cannot cost what was there."""
+def replace_file(path: Path, text: str, mode: int = 0o666) -> None:
+    """Write beside the file and rename, so that a full disk cannot cost what was there.
+
+    `mode` is for a new file.
+    """
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
+        draft.touch(mode)
         draft.write_text(text, encoding="utf-8")
         if path.exists():
             draft.chmod(path.stat().st_mode)

@@ -1,7 +1,7 @@
 """What a document test is, and what it returns."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
 from spotmark.stats.pivots import Pivots
@@ -17,6 +17,7 @@ class Evidence:
     log_p: float  # Natural log.
     n_scored: int
     calibration: Calibration
+    _score_sum: float = field(default=0.0, repr=False, compare=False)  # Of the default test.
 
     @property
     def p_value(self) -> float:

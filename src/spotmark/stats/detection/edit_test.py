@@ -49,28 +49,33 @@ class CombinedTest:
 
     def evidence(self, pivots: Pivots) -> Evidence:
         whole = _SUM.evidence(pivots)
-        return _combined(whole.n_scored, whole.log_p, _log_peak(pivots))
+        return _combined(whole.n_scored, whole.statistic, whole.log_p, _log_peak(pivots))
 
     def evidence_of_each(self, pivots: Pivots, bounds: Indices) -> list[Evidence]:
         """For texts joined end to end, under a continuous law."""
         model = hypotheses("whether", pivots.reference, pivots.context_width)
         peaks = log_peaks(model, pivots.ratios, bounds).tolist()
-        surprisals, edges = (
-            pivots.scored_surprisals(),
-            pivots.scored.nonzero()[0].searchsorted(bounds),
+        surprisals, edges = pivots.scored_surprisals(), pivots.scored.nonzero()[0]
+        sums = (
+            (end - start, float(surprisals[start:end].sum()))
+            for start, end in pairwise(edges.searchsorted(bounds).tolist())
         )
         return [
-            _combined(
-                end - start, log_gamma_tails(end - start, surprisals[start:end].sum())[1], peak
-            )
-            for (start, end), peak in zip(pairwise(edges.tolist()), peaks, strict=True)
+            _combined(n, total, log_gamma_tails(n, total)[1], peak)
+            for (n, total), peak in zip(sums, peaks, strict=True)
         ]
 
 
-def _combined(n_scored: int, sum_log_p: float, peak: float) -> Evidence:
+def _combined(n_scored: int, total: float, sum_log_p: float, peak: float) -> Evidence:
     share = min(0.7, max(0.4, 0.9 - n_scored / 2000))
     log_p = min(0.0, sum_log_p - math.log(share), -peak - math.log(1 - share))
-    return Evidence(statistic=-log_p, log_p=log_p, n_scored=n_scored, calibration="conservative")
+    return Evidence(
+        statistic=-log_p,
+        log_p=log_p,
+        n_scored=n_scored,
+        calibration="conservative",
+        _score_sum=total,
+    )
 
 
 def _log_peak(pivots: Pivots) -> float:

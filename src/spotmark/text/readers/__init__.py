@@ -13,7 +13,10 @@ from spotmark.text.readers.extract import Extract
 
 Kind: TypeAlias = Literal["text", "html", "docx", "pdf"]
 
-_LIMIT = MAX_DOCUMENT_BYTES, f"over the limit of {MAX_DOCUMENT_BYTES // 10**6} MB for a document."
+DOCUMENT_LIMIT = (
+    MAX_DOCUMENT_BYTES,
+    f"over the limit of {MAX_DOCUMENT_BYTES // 10**6} MB for a document.",
+)
 _PLAIN_SUFFIXES = ".txt", ".text", ".md", ".markdown"
 _HTML_SUFFIXES = ".html", ".htm", ".xhtml"
 _OPENS_AS_HTML = re.compile(r"\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html)\b", re.IGNORECASE)
@@ -51,7 +54,7 @@ def read_document(path: str | Path) -> str:
 
 def read_source(file: Path | BinaryIO, name: str = "") -> Source:
     """Errors leave it to the caller to say which file."""
-    return parse_source(read_bytes(file, _LIMIT), name)
+    return parse_source(read_bytes(file, DOCUMENT_LIMIT), name)
 
 
 def typed_source(text: str) -> Source:

@@ -1,0 +1,91 @@
+"""`spotmark receipts`."""
+
+import datetime
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from spotmark.cli import common
+from spotmark.errors import InputError, needs_extra
+from spotmark.profile_file import DEFAULT_PATH
+from spotmark.text.files import decode, read_bytes
+from spotmark.text.readers import DOCUMENT_LIMIT
+
+_MATCHES = {
+    "exact": "the same as was checked",
+    "same_text": "the same text as was checked, saved with another encoding or other line ends",
+}
+
+receipts = typer.Typer(help="Verify the service's signed receipts, and manage their keys.")
+
+
+@receipts.command()
+def verify(
+    receipt: Annotated[Path, typer.Argument(metavar="RECEIPT", help="As the service gave it.")],
+    document: Annotated[
+        Path, typer.Argument(metavar="DOCUMENT", help="What was checked. Ids are a JSON list.")
+    ],
+    keys: Annotated[Path, typer.Option(help="A copy of the service's /.well-known/jwks.json.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the receipt's claims.")] = False,
+) -> None:
+    """Verify a receipt against its document, offline. The status is 2 if it does not hold."""
+    with needs_extra("service"):
+        from spotmark.service.receipts import match, read_public_keys, verified_claims
+
+    signed = "".join(decode(_read(receipt)).split()).strip(
+        '"'
+    )  # As mail wraps it, or jq quotes it.
+    claims = verified_claims(signed, read_public_keys(keys))
+    how = match(claims["content"], _read(document))
+    if as_json:
+        print(json.dumps(claims | {"match": how}))
+    else:
+        print("The receipt is genuine.")
+        common.print_table([("Document", _MATCHES[how]), *_facts(claims)])
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return read_bytes(path, DOCUMENT_LIMIT)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _facts(claims: dict[str, Any]) -> list[tuple[str, str]]:
+    result, detector = claims["result"], claims["detector"]
+    verdict = result["verdict"].replace("_", " ")
+    if result["verdict"] == "watermarked":
+        verdict += f", by profile {result['profile']} (p at most {result['p_at_most']:g})"
+    else:
+        verdict += ", which does not show that a person wrote it"
+    time = datetime.datetime.fromtimestamp(claims["iat"], datetime.UTC)
+    return [
+        ("Verdict", verdict),
+        *(("Not checked", part) for part in result["not_checked"]),
+        ("Profiles tried", ", ".join(detector["profiles"])),
+        ("Issued by", f"{claims['iss']}, with {detector['name']} {detector['version']}"),
+        ("Issued at", f"{time:%Y-%m-%d %H:%M:%S} UTC"),
+    ]
+
+
+@receipts.command()
+def rotate(
+    config: common.ConfigOption = DEFAULT_PATH, secrets: common.SecretsOption = None
+) -> None:
+    """Sign with a new key from now on. Old public keys stay, so old receipts still verify."""
+    with needs_extra("service"):
+        from spotmark.service.receipts import Signer, rotate_key
+    rotate_key(folder := common.secrets_folder(config, secrets))
+    print(f"Receipts are now signed with key {Signer(folder).public_keys['keys'][0]['kid']}.")
+
+
+@receipts.command("keys")
+def public_keys(
+    config: common.ConfigOption = DEFAULT_PATH, secrets: common.SecretsOption = None
+) -> None:
+    """Print the public keys, as the service serves them."""
+    with needs_extra("service"):
+        from spotmark.service.receipts import Signer
+    print(json.dumps(Signer(common.secrets_folder(config, secrets)).public_keys))

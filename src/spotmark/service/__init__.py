@@ -1,0 +1,1 @@
+"""The HTTP service: who may ask, what each is told, and the workers that check."""

@@ -1,0 +1,99 @@
+"""The application: its routes put together, and those that check nothing."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+
+from spotmark.service import checks, page, schemas
+from spotmark.service.gate import Gate, Json
+from spotmark.service.metrics import Metrics
+from spotmark.service.openapi import add_components, operation
+from spotmark.service.refusals import Refusal, busy
+from spotmark.service.service import Service
+from spotmark.version import __version__
+
+_ROUTING_FAULTS = {
+    404: "There is no such route. /openapi.json lists them.",
+    405: "This route does not take that method.",
+}
+
+router = APIRouter(default_response_class=Response)
+
+
+@router.get("/v1/info", **operation(schemas.Info))
+async def info(request: Request) -> Response:
+    """The caller's level and rate, and the service's profiles and limits."""
+    service, token = checks.caller_of(request)
+    facts: schemas.Info = {
+        "version": __version__,
+        "level": token.level,
+        "rate": token.rate,
+        "alpha": service.settings.alpha,
+        "profiles": service.workers.serving.names,
+        "receipts": service.signer.current() is not None,
+        "limits": service.settings.limits,
+    }
+    return Json(facts)
+
+
+@router.get("/.well-known/jwks.json", **operation(schemas.PublicKeys, public=True))
+async def receipt_keys(request: Request) -> Response:
+    """The public keys of all receipts, old and new."""
+    signer = request.app.state.service.signer.current()
+    return Json(signer.public_keys if signer else {"keys": []})
+
+
+@router.get("/healthz", **operation(schemas.Status, public=True))
+async def health() -> Response:
+    """Answers while the process lives."""
+    return Json({"status": "ok"})
+
+
+@router.get("/readyz", **operation(schemas.Status, public=True))
+async def readiness(request: Request) -> Response:
+    """503 until the workers are warm, and while they are being replaced after a loss."""
+    if not request.app.state.service.workers.ready:
+        raise busy("The workers are starting.")
+    return Json({"status": "ok"})
+
+
+@router.get("/metrics", **operation(None))
+async def metrics(request: Request) -> Response:
+    """For Prometheus, with a token of any level."""
+    checks.caller_of(request)[0].signer.current()
+    content = generate_latest(request.app.state.metrics.registry)
+    return Response(content, media_type=CONTENT_TYPE_LATEST)
+
+
+def create_app(service: Service) -> FastAPI:
+    @asynccontextmanager
+    async def with_workers(_: FastAPI) -> AsyncIterator[None]:
+        keeper = asyncio.create_task(service.workers.keep_up())
+        yield
+        keeper.cancel()
+        await asyncio.wait([keeper])
+
+    app = FastAPI(
+        title="spotmark",
+        summary="Says whether a text carries this operator's watermark, and where.",
+        version=__version__,
+        lifespan=with_workers,
+        docs_url=None,  # Those pages load scripts from a CDN.
+        redoc_url=None,
+        redirect_slashes=False,
+        exception_handlers={HTTPException: _as_refusal},
+    )
+    app.state.service, app.state.metrics = service, Metrics(service)
+    app.add_middleware(Gate, access=service.access, metrics=app.state.metrics)
+    for each in checks.router, router, page.router:
+        app.include_router(each)
+    add_components(app)
+    return app
+
+
+async def _as_refusal(_: Request, error: HTTPException) -> Response:
+    raise Refusal(error.status_code, _ROUTING_FAULTS[error.status_code], error.headers)

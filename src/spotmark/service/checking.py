@@ -1,0 +1,132 @@
+"""What a worker process does. Text and keys meet only here."""
+
+import pickle
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import msgspec
+
+from spotmark.errors import SpotmarkError
+from spotmark.processes import become_worker, collect_garbage_promptly
+from spotmark.report.document import Document
+from spotmark.report.html import render_html
+from spotmark.service.disclosure import answer_of, coarsened
+from spotmark.service.receipts import Finding, fingerprint, source_of_ids
+from spotmark.service.refusals import Refusal, logged_failure, start_logging
+from spotmark.service.schemas import Detection, Options
+from spotmark.service.tokens import Level
+from spotmark.text.readers import Source, parse_source, typed_source
+from spotmark.verifier import Verifier
+
+_Outcome = TypeVar("_Outcome")
+_WARMING_TEXT = "Loading the kernels takes a while, so it is done before anyone asks."
+
+
+class Upload(NamedTuple):
+    content: bytes
+    name: str
+
+
+Submitted: TypeAlias = str | list[int] | Upload
+
+
+class Checked(NamedTuple):
+    answer: dict[str, Any]
+    finding: Finding | None  # For a receipt.
+
+
+_verifier: Verifier
+
+
+def start_worker(pickled: bytes) -> None:
+    global _verifier
+    become_worker()
+    start_logging()
+    warnings.simplefilter("ignore")  # A library's warning may quote its input.
+    _verifier = pickle.loads(pickled)
+    for profile in _verifier.profiles:
+        content: dict[str, Any] = {"token_ids": [0, 1] * 20}
+        if profile.tokenizer is not None:
+            content = {"text": _WARMING_TEXT}
+        _verifier.check(**content, profiles=profile.name)
+    collect_garbage_promptly()
+
+
+def guarded(job: Callable[..., _Outcome], *arguments: Any) -> _Outcome:
+    try:
+        return job(*arguments)
+    except Refusal:
+        raise
+    except SpotmarkError as error:
+        raise Refusal(422, str(error)) from None
+    except BaseException as error:  # A panic in Rust is no Exception.
+        raise logged_failure(error) from None
+
+
+def detect(text: str) -> Detection:
+    result = _verifier.check(text, localize=False)
+    return {
+        "score": result._score_sum,
+        "p_value": result.p_value,
+        "num_scored_tokens": result.n_scored,
+        "is_watermarked": result.verdict == "watermarked",
+    }
+
+
+def check(
+    documents: Sequence[Submitted], options: Options, level: Level, most_characters: int
+) -> list[Checked]:
+    known = [profile.name for profile in _verifier.profiles]
+    if not set(options.profiles or []) <= set(known):
+        raise Refusal(422, f"`profiles` has an unknown name. There are: {', '.join(known)}.")
+    keyring = _verifier._hinted(options.profiles, options.date).judge.keyring
+    checked = []
+    for submitted in documents:
+        document = _document(submitted, options, level, most_characters)
+        answer, finding = answer_of(document, level), None
+        if options.receipt:
+            content = fingerprint(document.source, ids=isinstance(submitted, list))
+            finding = Finding(content, list(keyring.names), _without_text(answer))
+        if options.report:
+            answer["report"] = render_html([document])
+        checked.append(Checked(answer, finding))
+    return checked
+
+
+def require_length(length: int, most: int) -> None:
+    if length > most:
+        raise Refusal(
+            413, f"It is over the limit of {most:,} characters or token ids a request. Split it."
+        )
+
+
+def _document(submitted: Submitted, options: Options, level: Level, most: int) -> Document:
+    name, source = _read(submitted)
+    require_length(len(source.text), most)
+    content = {"token_ids": submitted} if isinstance(submitted, list) else {"text": source.text}
+    run = partial(_verifier.check, **content, profiles=options.profiles, date=options.date)
+    if level == "full":
+        result = run(localize=options.localize)
+        return Document(name=name, source=source, result=result, show_tokens=options.tokens)
+    result = run(localize=False)
+    if level == "passages" and options.localize and result.verdict == "watermarked":
+        result = run(localize=True)
+    return Document(name=name, source=source, result=coarsened(result, level), coarse=True)
+
+
+def _read(submitted: Submitted) -> tuple[str, Source]:
+    if isinstance(submitted, Upload):
+        return submitted.name or "a file", parse_source(*submitted)
+    if isinstance(submitted, str):
+        return "pasted text", typed_source(submitted)
+    return "token ids", source_of_ids(submitted)
+
+
+def _without_text(answer: dict[str, Any]) -> dict[str, Any]:
+    """A receipt is for passing on, so it has no token values and none of the words."""
+    result: dict[str, Any] = msgspec.to_builtins({k: v for k, v in answer.items() if k != "tokens"})
+    for passage in result.get("passages") or []:
+        passage.pop("text", None)
+    return result

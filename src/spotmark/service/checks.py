@@ -1,0 +1,107 @@
+"""The routes that check. Each refuses what it can before it reads a body."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from spotmark.service import bodies, checking, schemas
+from spotmark.service.gate import Json
+from spotmark.service.openapi import operation
+from spotmark.service.refusals import Refusal
+from spotmark.service.service import Service
+from spotmark.service.tokens import Token
+
+router = APIRouter(default_response_class=Response)
+
+
+@router.post("/v1/check", **operation(schemas.Answer, schemas.CheckRequest, schemas.UploadRequest))
+async def check(request: Request) -> Response:
+    """Check a text, token ids or an uploaded document."""
+    with _admitted(request) as (service, token):
+        most = service.settings.limits.body_bytes
+        submitted: checking.Submitted
+        if bodies.is_upload(request):
+            submitted, options = await bodies.read_upload(request, most)
+        else:
+            body = await bodies.read_json(request, schemas.CheckRequest, most)
+            submitted, options = _one_of(body), _options_of(body)
+        return Json((await _answers(service, token, [submitted], options))[0])
+
+
+@router.post("/v1/check/batch", **operation(schemas.Answers, schemas.BatchRequest))
+async def check_batch(request: Request) -> Response:
+    """Check several texts or lists of token ids. The results are in their order."""
+    with _admitted(request) as (service, token):
+        limits = service.settings.limits
+        body = await bodies.read_json(request, schemas.BatchRequest, limits.body_bytes)
+        if len(body.documents) > (most := min(limits.documents, token.rate or limits.documents)):
+            raise Refusal(413, f"The batch is over this token's limit of {most:,} documents.")
+        documents = list(map(_one_of, body.documents))
+        return Json({"results": await _answers(service, token, documents, _options_of(body))})
+
+
+@router.post("/detect", **operation(schemas.Detection, schemas.DetectRequest))
+async def detect(request: Request) -> Response:
+    """As in vLLM's example server, under the whole keyring. Needs the level full."""
+    with _admitted(request) as (service, token):
+        _require_full(token, "/detect gives exact scores")
+        limits = service.settings.limits
+        text = (await bodies.read_json(request, schemas.DetectRequest, limits.body_bytes)).text
+        checking.require_length(len(text), limits.characters)
+        service.access.charge(token, 1)
+        return Json(await service.workers.run(checking.detect, text))
+
+
+def caller_of(request: Request) -> tuple[Service, Token]:
+    service: Service = request.app.state.service
+    token = service.access.caller(request.headers)
+    request.scope["caller"] = token.name
+    return service, token
+
+
+@contextmanager
+def _admitted(request: Request) -> Iterator[tuple[Service, Token]]:
+    service, token = caller_of(request)
+    bodies.require_declared_size(request, service.settings.limits.body_bytes)
+    service.access.require_allowance(token, 1)
+    with service.workers.place():
+        yield service, token
+
+
+async def _answers(
+    service: Service, token: Token, documents: list[checking.Submitted], options: schemas.Options
+) -> list[dict[str, Any]]:
+    most, signer = service.settings.limits.characters, service.signer.current()
+    typed = [each for each in documents if not isinstance(each, checking.Upload)]
+    checking.require_length(sum(map(len, typed)), most)
+    if options.tokens:
+        _require_full(token, "Token values show how to remove a mark")
+    if options.report and any(isinstance(each, list) for each in typed):
+        raise Refusal(422, "A report needs a text or a document, not token ids.")
+    if options.receipt and signer is None:
+        raise Refusal(501, "This service has no key to sign receipts with.")
+    service.access.charge(token, len(documents))
+    checked = await service.workers.run(checking.check, documents, options, token.level, most)
+    for answer, finding in checked:
+        if finding and signer:
+            answer["receipt"] = signer.sign(finding, service.settings.issuer)
+    return [answer for answer, _ in checked]
+
+
+def _require_full(token: Token, reason: str) -> None:
+    if token.level != "full":
+        raise Refusal(403, f"{reason}, so this needs a token of the level full.")
+
+
+def _one_of(content: schemas.Content | schemas.CheckRequest) -> checking.Submitted:
+    given = [each for each in (content.text, content.token_ids) if each is not None]
+    if len(given) != 1:
+        raise Refusal(422, "Give exactly one of `text` and `token_ids`.")
+    return given[0]
+
+
+def _options_of(body: schemas.Options) -> schemas.Options:
+    """Without the content, which would otherwise go to a worker twice."""
+    return schemas.Options(**{n: getattr(body, n) for n in schemas.Options.__struct_fields__})

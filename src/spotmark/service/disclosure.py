@@ -1,0 +1,77 @@
+"""What each level is told. Below the top, exact values are gone before any output is made."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from spotmark.report.document import Document
+from spotmark.result import Result
+from spotmark.service.tokens import Level
+from spotmark.stats.fraction import Fraction
+
+_BANDS = 1e-9, 1e-6
+_STEPS = 10  # Of a fraction.
+_VERDICT_FIELDS = "schema_version", "level", "verdict", "p_at_most", "alpha", "profile"
+_FIELDS = {
+    "verdict": (*_VERDICT_FIELDS, "not_checked"),
+    "passages": (
+        *_VERDICT_FIELDS,
+        *("not_checked", "fraction", "passages", "reading", "hidden_characters"),
+    ),
+}
+
+
+def band(log10_p: float, alpha: float) -> float:
+    """For a p-value of at most alpha. It is rounded up, so it is still a p-value.
+
+    >>> band(-3.2, 0.001), band(-8.9, 0.001), band(-400, 0.001), band(-7.5, 1e-7)
+    (0.001, 1e-06, 1e-09, 1e-07)
+    """
+    return min([alpha, *(edge for edge in _BANDS if log10_p <= math.log10(edge))])
+
+
+def coarsened(result: Result, level: Level) -> Result:
+    """With nothing found, even which profile or reading came closest would say something."""
+    found, alpha = result.verdict == "watermarked", result.method.alpha
+    p_value = band(result.log10_p, alpha) if found else 1.0
+    fraction, passages = None, None
+    if level == "passages" and not found:
+        passages = []
+    elif level == "passages" and result.fraction and result.passages is not None:
+        fraction = Fraction(
+            estimate=round(result.fraction.estimate * _STEPS) / _STEPS,
+            low=math.floor(result.fraction.low * _STEPS) / _STEPS,
+            high=math.ceil(result.fraction.high * _STEPS) / _STEPS,
+        )
+        passages = [replace(p, log10_p=math.log10(band(p.log10_p, alpha))) for p in result.passages]
+    return Result(
+        verdict=result.verdict,
+        p_value=p_value,
+        log10_p=math.log10(p_value),
+        profile=result.profile if found else "",
+        n_tokens=0,
+        n_scored=0,
+        fraction=fraction,
+        passages=passages,
+        tokens=None,
+        reading=result.reading if found and level == "passages" else None,
+        hidden_characters=result.hidden_characters if level == "passages" else None,
+        method=result.method,
+    )
+
+
+def answer_of(document: Document, level: Level) -> dict[str, Any]:
+    """The `Answer` for a document whose result is already coarsened, if the level needs that."""
+    result, alpha = document.result, document.result.method.alpha
+    record: dict[str, Any] = document.to_dict() | {
+        "level": level,
+        "p_at_most": band(result.log10_p, alpha) if result.verdict == "watermarked" else 1.0,
+        "alpha": alpha,
+        "profile": result.profile or None,
+        "not_checked": list(document.source.not_checked),
+    }
+    for passage in record["passages"] or []:
+        passage["p_at_most"] = band(passage["log10_p"], alpha)
+        if level != "full":
+            del passage["log10_p"]
+    return record if level == "full" else {name: record[name] for name in _FIELDS[level]}

@@ -1,0 +1,42 @@
+"""The service's own secrets: one folder, with a file of tokens and a file of receipt keys."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import filelock
+import msgspec
+
+from spotmark.errors import ConfigError, InputError
+from spotmark.keys import make_secret_folder
+from spotmark.text.files import read_text, replace_file
+
+TOKENS, RECEIPT_KEYS = "tokens.json", "receipt-keys.json"
+
+_Stored = TypeVar("_Stored")
+
+
+def read_stored(path: Path, shape: type[_Stored]) -> _Stored:
+    """An error says where the fault is, and never what stands there."""
+    try:
+        return msgspec.json.decode(read_text(path), type=shape)
+    except InputError as error:
+        raise ConfigError(f"{path}: {error}") from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        place = str(error).rpartition(" - at ")[2] if " - at " in str(error) else "its top level"
+        cause = f"look at {place}" if type(error) is msgspec.ValidationError else "it is not JSON"
+        raise ConfigError(f"{path} is damaged, or from a newer spotmark: {cause}.") from None
+
+
+def write_stored(path: Path, content: object) -> None:
+    text = msgspec.json.format(msgspec.json.encode(content)).decode()
+    replace_file(path, text + "\n", mode=0o600)
+
+
+@contextmanager
+def changing(folder: Path) -> Iterator[None]:
+    """Two commands at once must not lose each other's change."""
+    make_secret_folder(folder)
+    with filelock.FileLock(folder / ".lock"):
+        yield

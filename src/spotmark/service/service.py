@@ -1,0 +1,51 @@
+"""What the operator chose, and the parts of a service that are made from it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from spotmark.errors import ConfigError
+from spotmark.service.access import Access
+from spotmark.service.receipts import Signer, rotate_key
+from spotmark.service.refusals import log
+from spotmark.service.schemas import Limits
+from spotmark.service.secret_files import RECEIPT_KEYS
+from spotmark.service.watching import Watched
+from spotmark.service.workers import Workers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    config: Path
+    secrets: Path
+    issuer: str
+    alpha: float
+    readings: str
+    workers: int
+    queue: int
+    limits: Limits
+
+
+class Service:
+    def __init__(self, settings: Settings, access: Access) -> None:
+        self.settings, self.access = settings, access
+        options = {"alpha": settings.alpha, "readings": settings.readings}
+        self.workers = Workers(settings.config, options, settings.workers, settings.queue)
+        self._key_file, self._had_key = settings.secrets / RECEIPT_KEYS, False
+        self._make_first_key()
+        self.signer = Watched("receipt keys", lambda: [self._key_file], self._load_signer)
+
+    def _make_first_key(self) -> None:
+        try:
+            if not self._key_file.exists():
+                rotate_key(self.settings.secrets, only_if_none=True)
+                log.info("Made a key for receipts in %s. Back it up.", self._key_file)
+        except OSError as error:
+            log.warning("No receipts: %s cannot be made (%s).", self._key_file, error.strerror)
+
+    def _load_signer(self) -> Signer | None:
+        if self._key_file.exists():
+            self._had_key = True
+            return Signer(self.settings.secrets)
+        if self._had_key:
+            raise ConfigError(f"{self._key_file} is gone.")
+        return None

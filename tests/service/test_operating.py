@@ -1,0 +1,123 @@
+"""Starting without tokens, and what changes while a server runs."""
+
+import json
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from servers import bearer, serving
+from support import KEY, is_working, wait_until, write_keyring
+
+from spotmark.service.refusals import logged_failure
+
+
+def test_a_server_from_open_to_closed_through_changes_and_losses(tmp_path, cli, document):
+    write_keyring(tmp_path)
+    with serving(tmp_path) as server:
+        is_open_to_this_machine_alone(server)
+        a_new_key_drops_no_request(server, document)
+        a_broken_keyring_outlasts_a_lost_worker(server, document)
+        closes_for_good_with_its_first_token(server, cli)
+        children = server.process.children()
+    wait_until(lambda: not any(map(is_working, children)))
+    assert "Traceback" not in server.log
+
+
+def is_open_to_this_machine_alone(server):
+    def status(**headers):
+        return server.client.post("/detect", json={"text": "a"}, headers=headers).status_code
+
+    assert [status(), status(host="localhost:1"), status(host="[::1]")] == [200] * 3
+    assert status(origin=server.url) == 200
+    for host in "example.org", "127.0.0.1.example.org", "example.org@localhost", "[":
+        assert status(host=host) == 403
+    assert status(origin="https://example.org") == status(forwarded="for=192.0.2.1") == 403
+
+
+def a_new_key_drops_no_request(server, document):
+    verdicts, done = [], threading.Event()
+
+    def keep_asking():
+        while not done.wait(0.02):
+            verdicts.append(server.check(None, text=document, localize=False).json()["verdict"])
+
+    with ThreadPoolExecutor(2) as pool:
+        clients = [pool.submit(keep_asking) for _ in range(2)]
+        wait_until(lambda: verdicts)
+        Path("watermark.json").write_text(json.dumps({"key": KEY + 1}))
+        try:
+            wait_until(lambda: verdicts[-5:] == ["not_found"] * 5)
+        finally:
+            done.set()
+    assert [client.exception() for client in clients] == [None, None]
+    assert verdicts[0] == "watermarked"
+    wait_until(lambda: len(server.workers()) == 1)
+
+
+def a_broken_keyring_outlasts_a_lost_worker(server, document):
+    before = server.check(None, text=document).json()
+    Path("watermark.json").write_text(f'{{"key": {KEY}')
+    wait_until(lambda: "Kept the old keyring" in server.log)
+    assert server.check(None, text=document).json() == before
+    assert 'spotmark_reload_failed{what="keyring"} 1.0' in server.client.get("/metrics").text
+    server.workers()[0].kill()
+    wait_until(lambda: server.client.get("/readyz").status_code == 503)
+    assert server.check(None, text=document).json() == before
+    assert str(KEY) not in server.log
+
+
+def closes_for_good_with_its_first_token(server, cli):
+    token = cli("tokens", "create", "newsroom").out.strip()
+
+    def statuses():
+        return [server.client.get("/v1/info", headers=bearer(t)).status_code for t in (None, token)]
+
+    assert statuses() == [401, 200]
+    file = server.secrets / "tokens.json"
+    stored = file.read_text()
+    assert token not in stored
+    file.write_text(stored[:-9])
+    assert statuses() == [401, 200]
+    file.unlink()
+    assert statuses() == [401, 200]
+    file.write_text(stored)
+    cli("tokens", "revoke", "newsroom")
+    assert statuses() == [401, 401]
+
+
+def test_it_does_not_start_where_it_must_not(refusal, tmp_path):
+    assert "spotmark init" in refusal("serve")
+    write_keyring(tmp_path)
+    for host in "0.0.0.0", "::", "":
+        assert "must be loopback" in refusal("serve", "--host", host)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "in use" in refusal("serve", "--port", str(taken.getsockname()[1]))
+    Path("spotmark-service").mkdir()
+    Path("spotmark-service/tokens.json").write_text('{"tokens": [{"name": "a", "level": "all"}]}')
+    assert "$.tokens[0].level" in refusal("serve")
+
+
+def test_tokens_are_created_listed_and_revoked(cli, refusal, tmp_path):
+    write_keyring(tmp_path)
+    cli("tokens", "create", "newsroom", "--rate", "5")
+    assert "like the key" in cli("tokens", "create", "auditor", "--level", "full", "--exempt").err
+    assert "already" in refusal("tokens", "create", "newsroom")
+    assert "not both" in refusal("tokens", "create", "a", "--rate", "5", "--exempt")
+    assert "No token" in refusal("tokens", "revoke", "nobody")
+    cli("tokens", "revoke", "newsroom")
+    rows = map(json.loads, cli("tokens", "list", "--json").out.splitlines())
+    assert [(row["name"], row["level"], row["rate"], bool(row["revoked"])) for row in rows] == [
+        ("newsroom", "verdict", 5, True),
+        ("auditor", "full", None, False),
+    ]
+    assert Path("spotmark-service/tokens.json").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_failure_is_logged_without_its_message(caplog, document):
+    try:
+        int(document)
+    except ValueError as error:
+        refusal = logged_failure(error)
+    assert "ValueError" in caplog.text
+    assert document[:20] not in caplog.text + refusal.message
