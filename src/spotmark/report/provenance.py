@@ -56,7 +56,10 @@ def provenance(document: Document) -> dict[str, str]:
     size = counted(len(source.text), "character")
     if source.page_starts:
         size = f"{counted(len(source.page_starts), 'page')}, {size}"
-    withheld = {"Detail": "limited by the access token: evidence is given only in bands"}
+    withheld = {
+        "Profiles": f"{method.profiles_tried:,} tried",
+        "Detail": "limited by the access token: evidence is given only in bands",
+    }
     facts = {
         "Input": f"{_KINDS[source.kind]}, {size}",
         "SHA-256": source.sha256,

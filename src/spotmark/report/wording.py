@@ -99,7 +99,7 @@ def _other_profiles(result: Result) -> list[str]:
 
 
 def _how_often(log10_p: float) -> str:
-    if log10_p < -9:
+    if log10_p <= -9:
         return "less than once in a billion times"
     # Rounded down to one digit, so that the evidence is never overstated.
     scale = 10 ** math.floor(-log10_p)
@@ -121,8 +121,11 @@ def _facts(document: Document) -> dict[str, str]:
             if _other_profiles(result)
             else "the mark"
         )
+        share = f"about {_percent(fraction.estimate)}"
+        if document.coarse and not fraction.estimate:  # Rounded to tenths.
+            share = "5% or less"
         facts["Surviving"] = (
-            f"about {_percent(fraction.estimate)} of the scored tokens still carry {mark} "
+            f"{share} of the scored tokens still carry {mark} "
             f"(95% interval: {_percent(fraction.low)} to {_percent(fraction.high)})"
         )
         covered = sum(end - start for start, end in document.passage_spans)

@@ -6,6 +6,7 @@ const LEVELS = {
 const $ = (id) => document.getElementById(id);
 let info = null;
 let checking = false;
+let pause;
 
 // The token stays in its field: it is never stored, and never put in an address.
 async function call(path, { headers = {}, ...request } = {}) {
@@ -28,7 +29,6 @@ async function call(path, { headers = {}, ...request } = {}) {
 }
 
 async function loadInfo() {
-  $("level").textContent = "";
   info = await call("v1/info");
   const chosen = $("profile").value;
   const options = info.profiles.map((name) => new Option(name, name, false, name === chosen));
@@ -132,7 +132,11 @@ const refreshInfo = () => loadInfo().catch((error) => ($("level").textContent = 
 
 $("form").addEventListener("submit", check);
 for (const id of ["text", "profile", "date"]) $(id).addEventListener("input", forgetResult);
-$("token").addEventListener("change", refreshInfo);
+// Not on leaving the field: the page would shift under the click that left it.
+$("token").addEventListener("input", () => {
+  clearTimeout(pause);
+  pause = setTimeout(refreshInfo, 200);
+});
 $("file").addEventListener("change", fileChanged);
 $("remove").addEventListener("click", () => {
   $("file").value = "";
