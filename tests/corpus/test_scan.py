@@ -108,6 +108,27 @@ def test_token_ids_need_no_tokenizer(scan, verifier, rng):
     assert done.summary["tokenizers"] == {"vllm": None}
 
 
+def test_nested_fields_in_files_of_any_name(scan, document):
+    rows = [{"meta": {"n": n}, "choices": [{"text": document}] * n} for n in range(2)]
+    Path("in").mkdir()
+    Path("in/part-00000").write_text("\n".join(map(json.dumps, rows)))
+    pq.write_table(pa.Table.from_pylist(rows), "in/z.parquet")
+    options = "in", "--input-format", "jsonl", "--id-column", "meta.n", "--text-column"
+    assert "COLUMN.FIELD" in scan(*options, "meta").err
+    for out in "in/first", "second":  # The second does not read the first.
+        found = scan(*options, "choices.0.text", out=out).rows
+        assert [(r["id"], r.get("verdict")) for r in found] == [(0, None), (1, "watermarked")] * 2
+
+
+def test_a_dangling_link_is_one_row_with_an_error(scan):
+    Path("in").mkdir()
+    Path("in/a.txt").write_text("Some words.")
+    for name in "b.txt", "c.jsonl":
+        Path("in", name).symlink_to("nowhere")
+    errors = {row["file"]: "to nothing" in row.get("error", "") for row in scan("in").rows}
+    assert errors == {"in/a.txt": False, "in/b.txt": True, "in/c.jsonl": True}
+
+
 def test_a_bad_row_or_file_gets_an_error_and_the_scan_goes_on(scan, document):
     bad = b'{"id": "n", "text": null}\n{"text": 5}\n[1]\n{"text": "cut\n{"body": "x"}\n'
     Path("a.jsonl").write_bytes(json_lines(["fine"]) + bad + json_lines([document]))

@@ -25,7 +25,9 @@ def read(tmp_path_factory):
     def records(name, content, shard_bytes=10**6):
         (folder / name).write_bytes(content)
         with ThreadPoolExecutor(1) as executor:
-            pieces = split(find_files([str(folder / name)], "out"), shard_bytes, executor)
+            pieces = split(
+                find_files([str(folder / name)], "out"), Settings(), shard_bytes, executor
+            )
         chunks = [chunk for piece in pieces for chunk in read_piece(piece, Settings())]
         return [record for chunk in chunks for record in chunk.records()]
 
@@ -49,6 +51,7 @@ SAVED = {
     "excel.csv": ("sep=;\r\n" + table(delimiter=";")).encode(),
     "title.csv": ("Answers of March,\r\n\r\n" + table()).encode(),
     "mac.csv": table(lineterminator="\r", quoting=csv.QUOTE_ALL).encode(),
+    "spark.csv": table(doublequote=False, escapechar="\\").encode(),
     "plain.jsonl": LINES.encode(),
     "bom.jsonl": LINES.replace("\n", "\r\n").encode("utf-8-sig"),
     "powershell.jsonl": LINES.encode("utf-16"),
@@ -86,6 +89,11 @@ def test_a_broken_csv_row_costs_no_other(read):
     ]  # fmt: skip
     assert "quote" in records[0].error
     assert "this row has 3" in records[2].error
+
+
+def test_between_tabs_a_quote_may_mean_nothing(read):
+    records = read("a.tsv", b'id\ttext\n1\t"Hello," he said.\n2\t"Open\n3\tlast\n')
+    assert [record.content for record in records] == ['"Hello," he said.', '"Open', "last"]
 
 
 def test_an_empty_text_in_a_table_of_one_column_is_a_row(read):

@@ -30,7 +30,13 @@ def scan(
     output_format: Annotated[
         Literal["jsonl", "parquet"], typer.Option(help="The format of the rows.")
     ] = "jsonl",
-    text_column: Annotated[str, typer.Option(help="The column to check.")] = "text",
+    input_format: Annotated[
+        Literal["jsonl", "csv", "parquet", "documents"],
+        typer.Option(help="How to read files whose names do not say that they are tables."),
+    ] = "documents",
+    text_column: Annotated[
+        str, typer.Option(help="The column to check, or COLUMN.FIELD.")
+    ] = "text",
     id_column: Annotated[
         str | None, typer.Option(help="By default `id` if there is one, and else FILE:POSITION.")
     ] = None,
@@ -76,6 +82,7 @@ def scan(
 
     profiles = common.hinted_profiles(config, profile, date)
     settings = Settings(
+        input_format=input_format,
         text_column=text_column,
         id_column=id_column,
         token_ids_column=token_ids_column,

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from spotmark.arrays import TokenIds
+from spotmark.corpus.contents import Content, content_of
 from spotmark.corpus.plan import ProfileMark
 from spotmark.corpus.readers.records import Record
 from spotmark.corpus.settings import Settings
@@ -19,18 +18,13 @@ from spotmark.errors import InputError
 from spotmark.profile import Profile
 from spotmark.result import Result
 from spotmark.text.fast_tokenizer import FastTokenizer, fast_tokenizer
-from spotmark.text.files import decode
-from spotmark.text.limits import as_text
-from spotmark.text.token_ids import as_token_ids
 from spotmark.text.tokenizer import Tokenized, Tokenizer
 from spotmark.verifier import Verifier
 
 Row: TypeAlias = dict[str, Any]
-_Content: TypeAlias = str | TokenIds
 
 _SECOND_LOOK = 3  # A first pass's p-value within this factor of alpha goes to the reference.
 _TELLING_PHRASES = 5
-_LIST_OF_NUMBERS = re.compile(r"\[?([\d\s,]*)\]?", re.ASCII)
 
 
 class Checker:
@@ -73,7 +67,7 @@ class Checker:
     def rows(self, records: list[Record], tally: Tally) -> list[Row]:
         """A row for each record, counted in `tally`."""
         start = time.perf_counter()
-        contents = list(map(self._content, records))
+        contents = [content_of(record, self._settings) for record in records]
         results = self._results(
             [each for each in contents if not isinstance(each, InputError)], tally
         )
@@ -92,22 +86,6 @@ class Checker:
             rows.append(row)
         tally.seconds += time.perf_counter() - start
         return rows
-
-    def _content(self, record: Record) -> _Content | InputError:
-        try:
-            if record.error is not None:
-                raise InputError(record.error)
-            if record.content is None:
-                raise InputError("It has null where its content should be.")
-            content = decode(record.content) if type(record.content) is bytes else record.content
-            if self._settings.token_ids_column is None:
-                return as_text(content, "Its text")
-            numbers = isinstance(content, str) and _LIST_OF_NUMBERS.fullmatch(content.strip())
-            if numbers:  # As a CSV cell has them.
-                content = [int(each[:20]) for each in numbers[1].replace(",", " ").split()]
-            return as_token_ids(content, "Its content")
-        except InputError as error:
-            return error
 
     def _results(self, contents: list[Any], tally: Tally) -> Iterator[Result]:
         def check(
@@ -164,7 +142,7 @@ def _origin(record: Record) -> Row:
     return row | {"not_checked": record.not_checked} if record.not_checked else row
 
 
-def _telling_phrases(content: _Content, result: Result, width: int) -> set[str]:
+def _telling_phrases(content: Content, result: Result, width: int) -> set[str]:
     """Digests of the few tokens that gave the most evidence, each with its context."""
     tokens, phrases = result.tokens, set()
     assert tokens is not None

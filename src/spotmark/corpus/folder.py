@@ -15,6 +15,7 @@ from spotmark.corpus.tally import Tally
 from spotmark.errors import ConfigError
 
 _OWN = "_scan"  # Readers of datasets pass over names that start with an underscore.
+PLAN = f"{_OWN}/plan.json"
 _SECONDS_TO_WAIT = 5  # For the workers of a scan that has just been killed.
 
 
@@ -44,7 +45,7 @@ class Folder:
 
     def read_plan(self) -> Plan | None:
         """None if the folder is free for a new scan."""
-        if (content := self._read(f"{_OWN}/plan.json")) is not None:
+        if (content := self._read(PLAN)) is not None:
             return Plan.from_json(content)
         if any(name.startswith("part-") for name in self._sizes("")):
             raise ConfigError("--out holds parts of another dataset. Scan into a new folder.")
@@ -75,7 +76,7 @@ class Folder:
     def write_plan(self, plan: Plan) -> None:
         for name in self._sizes(f"{_OWN}/ledger"):  # They would be another plan's.
             self._remove(f"{_OWN}/ledger/{name}")
-        self._write(f"{_OWN}/plan.json", plan.to_json())
+        self._write(PLAN, plan.to_json())
 
     def write_summary(self, content: bytes) -> None:
         self._write("_summary.json", content)

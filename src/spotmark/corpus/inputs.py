@@ -5,6 +5,7 @@ from glob import has_magic
 from posixpath import commonpath
 from typing import Any
 
+from spotmark.corpus.folder import PLAN
 from spotmark.corpus.storage import InputFile, absolute, file_info, locate
 from spotmark.errors import InputError
 
@@ -25,6 +26,8 @@ def find_files(names: Sequence[str], out: str) -> list[InputFile]:
 
 def _expand(name: str) -> Iterator[InputFile]:
     filesystem, path = locate(name)
+    if name in ("-", "/dev/stdin"):
+        raise InputError("Standard input cannot be scanned. A scan that can resume needs files.")
     if filesystem.exists(path):
         yield from _files_at(filesystem, path, name.rstrip("/"))
     elif has_magic(name):
@@ -48,8 +51,10 @@ def _files_at(
                 f"{name}: It is a pipe or a device. A scan that can resume needs files."
             )
     elif info["name"] not in above:
-        for inner, known in sorted(filesystem.find(path, detail=True).items()):
-            if not _is_data(tail := inner.removeprefix(path)):
+        listing = filesystem.find(path, detail=True)
+        scans = tuple(each.removesuffix(PLAN) for each in listing if each.endswith(f"/{PLAN}"))
+        for inner, known in sorted(listing.items()):
+            if not _is_data(tail := inner.removeprefix(path)) or inner.startswith(scans):
                 continue
             if known.get("islink") or known["type"] != "file":
                 yield from _files_at(filesystem, inner, name + tail, (*above, info["name"]))

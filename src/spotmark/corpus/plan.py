@@ -60,7 +60,8 @@ class Plan:
             yield f"it was made by spotmark {self.spotmark_version}, and this is {__version__}"
         for name, before, now in _changed_fields(self.settings, settings):
             yield f"--{name.replace('_', '-')} was {before or 'unset'}, and is now {now or 'unset'}"
-        yield from profile_differences(self.profiles, profiles)
+        if self.settings == settings:  # Otherwise tokenizers may differ for that reason alone.
+            yield from profile_differences(self.profiles, profiles)
         known = {file.url: file for piece in self.pieces for file in piece.files}
         for file in files:
             if (before := known.pop(file.url, None)) is None:

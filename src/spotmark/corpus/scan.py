@@ -13,6 +13,7 @@ from uuid import uuid4
 
 from spotmark.corpus import executors
 from spotmark.corpus.checker import Checker
+from spotmark.corpus.contents import content_of
 from spotmark.corpus.folder import Folder
 from spotmark.corpus.inputs import find_files
 from spotmark.corpus.plan import Plan
@@ -72,7 +73,7 @@ def scan(
         )
         with _workers(job, checker, files, resources) as (executor, slots):
             if plan is None:
-                pieces = tuple(split(files, job.shard_bytes, executor))
+                pieces = tuple(split(files, settings, job.shard_bytes, executor))
                 plan = Plan(
                     settings=settings,
                     profiles=job.profiles,
@@ -138,18 +139,19 @@ def _tasks(plan: Plan, progress: Progress, slots: int) -> Iterator[tuple[int, Pi
 
 def _require_readable(files: Sequence[InputFile], settings: Settings) -> None:
     """If no table opens with a row that can be read, the options are wrong. Say so at once."""
-    tables, causes = [file for file in files if kind_of(file) != "documents"], []
+    tables, causes = [file for file in files if kind_of(file, settings) != "documents"], []
     if 2 * sum(file.size for file in tables) <= sum(file.size for file in files):
         return
     for file in tables:
         try:
-            piece = Piece(kind=kind_of(file), files=(file,), size=file.size)
+            piece = Piece(kind=kind_of(file, settings), files=(file,), size=file.size)
             records = [
                 r for chunk in islice(read_piece(piece, settings), 1) for r in chunk.records()
             ]
-            if any(record.error is None for record in records):
+            contents = [content_of(record, settings) for record in records]
+            if not all(isinstance(each, InputError) for each in contents):
                 return
-            causes += [f"{file.name}:{record.position}: {record.error}" for record in records[:1]]
+            causes += [f"{file.name}:{record.position}: {contents[0]}" for record in records[:1]]
         except InputError as error:
             causes.append(f"{file.name}: {error}")
     if causes:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 OutputFormat: TypeAlias = Literal["jsonl", "parquet"]
+Kind: TypeAlias = Literal["jsonl", "csv", "parquet", "documents"]
 TokenizerChoice: TypeAlias = Literal["auto", "reference"]
 
 
@@ -11,6 +12,7 @@ TokenizerChoice: TypeAlias = Literal["auto", "reference"]
 class Settings:
     """Everything that decides a row. Each field is named after its option."""
 
+    input_format: Kind = "documents"  # Of files whose names do not tell.
     text_column: str = "text"
     id_column: str | None = None
     token_ids_column: str | None = None

@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import accumulate, pairwise
 
 from spotmark.corpus.readers import Piece, documents, json_lines, kind_of
+from spotmark.corpus.settings import Settings
 from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError
 
@@ -19,17 +20,19 @@ def usual_shard_bytes(files: Iterable[InputFile]) -> int:
     return min(max(total // _SHARDS_WANTED, _SMALLEST_SHARD), _LARGEST_SHARD)
 
 
-def split(files: Sequence[InputFile], shard_bytes: int, executor: Executor) -> list[Piece]:
+def split(
+    files: Sequence[InputFile], settings: Settings, shard_bytes: int, executor: Executor
+) -> list[Piece]:
     pieces: list[Piece] = []
     for file in files:
-        kind, large = kind_of(file), file.size > shard_bytes
+        kind, large = kind_of(file, settings), file.size > shard_bytes
         if kind == "jsonl" and large and json_lines.can_split(file):
             pieces += _byte_ranges(file, shard_bytes, executor)
         elif kind == "parquet" and large and (groups := _row_groups(file, shard_bytes)):
             pieces += groups
         elif kind != "documents":
             pieces.append(Piece(kind=kind, files=(file,), size=file.size))
-    loose = [file for file in files if kind_of(file) == "documents"]
+    loose = [file for file in files if kind_of(file, settings) == "documents"]
     for start, end in _runs(map(documents.size_of, loose), shard_bytes):
         some = tuple(loose[start:end])
         size = sum(file.size for file in some)

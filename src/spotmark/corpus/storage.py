@@ -4,14 +4,16 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from spotmark.errors import ConfigError, first_line
+from spotmark.errors import ConfigError, InputError, first_line
 
+_DANGLING = "dangling"
 _STAMPS = "ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "blob_id"
 
 
@@ -49,6 +51,8 @@ class InputFile:
         return cls(name, url, info.get("size") or 0, stamp)
 
     def open(self) -> IO[bytes]:
+        if self.stamp == _DANGLING:
+            raise InputError("It is a link to nothing.")
         filesystem, path = locate(self.url)
         stream: IO[bytes] = filesystem.open(path, "rb")
         return stream
@@ -59,8 +63,10 @@ class InputFile:
 
 
 def file_info(filesystem: Any, path: str) -> dict[str, Any]:
-    """For a link, its target's. A dangling link has its own, and fails when it is read."""
-    if isinstance(filesystem, LocalFileSystem) and os.path.exists(path):  # noqa: PTH110
+    """For a link, its target's. A dangling link fails only when it is read."""
+    if isinstance(filesystem, LocalFileSystem):
+        if Path(path).is_symlink() and not Path(path).exists():
+            return {"type": "file", "mtime": _DANGLING}
         path = os.path.realpath(path)
     return dict(filesystem.info(path))
 

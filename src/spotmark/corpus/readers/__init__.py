@@ -3,15 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Literal, TypeAlias
 
 from spotmark.corpus.readers import delimited, documents, json_lines
 from spotmark.corpus.readers.records import Chunk
 from spotmark.corpus.readers.streams import CODECS
-from spotmark.corpus.settings import Settings
+from spotmark.corpus.settings import Kind, Settings
 from spotmark.corpus.storage import InputFile
-
-Kind: TypeAlias = Literal["jsonl", "csv", "parquet", "documents"]
 
 _KINDS: dict[str, Kind] = {
     ".jsonl": "jsonl",
@@ -37,9 +34,10 @@ class Piece:
     one_shard: bool = False  # Otherwise it is cut into shards as it is read.
 
 
-def kind_of(file: InputFile) -> Kind:
+def kind_of(file: InputFile, settings: Settings) -> Kind:
     name = PurePath(file.name.lower())
-    return _KINDS.get((name.with_suffix("") if name.suffix in CODECS else name).suffix, "documents")
+    suffix = (name.with_suffix("") if name.suffix in CODECS else name).suffix
+    return _KINDS.get(suffix, settings.input_format)
 
 
 def read_piece(piece: Piece, settings: Settings) -> Iterator[Chunk]:

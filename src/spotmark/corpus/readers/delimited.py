@@ -4,6 +4,7 @@ import csv
 import io
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -76,7 +77,7 @@ def _find_header(opening: list[str], settings: Settings) -> _Header:
         delimiter = max(splits, key=lambda each: len(splits[each]))
         names = splits[delimiter]
         try:
-            columns = Columns.among(names, settings)
+            columns = Columns.among(names, settings, nested=False)
         except InputError as error:
             if most_names < 2 and (count := len(list(filter(None, names)))) > most_names:
                 first_error, most_names = error, 0 if line.startswith("sep=") else count
@@ -94,28 +95,39 @@ def _rows(lines: _Lines, header: _Header) -> Iterator[tuple[_Row, int]]:
         while True:
             lines.taken.clear()
             try:
-                cells = next(parser, None)
+                cells: list[str] | str | None = next(parser, None)
             except csv.Error:
-                lines.keep(1)
-                error = 'A quote is not closed, or one inside a quoted cell is not doubled ("").'
-                yield (number, error), len(lines.taken[0])
-            else:
-                if cells is None:
-                    return
-                if any(map(str.strip, cells)) or lines.taken[0].rstrip() == '""':
-                    yield (number, cells), sum(map(len, lines.taken))
+                cells = _with_other_quoting(lines, header)
+            if cells is None:
+                return
+            if any(map(str.strip, cells)) or lines.taken[0].rstrip() == '""':
+                yield (number, cells), sum(map(len, lines.taken))
             number += len(lines.taken)
+
+
+def _with_other_quoting(lines: _Lines, header: _Header) -> list[str] | str:
+    """Spark puts a backslash before an inner quote, and in many TSV files quotes mean nothing."""
+    if any('\\"' in line for line in lines.taken):
+        lines.keep(0)
+        with suppress(csv.Error):
+            return next(csv.reader(lines, delimiter=header.delimiter, strict=True, escapechar="\\"))
+    lines.keep(1)
+    cells = lines.taken[0].rstrip("\r\n").split("\t")
+    if header.delimiter == "\t" and len(cells) == len(header.names):
+        return cells
+    return 'A quote is not closed, or one inside a quoted cell is not doubled ("").'
 
 
 def _records(name: str, rows: list[_Row], header: _Header) -> list[Record]:
     names, columns, records = header.names, header.columns, []
-    content_at, id_at = names.index(columns.content), columns.id and names.index(columns.id)
+    content_at = names.index(columns.content.name)
+    id_at = names.index(columns.id.name) if columns.id else None
     for number, cells in rows:
         identifier = None
         try:
             if isinstance(cells, str):
                 raise InputError(cells)
-            if isinstance(id_at, int) and id_at < len(cells):
+            if id_at is not None and id_at < len(cells):
                 identifier = _decoded(cells[id_at]).strip()
             if len(cells) <= content_at or any(map(str.strip, cells[len(names) :])):
                 raise InputError(

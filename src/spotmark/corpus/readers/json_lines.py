@@ -111,8 +111,9 @@ def _records(name: str, lines: list[tuple[int, bytes | None]], settings: Setting
         try:
             row = _parse(line)
             columns = _columns(tuple(row), settings)
-            identifier = row[columns.id] if columns.id else None
-            records.append(Record(name, number, identifier, row[columns.content]))
+            identifier = columns.id and columns.id.within(row[columns.id.name])
+            content = columns.content.within(row[columns.content.name])
+            records.append(Record(name, number, identifier, content))
         except InputError as error:
             identifier = row.get(settings.id_column or "id")
             records.append(Record(name, number, identifier, error=str(error)))

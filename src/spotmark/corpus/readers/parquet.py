@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from spotmark.corpus.readers.records import CHUNK_BYTES, Chunk, Columns, Record
+from spotmark.corpus.readers.records import CHUNK_BYTES, Chunk, Column, Columns, Record
 from spotmark.corpus.readers.streams import damage_as_bad_input
 from spotmark.corpus.settings import Settings
 from spotmark.corpus.storage import InputFile
@@ -28,7 +28,7 @@ def read_groups(
     with file.open() as stream, damage_as_bad_input():
         table = pq.ParquetFile(stream, buffer_size=CHUNK_BYTES, pre_buffer=False)
         columns, footer = Columns.among(table.schema_arrow.names, settings), table.metadata
-        names = list({columns.content, columns.id or columns.content})
+        names = list({columns.content.name, (columns.id or columns.content).name})
         before = done = sum(footer.row_group(i).num_rows for i in range(start))
         for number in range(start, footer.num_row_groups if end is None else end):
             group = footer.row_group(number)
@@ -41,14 +41,15 @@ def read_groups(
 
 
 def _records(name: str, batch: pa.RecordBatch, first: int, columns: Columns) -> list[Record]:
-    contents = _values(batch[columns.content])
-    identifiers = _values(batch[columns.id]) if columns.id else [None] * len(batch)
+    contents = _values(batch, columns.content)
+    identifiers = _values(batch, columns.id) if columns.id else [None] * len(batch)
     rows = enumerate(zip(identifiers, contents, strict=True), first)
     return [Record(name, position, *row) for position, row in rows]
 
 
-def _values(column: pa.Array) -> list[Any]:
+def _values(batch: pa.RecordBatch, column: Column) -> list[Any]:
     try:
-        return list(column.to_pylist())
+        cells = batch[column.name].to_pylist()
     except UnicodeDecodeError:  # Writers do not all check. As bytes, each row is judged alone.
-        return list(column.cast(pa.large_binary()).to_pylist())
+        cells = batch[column.name].cast(pa.large_binary()).to_pylist()
+    return list(map(column.within, cells))

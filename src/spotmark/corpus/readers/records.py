@@ -1,6 +1,6 @@
 """What every reader gives: chunks of records."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -36,22 +36,41 @@ class Chunk(NamedTuple):
     records: Callable[[], list[Record]]
 
 
+class Column(NamedTuple):
+    """A name as one table has it, and the fields or list positions to follow inside a cell."""
+
+    name: str
+    path: Sequence[str] = ()
+
+    def within(self, cell: Any) -> Any:
+        for step in self.path:
+            if isinstance(cell, list) and step.isdecimal() and int(step) < len(cell):
+                cell = cell[int(step)]
+            else:
+                cell = cell.get(step) if isinstance(cell, dict) else None
+        return cell
+
+
 @dataclass(frozen=True, slots=True)
 class Columns:
-    """The names that one table has for the chosen columns."""
-
-    content: str
-    id: str | None
+    content: Column
+    id: Column | None
 
     @classmethod
-    def among(cls, names: Iterable[str], settings: Settings) -> "Columns":
-        names, wanted = list(names), settings.token_ids_column or settings.text_column
-        content, identifier = _named(wanted, names), _named(settings.id_column or "id", names)
+    def among(cls, names: Iterable[str], settings: Settings, *, nested: bool = True) -> "Columns":
+        def find(wanted: str) -> Column | None:
+            if (name := _named(wanted, listed)) is not None:
+                return Column(name)
+            outer, *path = wanted.split(".")
+            return Column(name, path) if nested and (name := _named(outer, listed)) else None
+
+        listed, wanted = list(names), settings.token_ids_column or settings.text_column
+        content, identifier = find(wanted), find(settings.id_column or "id")
         if content is None:
             option = "--token-ids-column" if settings.token_ids_column else "--text-column"
-            raise _missing(wanted, names, option)
+            raise _missing(wanted, listed, option)
         if identifier is None and settings.id_column:
-            raise _missing(settings.id_column, names, "--id-column")
+            raise _missing(settings.id_column, listed, "--id-column")
         return cls(content, identifier)
 
 

@@ -26,6 +26,8 @@ _READABLE = "Save it as .docx, PDF, HTML or plain text."
 _NOT_READ = {
     b"{\\rtf": f"It is an RTF file. {_READABLE}",
     b"\x1f\x8b": "It is compressed with gzip. Unpack it first.",
+    b"\xfd7zXZ": "It is compressed with xz. Unpack it first.",
+    b"ARROW1": "It is an Arrow file. To scan it, save it as Parquet.",
     **dict.fromkeys(
         (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*"),
         "It is a picture. Run text recognition (OCR) on it, or ask for the original.",
