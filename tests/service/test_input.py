@@ -51,7 +51,8 @@ def test_bad_requests_name_their_cause_and_no_text_is_kept(server):
     form = "multipart/form-data; boundary=b"
     refused = [
         (send(content=f'{{"text": "{MARKER}'), 422, "must be JSON"),
-        (send(content=MARKER, params={"text": MARKER}), 422, "must be JSON"),
+        (send(content=MARKER, params={"a": MARKER}), 422, "must be JSON"),
+        (send(params={"text": MARKER}), 422, "not in the query"),
         (send(content="[" * 9999 + MARKER), 422, "Expected `object`"),
         (send(json={MARKER: MARKER}), 422, "unknown field"),
         (send(json={"text": [MARKER]}), 422, "$.text"),
@@ -62,7 +63,7 @@ def test_bad_requests_name_their_cause_and_no_text_is_kept(server):
         (send(json={"text": MARKER, "date": MARKER}), 422, "date"),
         (send(json={"token_ids": [1], "report": True}), 422, "not token ids"),
         (send("/detect", json={"txt": MARKER}), 422, "`text`"),
-        (send("/v1/check/batch", json={"documents": [{MARKER: 1}]}), 422, "unknown field"),
+        (send("/v1/check/batch", json={"documents": [{MARKER: 1}]}), 422, "documents[0]` has an"),
         (send(f"/{MARKER}"), 404, "no such route"),
         (send(kind=form, content=f"--b\r\n{MARKER}\0\r\n"), 422, "form"),
         (send(kind="multipart/form-data", content=MARKER), 422, "boundary"),

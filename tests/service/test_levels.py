@@ -69,10 +69,11 @@ def test_the_top_level_gets_what_check_gives(server, verifier, document, rng):
     assert answer["report"] == render_html([shown])
 
     ids = marked_ids(profile_of("vllm"), 80, rng)
-    documents = [{"token_ids": ids}, {"text": ""}, {"text": document}]
+    documents = [{"token_ids": ids}, {"text": "", "id": 0}, {"text": document}]
     batch = server.check(server.tokens["full"], "/v1/check/batch", documents=documents).json()
     expected = [verifier.check(token_ids=ids).log10_p, 0, result.log10_p]
     assert [each["log10_p"] for each in batch["results"]] == expected
+    assert [each.get("id") for each in batch["results"]] == [None, 0, None]
 
 
 def test_detect_answers_as_vllms_example_does(server, verifier, document):

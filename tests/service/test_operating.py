@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from servers import bearer, serving
-from support import KEY, is_working, wait_until, write_keyring
+from support import KEY, MODEL, is_working, wait_until, write_keyring
 
 from spotmark.service.refusals import logged_failure
 
@@ -18,10 +18,12 @@ def test_a_server_from_open_to_closed_through_changes_and_losses(tmp_path, cli, 
         is_open_to_this_machine_alone(server)
         a_new_key_drops_no_request(server, document)
         a_broken_keyring_outlasts_a_lost_worker(server, document)
+        a_worker_lost_as_it_starts_only_delays_a_new_profile(server, cli)
         closes_for_good_with_its_first_token(server, cli)
         children = server.process.children()
     wait_until(lambda: not any(map(is_working, children)))
     assert "Traceback" not in server.log
+    assert server.log.endswith("Requests still to finish: 0.\n")
 
 
 def is_open_to_this_machine_alone(server):
@@ -67,6 +69,17 @@ def a_broken_keyring_outlasts_a_lost_worker(server, document):
     assert str(KEY) not in server.log
 
 
+def a_worker_lost_as_it_starts_only_delays_a_new_profile(server, cli):
+    old = set(server.workers())
+    write_keyring(server.folder)
+    cli("init", "--name", "other", "--tokenizer", MODEL)
+    wait_until(lambda: set(server.workers()) - old).pop().kill()
+    wait_until(lambda: server.client.get("/v1/info").json()["profiles"] == ["vllm", "other"])
+    hinted = server.check(None, text="a", profiles=["other"], report=True).json()
+    assert hinted["not_checked"] == ["the profiles that a hint left out: vllm"]
+    assert hinted["not_checked"][0] in hinted["report"]
+
+
 def closes_for_good_with_its_first_token(server, cli):
     token = cli("tokens", "create", "newsroom").out.strip()
 
@@ -91,6 +104,7 @@ def test_it_does_not_start_where_it_must_not(refusal, tmp_path):
     write_keyring(tmp_path)
     for host in "0.0.0.0", "::", "":
         assert "must be loopback" in refusal("serve", "--host", host)
+    assert "has no tokens" in refusal("serve", "--secrets", "mistyped")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "in use" in refusal("serve", "--port", str(taken.getsockname()[1]))
     Path("spotmark-service").mkdir()

@@ -2,6 +2,8 @@
 
 import datetime
 import json
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,16 +36,22 @@ def verify(
     with needs_extra("service"):
         from spotmark.service.receipts import match, read_public_keys, verified_claims
 
-    signed = "".join(decode(_read(receipt)).split()).strip(
-        '"'
-    )  # As mail wraps it, or jq quotes it.
-    claims = verified_claims(signed, read_public_keys(keys))
+    claims = verified_claims(_read_receipt(receipt), read_public_keys(keys))
     how = match(claims["content"], _read(document))
     if as_json:
         print(json.dumps(claims | {"match": how}))
     else:
         print("The receipt is genuine.")
         common.print_table([("Document", _MATCHES[how]), *_facts(claims)])
+
+
+def _read_receipt(path: Path) -> str:
+    content, signed = _read(path), ""
+    with suppress(InputError):
+        signed = "".join(decode(content).split()).strip('"')  # Mail wraps it, and jq quotes it.
+    if not re.fullmatch(r"[\w-]+\.[\w-]+\.[\w-]+", signed):
+        raise InputError(f"{path} is not a whole receipt. Name the receipt, then the document.")
+    return signed
 
 
 def _read(path: Path) -> bytes:

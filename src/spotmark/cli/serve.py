@@ -46,4 +46,4 @@ def serve(
             body_bytes=round(max_body_mb * 1e6), characters=max_characters, documents=max_batch
         ),
     )
-    server.serve(settings, host, port)
+    server.serve(settings, host, port, expect_tokens=secrets is not None)

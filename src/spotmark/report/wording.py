@@ -126,7 +126,7 @@ def _facts(document: Document) -> dict[str, str]:
             share = "5% or less"
         facts["Surviving"] = (
             f"{share} of the scored tokens still carry {mark} "
-            f"(95% interval: {_percent(fraction.low)} to {_percent(fraction.high)})"
+            f"(95% interval: {_interval(fraction.low, fraction.high)})"
         )
         covered = sum(end - start for start, end in document.passage_spans)
         facts["Where"] = "no passage: the evidence is spread too thinly to place"
@@ -200,6 +200,16 @@ def _passage_rows(document: Document) -> list[PassageRow]:
         )
         rows.append(row)
     return rows
+
+
+def _interval(low: float, high: float) -> str:
+    """
+    >>> _interval(0.18, 0.5), _interval(0.0171, 0.0234)
+    ('18% to 50%', '1.7% to 2.3%')
+    """
+    if low >= 0.01 and _percent(low) == _percent(high):
+        return f"{low:.1%} to {high:.1%}"
+    return f"{_percent(low)} to {_percent(high)}"
 
 
 def _percent(share: float) -> str:

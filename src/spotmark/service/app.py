@@ -1,9 +1,5 @@
 """The application: its routes put together, and those that check nothing."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-
 from fastapi import APIRouter, FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
@@ -47,12 +43,14 @@ async def receipt_keys(request: Request) -> Response:
     return Json(signer.public_keys if signer else {"keys": []})
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", **operation(schemas.Status, public=True))
 async def health() -> Response:
     """Answers while the process lives."""
     return Json({"status": "ok"})
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", **operation(schemas.Status, public=True))
 async def readiness(request: Request) -> Response:
     """503 until the workers are warm, and while they are being replaced after a loss."""
@@ -70,18 +68,10 @@ async def metrics(request: Request) -> Response:
 
 
 def create_app(service: Service) -> FastAPI:
-    @asynccontextmanager
-    async def with_workers(_: FastAPI) -> AsyncIterator[None]:
-        keeper = asyncio.create_task(service.workers.keep_up())
-        yield
-        keeper.cancel()
-        await asyncio.wait([keeper])
-
     app = FastAPI(
         title="spotmark",
         summary="Says whether a text carries this operator's watermark, and where.",
         version=__version__,
-        lifespan=with_workers,
         docs_url=None,  # Those pages load scripts from a CDN.
         redoc_url=None,
         redirect_slashes=False,

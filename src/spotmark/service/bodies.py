@@ -14,13 +14,15 @@ from starlette.requests import ClientDisconnect, Request
 from spotmark.errors import InputError
 from spotmark.service.checking import Upload
 from spotmark.service.refusals import Refusal
-from spotmark.service.schemas import Options
+from spotmark.service.schemas import Content, Options
 from spotmark.text.files import decode
 
 # A body has a few seconds, and one more for each so many bytes that have come.
 _FIRST_SECONDS, _BYTES_A_SECOND = 10, 50_000
 _MOST_FIELDS = 200
-_UNKNOWN_FIELD = re.compile(r"^Object contains unknown field .*", re.DOTALL)
+_UNKNOWN_FIELD = re.compile(
+    r"Object contains unknown field .*?(?: - at (`\$\.documents\[\d{1,6}\]`))?", re.DOTALL
+)
 
 _Shape = TypeVar("_Shape", bound=msgspec.Struct)
 
@@ -93,6 +95,8 @@ def _too_large(most: int) -> Refusal:
 
 def _invalid(error: msgspec.ValidationError, shape: type[msgspec.Struct]) -> Refusal:
     """msgspec names types and known fields. Only an unknown field's name is the caller's."""
-    known = ", ".join(shape.__struct_fields__)
-    cause = _UNKNOWN_FIELD.sub(f"It has an unknown field. The request takes: {known}", str(error))
+    cause = str(error)
+    if unknown := _UNKNOWN_FIELD.fullmatch(cause):
+        known = ", ".join((Content if unknown[1] else shape).__struct_fields__)
+        cause = f"{unknown[1] or 'It'} has an unknown field. It takes: {known}"
     return Refusal(422, f"The request is not valid. {cause}.")

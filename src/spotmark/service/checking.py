@@ -3,7 +3,9 @@
 import pickle
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from multiprocessing.queues import Queue
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import msgspec
@@ -40,12 +42,12 @@ class Checked(NamedTuple):
 _verifier: Verifier
 
 
-def start_worker(pickled: bytes) -> None:
+def start_worker(delivery: "Queue[bytes]") -> None:
     global _verifier
     become_worker()
     start_logging()
     warnings.simplefilter("ignore")  # A library's warning may quote its input.
-    _verifier = pickle.loads(pickled)
+    _verifier = pickle.loads(delivery.get())
     for profile in _verifier.profiles:
         content: dict[str, Any] = {"token_ids": [0, 1] * 20}
         if profile.tokenizer is not None:
@@ -81,14 +83,18 @@ def check(
     known = [profile.name for profile in _verifier.profiles]
     if not set(options.profiles or []) <= set(known):
         raise Refusal(422, f"`profiles` has an unknown name. There are: {', '.join(known)}.")
-    keyring = _verifier._hinted(options.profiles, options.date).judge.keyring
+    tried = _verifier._hinted(options.profiles, options.date).judge.keyring.names
+    left_out = ", ".join(name for name in known if name not in tried)
     checked = []
     for submitted in documents:
         document = _document(submitted, options, level, most_characters)
+        if left_out:  # Otherwise a wrong hint would give what looks like a clean bill.
+            parts = *document.source.not_checked, f"the profiles that a hint left out: {left_out}"
+            document = replace(document, source=replace(document.source, not_checked=parts))
         answer, finding = answer_of(document, level), None
         if options.receipt:
             content = fingerprint(document.source, ids=isinstance(submitted, list))
-            finding = Finding(content, list(keyring.names), _without_text(answer))
+            finding = Finding(content, list(tried), _without_text(answer))
         if options.report:
             answer["report"] = render_html([document])
         checked.append(Checked(answer, finding))

@@ -1,5 +1,6 @@
 """The routes that check. Each refuses what it can before it reads a body."""
 
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -39,7 +40,9 @@ async def check_batch(request: Request) -> Response:
         if len(body.documents) > (most := min(limits.documents, token.rate or limits.documents)):
             raise Refusal(413, f"The batch is over this token's limit of {most:,} documents.")
         documents = list(map(_one_of, body.documents))
-        return Json({"results": await _answers(service, token, documents, _options_of(body))})
+        answers = await _answers(service, token, documents, _options_of(body))
+        labels = ({} if each.id is None else {"id": each.id} for each in body.documents)
+        return Json({"results": list(map(operator.or_, labels, answers))})
 
 
 @router.post("/detect", **operation(schemas.Detection, schemas.DetectRequest))
@@ -64,6 +67,8 @@ def caller_of(request: Request) -> tuple[Service, Token]:
 @contextmanager
 def _admitted(request: Request) -> Iterator[tuple[Service, Token]]:
     service, token = caller_of(request)
+    if request.query_params.keys() & set(schemas.CheckRequest.__struct_fields__):
+        raise Refusal(422, "Send the text and the options in the body, not in the query.")
     bodies.require_declared_size(request, service.settings.limits.body_bytes)
     service.access.require_allowance(token, 1)
     with service.workers.place():

@@ -1,5 +1,6 @@
 """What every request passes: the host check, the headers, the error shape, a count and a log."""
 
+import asyncio
 import time
 from typing import Any
 
@@ -10,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from spotmark.service.access import Access
 from spotmark.service.metrics import Metrics
-from spotmark.service.refusals import Refusal, log, logged_failure
+from spotmark.service.refusals import Refusal, busy, log, logged_failure
 
 _POLICY = b"content-security-policy"
 _NOTHING_ALLOWED = b"default-src 'none'; frame-ancestors 'none'"
@@ -33,9 +34,6 @@ class Gate:
         self._app, self._access, self._metrics = app, access, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            return
         start, status = time.perf_counter(), 0
 
         async def send_with_headers(message: Message) -> None:
@@ -49,8 +47,8 @@ class Gate:
         try:
             self._access.require_local_if_open(Headers(scope=scope))
             await self._app(scope, receive, send_with_headers)
-        except Exception as error:
-            refusal = error if isinstance(error, Refusal) else logged_failure(error)
+        except (Exception, asyncio.CancelledError) as error:
+            refusal = _refusal_for(error)
             answer = Json(refusal.body, refusal.status, refusal.headers)
             await answer(scope, receive, send_with_headers)
         # The route's own name, since a path or a query could hold text.
@@ -58,3 +56,9 @@ class Gate:
         self._metrics.count(route, status, seconds)
         if scope["method"] == "POST" and status not in (429, 503):  # Those come in floods.
             log.info("%s %d %s %.0f ms", route, status, scope.get("caller", "-"), 1000 * seconds)
+
+
+def _refusal_for(error: BaseException) -> Refusal:
+    if isinstance(error, asyncio.CancelledError):
+        return busy("The service is stopping.")
+    return error if isinstance(error, Refusal) else logged_failure(error)

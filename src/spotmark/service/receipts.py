@@ -111,7 +111,10 @@ def verified_claims(receipt: str, public_keys: PublicKeys) -> dict[str, Any]:
             (key for key in public_keys["keys"] if key.get("kid") == header.get("kid")), None
         )
         if key is None:
-            raise InputError("None of these keys signed the receipt, or it was changed.")
+            raise InputError(
+                "None of these keys signed the receipt. It was changed, is from another service, "
+                "or is newer than the keys: fetch them again."
+            )
         options = jwt.types.Options(verify_iat=False)  # A slow clock here is no fault.
         claims = jwt.decode(receipt, jwt.PyJWK(_public(key)), [_ALGORITHM], options)
         # Base64 has spare bits, so another spelling would verify too.

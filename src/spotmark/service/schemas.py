@@ -18,6 +18,7 @@ class Content(Struct, kw_only=True, forbid_unknown_fields=True):
 
     text: str | None = None
     token_ids: _Ids | None = None
+    id: Annotated[str | int | None, Meta(description="Comes back with the result.")] = None
 
 
 class Options(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -84,6 +85,7 @@ class TokenValues(TypedDict):
 class Answer(TypedDict):
     """A result, cut to the caller's level."""
 
+    id: NotRequired[str | int]
     schema_version: int
     level: Level
     verdict: Verdict

@@ -26,7 +26,10 @@ def read_stored(path: Path, shape: type[_Stored]) -> _Stored:
     except (msgspec.DecodeError, RecursionError) as error:
         place = str(error).rpartition(" - at ")[2] if " - at " in str(error) else "its top level"
         cause = f"look at {place}" if type(error) is msgspec.ValidationError else "it is not JSON"
-        raise ConfigError(f"{path} is damaged, or from a newer spotmark: {cause}.") from None
+        raise ConfigError(
+            f"{path} is damaged, or from a newer spotmark: {cause}. Mend or restore it, or remove "
+            "it to start afresh."
+        ) from None
 
 
 def write_stored(path: Path, content: object) -> None:

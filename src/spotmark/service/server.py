@@ -1,6 +1,8 @@
 """Binding a socket, and running the application on it."""
 
+import asyncio
 import ipaddress
+import signal
 import socket
 from contextlib import suppress
 
@@ -17,14 +19,14 @@ _BACKLOG = 2048
 _SECONDS_TO_FINISH = 70  # A PDF may take 60.
 
 
-def serve(settings: Settings, host: str, port: int) -> None:
-    access = Access(settings.secrets)
-    with _bound(host, port, loopback_only=access.is_open) as listener:
-        start_logging()
-        _forbid_core_dumps()
+class _Server(uvicorn.Server):
+    """With workers that run for as long as it does."""
+
+    def __init__(self, service: Service) -> None:
         config = uvicorn.Config(
-            create_app(Service(settings, access)),
+            create_app(service),
             ws="none",
+            lifespan="off",
             log_config=None,
             access_log=False,  # It would write queries, where people do put text.
             proxy_headers=False,
@@ -32,14 +34,38 @@ def serve(settings: Settings, host: str, port: int) -> None:
             backlog=_BACKLOG,
             timeout_graceful_shutdown=_SECONDS_TO_FINISH,
         )
+        super().__init__(config)
+        self._workers = service.workers
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        self._keeper = asyncio.create_task(self._workers.keep_up())
+        await super().startup(sockets)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        log.info("Stopping. Requests still to finish: %d.", self._workers.taken)
+        await super().shutdown(sockets)
+        self._keeper.cancel()
+        await asyncio.wait([self._keeper])
+
+
+def serve(settings: Settings, host: str, port: int, *, expect_tokens: bool) -> None:
+    access = Access(settings.secrets)
+    if expect_tokens and access.is_open:  # A mistyped or unmounted folder must not open it.
+        raise ConfigError(f"--secrets is {settings.secrets}, which has no tokens.")
+    with _bound(host, port, loopback_only=access.is_open) as listener:
+        start_logging()
+        _forbid_core_dumps()
+        server = _Server(Service(settings, access))
         address, port = listener.getsockname()[:2]
-        who = "to this machine, at the level full" if access.is_open else "to holders of a token"
+        who = "this machine, at the level full" if access.is_open else "holders of a token"
         log.info(
-            "Serving http://%s:%d %s.", f"[{address}]" if ":" in address else address, port, who
+            "Serving http://%s:%d to %s.", f"[{address}]" if ":" in address else address, port, who
         )
         collect_garbage_promptly()
+        # Once it has stopped, uvicorn raises the signal again. This way, clean-up still runs.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
+            server.run([listener])
 
 
 def _bound(host: str, port: int, *, loopback_only: bool) -> socket.socket:

@@ -7,6 +7,8 @@ the rate limits and the metrics in one place however many workers there are.
 import asyncio
 import multiprocessing
 import pickle
+import signal
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -22,6 +24,7 @@ from spotmark.service.watching import Watched
 from spotmark.verifier import Verifier
 
 _SECONDS_BETWEEN_LOOKS = 0.5
+_SPAWNING = multiprocessing.get_context("spawn")
 
 _Outcome = TypeVar("_Outcome")
 
@@ -87,8 +90,11 @@ class Workers:
                     await self._replace(keyring)
                 await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
         finally:
+            for process in multiprocessing.active_children():  # No one waits for them any more.
+                process.kill()
             if self._pool is not None:
                 self._pool.shutdown(cancel_futures=True)
+                self._pool = None
 
     def _is_broken(self, pool: ProcessPoolExecutor) -> bool:
         try:
@@ -99,20 +105,34 @@ class Workers:
         return False
 
     async def _replace(self, keyring: _Keyring) -> None:
-        context = multiprocessing.get_context("spawn")
-        pool = ProcessPoolExecutor(self._count, context, checking.start_worker, (keyring.pickled,))
+        # Not as an argument: passing that much would block for ever if the worker died first.
+        delivery = _SPAWNING.Queue()
+        delivery.cancel_join_thread()
+        new = ProcessPoolExecutor(self._count, _SPAWNING, checking.start_worker, (delivery,))
+        retiring: ProcessPoolExecutor | None = new
         try:
-            # Each task that finds no idle worker starts one.
-            started = await asyncio.to_thread(
-                lambda: [pool.submit(int) for _ in range(self._count)]
-            )
+            with _interrupts_held():  # Each task that finds no idle worker starts one.
+                started = [new.submit(int) for _ in range(self._count)]
+            for _ in started:
+                delivery.put(keyring.pickled)
             await asyncio.gather(*map(asyncio.wrap_future, started))
-        except (BrokenProcessPool, OSError) as error:
-            log.error("Workers could not be started (%s). Trying again.", type(error).__name__)
-        else:
-            pool, self._pool, self.serving = self._pool, pool, keyring  # type: ignore[assignment]
+            retiring, self._pool, self.serving = self._pool, new, keyring
             self._ready.set()
             log.info("Ready, with the profiles: %s.", ", ".join(keyring.names))
+        except (BrokenProcessPool, OSError) as error:
+            log.error("Workers could not be started (%s). Trying again.", type(error).__name__)
         finally:
-            if pool is not None:
-                pool.shutdown(wait=False)
+            if retiring is not None:
+                retiring.shutdown(wait=False)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A process started meanwhile inherits this, so Ctrl-C cannot break off its imports."""
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        if sys.platform != "win32":
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})

@@ -134,6 +134,7 @@ $("form").addEventListener("submit", check);
 for (const id of ["text", "profile", "date"]) $(id).addEventListener("input", forgetResult);
 // Not on leaving the field: the page would shift under the click that left it.
 $("token").addEventListener("input", () => {
+  forgetResult();
   clearTimeout(pause);
   pause = setTimeout(refreshInfo, 200);
 });
