@@ -29,9 +29,11 @@ from spotmark.service.tokens import create_token
 SERVER_CORE, CLIENT_CORE = sorted(os.sched_getaffinity(0))[:2]
 _SECONDS, _ROUNDS, _OVERLOAD_SECONDS = 5, 3, 30
 _CLIENTS = 1, 8  # vLLM's detector slows down when threads share it, so it gets both.
+_LOST = 0  # In place of a status, where a connection ends with no answer.
+_SECONDS_IDLE = 2  # uvicorn closes a connection after five.
 
 Latencies = dict[int, list[float]]  # By status.
-Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter, float]  # And its last use.
 
 
 @contextmanager
@@ -68,12 +70,18 @@ def requests(path: str, token: str, texts: list[str]) -> Iterator[bytes]:
 async def exchange(port: int, idle: list[Connection], request: bytes, into: Latencies) -> None:
     """A client library would be the bottleneck."""
     start = time.perf_counter()
-    reader, writer = idle.pop(0) if idle else await asyncio.open_connection("127.0.0.1", port)
+    while idle and start - idle[-1][2] > _SECONDS_IDLE:
+        idle.pop()[1].close()
+    reader, writer = idle.pop()[:2] if idle else await asyncio.open_connection("127.0.0.1", port)
     writer.write(request)
-    head = await reader.readuntil(b"\r\n\r\n")
+    try:
+        head = await reader.readuntil(b"\r\n\r\n")
+    except (ConnectionError, EOFError):
+        into[_LOST].append(time.perf_counter() - start)
+        return
     await reader.readexactly(int(head.partition(b"content-length: ")[2].split()[0]))
     into[int(head.split()[1])].append(time.perf_counter() - start)
-    idle.append((reader, writer))
+    idle.append((reader, writer, time.perf_counter()))
 
 
 async def in_turn(port: int, load: Iterator[bytes], clients: int, seconds: float) -> list[float]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx
 import psutil
-from support import wait_until
+from support import is_working, wait_until
 
 from spotmark.service.tokens import create_token
 
@@ -42,7 +42,7 @@ class Server:
         return self.client.post(path, json=body, headers=bearer(token))
 
     def workers(self):
-        return [each for each in self.process.children() if "spawn_main" in str(each.cmdline())]
+        return list(filter(is_working, self.process.children()))
 
 
 def bearer(token):

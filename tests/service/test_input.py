@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -128,6 +129,20 @@ def test_a_full_queue_refuses_and_health_checks_still_answer(server):
         assert server.client.get("/healthz").status_code == 200
     wait_until(lambda: places_taken(server) == 0)
     assert server.check(server.tokens["full"], text="a").status_code == 200
+
+
+def test_requests_that_are_checked_together_each_get_their_own_answer(server):
+    def tokens_read(count):
+        hint = {"profiles": ["none"]} if count % 7 == 0 else {}
+        return (
+            server.check(server.tokens["full"], token_ids=[1] * count, **hint)
+            .json()
+            .get("n_tokens")
+        )
+
+    with ThreadPoolExecutor(4) as clients:
+        counts = list(clients.map(tokens_read, range(100)))
+    assert counts == [count if count % 7 else None for count in range(100)]
 
 
 def test_a_rate_limit_counts_documents_for_each_token(server):

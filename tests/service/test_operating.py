@@ -9,8 +9,6 @@ from pathlib import Path
 from servers import bearer, serving
 from support import KEY, MODEL, is_working, wait_until, write_keyring
 
-from spotmark.service.refusals import logged_failure
-
 
 def test_a_server_from_open_to_closed_through_changes_and_losses(tmp_path, cli, document):
     write_keyring(tmp_path)
@@ -126,12 +124,3 @@ def test_tokens_are_created_listed_and_revoked(cli, refusal, tmp_path):
         ("auditor", "full", None, False),
     ]
     assert Path("spotmark-service/tokens.json").stat().st_mode & 0o777 == 0o600
-
-
-def test_a_failure_is_logged_without_its_message(caplog, document):
-    try:
-        int(document)
-    except ValueError as error:
-        refusal = logged_failure(error)
-    assert "ValueError" in caplog.text
-    assert document[:20] not in caplog.text + refusal.message

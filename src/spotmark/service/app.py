@@ -5,7 +5,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
 from spotmark.service import checks, page, schemas
-from spotmark.service.gate import Gate, Json
+from spotmark.service.gate import Gate, Json, error_response
 from spotmark.service.metrics import Metrics
 from spotmark.service.openapi import add_components, operation
 from spotmark.service.refusals import Refusal, busy
@@ -29,7 +29,7 @@ async def info(request: Request) -> Response:
         "level": token.level,
         "rate": token.rate,
         "alpha": service.settings.alpha,
-        "profiles": service.workers.serving.names,
+        "profiles": service.pool.serving.names,
         "receipts": service.signer.current() is not None,
         "limits": service.settings.limits,
     }
@@ -54,7 +54,7 @@ async def health() -> Response:
 @router.get("/readyz", **operation(schemas.Status, public=True))
 async def readiness(request: Request) -> Response:
     """503 until the workers are warm, and while they are being replaced after a loss."""
-    if not request.app.state.service.workers.ready:
+    if not request.app.state.service.pool.ready:
         raise busy("The workers are starting.")
     return Json({"status": "ok"})
 
@@ -67,7 +67,7 @@ async def metrics(request: Request) -> Response:
     return Response(content, media_type=CONTENT_TYPE_LATEST)
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service) -> Gate:
     app = FastAPI(
         title="spotmark",
         summary="Says whether a text carries this operator's watermark, and where.",
@@ -75,15 +75,17 @@ def create_app(service: Service) -> FastAPI:
         docs_url=None,  # Those pages load scripts from a CDN.
         redoc_url=None,
         redirect_slashes=False,
-        exception_handlers={HTTPException: _as_refusal},
+        telemetry={"tracing": False, "logs": False, "metrics": False},  # It would export queries.
+        exception_handlers=dict.fromkeys((HTTPException, Refusal, Exception), _as_error),
     )
     app.state.service, app.state.metrics = service, Metrics(service)
-    app.add_middleware(Gate, access=service.access, metrics=app.state.metrics)
     for each in checks.router, router, page.router:
         app.include_router(each)
     add_components(app)
-    return app
+    return Gate(app, service, app.state.metrics)
 
 
-async def _as_refusal(_: Request, error: HTTPException) -> Response:
-    raise Refusal(error.status_code, _ROUTING_FAULTS[error.status_code], error.headers)
+async def _as_error(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        error = Refusal(error.status_code, _ROUTING_FAULTS[error.status_code], error.headers)
+    return error_response(error)

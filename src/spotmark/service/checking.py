@@ -1,28 +1,23 @@
-"""What a worker process does. Text and keys meet only here."""
+"""A worker's jobs. Text and keys meet only here."""
 
-import pickle
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from multiprocessing.queues import Queue
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
-from spotmark.errors import SpotmarkError
-from spotmark.processes import become_worker, collect_garbage_promptly
+from spotmark.processes import collect_garbage_promptly
 from spotmark.report.document import Document
 from spotmark.report.html import render_html
 from spotmark.service.disclosure import answer_of, coarsened
 from spotmark.service.receipts import Finding, fingerprint, source_of_ids
-from spotmark.service.refusals import Refusal, logged_failure, start_logging
+from spotmark.service.refusals import Refusal
 from spotmark.service.schemas import Detection, Options
 from spotmark.service.tokens import Level
 from spotmark.text.readers import Source, parse_source, typed_source
 from spotmark.verifier import Verifier
 
-_Outcome = TypeVar("_Outcome")
 _WARMING_TEXT = "Loading the kernels takes a while, so it is done before anyone asks."
 
 
@@ -42,29 +37,15 @@ class Checked(NamedTuple):
 _verifier: Verifier
 
 
-def start_worker(delivery: "Queue[bytes]") -> None:
+def use_verifier(verifier: Verifier) -> None:
     global _verifier
-    become_worker()
-    start_logging()
-    warnings.simplefilter("ignore")  # A library's warning may quote its input.
-    _verifier = pickle.loads(delivery.get())
-    for profile in _verifier.profiles:
-        content: dict[str, Any] = {"token_ids": [0, 1] * 20}
-        if profile.tokenizer is not None:
-            content = {"text": _WARMING_TEXT}
-        _verifier.check(**content, profiles=profile.name)
+    _verifier = verifier
+    for profile in verifier.profiles:
+        if profile.tokenizer is None:
+            verifier.check(token_ids=[0, 1] * 20, profiles=profile.name)
+        else:
+            verifier.check(_WARMING_TEXT, profiles=profile.name)
     collect_garbage_promptly()
-
-
-def guarded(job: Callable[..., _Outcome], *arguments: Any) -> _Outcome:
-    try:
-        return job(*arguments)
-    except Refusal:
-        raise
-    except SpotmarkError as error:
-        raise Refusal(422, str(error)) from None
-    except BaseException as error:  # A panic in Rust is no Exception.
-        raise logged_failure(error) from None
 
 
 def detect(text: str) -> Detection:

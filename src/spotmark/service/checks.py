@@ -54,7 +54,7 @@ async def detect(request: Request) -> Response:
         text = (await bodies.read_json(request, schemas.DetectRequest, limits.body_bytes)).text
         checking.require_length(len(text), limits.characters)
         service.access.charge(token, 1)
-        return Json(await service.workers.run(checking.detect, text))
+        return Json(await service.pool.run(checking.detect, text))
 
 
 def caller_of(request: Request) -> tuple[Service, Token]:
@@ -71,7 +71,7 @@ def _admitted(request: Request) -> Iterator[tuple[Service, Token]]:
         raise Refusal(422, "Send the text and the options in the body, not in the query.")
     bodies.require_declared_size(request, service.settings.limits.body_bytes)
     service.access.require_allowance(token, 1)
-    with service.workers.place():
+    with service.pool.place():
         yield service, token
 
 
@@ -88,7 +88,8 @@ async def _answers(
     if options.receipt and signer is None:
         raise Refusal(501, "This service has no key to sign receipts with.")
     service.access.charge(token, len(documents))
-    checked = await service.workers.run(checking.check, documents, options, token.level, most)
+    job = checking.check, documents, options, token.level, most
+    checked = await service.pool.run(*job, slow=len(typed) < len(documents))
     for answer, finding in checked:
         if finding and signer:
             answer["receipt"] = signer.sign(finding, service.settings.issuer)

@@ -9,9 +9,9 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from spotmark.service.access import Access
 from spotmark.service.metrics import Metrics
 from spotmark.service.refusals import Refusal, busy, log, logged_failure
+from spotmark.service.service import Service
 
 _POLICY = b"content-security-policy"
 _NOTHING_ALLOWED = b"default-src 'none'; frame-ancestors 'none'"
@@ -30,8 +30,8 @@ class Json(Response):
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, access: Access, metrics: Metrics) -> None:
-        self._app, self._access, self._metrics = app, access, metrics
+    def __init__(self, app: ASGIApp, service: Service, metrics: Metrics) -> None:
+        self._app, self._service, self._metrics = app, service, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start, status = time.perf_counter(), 0
@@ -45,12 +45,13 @@ class Gate:
             await send(message)
 
         try:
-            self._access.require_local_if_open(Headers(scope=scope))
+            if scope["method"] == "POST":  # First, since a flood must cost as little as can be.
+                self._service.pool.require_room()
+            self._service.access.require_local_if_open(Headers(scope=scope))
             await self._app(scope, receive, send_with_headers)
         except (Exception, asyncio.CancelledError) as error:
-            refusal = _refusal_for(error)
-            answer = Json(refusal.body, refusal.status, refusal.headers)
-            await answer(scope, receive, send_with_headers)
+            if not status:  # The application answers its own failures, and then raises them.
+                await error_response(error)(scope, receive, send_with_headers)
         # The route's own name, since a path or a query could hold text.
         route, seconds = getattr(scope.get("route"), "path", "other"), time.perf_counter() - start
         self._metrics.count(route, status, seconds)
@@ -58,7 +59,8 @@ class Gate:
             log.info("%s %d %s %.0f ms", route, status, scope.get("caller", "-"), 1000 * seconds)
 
 
-def _refusal_for(error: BaseException) -> Refusal:
+def error_response(error: BaseException) -> Response:
     if isinstance(error, asyncio.CancelledError):
-        return busy("The service is stopping.")
-    return error if isinstance(error, Refusal) else logged_failure(error)
+        error = busy("The service is stopping.")
+    refusal = error if isinstance(error, Refusal) else logged_failure(error)
+    return Json(refusal.body, refusal.status, refusal.headers)

@@ -21,17 +21,17 @@ class Metrics:
             buckets=_SECONDS,
             registry=registry,
         )
-        workers = service.workers
+        pool = service.pool
         for name, meaning, value in (
-            ("places", "Requests that may be in hand at once.", lambda: workers.places),
-            ("places_taken", "Requests in hand.", lambda: workers.taken),
-            ("ready", "Whether workers are ready.", lambda: workers.ready),
+            ("places", "Requests that may be in hand at once.", lambda: pool.places),
+            ("places_taken", "Requests in hand.", lambda: pool.taken),
+            ("ready", "Whether workers are ready.", lambda: pool.ready),
         ):
             Gauge(f"spotmark_{name}", meaning, registry=registry).set_function(value)
         stale = Gauge(
             "spotmark_reload_failed", "1 while a change is not in use.", ["what"], registry=registry
         )
-        for watched in workers.keyring, service.access.tokens, service.signer:
+        for watched in pool.keyring, service.access.tokens, service.signer:
             stale.labels(watched.name).set_function(lambda w=watched: w.fault is not None)  # type: ignore[misc]
 
     def count(self, route: str, status: int, seconds: float) -> None:

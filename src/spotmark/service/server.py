@@ -12,11 +12,11 @@ from spotmark.errors import ConfigError
 from spotmark.processes import collect_garbage_promptly
 from spotmark.service.access import Access
 from spotmark.service.app import create_app
+from spotmark.service.pool import SECONDS_A_REQUEST
 from spotmark.service.refusals import log, start_logging
 from spotmark.service.service import Service, Settings
 
 _BACKLOG = 2048
-_SECONDS_TO_FINISH = 70  # A PDF may take 60.
 
 
 class _Server(uvicorn.Server):
@@ -32,17 +32,17 @@ class _Server(uvicorn.Server):
             proxy_headers=False,
             server_header=False,
             backlog=_BACKLOG,
-            timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+            timeout_graceful_shutdown=SECONDS_A_REQUEST,
         )
         super().__init__(config)
-        self._workers = service.workers
+        self._pool = service.pool
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        self._keeper = asyncio.create_task(self._workers.keep_up())
+        self._keeper = asyncio.create_task(self._pool.keep_up())
         await super().startup(sockets)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        log.info("Stopping. Requests still to finish: %d.", self._workers.taken)
+        log.info("Stopping. Requests still to finish: %d.", self._pool.taken)
         await super().shutdown(sockets)
         self._keeper.cancel()
         await asyncio.wait([self._keeper])

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from spotmark.errors import ConfigError
 from spotmark.service.access import Access
+from spotmark.service.pool import Pool
 from spotmark.service.receipts import Signer, rotate_key
 from spotmark.service.refusals import log
 from spotmark.service.schemas import Limits
 from spotmark.service.secret_files import RECEIPT_KEYS
 from spotmark.service.watching import Watched
-from spotmark.service.workers import Workers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,7 @@ class Service:
     def __init__(self, settings: Settings, access: Access) -> None:
         self.settings, self.access = settings, access
         options = {"alpha": settings.alpha, "readings": settings.readings}
-        self.workers = Workers(settings.config, options, settings.workers, settings.queue)
+        self.pool = Pool(settings.config, options, settings.workers, settings.queue)
         self._key_file, self._had_key = settings.secrets / RECEIPT_KEYS, False
         self._make_first_key()
         self.signer = Watched("receipt keys", lambda: [self._key_file], self._load_signer)

@@ -9,8 +9,8 @@ from spotmark.arrays import Floats32, Indices
 # The white space between sentences and between lines, with its odds against mid-sentence.
 _LINE_ODDS = 30.0
 _GAPS = (
-    (re.compile(r"(?:(?<=[.!?])|(?<=[.!?][\"'”’)]))\s+|(?<=[。！？])"), 10.0),
-    (re.compile(r"[\r\n]+"), _LINE_ODDS),
+    (re.compile(r"[.!?。！？](?:(?<=[。！？])()|[\"'”’)]?(\s+))"), 10.0),
+    (re.compile(r"([\r\n]+)"), _LINE_ODDS),
 )
 
 
@@ -24,7 +24,8 @@ def boundary_odds(n_tokens: int, text: str | None = None, ends: Indices | None =
     start_odds, stop_odds = both.T
     if text is not None and ends is not None:
         for pattern, odds in _GAPS:
-            gaps = np.fromiter((gap.span() for gap in pattern.finditer(text)), (np.int64, 2))
+            spans = (gap.span(gap.lastindex or 0) for gap in pattern.finditer(text))
+            gaps = np.fromiter(spans, (np.int64, 2))
             stop_odds[np.searchsorted(ends, gaps[:, 0], side="left") + 1] = odds
             start_odds[np.searchsorted(ends, gaps[:, 1], side="right")] = odds
         stop_odds /= stop_odds.mean()

@@ -1,0 +1,157 @@
+"""The workers, the keyring that they hold, and the queue before them.
+
+Checking in processes leaves the event loop free whatever a document does, and keeps the queue,
+the rate limits and the metrics in one place however many workers there are.
+"""
+
+import asyncio
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from spotmark.profile_file import files_named_by
+from spotmark.service.checking import use_verifier
+from spotmark.service.refusals import Refusal, busy, log
+from spotmark.service.watching import Watched
+from spotmark.service.worker import Worker
+from spotmark.text.limits import MAX_PDF_SECONDS
+from spotmark.verifier import Verifier
+
+SECONDS_A_REQUEST = MAX_PDF_SECONDS + 30
+_SECONDS_BETWEEN_LOOKS = 0.5
+_BYTES_TOGETHER = 64_000
+
+_Outcome = TypeVar("_Outcome")
+
+
+@dataclass(frozen=True, eq=False)
+class _Keyring:
+    """Kept whole, so that a worker can be replaced while the files are broken."""
+
+    names: list[str]
+    pickled: bytes = field(repr=False)  # A worker's first job.
+
+
+class _Job(NamedTuple):
+    message: bytes
+    size: int
+    outcome: asyncio.Future[Any]
+
+
+class Pool:
+    def __init__(self, config: Path, options: dict[str, Any], size: int, queue: int) -> None:
+        self._config, self._options, self._size = config, options, size
+        self.places, self.taken = size + queue, 0
+        self.keyring = Watched("keyring", lambda: files_named_by(config), self._load)
+        self.serving = self.keyring.value
+        self._crew: set[Worker] = set()  # Those that hold `serving`. Others only finish their jobs.
+        self._waiting, self._change = deque[_Job](), asyncio.Event()
+
+    def _load(self) -> _Keyring:
+        verifier = Verifier.from_file(self._config, **self._options)
+        for profile in verifier.profiles:
+            if profile.tokenizer is not None:
+                profile._loaded_tokenizer  # noqa: B018 - A wrong one must fail here.
+        names = [profile.name for profile in verifier.profiles]
+        return _Keyring(names, pickle.dumps((use_verifier, verifier)))
+
+    @property
+    def ready(self) -> bool:
+        return any(worker.alive for worker in self._crew)
+
+    def require_room(self) -> None:
+        if self.taken >= self.places:
+            raise busy("The service is busy. Try again in a moment.")
+
+    @contextmanager
+    def place(self) -> Iterator[None]:
+        """Held from before a body is read until its answer, so it bounds memory too."""
+        self.require_room()
+        self.taken += 1
+        try:
+            yield
+        finally:
+            self.taken -= 1
+
+    async def run(
+        self, job: Callable[..., _Outcome], *arguments: Any, slow: bool = False
+    ) -> _Outcome:
+        """A `slow` job may take far longer than its size suggests."""
+        message, outcome = pickle.dumps((job, *arguments)), asyncio.Future[_Outcome]()
+        self._waiting.append(_Job(message, _BYTES_TOGETHER if slow else len(message), outcome))
+        self._change.set()
+        return await outcome
+
+    async def keep_up(self) -> None:
+        """Until cancelled. New workers take over once they are warm, and old ones finish first."""
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                keyring = await asyncio.to_thread(self.keyring.current)
+                self._crew = {worker for worker in self._crew if worker.alive}
+                new = [] if keyring is self.serving else await _warm_workers(keyring, self._size)
+                if new:
+                    self._crew, self.serving = set(), keyring
+                else:
+                    new = await _warm_workers(self.serving, self._size - len(self._crew))
+                for worker in new:
+                    self._crew.add(worker)
+                    tasks.create_task(self._feed(worker))
+                if new:
+                    self._change.set()
+                    log.info("Ready, with the profiles: %s.", ", ".join(self.serving.names))
+                await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+
+    async def _feed(self, worker: Worker) -> None:
+        try:
+            while worker in self._crew and worker.alive:
+                if self._waiting:
+                    await self._have_done(worker, self._next_jobs())
+                else:
+                    self._change.clear()
+                    await self._change.wait()
+        finally:
+            await worker.stop()
+
+    def _next_jobs(self) -> list[_Job]:
+        """One worker's share of the small ones. Under load, that saves most of the hand-overs."""
+        share, jobs = len(self._waiting) / len(self._crew), [self._waiting.popleft()]
+        size = jobs[0].size
+        while len(jobs) < share and (size := size + self._waiting[0].size) < _BYTES_TOGETHER:
+            jobs.append(self._waiting.popleft())
+        return jobs
+
+    async def _have_done(self, worker: Worker, jobs: list[_Job]) -> None:
+        try:
+            async with asyncio.timeout(SECONDS_A_REQUEST):
+                outcomes = await worker.ask([job.message for job in jobs])
+        except (EOFError, OSError) as error:
+            self._crew.discard(worker)
+            refusal = busy("A worker was lost, and is being replaced. Try again.")
+            if isinstance(error, TimeoutError):
+                refusal = Refusal(413, f"It took over {SECONDS_A_REQUEST} seconds. Split it.")
+            outcomes = [refusal] * len(jobs)
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            if not job.outcome.cancelled():
+                failed = isinstance(outcome, Refusal)
+                (job.outcome.set_exception if failed else job.outcome.set_result)(outcome)
+
+
+async def _warm_workers(keyring: _Keyring, count: int) -> list[Worker]:
+    return list(filter(None, await asyncio.gather(*(_warm_worker(keyring) for _ in range(count)))))
+
+
+async def _warm_worker(keyring: _Keyring) -> Worker | None:
+    worker, warm = None, False
+    try:
+        worker = await Worker.start()
+        warm = await worker.ask([keyring.pickled]) == [None]
+    except (EOFError, OSError) as error:
+        log.error("A worker did not start (%s). Trying again.", type(error).__name__)
+    finally:
+        if worker and not warm:
+            await worker.stop()
+    return worker if warm else None
