@@ -25,6 +25,8 @@ class _Server(uvicorn.Server):
     def __init__(self, service: Service) -> None:
         config = uvicorn.Config(
             create_app(service),
+            # uvloop accepts one connection a turn, so in a flood health checks would starve.
+            loop="asyncio",
             ws="none",
             lifespan="off",
             log_config=None,
