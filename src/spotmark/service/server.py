@@ -79,7 +79,10 @@ def _bound(host: str, port: int, *, loopback_only: bool) -> socket.socket:
                 "With no access tokens, anyone who reached the service could work out the key, so "
                 "--host must be loopback. First run `spotmark tokens create NAME`."
             )
-        return socket.create_server(address, family=family, backlog=_BACKLOG)
+        listener = socket.create_server(address, family=family, backlog=_BACKLOG)
+        # Connections inherit this. Without it, a body waits 40 ms for its headers' acknowledgement.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return listener
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", "Not a host name")).partition(" (while")[0]
         raise ConfigError(f"Cannot listen on {host}:{port}: {cause}.") from None
