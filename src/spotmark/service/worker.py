@@ -63,6 +63,8 @@ def _framed(items: list[Any]) -> bytes:
 def _work() -> None:
     """Until the service closes the pipe, or dies."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to every process.
+    if sys.platform != "win32":
+        os.nice(5)  # Where cores are short, refusals and health checks come first.
     start_logging()
     warnings.simplefilter("ignore")  # A library's warning may quote its input.
     inward, outward = sys.stdin.buffer, sys.stdout.buffer
