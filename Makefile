@@ -2,13 +2,21 @@ PYTHON ?= python3
 # uv compiles nothing ahead, and the tests start many processes.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test warm lint benchmark
 
 demo: .venv-demo/.ready
 	@.venv-demo/bin/spotmark demo --html demo.html
 
-test: .venv/.ready
-	OMP_NUM_THREADS=1 .venv/bin/python -m pytest --numprocesses auto --maxprocesses 4
+# glibc would give each large array back to the system, and fault the next one in anew.
+test: export MALLOC_MMAP_THRESHOLD_ = 33000000
+test: export MALLOC_TRIM_THRESHOLD_ = 500000000
+test: warm
+	OMP_NUM_THREADS=1 .venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# Compiles the common kernels and modules once, where each test process would do it by itself.
+warm: .venv/.ready
+	.venv/bin/spotmark demo >/dev/null
+	.venv/bin/python -c "from transformers import GPT2LMHeadModel"
 
 lint: .venv/.ready
 	.venv/bin/ruff check .

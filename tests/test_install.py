@@ -13,14 +13,14 @@ from support import ROOT
 @pytest.fixture(scope="module")
 def environment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("environment")
-    venv.create(folder, with_pip=True)
+    venv.create(folder)
     return folder / "bin"
 
 
 @pytest.fixture(params=["wheel", "git"])
 def source(request, tmp_path):
     if request.param == "wheel":
-        build = [sys.executable, "-m", "build", "--outdir", tmp_path, ROOT]
+        build = [sys.executable, "-m", "build", "--installer", "uv", "--outdir", tmp_path, ROOT]
         subprocess.run(build, check=True, capture_output=True)
         return next(tmp_path.glob("*.whl"))
     if not (ROOT / ".git").exists():
@@ -29,9 +29,8 @@ def source(request, tmp_path):
 
 
 def test_the_demo_finds_what_was_pasted(environment, source, tmp_path):
-    pip = [environment / "python", "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "uninstall", "--yes", "spotmark"], check=True)
-    subprocess.run([*pip, "install", source], check=True)
+    install = [sys.executable, "-m", "uv", "pip", "install", "--python", environment / "python"]
+    subprocess.run([*install, "--reinstall-package", "spotmark", source], check=True)
     assert not list(environment.parent.glob("lib/*/site-packages/torch"))
 
     def demo(*arguments):
