@@ -146,15 +146,15 @@ def test_requests_that_are_checked_together_each_get_their_own_answer(server):
 
 
 def test_a_rate_limit_counts_documents_for_each_token(server):
-    first, second = (server.token("verdict", rate=3) for _ in range(2))
+    first, second = (server.token("verdict", rate=4) for _ in range(2))
 
     def batch(token, count):
         return server.check(token, "/v1/check/batch", documents=[{"text": "a"}] * count)
 
-    statuses = [batch(first, count).status_code for count in (4, 2, 2, 1, 1)]
+    statuses = [batch(first, count).status_code for count in (5, 2, 2, 1, 1)]
     assert statuses == [413, 200, 429, 200, 429]
-    assert 1 <= int(server.check(first, text="a").headers["retry-after"]) <= 20
-    assert batch(second, 3).status_code == 200
+    assert 1 <= int(server.check(first, text="a").headers["retry-after"]) <= 15
+    assert batch(second, 4).status_code == 200
 
 
 def test_schemathesis_finds_no_failure_and_no_answer_outside_the_schema(server, tmp_path):

@@ -71,13 +71,9 @@ class Access:
         return token
 
     def charge(self, token: Token, documents: int) -> None:
-        left = self.require_allowance(token, documents)
-        self._allowances[token.sha256] = left - documents, time.monotonic()
-
-    def require_allowance(self, token: Token, documents: int) -> float:
-        """Returns what the token has left. That fills evenly, up to one minute's worth."""
+        """An allowance fills evenly, up to one minute's worth. A negative charge is a refund."""
         if token.rate is None:
-            return math.inf
+            return
         now = time.monotonic()
         left, then = self._allowances.get(token.sha256, (token.rate, now))
         left = min(token.rate, left + (now - then) * token.rate / 60)
@@ -85,7 +81,7 @@ class Access:
             seconds = math.ceil((documents - left) * 60 / token.rate)
             message = f"This token may check {token.rate:,} a minute. Try again in {seconds} s."
             raise Refusal(429, message, {"Retry-After": str(seconds)})
-        return left
+        self._allowances[token.sha256] = left - documents, now
 
 
 def _names_loopback(host: str) -> bool:

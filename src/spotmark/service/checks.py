@@ -40,6 +40,8 @@ async def check_batch(request: Request) -> Response:
         if len(body.documents) > (most := min(limits.documents, token.rate or limits.documents)):
             raise Refusal(413, f"The batch is over this token's limit of {most:,} documents.")
         documents = list(map(_one_of, body.documents))
+        service.access.charge(token, -1)  # So that a refusal says how long the whole must wait.
+        service.access.charge(token, len(documents))
         answers = await _answers(service, token, documents, _options_of(body))
         labels = ({} if each.id is None else {"id": each.id} for each in body.documents)
         return Json({"results": list(map(operator.or_, labels, answers))})
@@ -53,7 +55,6 @@ async def detect(request: Request) -> Response:
         limits = service.settings.limits
         text = (await bodies.read_json(request, schemas.DetectRequest, limits.body_bytes)).text
         checking.require_length(len(text), limits.characters)
-        service.access.charge(token, 1)
         return Json(await service.pool.run(checking.detect, text))
 
 
@@ -70,8 +71,8 @@ def _admitted(request: Request) -> Iterator[tuple[Service, Token]]:
     if request.query_params.keys() & set(schemas.CheckRequest.__struct_fields__):
         raise Refusal(422, "Send the text and the options in the body, not in the query.")
     bodies.require_declared_size(request, service.settings.limits.body_bytes)
-    service.access.require_allowance(token, 1)
     with service.pool.place():
+        service.access.charge(token, 1)  # Now, or bad and slow bodies would be free.
         yield service, token
 
 
@@ -87,7 +88,6 @@ async def _answers(
         raise Refusal(422, "A report needs a text or a document, not token ids.")
     if options.receipt and signer is None:
         raise Refusal(501, "This service has no key to sign receipts with.")
-    service.access.charge(token, len(documents))
     job = checking.check, documents, options, token.level, most
     checked = await service.pool.run(*job, slow=len(typed) < len(documents))
     for answer, finding in checked:
