@@ -76,11 +76,11 @@ def wait_until(condition, seconds=90):
     return found
 
 
-def random_profile(kind, rng, tokenizer=None, vocab_size=50257, **options):
+def random_profile(kind, rng, tokenizer=None, vocab_size=50257, config=None, **options):
     """`kind` is one of FORMATS or ENGINE_KINDS."""
     name, _, variant = kind.partition("/")
     keys = rng.integers(2**63, size=12).tolist()
-    config = {
+    config = (config or {}) | {
         "vllm": {"key": int.from_bytes(rng.bytes(8))},
         "sglang": {"key": f"{keys[0]:x}"},
         "sglang-synthid": {"keys": keys},

@@ -66,11 +66,11 @@ def test_generate_paste_edit_check(writer, name):
 @pytest.mark.parametrize("name", FORMATS)
 def test_the_mark_comes_after_temperature_and_top_p(name, rng):
     model = model_with_law([0.6, 0.3, 0.1])
-    settings = {"do_sample": True, "temperature": 0.7, "top_p": 0.8, "max_new_tokens": 5}
+    settings = {"do_sample": True, "temperature": 0.7, "top_p": 0.8, "max_new_tokens": 2}
     torch.manual_seed(0)
     keyed = []
     for _ in range(1000):
-        with spotmark.watermark(model, random_profile(name, rng)):
+        with spotmark.watermark(model, random_profile(name, rng, config={"context_width": 1})):
             keyed.append(int(model.generate(torch.tensor([[0]]), **settings)[0, -1]))
     first = 1 / (1 + 0.5 ** (1 / 0.7))
     assert set(keyed) == {0, 1}

@@ -35,6 +35,7 @@ def test_the_demo_finds_what_was_pasted(environment, source, tmp_path):
 
     def demo(*arguments):
         offline = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)}
+        offline["NUMBA_CACHE_DIR"] = str(environment.parent / "kernels")  # Outlasts a reinstall.
         command = [environment / "spotmark", "demo", *arguments]
         return subprocess.check_output(command, cwd=tmp_path, env=offline, text=True)
 
