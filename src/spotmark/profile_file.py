@@ -117,7 +117,7 @@ def secret_contents(path: Path, profiles: Iterable[Profile]) -> Iterator[str]:
 def files_named_by(path: Path) -> list[Path]:
     """The profile file at `path`, and what its profiles are read from, as far as can be told."""
     files, folder = [path], path.parent
-    with suppress(ConfigError):
+    with suppress(ConfigError, OSError, RuntimeError):  # The last is for an unknown ~user.
         for entry in read_entries(path):
             config = entry.config_path(folder)
             files += config, calibration_path(path, entry.name)

@@ -59,6 +59,9 @@ def a_broken_keyring_outlasts_a_lost_worker(server, document):
     before = server.check(None, text=document).json()
     Path("watermark.json").write_text(f'{{"key": {KEY}')
     wait_until(lambda: "Kept the old keyring" in server.log)
+    profiles = Path("spotmark.toml")
+    profiles.write_text(profiles.read_text().replace("watermark.json", "~no-such-user/a.json"))
+    wait_until(lambda: server.log.count("Kept the old keyring") == 2)
     assert server.check(None, text=document).json() == before
     assert 'spotmark_reload_failed{what="keyring"} 1.0' in server.client.get("/metrics").text
     server.workers()[0].kill()

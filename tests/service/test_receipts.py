@@ -68,6 +68,8 @@ def test_the_command_verifies_it_against_the_document(issue, cli, refusal, docum
     assert cli(*VERIFY).status == 0
     Path("doc.txt").write_text("[5, 6, 8]\n")
     assert "another document" in refusal(*VERIFY)
+    Path("jwks.json").write_text(Path("jwks.json").read_text().replace("OKP", "okp"))
+    assert "whole jwks.json" in refusal(*VERIFY)
     Path("jwks.json").write_text('{"keys": []}')
     assert "None of these keys" in refusal(*VERIFY)
 

@@ -98,10 +98,13 @@ def fingerprint(source: Source, *, ids: bool = False) -> Fingerprint:
 
 def read_public_keys(path: Path) -> PublicKeys:
     try:
-        return msgspec.json.decode(read_text(path), type=PublicKeys)
-    except (InputError, msgspec.DecodeError) as error:
-        cause = error if isinstance(error, InputError) else "It is not a service's jwks.json."
+        found = msgspec.json.decode(read_text(path), type=PublicKeys)
+        for key in found["keys"]:  # Or a damaged key would be blamed on the receipt.
+            jwt.PyJWK(_public(key))
+    except (InputError, msgspec.DecodeError, jwt.PyJWTError) as error:
+        cause = error if isinstance(error, InputError) else "It is not a service's whole jwks.json."
         raise InputError(f"{path}: {cause}") from None
+    return found
 
 
 def verified_claims(receipt: str, public_keys: PublicKeys) -> dict[str, Any]:
