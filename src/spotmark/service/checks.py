@@ -38,7 +38,7 @@ async def check_batch(request: Request) -> Response:
         limits = service.settings.limits
         body = await bodies.read_json(request, schemas.BatchRequest, limits.body_bytes)
         if len(body.documents) > (most := min(limits.documents, token.rate or limits.documents)):
-            raise Refusal(413, f"The batch is over this token's limit of {most:,} documents.")
+            raise Refusal(413, f"The batch is over the limit of {most:,} documents. Split it.")
         documents = list(map(_one_of, body.documents))
         service.access.charge(token, -1)  # So that a refusal says how long the whole must wait.
         service.access.charge(token, len(documents))

@@ -40,6 +40,7 @@ def write_stored(path: Path, content: object) -> None:
 @contextmanager
 def changing(folder: Path) -> Iterator[None]:
     """Two commands at once must not lose each other's change."""
-    make_secret_folder(folder)
+    if not folder.exists():  # One that exists may be the user's, with files that git should see.
+        make_secret_folder(folder)
     with filelock.FileLock(folder / ".lock"):
         yield
