@@ -81,9 +81,13 @@ def calibration_path(path: Path, name: str) -> Path:
     return path.with_name(f"{path.stem}-calibration") / f"{quote(name, safe=' ')}.json"
 
 
-def read_entries(path: Path) -> list[Entry]:
+def require_profile_file(path: Path) -> None:
     if not path.exists():
         raise ConfigError(f"There is no {path}. Run `spotmark init`, or name one with --config.")
+
+
+def read_entries(path: Path) -> list[Entry]:
+    require_profile_file(path)
     return _parse(_read(path), path)
 
 

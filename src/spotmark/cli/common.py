@@ -12,7 +12,7 @@ from rich.console import Console
 
 from spotmark.errors import ConfigError, needs_extra
 from spotmark.profile import Profile, as_date
-from spotmark.profile_file import load_profiles, read_entries
+from spotmark.profile_file import load_profiles, read_entries, require_profile_file
 from spotmark.report.document import Document, visible_line
 from spotmark.stats.detection import TESTS
 
@@ -64,8 +64,8 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
 
 def secrets_folder(config: Path, chosen: Path | None) -> Path:
     """By default beside the file of profiles, which must exist: else this is the wrong place."""
-    if chosen is None and not config.exists():
-        raise ConfigError(f"There is no {config}. Run `spotmark init`, or name one with --config.")
+    if chosen is None:
+        require_profile_file(config)
     return chosen or config.with_name(f"{config.stem}-service")
 
 

@@ -45,7 +45,7 @@ class Checker:
         self.marks = tuple(map(self._mark, profiles, by_profile))
 
     def _mark(self, profile: Profile, tokenizer: Tokenizer | None) -> ProfileMark:
-        # 32 bits of a hash of some pivots: enough to notice a change, and too few to give the key.
+        # 32 bits of a hash of some pivots: enough to notice a change, too few to give a long key.
         probe = np.arange(profile.context_width + 64, dtype=np.uint32) * 37 % 101
         pivots = profile._keyed.pivots(probe)
         digest = hashlib.sha256(pivots.scored_surprisals().round(6).tobytes()).hexdigest()[:8]

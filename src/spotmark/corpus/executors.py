@@ -1,21 +1,29 @@
 """Where tasks run: processes on this machine, or a Dask cluster."""
 
 import multiprocessing
+import os
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
+from multiprocessing.connection import wait
 
 from spotmark.errors import ConfigError, SpotmarkError, SpotmarkWarning, first_line, needs_extra
-from spotmark.processes import become_worker
+from spotmark.garbage import collect_garbage_promptly
 
 _SECONDS_TO_CONNECT = 10
 
 
 class WorkerLostError(SpotmarkError):
     """A worker was killed, or the cluster went away."""
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
@@ -25,7 +33,7 @@ def processes(workers: int, may_fork: bool) -> Iterator[tuple[Executor, int]]:
         "fork" if may_fork and sys.platform == "linux" else "spawn"
     )
     others = multiprocessing.active_children()
-    with ProcessPoolExecutor(workers, context, become_worker) as pool:
+    with ProcessPoolExecutor(workers, context, _become_worker) as pool:
         try:
             yield pool, workers
         except BaseException as error:
@@ -39,6 +47,21 @@ def processes(workers: int, may_fork: bool) -> Iterator[tuple[Executor, int]]:
                     "on, with fewer --workers."
                 ) from None
             raise
+
+
+def _become_worker() -> None:
+    """One that uses one core, leaves Ctrl-C to its parent, and does not outlive it."""
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    collect_garbage_promptly()
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    wait([parent.sentinel])
+    os._exit(1)
 
 
 @contextmanager

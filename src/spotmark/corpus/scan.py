@@ -25,7 +25,6 @@ from spotmark.corpus.storage import InputFile, is_local
 from spotmark.corpus.summary import Summary, summarize
 from spotmark.corpus.worker import Job, run_task, share_with_forks
 from spotmark.errors import ConfigError, InputError, SpotmarkError
-from spotmark.processes import usable_cores
 from spotmark.profile import Profile
 from spotmark.version import __version__
 
@@ -96,7 +95,7 @@ def _workers(
     share_with_forks(job, checker)
     # A remote file system has threads and connections that do not survive a fork.
     may_fork = is_local(job.out) and not any("://" in file.url for file in files)
-    return executors.processes(resources.workers or usable_cores(), may_fork)
+    return executors.processes(resources.workers or executors.usable_cores(), may_fork)
 
 
 def _run(

@@ -62,7 +62,8 @@ async def readiness(request: Request) -> Response:
 @router.get("/metrics", **operation(None))
 async def metrics(request: Request) -> Response:
     """For Prometheus, with a token of any level."""
-    checks.caller_of(request)[0].signer.current()
+    service, _ = checks.caller_of(request)
+    service.signer.current()  # Nothing else may have noticed a broken file yet.
     content = generate_latest(request.app.state.metrics.registry)
     return Response(content, media_type=CONTENT_TYPE_LATEST)
 

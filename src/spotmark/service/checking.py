@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
-from spotmark.processes import collect_garbage_promptly
+from spotmark.garbage import collect_garbage_promptly
 from spotmark.report.document import Document
 from spotmark.report.html import render_html
 from spotmark.service.disclosure import answer_of, coarsened

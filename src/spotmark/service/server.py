@@ -9,7 +9,7 @@ from contextlib import suppress
 import uvicorn
 
 from spotmark.errors import ConfigError
-from spotmark.processes import collect_garbage_promptly
+from spotmark.garbage import collect_garbage_promptly
 from spotmark.service.access import Access
 from spotmark.service.app import create_app
 from spotmark.service.pool import SECONDS_A_REQUEST
