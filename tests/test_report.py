@@ -105,3 +105,11 @@ def test_it_says_how_to_repeat_the_check_and_where_the_pages_are(page, verifier,
     words = page.text_content("main")
     for fact in source.sha256, "page 1 is a picture", "U+0435 cyrillic small", "who used the model":
         assert fact in words
+
+
+def test_without_passages_it_still_says_that_hidden_characters_show_no_intent(verifier, document):
+    text = document.replace("e", "е")
+    result = verifier.check(text, localize=False)
+    report = render_html([Document(name="a", source=typed_source(text), result=result)])
+    assert "which part of the text" in report
+    assert "do not show intent" in report

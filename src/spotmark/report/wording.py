@@ -167,12 +167,14 @@ def _limits(result: Result) -> list[str]:
     if result.verdict == "watermarked":
         limits = ["It does not show who used the model, or why. A quotation carries the mark too."]
         if result.fraction is None:
-            return [*limits, "It does not show which part of the text carries it, or how much."]
-        limits += [
-            "The edges of a passage are estimates, and it may hold words that a person changed.",
-            "The share of tokens (word pieces) that carry the mark is not the share that a model "
-            "wrote.",
-        ]
+            limits.append("It does not show which part of the text carries it, or how much.")
+        else:
+            limits += [
+                "The edges of a passage are estimates, and it may hold words that a person "
+                "changed.",
+                "The share of tokens (word pieces) that carry the mark is not the share that a "
+                "model wrote.",
+            ]
     else:
         limits = [
             "It does not show that a person wrote the text.",
