@@ -2,21 +2,22 @@ PYTHON ?= python3
 # uv compiles nothing ahead, and the tests start many processes.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test warm lint benchmark
+.PHONY: demo test test-slow warm lint benchmark
 
 demo: .venv-demo/.ready
 	@.venv-demo/bin/spotmark demo --html demo.html
 
 # glibc would give each large array back to the system, and fault the next one in anew.
-test: export MALLOC_MMAP_THRESHOLD_ = 33000000
-test: export MALLOC_TRIM_THRESHOLD_ = 500000000
-test: warm
-	OMP_NUM_THREADS=1 .venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+test test-slow: export MALLOC_MMAP_THRESHOLD_ = 33000000
+test test-slow: export MALLOC_TRIM_THRESHOLD_ = 500000000
+test: MARKED = not slow
+test-slow: MARKED = slow
+test test-slow: warm
+	OMP_NUM_THREADS=1 .venv/bin/python -m pytest -m "$(MARKED)" --numprocesses auto --maxprocesses 4 --dist worksteal
 
-# Compiles the common kernels and modules once, where each test process would do it by itself.
+# Compiles the kernels and the largest modules once, where each test process would do it by itself.
 warm: .venv/.ready
-	.venv/bin/spotmark demo >/dev/null
-	.venv/bin/python -c "from transformers import GPT2LMHeadModel"
+	.venv/bin/spotmark compile >/dev/null & .venv/bin/python -c "from transformers import GPT2LMHeadModel" && wait $$!
 
 lint: .venv/.ready
 	.venv/bin/ruff check .

@@ -10,7 +10,7 @@ import recovery
 import verdicts
 from trials import Data
 
-from spotmark.models import quieten
+from spotmark._base.models import quieten
 
 TABLES = {
     "false-alarms": verdicts.on_false_alarms,

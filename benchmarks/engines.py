@@ -71,7 +71,7 @@ def green_list(texts: np.ndarray) -> None:
         check = ours("hf-greenlist", config | {"vocab_size": VOCABULARY}, texts)
         jobs = {
             "transformers' detector": partial(detector, torch.tensor(texts)),
-            "spotmark": lambda check=check: (hf_greenlist._green_list.cache_clear(), check()),
+            "spotmark": lambda check=check: (hf_greenlist.green_list.cache_clear(), check()),
         }
         race(f"Green list, `{scheme}`", jobs, len(texts), 3)
 

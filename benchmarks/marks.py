@@ -23,7 +23,7 @@ from trials import (
 import spotmark
 from spotmark import lab
 from spotmark.generation.writer import Sampling, Writer
-from spotmark.lab.texts import Source
+from spotmark.lab.texts import Answerer
 
 _ASSISTED = 48  # Texts a row. The assist model takes about a second for each.
 _COLUMNS = (
@@ -116,7 +116,7 @@ def on_natural_edits(data: Data) -> None:
 
 
 def on_inverse_transform(data: Data) -> None:
-    source = Source(Writer(GPT2), data.texts, STORE, seed=0)
+    source = Answerer(Writer(GPT2), data.texts, STORE, seed=0)
 
     def rows() -> Iterator[list[object]]:
         for temperature in 1.0, 0.7:

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 import transformers
 
+from spotmark._base.models import load_model
 from spotmark.lab.translation import RoundTrip, split_sentences
-from spotmark.models import load_model
 
 _MASKED_MODEL, _TRANSLATOR = "FacebookAI/roberta-base", "google/flan-t5-small"
 

@@ -9,6 +9,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 import spotmark
+from spotmark.profiles.profile import loaded
 
 KEY, TOKENIZER = 0x5EED5EED5EED5EED, "openai-community/gpt2"
 _TOKENS, _MARKED_TEXTS = 400, 100
@@ -32,7 +33,7 @@ def documents(articles: Path, count: int) -> Iterator[str]:
 
 def _marked_ids(words: np.ndarray, rng: np.random.Generator) -> list[int]:
     """From the real sampler, choosing among a hundred of the articles' words at each step."""
-    keyed = spotmark.Profile("vllm", {"key": KEY})._keyed
+    keyed = loaded(spotmark.Profile("vllm", {"key": KEY})).keyed
     ids = rng.choice(words, _TOKENS).astype(np.uint32)
     for t in range(4, _TOKENS):
         logits = np.full(50257, -np.inf, dtype=np.float32)

@@ -7,7 +7,7 @@ from trials import PROFILE, TEMPERATURES, VOCABULARY, Data, Trial, print_table
 
 import spotmark
 from spotmark import lab
-from spotmark.arrays import runs_of
+from spotmark._base.arrays import runs_of
 
 
 def shown(result: spotmark.Result) -> np.ndarray:

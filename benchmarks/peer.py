@@ -17,29 +17,25 @@ VERSIONS = {"vllm": "0.35.0", "sglang": "1.0.1"}
 
 
 def vllm_watermarking() -> ModuleType:
-    for unused in "vllm.config.watermarking", "vllm.v1.worker.gpu.sample.gumbel":
-        sys.modules[unused] = MagicMock()
-    # Only dual key needs this. Any derived key takes as long to detect.
-    sys.modules["vllm.config.watermarking"].derive_watermark_key = lambda key, label: (
-        key ^ label[-1]
-    )
-    return _unpacked("vllm.v1.watermarking")
+    sys.modules["vllm.v1.worker.gpu.sample.gumbel"] = sys.modules["vllm.logger"] = MagicMock()
+    sys.modules["vllm.config.utils"] = MagicMock()
+    return _unpacked("vllm.v1.watermarking", "vllm/config/watermarking.py")
 
 
 def sglang_watermarking() -> ModuleType:
-    return _unpacked("sglang.srt.sampling.watermarking")
+    return _unpacked("sglang.srt.sampling.watermarking", "sglang/kernels/ops/sampling/synthid.py")
 
 
-def _unpacked(module: str) -> ModuleType:
+def _unpacked(module: str, file: str) -> ModuleType:
     package = module.partition(".")[0]
     folder = Path(__file__).parent.parent / "build" / f"{package}-{VERSIONS[package]}"
-    if not folder.exists():
+    if not (folder / file).exists():
         with tempfile.TemporaryDirectory() as downloads:
             pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
             release = f"{package}=={VERSIONS[package]}"
             subprocess.run([*pip, "--only-binary=:all:", "--dest", downloads, release], check=True)
             with zipfile.ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:
-                inside = module.replace(".", "/") + "/"
+                inside = module.replace(".", "/") + "/", file
                 wheel.extractall(folder, [n for n in wheel.namelist() if n.startswith(inside)])
     sys.path.insert(0, str(folder))
     return importlib.import_module(module)

@@ -19,7 +19,9 @@ import torch
 from peer import VERSIONS, vllm_watermarking
 
 import spotmark
+from spotmark.formats.contexts import keyed_pivots
 from spotmark.lab import substitute
+from spotmark.profiles.profile import loaded
 from spotmark.stats import aol, spot
 
 KEY, WIDTH, VOCABULARY = 0x5EED5EED5EED5EED, 4, 50257
@@ -70,7 +72,7 @@ def marked_ids(length: int, rng: np.random.Generator) -> np.ndarray:
     for t in range(WIDTH, length):
         logits = np.full(VOCABULARY, -np.inf, dtype=np.float32)
         logits[rng.integers(VOCABULARY, size=100)] = rng.normal(scale=3, size=100)
-        ids[t] = PROFILES[0]._keyed.choose(ids[t - WIDTH : t], logits)
+        ids[t] = loaded(PROFILES[0]).keyed.choose(ids[t - WIDTH : t], logits)
     return substitute(ids, 0.1, vocab_size=VOCABULARY, rng=rng)
 
 
@@ -80,7 +82,9 @@ def localization(vllm: ModuleType, rng: np.random.Generator) -> None:
     verifier, with_spot = (spotmark.Verifier(PROFILES[0], localizer=n) for n in ("auto", "spot"))
 
     def from_ids(localize: Callable[[np.ndarray], object]) -> list[object]:
-        all_pivots = (PROFILES[0]._keyed.pivots(np.array(ids, dtype=np.uint32)) for ids in texts)
+        all_pivots = (
+            keyed_pivots(loaded(PROFILES[0]).keyed, np.array(ids, dtype=np.uint32)) for ids in texts
+        )
         return [localize(pivots.values[pivots.scored]) for pivots in all_pivots]
 
     jobs = {
@@ -120,7 +124,7 @@ def sampling(vllm: ModuleType, rng: np.random.Generator) -> None:
     sampler = vllm.GumbelWatermarker(KEY)
 
     def choose_all(profile: spotmark.Profile) -> list[int]:
-        return [profile._keyed.choose(*step) for step in ours]
+        return [loaded(profile).keyed.choose(*step) for step in ours]
 
     jobs = {
         "vLLM's CPU sampler": lambda: [int(sampler.sample(*step).token_ids) for step in theirs],

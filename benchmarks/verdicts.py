@@ -11,9 +11,9 @@ import numpy as np
 from trials import ASSIST, GPT2, PROFILE, TEMPERATURES, Data, decode, encode, print_table
 
 import spotmark
-from spotmark.scoring import read_pivots
+from spotmark.assist.local import load_assist
+from spotmark.pipeline.pivots import read_pivots
 from spotmark.stats.detection import TESTS
-from spotmark.text.assist import load_assist
 from spotmark.text.tokenizer import load_tokenizer
 
 _BOILERPLATE = (

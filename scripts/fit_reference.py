@@ -1,4 +1,4 @@
-"""Fit the built-in reference for marked pivots: src/spotmark/stats/reference.json.
+"""Fit the built-in reference for marked pivots: src/spotmark/stats/prior/reference.json.
 
 A marked token of probability p has the pivot U**p, whatever the key, and marking leaves the law
 of the text unchanged. So the fit samples text and counts the probabilities of its tokens, at the
@@ -13,20 +13,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from spotmark.formats.contexts import first_contexts
+from spotmark.assist.local import load_assist
+from spotmark.formats.contexts import fresh_contexts
 from spotmark.generation.writer import Writer
 from spotmark.lab.texts import Store
-from spotmark.stats.predictability import (
-    ASSIST_CLASSES,
-    TOKEN_CLASSES,
-    TokenClassifier,
-    with_assist,
-)
-from spotmark.text.assist import load_assist
+from spotmark.stats.prior.classes import ASSIST_CLASSES, TOKEN_CLASSES, TokenClassifier, with_assist
 from spotmark.text.tokenizer import load_tokenizer
 
 ROOT = Path(__file__).parent.parent
-OUTPUT = ROOT / "src/spotmark/stats/reference.json"
+OUTPUT = ROOT / "src/spotmark/stats/prior/reference.json"
 STORE = Store(ROOT / "build/reference")
 VERSION = 1
 TOKENS = 300
@@ -93,7 +88,7 @@ def sample(model: str, temperature: float, top_p: float) -> list[dict[str, list[
     prompts = REQUESTS if writer.tokenizer.chat_template else OPENINGS
     torch.manual_seed(0)
     output = writer.model.generate(
-        **writer._encode(prompts, chat=True).to(writer.model.device),
+        **writer.encode_prompts(prompts, chat=True).to(writer.model.device),
         do_sample=True,
         temperature=float(temperature),
         top_p=float(top_p),
@@ -139,7 +134,7 @@ def count(model: str, temperature: float, top_p: float) -> np.ndarray:
             ids = np.array(answer["ids"], dtype=np.uint32)
             classes = with_assist(classes_unprompted(ids), np.array(surprisals))
             cells = np.abs(np.array(answer["log_p"])[:, None] - np.log(GRID)).argmin(axis=1)
-            scored, _ = first_contexts(ids, CONTEXT_WIDTH)
+            scored = fresh_contexts(ids, CONTEXT_WIDTH)
             np.add.at(counts, (classes[scored], cells[scored]), 1)
     return counts.reshape(TOKEN_CLASSES, ASSIST_CLASSES, len(GRID))
 

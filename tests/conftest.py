@@ -1,7 +1,9 @@
 import io
 import json
+import os
 import shutil
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,6 +22,23 @@ settings.load_profile("seeded")
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def known_fonts(tmp_path_factory):
+    """Chromium and LibreOffice see matplotlib's fonts, and none of the machine's."""
+    folder, package = tmp_path_factory.mktemp("fonts"), Path(find_spec("matplotlib").origin).parent
+    families = {"serif": "Serif", "sans-serif": "Sans", "monospace": "Sans Mono"}
+    aliases = "".join(
+        f"<alias><family>{generic}</family><prefer><family>DejaVu {face}</family></prefer></alias>"
+        for generic, face in families.items()
+    )
+    (folder / "fonts.conf").write_text(
+        f"<fontconfig><dir>{package}/mpl-data/fonts/ttf</dir><cachedir>{folder}</cachedir>{aliases}"
+        '<match><edit name="family" mode="append_last"><string>DejaVu Serif</string></edit></match>'
+        "</fontconfig>"
+    )
+    os.environ["FONTCONFIG_FILE"] = str(folder / "fonts.conf")
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,8 @@ import pytest
 from scipy import stats
 
 import spotmark
-from spotmark.stats.laws import GumbelLaw
+from spotmark.profiles.profile import loaded
+from spotmark.stats.laws.continuous import GumbelLaw
 from spotmark.stats.pivots import Pivots
 
 ROOT = Path(__file__).parent.parent
@@ -50,6 +51,10 @@ def shared_rows(name):
 def profile_of(format_name, tokenizer=MODEL, **config):
     key = KEY if format_name == "vllm" else HEX_KEY
     return spotmark.Profile(format_name, {"key": key, **_needs(format_name), **config}, tokenizer)
+
+
+def keyed_of(profile):
+    return loaded(profile).keyed
 
 
 def write_keyring(folder):
@@ -100,11 +105,11 @@ def _needs(format_name, vocab_size=50257):
 
 def marked_ids(profile, length, rng, vocabulary=1000, scale=4):
     """Ids from the profile's real sampler, on random logits."""
-    width, dual = profile.context_width, profile._keyed.routes_by_chance
+    width, dual = profile.context_width, keyed_of(profile).routes_by_chance
     ids = rng.integers(vocabulary, size=length).astype(np.uint32)
     for t in range(width, length):
         logits = rng.normal(scale=scale, size=vocabulary).astype(np.float32)
-        ids[t] = profile._keyed.choose(ids[t - width : t], logits, rng.random() if dual else 0)
+        ids[t] = keyed_of(profile).choose(ids[t - width : t], logits, rng.random() if dual else 0)
     return ids.tolist()
 
 
@@ -129,11 +134,23 @@ def simulated_uniforms(marked, rng, concentration=0.4):
     return rng.random(len(marked)) ** probabilities
 
 
-def assert_holds_level(p_values, levels=(0.1, 0.01)):
-    """Fail if p-values fall below a level more often than a valid one would, 1 time in 1000."""
-    for level in levels:
-        flagged = int((np.asarray(p_values) <= level).sum())
-        assert flagged <= stats.binom.ppf(0.999, len(p_values), level), (level, flagged)
+def assert_holds_level(p_values, levels=(0.3, 0.1, 0.01), catches=3):
+    """Fail if p-values fall below a level more often than a valid one would, 1 time in 1000.
+
+    Also fail if these trials would not catch p-values that are `catches` times too small.
+    """
+
+    def too_often(p_values):
+        counts = [(level, int((p_values <= level).sum())) for level in levels]
+        return [
+            (level, n) for level, n in counts if n > stats.binom.ppf(0.999, len(p_values), level)
+        ]
+
+    p_values = np.asarray(p_values)
+    assert not too_often(p_values)
+    # A p-value of 1 is a cap, and would not move with a mistake.
+    mistaken = np.where(p_values < 1, p_values / catches, 1)
+    assert too_often(mistaken), f"This test would pass with p-values {catches} times too small."
 
 
 def overlap(passages, start, end):

@@ -6,9 +6,10 @@ from support import MODEL, PROSE_AFTER, PROSE_BEFORE, assert_holds_level, profil
 
 import spotmark
 from spotmark import lab
-from spotmark.scoring import read_pivots
+from spotmark.assist.local import load_assist
+from spotmark.pipeline.pivots import read_pivots
+from spotmark.profiles.profile import loaded
 from spotmark.stats.detection import TESTS
-from spotmark.text.assist import load_assist
 from spotmark.text.tokenizer import load_tokenizer
 
 OTHER_TOKENIZER = "google/flan-t5-small"
@@ -19,6 +20,7 @@ def assisted():
     return spotmark.Verifier(profile_of("vllm"), assist=MODEL)
 
 
+@pytest.mark.slow
 def test_it_finds_more_of_the_marks_that_survive(assisted, verifier, answer, writer, rng):
     original = writer.encode(answer)
     texts = [lab.substitute(original, 0.1, vocab_size=50257, rng=rng) for _ in range(12)]
@@ -67,6 +69,7 @@ def test_another_tokenizers_tokens_share_out_the_same_surprisal():
     )
 
 
+@pytest.mark.slow
 def test_windows_match_one_pass_over_a_text_longer_than_they_are(writer):
     import torch
 
@@ -91,7 +94,8 @@ def test_the_level_holds_with_any_model(model, rng):
     if model == "absurd":
         surprisals = rng.choice([0.0, 30.0], size=len(surprisals))
     texts = (
-        read_pivots(random_profile("vllm", rng), read.ids, None, surprisals) for _ in range(4000)
+        read_pivots(loaded(random_profile("vllm", rng)), read.ids, None, surprisals)
+        for _ in range(4000)
     )
     assert_holds_level([TESTS["auto"].evidence(each).p_value for each in texts], (0.3, 0.05, 0.005))
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from support import ENGINE_KINDS, FORMATS, marked_ids, random_profile
 
 import spotmark
-from spotmark.calibration import Calibration
-from spotmark.stats.boilerplate import frequent_phrases
+from spotmark.profiles.calibration import Calibration
+from spotmark.stats.prior.boilerplate import frequent_phrases
 
 # Few values make repeats common, within a text and across texts.
 DOCUMENTS = st.lists(st.lists(st.sampled_from([0, 1, 2, 999]), max_size=40), min_size=2, max_size=6)
@@ -34,12 +34,13 @@ def test_with_several_keys_and_many_batches(rng):
     assert_same_one_at_a_time(spotmark.Verifier(profiles), documents)
 
 
-def test_with_boilerplate(rng):
-    profile, footer = random_profile("vllm", rng), list(range(30))
+def test_with_boilerplate(rng, tmp_path):
+    footer = list(range(30))
     documents = [
         np.uint32([*footer[n % 9 :], *rng.integers(999, size=60), *footer[:9]]) for n in range(60)
     ]
-    profile._calibration = Calibration(context_width=4, boilerplate=frequent_phrases(documents, 4))
-    verifier = spotmark.Verifier(profile)
+    phrases = frequent_phrases(documents, 4)
+    (tmp_path / "c.json").write_text(Calibration(context_width=4, boilerplate=phrases).to_json())
+    verifier = spotmark.Verifier(random_profile("vllm", rng, calibration=tmp_path / "c.json"))
     assert verifier.check(token_ids=documents[0]).n_scored < 70
     assert_same_one_at_a_time(verifier, documents)

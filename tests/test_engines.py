@@ -15,6 +15,7 @@ from support import (
     PROSE_BEFORE,
     SAMPLING,
     assert_holds_level,
+    keyed_of,
     marked_prose,
     overlap,
     random_profile,
@@ -22,9 +23,10 @@ from support import (
 )
 
 import spotmark
-from spotmark import traffic
+from spotmark.audit.calibrating import fit_prior
+from spotmark.profiles.profile import loaded
 from spotmark.stats.detection import TESTS
-from spotmark.stats.estimators import ESTIMATORS
+from spotmark.stats.fraction import ESTIMATORS
 from spotmark.text.tokenizer import load_tokenizer
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*published key")
@@ -76,7 +78,7 @@ def test_every_method_reads_every_format(engine_texts):
             assert json.loads(result.to_json(tokens=True))["tokens"]["score"]
         assert spotmark.Verifier(profile).check(token_ids=ids).fraction.estimate > 0.5, name
         assert spotmark.Verifier(profile).stream().feed(ids).verdict == "watermarked"
-        assert traffic.fit_prior(profile, samples, 0.001)[1].power[200].rate == 1
+        assert fit_prior(loaded(profile), samples, 0.001)[1].power[200].rate == 1
 
 
 @pytest.mark.parametrize(
@@ -87,6 +89,7 @@ def test_every_method_reads_every_format(engine_texts):
         ("hf-greenlist", transformers.WatermarkingConfig(0.25, 3.0, 918_273_645, "selfhash", 3)),
     ],
 )
+@pytest.mark.slow
 def test_transformers_own_watermarks_are_found(writer, name, config):
     torch.manual_seed(0)
     inputs = writer.tokenizer("The harbour master said on Monday that", return_tensors="pt")
@@ -132,7 +135,7 @@ def test_vllms_second_key_takes_its_share_of_the_tokens():
     from spotmark.generation.processor import WatermarkProcessor
 
     config = {"key": 777_777, "algorithm": "dual_key_gumbel", "alpha": 0.3}
-    processor = WatermarkProcessor(spotmark.Profile("vllm", config)._keyed)
+    processor = WatermarkProcessor(keyed_of(spotmark.Profile("vllm", config)))
     torch.manual_seed(0)
     processor(torch.zeros(2000, 1, dtype=torch.long), torch.zeros(2000, 500))
     chosen = processor(torch.ones(2000, 5, dtype=torch.long), torch.zeros(2000, 500)).argmax(1)

@@ -15,6 +15,7 @@ from support import (
     PROSE_AFTER,
     PROSE_BEFORE,
     SAMPLING,
+    keyed_of,
     marked_prose,
     overlap,
     profile_of,
@@ -47,6 +48,7 @@ def verdict(profile, ids):
 
 
 @pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.slow
 def test_generate_paste_edit_check(writer, name):
     profile = profile_of(name)
     prompts = ["Officials at the port said that", "The oldest house in the village", "My aunt"]
@@ -64,6 +66,7 @@ def test_generate_paste_edit_check(writer, name):
 
 
 @pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.slow
 def test_the_mark_comes_after_temperature_and_top_p(name, rng):
     model = model_with_law([0.6, 0.3, 0.1])
     settings = {"do_sample": True, "temperature": 0.7, "top_p": 0.8, "max_new_tokens": 2}
@@ -78,7 +81,7 @@ def test_the_mark_comes_after_temperature_and_top_p(name, rng):
 
 
 def test_a_repeated_context_is_left_to_ordinary_sampling():
-    processor = WatermarkProcessor(profile_of("vllm", context_width=2)._keyed)
+    processor = WatermarkProcessor(keyed_of(profile_of("vllm", context_width=2)))
     ids = torch.tensor([[9, 1, 2, 1, 2, 3, 1]])
     open_choices = [
         int(processor(ids[:, :length], torch.zeros(1, 10)).isfinite().sum())
@@ -118,12 +121,13 @@ def test_each_row_of_a_padded_batch_is_marked_as_if_alone(writer):
         scored = spotmark.Verifier(profile).check(token_ids=ids).tokens.scored
         for t in np.flatnonzero(scored):
             context = np.array(ids[t - 4 : t], dtype=np.uint32)
-            assert ids[t] == profile._keyed.choose(context, logits[t])
+            assert ids[t] == keyed_of(profile).choose(context, logits[t])
     assert len(lengths) > 2
     assert max(lengths) > 15
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.slow
 def test_a_half_precision_model(writer, inputs, dtype):
     model, profile = copy.deepcopy(writer.model).to(dtype), profile_of("vllm")
     spotmark.watermark(model, profile)
@@ -132,7 +136,7 @@ def test_a_half_precision_model(writer, inputs, dtype):
 
 
 def test_masked_and_nan_logits_never_win():
-    processor = WatermarkProcessor(profile_of("gumbel", context_width=1)._keyed)
+    processor = WatermarkProcessor(keyed_of(profile_of("gumbel", context_width=1)))
     scores = torch.tensor([[torch.nan, -3, -torch.inf, -4]] * 200, dtype=torch.bfloat16)
     ids = torch.arange(400).reshape(200, 2)
     for length in 1, 2:
@@ -187,6 +191,7 @@ def test_a_generation_config_is_honoured_and_neither_changed_nor_given_the_key(w
     assert str(KEY) not in "".join(record.getMessage() for record in records)
 
 
+@pytest.mark.slow
 def test_a_pipeline_is_marked_until_the_hook_is_removed(writer):
     profile = profile_of("gumbel")
     pipeline = transformers.pipeline(

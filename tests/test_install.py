@@ -28,6 +28,7 @@ def source(request, tmp_path):
     return f"git+{ROOT.as_uri()}"
 
 
+@pytest.mark.slow
 def test_the_demo_finds_what_was_pasted(environment, source, tmp_path):
     install = [sys.executable, "-m", "uv", "pip", "install", "--python", environment / "python"]
     subprocess.run([*install, "--reinstall-package", "spotmark", source], check=True)

@@ -37,6 +37,7 @@ def test_only_the_answer_after_a_prompt_is_a_passage(engine_texts):
 
 
 @pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.slow
 def test_news_is_flagged_no_more_often_than_alpha(name, rng):
     articles = [row["text"] for row in shared_rows("data/human-news.jsonl")]
     tokenized = load_tokenizer(MODEL).tokenize(articles, offsets=False)

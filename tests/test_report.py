@@ -10,8 +10,9 @@ from support import PROSE_BEFORE, accessibility_faults
 
 from spotmark.demo import check_sample
 from spotmark.report.chart import CHANCE, bars
-from spotmark.report.document import Document, visible
+from spotmark.report.document import Document
 from spotmark.report.html import render_html
+from spotmark.text.display import visible
 from spotmark.text.readers import typed_source
 
 HOSTILE = "</div><script>document.title='run'</script><img src=x> &amp; x != y ž 😀 中文 =1+1"

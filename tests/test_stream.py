@@ -33,7 +33,7 @@ def test_the_level_holds_for_one_who_stops_at_the_best_moment(rng):
     for _ in range(2500):
         stream = spotmark.Verifier(random_profile("vllm", rng)).stream()
         smallest.append(min(stream.feed(part).p_value for part in np.split(ids, 3)))
-    assert_holds_level(smallest, levels=(0.5, 0.1, 0.01))
+    assert_holds_level(smallest, levels=(0.7, 0.5, 0.3, 0.1, 0.01))
 
 
 def test_a_late_passage_is_found_soon_and_under_the_right_profile(rng):

@@ -15,9 +15,9 @@ from spotmark.version import __version__
 
 if TYPE_CHECKING:
     from spotmark.generation import watermark
-    from spotmark.profile import Profile
+    from spotmark.profiles.profile import Profile
     from spotmark.result import Passage, Result, Tokens
-    from spotmark.stats.fraction import Fraction
+    from spotmark.stats.fraction.interval import Fraction
     from spotmark.stream import Stream
     from spotmark.text.readers import read_document
     from spotmark.verifier import Verifier
@@ -41,11 +41,11 @@ __all__ = [
     "watermark",
 ]
 
-# Imported on first use, so that the command can prepare the interpreter before Numba loads.
+# Imported on first use, so that the command's help need not wait for Numba.
 _HOMES = {
-    "Fraction": "stats.fraction",
+    "Fraction": "stats.fraction.interval",
     "Passage": "result",
-    "Profile": "profile",
+    "Profile": "profiles.profile",
     "Result": "result",
     "Stream": "stream",
     "Tokens": "result",
@@ -56,7 +56,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("lab", "stats"):
+    if name in ("formats", "lab", "stats"):
         return import_module(f"spotmark.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'spotmark' has no attribute {name!r}")

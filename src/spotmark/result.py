@@ -7,10 +7,11 @@ from dataclasses import asdict, dataclass, field, fields
 from operator import attrgetter
 from typing import Any, Literal, TypeAlias
 
-from spotmark.arrays import Floats, Indices, Mask
-from spotmark.stats.fraction import Fraction
+from spotmark._base.arrays import Floats, Indices, Mask
+from spotmark.stats.fraction.interval import Fraction
 
 SCHEMA_VERSION = 1
+MIN_SCORED_FOR_NOT_FOUND = 50
 
 Verdict: TypeAlias = Literal["watermarked", "not_found", "inconclusive"]
 
@@ -37,11 +38,11 @@ class Tokens:
     pivot: Floats | None
     score: Floats
     marked: Mask
-    _surprisals: Floats | None = None  # For a report's chart. 0 where not scored.
+    surprisal: Floats | None = None  # Not in JSON.
 
     def to_dict(self) -> dict[str, Any]:
         arrays = asdict(self)
-        del arrays["_surprisals"]
+        del arrays["surprisal"]
         return {name: None if array is None else array.tolist() for name, array in arrays.items()}
 
     def __len__(self) -> int:
@@ -99,7 +100,6 @@ class Result:
     reading: str | None = None
     hidden_characters: dict[str, int] | None = field(default=None, hash=False)
     method: Method
-    _score_sum: float = field(default=0.0, repr=False, compare=False)  # vLLM's `score`.
 
     def to_dict(self, *, tokens: bool = False) -> dict[str, Any]:
         """The result in JSON's types. Token-level values are left out unless asked for."""

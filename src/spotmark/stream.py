@@ -1,23 +1,26 @@
 """Checking a text while it is being written."""
 
 from array import array
-from collections.abc import Hashable
 from dataclasses import replace
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from spotmark.arrays import Classes, TokenIds
+from spotmark._base.arrays import Classes, TokenIds
 from spotmark.errors import InputError
-from spotmark.judge import Judge, Trial, best_first
-from spotmark.profile import Profile
+from spotmark.pipeline.locate import locate
+from spotmark.pipeline.pivots import PivotReader, bare_pivots
+from spotmark.pipeline.setup import Setup
+from spotmark.pipeline.tokens import Candidate
+from spotmark.pipeline.verdict import Trial, best_first, conclude
+from spotmark.profiles.loaded import LoadedProfile
 from spotmark.result import Result
-from spotmark.scoring import Candidate, Scorer, bare_pivots
 from spotmark.stats.detection.base import Evidence
+from spotmark.stats.detection.combined import EditTest
 from spotmark.stats.edit_model.hypotheses import hypotheses
 from spotmark.stats.edit_model.running import RunningRatio
-from spotmark.stats.predictability import TokenClassifier
+from spotmark.stats.prior.classes import TokenClassifier
 from spotmark.text.limits import MAX_TOKEN_IDS
 from spotmark.text.token_ids import as_token_ids
 from spotmark.text.tokenizer import Tokenized
@@ -30,10 +33,10 @@ class Stream:
     may look after every token, and stop at any time.
     """
 
-    def __init__(self, judge: Judge, prompt: TokenIds | None) -> None:
-        self._judge, self._prompt = replace(judge, test="stream", assist=None), prompt
+    def __init__(self, setup: Setup, prompt: TokenIds | None) -> None:
+        self._setup, self._prompt = replace(setup, test=EditTest("stream"), assist=None), prompt
         self._ids, self._classifier = array("I"), TokenClassifier()
-        self._followers = [_Follower(profile, prompt) for profile in judge.keyring.profiles]
+        self._followers = {n: _Follower(p, prompt) for n, p in setup.keyring.profiles.items()}
 
     def feed(self, token_ids: Any) -> Result:
         """Add one id or several, and return the verdict so far, in time that only they take."""
@@ -42,7 +45,7 @@ class Stream:
         if len(self._ids) + len(ids) > MAX_TOKEN_IDS:
             raise InputError(f"A stream takes up to {MAX_TOKEN_IDS:,} token ids. Start another.")
         classes = self._classifier.classes(ids)
-        for follower in self._followers:
+        for follower in self._followers.values():
             follower.feed(ids, classes)
         self._ids.frombytes(ids.tobytes())
         return self.result(localize=False)
@@ -50,51 +53,31 @@ class Stream:
     def result(self, *, localize: bool = True) -> Result:
         """The result so far. Localizing reads every token again, as later ones revise marks."""
         ids = Candidate(Tokenized(np.array(self._ids if localize else (), dtype=np.uint32)))
-        trials = (Trial(i, ids, each.evidence()) for i, each in enumerate(self._followers))
-        scorer = Scorer(self._prompt) if localize else None
-        return self._judge.result(best_first(trials), len(self._ids), scorer)
+        trials = best_first(Trial(n, ids, each.evidence()) for n, each in self._followers.items())
+        places = locate(self._setup, trials, PivotReader(self._prompt)) if localize else None
+        return replace(conclude(self._setup, trials[0], places), n_tokens=len(self._ids))
 
     def __repr__(self) -> str:
-        return f"Stream(profiles={list(self._judge.keyring.names)}, n_tokens={len(self._ids)})"
+        return f"Stream(profiles={list(self._followers)}, n_tokens={len(self._ids)})"
 
 
 class _Follower:
     """One profile's view of a stream."""
 
-    def __init__(self, profile: Profile, prompt: TokenIds | None) -> None:
-        self._profile, self._width = profile, profile.context_width
-        self._recent = self._prompt = np.empty(0, dtype=np.uint32)
-        if prompt is not None and profile._keyed.reads_prompt:
-            self._prompt = prompt[-self._width :]
-        self._seen: set[Hashable] = set()
-        self._ratio = RunningRatio(
-            hypotheses("whether", profile._calibration.reference, self._width)
-        )
-        self._n_scored = 0
+    def __init__(self, profile: LoadedProfile, prompt: TokenIds | None) -> None:
+        self._profile, self._prompt, self._width = profile, prompt, profile.keyed.context_width
+        self._recent, self._seen = np.empty(0, dtype=np.uint32), set[tuple[int, int]]()
+        model = hypotheses("whether", profile.calibration.reference, self._width)
+        self._ratio, self._n_scored = RunningRatio(model), 0
 
     def feed(self, ids: TokenIds, classes: Classes) -> None:
-        window, first, width = np.concatenate([self._recent, ids]), len(self._recent), self._width
-        pivots = bare_pivots(self._profile, window, self._prompt)
-        known, scored = np.concatenate([self._prompt, window]), pivots.scored[first:]
-        # The format has left out repeats within the window. These are repeats of earlier ones.
-        for t, end in enumerate(range(len(known) - len(ids), len(known))):
-            if end >= width or scored[t]:
-                context = known[max(0, end - width) : end]
-                inputs = self._profile._keyed.pivot_inputs(context, int(known[end]))
-                scored[t] &= self._seen.isdisjoint(inputs)
-                self._seen.update(inputs)
-        new = replace(
-            pivots,
-            values=pivots.values[first:],
-            scored=scored,
-            reference=self._profile._calibration.reference,
-            classes=classes,
-        )
-        self._ratio.extend(new.ratios)
+        window, first = np.concatenate([self._recent, ids]), len(self._recent)
+        prompt = self._prompt if first < self._width else None
+        pivots = bare_pivots(self._profile, window, prompt, seen=self._seen)
+        values, scored = pivots.values[first:], pivots.scored[first:]
+        self._ratio.extend(replace(pivots, values=values, scored=scored, classes=classes).ratios)
         self._n_scored += int(np.count_nonzero(scored))
-        self._recent = window[-width:].copy()
-        if len(self._recent) == width:
-            self._prompt = self._prompt[:0]
+        self._recent = window[-self._width :].copy()
 
     def evidence(self) -> Evidence:
         peak = self._ratio.log_peak

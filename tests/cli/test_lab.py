@@ -18,12 +18,14 @@ def table(name):
 
 
 @pytest.mark.parametrize("name", ["efficiency", "errors", "slices", "heatmaps"])
+@pytest.mark.slow
 def test_a_simulation_writes_a_plot_and_a_table(name, cli):
     outcome = cli("lab", name)
     assert (outcome.status, " 1 of " in outcome.err, "───" in outcome.out) == (0, True, True)
     assert len(table(name)) > 20
 
 
+@pytest.mark.slow
 def test_the_seed_decides_the_result(cli):
     first, again, other = (cli("lab", "errors", "--seed", seed).out for seed in "112")
     assert first == again != other
@@ -35,6 +37,7 @@ def test_plan_gives_a_length_for_each_score(cli):
     assert lengths["optimal:delta=0.1"] < lengths["sum"] < lengths["log"] < lengths["ind"]
 
 
+@pytest.mark.slow
 def test_plan_suggests_a_delta_for_a_model(cli):
     assert "Suggested delta: 0." in cli("lab", "plan", "--model", MODEL).out
     reached = [float(row["positions"]) for row in table("plan-deltas")]
@@ -43,6 +46,7 @@ def test_plan_suggests_a_delta_for_a_model(cli):
 
 
 @pytest.mark.parametrize("watermark", ["gumbel", "inverse"])
+@pytest.mark.slow
 def test_an_evaluation_finds_the_mark_and_reuses_its_text(watermark, cli, monkeypatch):
     Path("prompts.txt").write_bytes("The café opened at\r\n\r\nLast week the\r\n".encode("utf-16"))
     Path("human.jsonl").write_text(json.dumps({"text": PROSE_BEFORE + PROSE_AFTER}))

@@ -43,6 +43,7 @@ def parts():
     return len(list(Path("out").glob("part-*")))
 
 
+@pytest.mark.slow
 def test_killed_at_random_moments_it_still_gives_each_row_once(scan, expected, start, rng):
     for whole_group in True, False, True:
         enough, process = parts() + rng.integers(1, 7), start("spotmark", *SCAN)
@@ -68,6 +69,7 @@ def test_a_full_disk_is_named_and_a_rerun_completes(scan, expected, start):
     assert scan("in.jsonl").rows == expected
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_rows(expected, start):
     from distributed import Client, SchedulerPlugin
 

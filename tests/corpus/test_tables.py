@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from spotmark.corpus.inputs import find_files
 from spotmark.corpus.readers import read_piece
-from spotmark.corpus.settings import Settings
+from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.splitting import split
 from spotmark.errors import InputError
 
@@ -26,9 +26,9 @@ def read(tmp_path_factory):
         (folder / name).write_bytes(content)
         with ThreadPoolExecutor(1) as executor:
             pieces = split(
-                find_files([str(folder / name)], "out"), Settings(), shard_bytes, executor
+                find_files([str(folder / name)], "out"), ScanSettings(), shard_bytes, executor
             )
-        chunks = [chunk for piece in pieces for chunk in read_piece(piece, Settings())]
+        chunks = [chunk for piece in pieces for chunk in read_piece(piece, ScanSettings())]
         return [record for chunk in chunks for record in chunk.records()]
 
     return records

@@ -4,7 +4,7 @@ import pickle
 import traceback
 
 import pytest
-from support import FORMATS, HEX_KEY, KEY, profile_of
+from support import FORMATS, HEX_KEY, KEY, keyed_of, profile_of
 
 import spotmark
 
@@ -82,7 +82,9 @@ def test_no_repr_or_result_holds_the_key(name):
     profile = profile_of(name)
     verifier = spotmark.Verifier(profile)
     result = verifier.check(token_ids=list(range(60)))
-    shown = repr([profile, vars(profile), vars(profile._keyed), verifier, vars(verifier), result])
+    shown = repr(
+        [profile, vars(profile), vars(keyed_of(profile)), verifier, vars(verifier), result]
+    )
     for secret in str(KEY), f"{KEY:x}", HEX_KEY:
         assert secret not in shown + result.to_json(tokens=True)
 

@@ -7,10 +7,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from support import keyed_of
 
 import spotmark
-from spotmark.formats import mersenne
-from spotmark.formats.contexts import first_inputs
+from spotmark.formats.contexts import first_uses, keyed_pivots
+from spotmark.formats.prf import mersenne
+from spotmark.formats.prf.ties import tie_breakers
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*published key")
 TOKENS = st.lists(st.sampled_from([0, 1, 50256, 65536, 2**32 - 1]), max_size=12)
@@ -33,13 +35,13 @@ def murmur(*words):
 @given(tokens=TOKENS, first=KEY, second=KEY, width=st.integers(1, 5))
 def test_sglang(tokens, first, second, width):
     config = {"key": f"{first:x}", "key_b": f"{second:x}", "context_window": width}
-    keyed = spotmark.Profile("sglang", config | {"mixing_probability": 0.3})._keyed
+    keyed = keyed_of(spotmark.Profile("sglang", config | {"mixing_probability": 0.3}))
     a, b, expected = divmod(first, 2**32)[::-1], divmod(second, 2**32)[::-1], []
     for t, token in enumerate(tokens):
         context = murmur(*tokens[max(0, t - width) : t])
         key = a if murmur(*a, *b, context) < int(0.3 * 2**32) else b
         expected.append((murmur(*key, context, token) + 0.5) / 2**32)
-    assert keyed.pivots(np.array(tokens, dtype=np.uint32)).values.tolist() == expected
+    assert keyed_pivots(keyed, np.array(tokens, dtype=np.uint32)).values.tolist() == expected
 
 
 def step(state, *words):
@@ -56,10 +58,10 @@ def step(state, *words):
 def test_synthid(tokens, keys, size):
     config, padded = {"keys": keys, "ngram_len": 3}, [0, 0, *tokens]
     if size:
-        keyed = spotmark.Profile("hf-synthid", config | {"sampling_table_size": size})._keyed
+        keyed = keyed_of(spotmark.Profile("hf-synthid", config | {"sampling_table_size": size}))
         first, table = 1, torch.randint(0, 2, (size,), generator=torch.Generator().manual_seed(0))
     else:
-        keyed = spotmark.Profile("sglang-synthid", config)._keyed
+        keyed = keyed_of(spotmark.Profile("sglang-synthid", config))
         packed = b"".join(key.to_bytes(8, "little", signed=True) for key in keys)
         first = int(hashlib.sha256(packed).hexdigest(), 16) % (2**63 - 1)
 
@@ -88,24 +90,44 @@ def test_green_lists(seed, size, share):
     assert np.flatnonzero(members).tolist() == sorted(expected.tolist())
 
 
-@given(inputs=st.lists(st.sampled_from([0, -1, 2**32, -(2**63)])), start=st.integers(0, 3))
-def test_first_inputs(inputs, start):
-    fresh, origins = first_inputs(np.array(inputs, dtype=np.int64), start)
-    expected = [inputs.index(each, start) if t >= start else t for t, each in enumerate(inputs)]
-    assert origins.tolist() == expected
-    assert fresh.tolist() == [t == first >= start for t, first in enumerate(expected)]
+@given(
+    texts=st.lists(st.lists(st.sampled_from([0, -1, 2**32, -(2**63)])), min_size=1, max_size=3),
+    start=st.integers(0, 3),
+)
+def test_first_uses(texts, start):
+    bounds, inputs = np.cumsum([0, *map(len, texts)]), [each for text in texts for each in text]
+    fresh, origins = first_uses(np.array(inputs, np.int64), bounds, start, np.uint64(2**63 + 1))
+    for text, at in zip(texts, bounds, strict=False):
+        expected = [text.index(each, start) if t >= start else t for t, each in enumerate(text)]
+        assert (origins[at : at + len(text)] - at).tolist() == expected
+        new = [t == first >= start for t, first in enumerate(expected)]
+        assert fresh[at : at + len(text)].tolist() == new
+
+
+@given(inputs=st.lists(st.integers(-(2**63), 2**63 - 1)), salt=KEY)
+def test_tie_breakers(inputs, salt):
+    def mixed(number):
+        word = (number * 0x9E3779B97F4A7C15 + salt) % 2**64
+        for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+            word = (word ^ word >> shift) * factor % 2**64
+        return (word >> 11) / 2**53
+
+    found = tie_breakers(np.arange(len(inputs)), np.array(inputs, np.int64), np.uint64(salt))
+    assert found.tolist() == [[t, mixed(each)] for t, each in enumerate(inputs)]
 
 
 def test_states_that_share_a_table_row_count_once():
-    keyed = spotmark.Profile("hf-synthid", {"keys": [7, 8], "ngram_len": 2})._keyed
+    keyed = keyed_of(spotmark.Profile("hf-synthid", {"keys": [7, 8], "ngram_len": 2}))
     tokens = np.array([5, 6, 5 + 2**16, 6], dtype=np.uint32)
-    assert keyed.pivots(tokens).scored.tolist() == [False, True, True, False]
+    assert keyed_pivots(keyed, tokens).scored.tolist() == [False, True, True, False]
 
 
 @given(tokens=TOKENS, key=KEY)
 def test_vllms_two_keys_are_derived_from_one(tokens, key):
     def values(**config):
-        return spotmark.Profile("vllm", config)._keyed.pivots(np.array(tokens, np.uint32)).values
+        return keyed_pivots(
+            keyed_of(spotmark.Profile("vllm", config)), np.array(tokens, np.uint32)
+        ).values
 
     digests = (
         hashlib.sha256(label + key.to_bytes(8)).hexdigest() for label in (b"key_a", b"key_b")

@@ -4,9 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from support import shared
+from support import keyed_of, shared
 
 import spotmark
+from spotmark.formats.contexts import keyed_pivots
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*published key")
 
@@ -14,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*published key")
 def cases(file, name, part="cases"):
     found = json.loads(shared(f"formats/vectors/{file}.json").read_text())[part]
     assert found
-    return [(case, spotmark.Profile(name, case["config"])._keyed) for case in found]
+    return [(case, keyed_of(spotmark.Profile(name, case["config"]))) for case in found]
 
 
 def ids(tokens):
@@ -27,14 +28,14 @@ def flags(text):
 
 def test_vllm_dual_key():
     for case, keyed in cases("vllm-dual-key", "vllm"):
-        values = keyed.pivots(ids(case["tokens"]), ids(case["prompt"])).values
+        values = keyed_pivots(keyed, ids(case["tokens"]), ids(case["prompt"])).values
         assert values.T.tolist() == [case["u"], case["u_b"]], case["name"]
 
 
 @pytest.mark.parametrize("file", ["sglang-gumbel", "sglang-dual-key"])
 def test_sglang(file):
     for case, keyed in cases(file, "sglang"):
-        pivots = keyed.pivots(ids(case["tokens"]), ids(case["prompt"]))
+        pivots = keyed_pivots(keyed, ids(case["tokens"]), ids(case["prompt"]))
         for t, u in enumerate(case.get("u") or []):
             routed = case["u_b"][t] if case.get("route", "a" * (t + 1))[t] == "b" else u
             assert u is None or pivots.values[t] == routed, case["name"]
@@ -48,13 +49,15 @@ def test_sglang(file):
 
 @pytest.mark.parametrize("name", ["sglang-synthid", "hf-synthid"])
 def test_synthid(name):
-    for case, keyed in cases(name, name):
+    with_bits = [(case, keyed) for case, keyed in cases(name, name) if case.get("g")]
+    assert len(with_bits) >= 5
+    for case, keyed in with_bits:
         states = keyed.states(ids(case["tokens"]))
         layers = [
             keyed.scores(states, one) for one in np.eye(len(case["config"]["keys"]), dtype=int)
         ]
         found = ["".join(map(str, bits)) for bits in np.array(layers).T]
-        assert found == case.get("g", found) or case["g"] is None, case["name"]
+        assert found == case["g"], case["name"]
 
 
 def test_green_lists():
@@ -62,8 +65,8 @@ def test_green_lists():
         tokens, known = ids(case["tokens"]), [flag != "-" for flag in case["green"]]
         seeds = keyed.seeds(tokens)[known]
         assert seeds.tolist() == [seed % 2**32 for seed in case["seeds"] if seed is not None]
-        assert keyed.are_green(seeds, tokens[known]) == flags(case["green"].replace("-", ""))
-        pivots = keyed.pivots(tokens)
+        pivots, green = keyed_pivots(keyed, tokens), flags(case["green"].replace("-", ""))
+        assert pivots.values[known, 0].tolist() == green
         checked = pivots.scored & known
         assert (pivots.values[checked, 0] == np.array(flags(case["green"]))[checked]).all()
 

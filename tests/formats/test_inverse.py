@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from support import HEX_KEY, assert_holds_level, marked_ids, profile_of, random_profile
+from support import HEX_KEY, assert_holds_level, keyed_of, marked_ids, profile_of, random_profile
 
 import spotmark
+from spotmark.formats.contexts import keyed_pivots
 from spotmark.stats import InverseLaw
 from spotmark.stats.detection import TESTS
 from spotmark.stats.localization import LOCALIZERS
@@ -17,14 +18,14 @@ contexts = st.lists(st.integers(0, 2**32 - 1), min_size=1, max_size=6)
 
 
 def keyed(context, size):
-    return profile_of("inverse", context_width=len(context), vocab_size=size)._keyed
+    return keyed_of(profile_of("inverse", context_width=len(context), vocab_size=size))
 
 
 @given(context=contexts, size=st.integers(2, 2**24), place=st.floats(0, 1))
 def test_a_pivot_matches_the_twin(context, size, place):
     token = int(place * (size - 1))
     uniform, rank = plain.inverse_draws(HEX_KEY, context, size)
-    pivots = keyed(context, size).pivots(np.array([*context, token], dtype=np.uint32))
+    pivots = keyed_pivots(keyed(context, size), np.array([*context, token], dtype=np.uint32))
     assert pivots.values[-1] == abs(uniform - rank(token) / (size - 1))
 
 

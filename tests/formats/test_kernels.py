@@ -7,10 +7,12 @@ import plain_formats as plain
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import keyed_of
 
 import spotmark
-from spotmark.formats.contexts import first_contexts
-from spotmark.formats.gumbel_max import gumbel_argmax
+from spotmark.formats.contexts import keyed_pivots
+from spotmark.formats.prf import philox, siphash
+from spotmark.formats.schemes.gumbel_max import gumbel_argmax
 
 ids = st.integers(0, 2**32 - 1)
 configs = st.one_of(
@@ -24,17 +26,20 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*published key")
 @given(config=configs, tokens=st.lists(ids, max_size=40), width=st.integers(1, 35))
 def test_pivots_match_the_twin(config, tokens, width):
     name, key = config
-    keyed = spotmark.Profile(name, {"key": key, "context_width": width})._keyed
+    keyed = keyed_of(spotmark.Profile(name, {"key": key, "context_width": width}))
     pairs = zip(plain.contexts(tokens, width), tokens, strict=True)
     expected = [TWINS[name](key, context, token) for context, token in pairs]
-    assert keyed.pivots(np.array(tokens, dtype=np.uint32)).values.tolist() == expected
+    assert keyed_pivots(keyed, np.array(tokens, dtype=np.uint32)).values.tolist() == expected
 
 
 @given(config=configs, context=st.lists(ids, min_size=1, max_size=9), size=st.integers(1, 150))
 def test_vocabulary_uniforms_match_the_twin(config, context, size):
     name, key = config
-    keyed = spotmark.Profile(name, {"key": key, "context_width": len(context)})._keyed
-    uniforms = keyed.vocabulary_uniforms(np.array(context, dtype=np.uint32), size)
+    keyed = keyed_of(spotmark.Profile(name, {"key": key, "context_width": len(context)}))
+    if name == "vllm":
+        uniforms = philox.vocabulary_uniforms(np.uint64(key), np.uint32(context), size)
+    else:
+        uniforms = siphash.vocabulary_uniforms(*keyed._key.reveal(), np.uint32(context), size)
     assert uniforms.tolist() == [TWINS[name](key, context, token) for token in range(size)]
 
 
@@ -55,7 +60,9 @@ def test_gumbel_argmax_matches_the_twin(pairs):
 
 @given(tokens=st.lists(st.sampled_from([0, 1, 2**32 - 1]), max_size=300), width=st.integers(1, 5))
 def test_first_contexts_match_the_twin(tokens, width):
-    fresh, origins = first_contexts(np.array(tokens, dtype=np.uint32), width)
+    keyed = keyed_of(spotmark.Profile("vllm", {"key": 7, "context_width": width}))
+    pivots = keyed_pivots(keyed, np.array(tokens, dtype=np.uint32))
+    fresh, origins = pivots.scored, pivots.origins
     expected = plain.origins(tokens, width)
     assert origins.tolist() == expected
     assert fresh.tolist() == [t >= width and origin == t for t, origin in enumerate(expected)]

@@ -1,12 +1,14 @@
 """Answers that never change: text marked today must be readable by every later release."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support import shared
+from support import keyed_of, shared
 
 import spotmark
+from spotmark.formats.contexts import keyed_pivots
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*published key")
 
@@ -43,7 +45,7 @@ def test_frozen_answers(name, config, last_pivots, choice):
     result = spotmark.Verifier(profile).check(token_ids=TOKENS)
     assert result.tokens.pivot[-2:].tolist() == last_pivots
     context = np.array(TOKENS[: profile.context_width], dtype=np.uint32)
-    assert profile._keyed.choose(context, np.zeros(1000, dtype=np.float32)) == choice
+    assert keyed_of(profile).choose(context, np.zeros(1000, dtype=np.float32)) == choice
 
 
 @pytest.mark.parametrize(
@@ -60,9 +62,36 @@ def test_frozen_answers(name, config, last_pivots, choice):
     ],
 )
 def test_frozen_answers_within_a_vocabulary(name, config, last_pivots, choice):
-    keyed, tokens = spotmark.Profile(name, config)._keyed, np.array([*TOKENS[:5], 50256], np.uint32)
-    assert keyed.pivots(tokens).values[-2:].tolist() == last_pivots
+    keyed, tokens = (
+        keyed_of(spotmark.Profile(name, config)),
+        np.array([*TOKENS[:5], 50256], np.uint32),
+    )
+    assert keyed_pivots(keyed, tokens).values[-2:].tolist() == last_pivots
     assert keyed.choose(tokens[: keyed.context_width], np.zeros(1000, dtype=np.float32)) == choice
+
+
+ENGINES = json.loads(Path(__file__).with_name("known_answers.json").read_text())["cases"]
+
+
+@pytest.mark.parametrize("case", ENGINES, ids=lambda case: case["format"])
+def test_answers_from_the_engines_own_wheels(case):
+    profile = spotmark.Profile(case["format"], case["config"])
+    keyed, tokens, width = keyed_of(profile), np.uint32(case["tokens"]), profile.context_width
+    result = spotmark.Verifier(profile, test="sum").check(token_ids=tokens)
+    assert result.log10_p < -10
+    if case["format"] == "sglang-synthid":
+        layers = np.eye(len(case["config"]["keys"]), dtype=int)
+        bits = np.array([keyed.scores(keyed.states(tokens), one) for one in layers]).T
+        assert ["".join(map(str, row)) for row in bits[width:]] == case["bits"]
+        return
+    flat, steps = np.zeros(200, dtype=np.float32), range(width, case["sampled"])
+    chosen = [keyed.choose(tokens[t - width : t], flat, 1) for t in steps]
+    assert chosen == case["tokens"][width : case["sampled"]]
+    if case["format"] == "vllm":
+        assert keyed.draw(tokens).values[width:].tolist() == case["values"]
+    else:
+        found = {"n_scored": result.n_scored, "p_value": result.p_value}
+        assert found == pytest.approx(case["detector"], rel=1e-9, abs=0)
 
 
 @pytest.fixture
@@ -88,5 +117,5 @@ def test_sampling_matches_vllm(vectors):
     for case in vectors["sampling"]:
         logits = np.full(case["vocab_size"], -np.inf, dtype=np.float32)
         logits[case["candidates"]] = case["logits"]
-        keyed = spotmark.Profile("vllm", case["config"])._keyed
+        keyed = keyed_of(spotmark.Profile("vllm", case["config"]))
         assert keyed.choose(np.array(case["context"], dtype=np.uint32), logits) == case["token"]

@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 import torch
-from support import assert_holds_level, shared
+from support import assert_holds_level, keyed_of, shared
 
 import spotmark
-from spotmark.formats import mersenne
+from spotmark.formats.prf import mersenne
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*published key")
 
@@ -31,7 +31,7 @@ def test_pivots_and_choices_match_the_authors_code():
     for case in vectors["sampling"]:
         logits = np.full(case["vocab_size"], -np.inf, dtype=np.float32)
         logits[case["candidates"]] = case["logits"]
-        keyed = spotmark.Profile("li", case["config"])._keyed
+        keyed = keyed_of(spotmark.Profile("li", case["config"]))
         assert keyed.choose(np.array(case["context"], dtype=np.uint32), logits) == case["token"]
 
 

@@ -157,6 +157,7 @@ def test_a_rate_limit_counts_documents_for_each_token(server):
     assert batch(second, 4).status_code == 200
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_failure_and_no_answer_outside_the_schema(server, tmp_path):
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]

@@ -137,4 +137,6 @@ def test_a_band_is_a_valid_p_value(rng):
     results = verifier.check_many(token_ids=rng.integers(50_000, size=(3000, 60)), localize=False)
     bands = [coarsened(result, "verdict").p_value for result in results]
     assert all(band >= result.p_value for band, result in zip(bands, results, strict=True))
-    assert_holds_level(bands, (0.05, 1e-6))
+    assert_holds_level([result.p_value for result in results])
+    # A band is the level itself or far below it, so only a whole band's mistake would show.
+    assert_holds_level(bands, (0.05, 1e-6), catches=10**5)

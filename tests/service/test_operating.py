@@ -6,10 +6,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
 from servers import bearer, serving
 from support import KEY, MODEL, is_working, wait_until, write_keyring
 
 
+@pytest.mark.slow
 def test_a_server_from_open_to_closed_through_changes_and_losses(tmp_path, cli, document):
     write_keyring(tmp_path)
     with serving(tmp_path) as server:

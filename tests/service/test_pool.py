@@ -12,7 +12,9 @@ from spotmark.service.refusals import Refusal
 @pytest.mark.filterwarnings("ignore::spotmark.errors.SpotmarkWarning")
 def test_a_job_that_fails_or_never_ends_costs_only_its_own_request(monkeypatch, capfd):
     async def outcomes():
-        workers = pool.Pool(ROOT / "src/spotmark/demo/spotmark.toml", {}, size=1, queue=9)
+        workers = pool.Pool(
+            ROOT / "src/spotmark/demo/spotmark.toml", {"alpha": 0.001}, size=1, queue=9
+        )
         keeper = asyncio.create_task(workers.keep_up())
         first = await workers.run(os.getpid)
         monkeypatch.setattr(pool, "SECONDS_A_REQUEST", 2)

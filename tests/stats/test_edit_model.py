@@ -11,7 +11,7 @@ from spotmark.stats import edit_marks
 from spotmark.stats.edit_model import chain, posterior
 from spotmark.stats.edit_model.hypotheses import hypotheses
 from spotmark.stats.edit_model.running import RunningRatio, log_peak
-from spotmark.stats.reference import plain_reference
+from spotmark.stats.prior.reference import plain_reference
 
 
 class PlainChain:
@@ -65,14 +65,16 @@ def edited_pivots(n, rng, width=4):
 def plain_lanes(model, ratios, odds):
     """The log ratios by lane and position, and the chances by lane, position and state."""
     runs = [
-        PlainChain(bank, lane, len(model.countdown)).run(ratios[:, strength], odds)
+        PlainChain(bank, lane, (len(bank) - chain.MARKED) // chain.LANES - 1).run(
+            ratios[:, strength], odds
+        )
         for bank in model.banks(len(odds))
         for lane, strength in enumerate(model.strengths)
     ]
     return map(np.array, zip(*runs, strict=True))
 
 
-@pytest.mark.parametrize("width", [1, 4])
+@pytest.mark.parametrize("width", [1, 2, 4, 7])
 def test_smoothing_matches_dense_matrices(width, rng):
     (pivots, _), odds = edited_pivots(60, rng, width), rng.lognormal(size=(60, 3)).astype("f4")
     model = hypotheses("where", plain_reference(), width)
@@ -83,7 +85,7 @@ def test_smoothing_matches_dense_matrices(width, rng):
     opening, closing = model.banks(60)[0], model.banks(60)[0]
     closing[chain.INSIDE :] = 1
     dealt = chain.deal(pivots.ratios, model.strengths)
-    marked, outside = chain.smooth(opening, closing, model.countdown, dealt, odds)
+    marked, outside = chain.smooth(opening, closing, dealt, odds)
     assert pytest.approx(chances[: chain.LANES, :, 0], abs=1e-4) == marked.T
     assert pytest.approx(chances[: chain.LANES, :, -1], abs=1e-4) == outside.T
 
@@ -101,7 +103,7 @@ def test_the_drawn_hypotheses_stand_for_all(rng):
         weights = softmax(log_ratios[:, -1] + model.log_priors.ravel())
         return weights @ chances[:, :, 0] * pivots.scored, 1 - weights @ chances[:, :, -1]
 
-    found, (marked, inside), (tilted, _) = posterior.infer(pivots), plain(1), plain(1.001)
+    found, (marked, inside), (tilted, _) = posterior.posterior_of(pivots), plain(1), plain(1.001)
     assert found.marked == pytest.approx(marked, abs=0.08)
     assert found.inside == pytest.approx(inside, abs=0.08)
     assert found.count == pytest.approx(marked.sum(), rel=0.08)
@@ -133,9 +135,9 @@ def test_rounding_never_makes_evidence_out_of_none(question, width):
 
 def test_blocks_do_not_show(monkeypatch, rng):
     pivots, _ = edited_pivots(700, rng)
-    whole = posterior.infer(pivots)
+    whole = posterior.posterior_of(pivots)
     monkeypatch.setattr(posterior, "_BLOCK", 64)
-    pieced = posterior.infer(pivots)
+    pieced = posterior.posterior_of(pivots)
     assert pieced.marked == pytest.approx(whole.marked, abs=1e-6)
     assert pieced.count_variance == pytest.approx(whole.count_variance, rel=0.01)
 
@@ -154,7 +156,9 @@ def test_an_unscored_pivot_is_no_evidence(rng):
     pivots, _ = edited_pivots(300, rng)
     scored = rng.random(300) < 0.7
     low, high = (
-        posterior.infer(replace(pivots, scored=scored, values=np.where(scored, pivots.values, u)))
+        posterior.posterior_of(
+            replace(pivots, scored=scored, values=np.where(scored, pivots.values, u))
+        )
         for u in (0.001, 0.999999)
     )
     assert (low.marked == high.marked).all()

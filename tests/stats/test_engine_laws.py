@@ -4,14 +4,14 @@ from functools import reduce
 import numpy as np
 import pytest
 from scipy import stats
-from support import assert_holds_level, random_profile
+from support import assert_holds_level, keyed_of, random_profile
 
-from spotmark.formats import tournament
-from spotmark.stats.count_law import CountLaw, log_count_tail
+from spotmark.formats.prf import tournament
 from spotmark.stats.detection import TESTS
-from spotmark.stats.pair_law import PairLaw
+from spotmark.stats.laws.count import CountLaw
+from spotmark.stats.laws.pair import PairLaw
 from spotmark.stats.pivots import Pivots
-from spotmark.stats.reference import builtin_reference
+from spotmark.stats.prior.reference import builtin_reference
 
 COUNTS = CountLaw(np.array([0.2, 0.5, 0, 0.3]), lambda p: 1 - p, exact=True)
 
@@ -23,7 +23,7 @@ COUNTS = CountLaw(np.array([0.2, 0.5, 0, 0.3]), lambda p: 1 - p, exact=True)
 def test_the_tail_of_a_sum_of_counts_is_exact(masses, n):
     exact = reduce(np.convolve, [masses] * n, np.ones(1))[::-1].cumsum()[::-1]
     for total in np.flatnonzero(exact):
-        found = log_count_tail(np.array(masses, dtype=float), n, total)
+        found = CountLaw(np.array(masses, dtype=float), None).log_sum_tail(n, total)
         assert found == pytest.approx(math.log(exact[total]), abs=1e-3), total
         assert found >= math.log(exact[total]) - 1e-9
 
@@ -33,7 +33,9 @@ def test_the_tail_of_a_sum_of_counts_is_exact(masses, n):
 )
 def test_the_tail_of_long_texts(n, total):
     expected = np.logaddexp.reduce(stats.binom.logpmf(np.arange(total, n + 1), n, 0.25))
-    assert log_count_tail(np.array([0.75, 0.25]), n, total) == pytest.approx(expected, abs=1e-5)
+    assert CountLaw(np.array([0.75, 0.25]), None).log_sum_tail(n, total) == pytest.approx(
+        expected, abs=1e-5
+    )
 
 
 @pytest.mark.parametrize("law", [PairLaw(0.1), PairLaw(0.5), COUNTS])
@@ -65,9 +67,9 @@ def test_a_pair_is_finite_at_the_ends():
 
 @pytest.mark.parametrize("kind", ["sglang-synthid", "hf-synthid"])
 def test_synthids_law_is_that_of_its_own_keys(kind, rng):
-    keyed = random_profile(kind, rng)._keyed
+    keyed = keyed_of(random_profile(kind, rng))
     states = tournament.states_of(1, rng.integers(50257, size=2**20, dtype=np.uint32), 4)
-    scores, masses = keyed.scores(states, keyed._weights), keyed._law.masses
+    scores, masses = keyed.scores(states, keyed._weights), keyed.law.masses
     mean = masses @ np.arange(len(masses))
     assert -3 < (mean - scores.mean()) / stats.sem(scores) < 10
     assert masses @ (np.arange(len(masses)) - mean) ** 2 == pytest.approx(scores.var(), rel=0.01)

@@ -5,10 +5,10 @@ import pytest
 from support import ROOT, gumbel_pivots
 
 import spotmark
-from spotmark.stats.edit_model.posterior import infer
-from spotmark.stats.fitting import fit_reference
-from spotmark.stats.fraction import estimate_fraction
-from spotmark.stats.reference import builtin_reference, fitted_reference
+from spotmark.profiles.profile import loaded
+from spotmark.stats.fraction.interval import estimate_fraction
+from spotmark.stats.prior.fitting import fit_reference
+from spotmark.stats.prior.reference import builtin_reference, fitted_reference
 
 
 def odd_traffic(marked, rng):
@@ -26,7 +26,7 @@ def test_a_fit_corrects_the_fraction_on_traffic_unlike_the_reference(rng):
     marked = np.convolve(rng.random(3000) < 0.05, np.ones(5))[:3000] == 0
     text = replace(odd_traffic(marked, rng), context_width=4)
     builtin, fitted = (
-        estimate_fraction(infer(replace(text, reference=reference)), 3000).estimate
+        estimate_fraction(replace(text, reference=reference)).estimate
         for reference in (
             builtin_reference(),
             fitted_reference("", fit.weights, fit.odds, assisted=False),
@@ -39,7 +39,7 @@ def test_a_fit_corrects_the_fraction_on_traffic_unlike_the_reference(rng):
 def test_a_stored_calibration_of_version_1_opens_whole():
     file = ROOT / "tests/stored/calibration-1.json"
     profile = spotmark.Profile("vllm", {"key": 1}, calibration=file)
-    assert profile._calibration.to_json() == file.read_text()
+    assert loaded(profile).calibration.to_json() == file.read_text()
     # GPT-2's tokens for "The quick brown fox jumps over a cat", whose first six were boilerplate.
     result = spotmark.Verifier(profile).check(
         token_ids=[464, 2068, 7586, 21831, 18045, 625, 257, 3797]

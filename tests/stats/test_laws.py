@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from spotmark.stats.laws import GumbelLaw
-from spotmark.stats.reference import builtin_reference
+from spotmark.stats.laws.continuous import GumbelLaw
+from spotmark.stats.prior.reference import builtin_reference
 
 # Steps in -ln(1 - u), fine enough to integrate over, and the null mass of each.
 EDGES = np.linspace(0, 6, 300_001) ** 2

@@ -3,7 +3,7 @@ import pytest
 from scipy import optimize
 from support import gumbel_pivots, simulated_uniforms
 
-from spotmark.stats.optimal_share import _posteriors, optimal_share
+from spotmark.stats.fraction.optimal_share import _posteriors, optimal_share
 
 
 def ratios_of(uniforms):

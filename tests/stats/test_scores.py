@@ -41,9 +41,13 @@ def test_scores_follow_their_formulas():
 
 @pytest.mark.parametrize("test", ALL_TESTS, ids=lambda test: test.name)
 @pytest.mark.parametrize("n", [1, 5, 30, 400])
+@pytest.mark.slow
 def test_each_test_holds_its_level_and_uses_it(test, n, rng):
     p_values = np.array([test.evidence(gumbel_pivots(row)).p_value for row in rng.random((600, n))])
-    assert_holds_level(p_values, levels=(0.3, 0.05, 0.01))
+    if n == 1 and test.name.startswith("trgof"):  # It ignores p-values below 1 / n.
+        assert (p_values == 1).all()
+    else:
+        assert_holds_level(p_values, levels=(0.3, 0.05, 0.01))
     if n >= 30:
         assert (p_values <= 0.1).mean() > 0.04
 

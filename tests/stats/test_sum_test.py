@@ -7,7 +7,7 @@ from scipy import stats
 from support import assert_holds_level, gumbel_pivots
 
 from spotmark.stats import SumTest
-from spotmark.stats.detection.tails import log_gamma_tails
+from spotmark.stats.laws.tails import log_gamma_tails
 
 
 @pytest.mark.parametrize("shape", [1, 2, 5, 30, 400, 2000, 20_000])

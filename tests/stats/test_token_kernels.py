@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spotmark.stats.boilerplate import frequent_phrases, in_boilerplate, phrase_digests
-from spotmark.stats.predictability import TokenClassifier
+from spotmark.stats.prior.boilerplate import frequent_phrases, in_boilerplate, phrase_digests
+from spotmark.stats.prior.classes import TokenClassifier
 
 TOKENS = st.lists(st.sampled_from([0, 399, 400, 7000, 2**32 - 1]), max_size=25)
 

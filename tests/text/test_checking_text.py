@@ -1,6 +1,7 @@
 """The verifier on text, with real tokenizers."""
 
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -121,3 +122,15 @@ def test_a_text_over_the_limit_is_refused_before_the_tokenizer_loads():
     verifier = spotmark.Verifier(profile_of("vllm", tokenizer="./absent"))
     with pytest.raises(spotmark.InputError, match="5,000,000 characters"):
         verifier.check("a" * (MAX_CHARACTERS + 1))
+
+
+def test_many_profiles_read_their_tokenizer_once_until_it_changes(tmp_path, monkeypatch):
+    (file := tmp_path / "tokenizer.json").write_text(load_tokenizer(MODEL).definition)
+    reads, read = [], Path.read_text
+    monkeypatch.setattr(Path, "read_text", lambda p, **k: reads.append(p) or read(p, **k))
+    verifier = spotmark.Verifier([profile_of("vllm", tmp_path, key=n + 99) for n in range(30)])
+    verifier.check("Some words.")
+    assert reads == [file]
+    file.write_text("{}")
+    with pytest.raises(spotmark.ConfigError, match="not a Hugging Face"):
+        load_tokenizer(tmp_path)

@@ -4,6 +4,7 @@ import shutil
 import zipfile
 from contextlib import suppress
 from io import BytesIO
+from itertools import product
 
 import docx
 import pypdfium2
@@ -62,6 +63,7 @@ def word_overlap(file, verifier, marked):
 
 @needs_libreoffice
 @pytest.mark.parametrize("kind", OFFICE_FILTERS)
+@pytest.mark.slow
 def test_what_libreoffice_saves_has_its_passage_on_the_right_words(
     kind, verifier, answer, tmp_path
 ):
@@ -91,10 +93,16 @@ def test_a_browsers_pdf_gives_paragraphs_and_pages(browser, verifier, answer):
     assert record["log10_p"] < 0.85 * verifier.check(answer).log10_p
 
 
-@pytest.mark.parametrize("style", ["", "letter-spacing:2px"])
-def test_a_page_of_two_lines_keeps_its_words_whole(browser, style):
+@pytest.mark.parametrize(
+    ("font", "spacing"),
+    [
+        *product(["DejaVu Serif", "DejaVu Sans Mono", "STIXGeneral", "cmr10"], [0, 2, 6]),
+        *product(["DejaVu Serif", "DejaVu Sans"], [-1]),
+    ],
+)
+def test_a_page_of_two_lines_keeps_its_words_whole(browser, font, spacing):
     page, words = browser.new_page(), PROSE_BEFORE[:130].split()
-    page.set_content(f'<p style="{style}">{" ".join(words)}')
+    page.set_content(f"<p style='font-family:{font};letter-spacing:{spacing}px'>{' '.join(words)}")
     assert parse_source(page.pdf()).text.split() == words
 
 

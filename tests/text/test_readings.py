@@ -16,6 +16,7 @@ from support import (
     PROSE_BEFORE,
     assert_holds_level,
     gumbel_max_texts,
+    keyed_of,
     random_profile,
 )
 
@@ -182,7 +183,7 @@ def test_what_the_model_wrote_itself_costs_only_the_correction(verifier, choices
     logits[[each.ids[0] for each in tokenizer.tokenize(choices, offsets=False)]] = 0
     for step in range(1, 100):
         context = tokenizer.tokenize([text], offsets=False)[0].ids[-4:]
-        text += tokenizer.spell(np.array([profile._keyed.choose(context, logits)]))[0]
+        text += tokenizer.spell(np.array([keyed_of(profile).choose(context, logits)]))[0]
         text += forced * (step % 12 == 0)
     result = verifier.check(text)
     alone = spotmark.Verifier(profile, readings="as_written").check(text)

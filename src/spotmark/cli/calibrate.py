@@ -1,23 +1,25 @@
 """`spotmark calibrate`."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from spotmark import traffic
-from spotmark.arrays import TokenIds
+from spotmark._base.checks import require_between
 from spotmark.cli import common
 from spotmark.errors import ConfigError, InputError
-from spotmark.profile import Profile
-from spotmark.profile_file import DEFAULT_PATH, calibration_path, load_profiles
-from spotmark.report.document import visible_line
-from spotmark.stats.options import require_between
-from spotmark.text.files import replace_file
-from spotmark.text.samples import read_samples
+from spotmark.profiles import DEFAULT_PATH
+from spotmark.text.display import visible_line
+
+if TYPE_CHECKING:
+    from spotmark._base.arrays import TokenIds
+    from spotmark.audit.calibrating import MarkedReport, Rate, UnmarkedReport
+    from spotmark.profiles.loaded import LoadedProfile
 
 _FEW_SAMPLES = 100
 _Report = TypeVar("_Report")
@@ -40,6 +42,12 @@ def calibrate(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, a line a profile.")] = False,
 ) -> None:
     """Fit a profile to your traffic, from JSON Lines with `text`. Later commands use the fit."""
+    from spotmark.audit.calibrating import fit_prior, learn_boilerplate, tokenize_distinct
+    from spotmark.profiles.file import calibration_path, load_profiles
+    from spotmark.profiles.profile import loaded
+    from spotmark.text.files import replace_file
+    from spotmark.text.samples import read_samples
+
     if not (marked or unmarked):
         raise ConfigError("Give samples with --marked FILE, --unmarked FILE or both.")
     require_between("alpha", alpha, 0, 1)
@@ -50,24 +58,24 @@ def calibrate(
     texts = {path: read_samples(path, ("text",)) for path in (marked or []) + (unmarked or [])}
 
     def study(
-        step: Callable[[Profile, Sequence[TokenIds], float], tuple[Profile, _Report]],
-        current: Profile,
+        step: Callable[[LoadedProfile, Sequence[TokenIds], float], tuple[LoadedProfile, _Report]],
+        current: LoadedProfile,
         paths: list[Path] | None,
-    ) -> tuple[Profile, _Report | None]:
+    ) -> tuple[LoadedProfile, _Report | None]:
         if not paths:
             return current, None
         samples = [text for path in paths for text in texts[path]]
         try:
-            return step(current, traffic.tokenize_distinct(current, samples), alpha)
+            return step(current, tokenize_distinct(current, samples), alpha)
         except InputError as error:
             raise InputError(f"{', '.join(map(str, paths))}: {error}") from None
 
-    for current in profiles:
-        current, on_unmarked = study(traffic.learn_boilerplate, current, unmarked)
-        current, on_marked = study(traffic.fit_prior, current, marked)
+    for current in map(loaded, profiles):
+        current, on_unmarked = study(learn_boilerplate, current, unmarked)
+        current, on_marked = study(fit_prior, current, marked)
         path = calibration_path(config, current.name)
         path.parent.mkdir(exist_ok=True)
-        replace_file(path, current._calibration.to_json())
+        replace_file(path, current.calibration.to_json())
         _warn(on_marked, on_unmarked, alpha)
         if as_json:
             reports = {"marked": on_marked, "unmarked": on_unmarked}
@@ -83,9 +91,7 @@ def calibrate(
             _print_marked(on_marked, alpha)
 
 
-def _warn(
-    marked: traffic.MarkedReport | None, unmarked: traffic.UnmarkedReport | None, alpha: float
-) -> None:
+def _warn(marked: MarkedReport | None, unmarked: UnmarkedReport | None, alpha: float) -> None:
     if marked and marked.left_out:
         common.say(
             f"Warning: {marked.left_out:,} of the {marked.samples:,} marked samples show no "
@@ -100,7 +106,7 @@ def _warn(
         )
 
 
-def _print_unmarked(report: traffic.UnmarkedReport, alpha: float) -> None:
+def _print_unmarked(report: UnmarkedReport, alpha: float) -> None:
     print(
         f"\nFalse alarms under this key at alpha {alpha:g}, in {report.samples:,} distinct texts:"
     )
@@ -114,7 +120,7 @@ def _print_unmarked(report: traffic.UnmarkedReport, alpha: float) -> None:
         print(f"They replace the {report.phrases_replaced:,} learned before.")
 
 
-def _print_marked(report: traffic.MarkedReport, alpha: float) -> None:
+def _print_marked(report: MarkedReport, alpha: float) -> None:
     print(
         f"\nMarked samples found at alpha {alpha:g}, "
         f"of {report.samples - report.left_out:,} distinct texts:"
@@ -125,6 +131,6 @@ def _print_marked(report: traffic.MarkedReport, alpha: float) -> None:
         print("  None is long enough to measure.")
 
 
-def _rate(rate: traffic.Rate) -> str:
+def _rate(rate: Rate) -> str:
     share, low, high = (f"{100 * each:.3g}%" for each in (rate.rate, rate.low, rate.high))
     return f"{share:>7}  ({rate.flagged:,} of {rate.texts:,}; 95% interval {low} to {high})"

@@ -1,23 +1,23 @@
 """`spotmark check`."""
 
+from __future__ import annotations
+
 import json
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from spotmark._base.secrets import KeySpotter
 from spotmark.cli import common
 from spotmark.errors import InputError, MissingExtraError
-from spotmark.keys import KeySpotter
-from spotmark.profile_file import DEFAULT_PATH, secret_contents
-from spotmark.report.document import Document
-from spotmark.report.terminal import print_report
-from spotmark.stats.estimators import ESTIMATORS
-from spotmark.stats.localization import LOCALIZERS
-from spotmark.text.readers import read_source
-from spotmark.verifier import Verifier
+from spotmark.profiles import DEFAULT_PATH
+
+if TYPE_CHECKING:
+    from spotmark.report.document import Document
+    from spotmark.verifier import Verifier
 
 
 def check(
@@ -39,13 +39,17 @@ def check(
     fdr: Annotated[float, typer.Option(help="Target share of false token marks.")] = 0.05,
     test: common.TestOption = "auto",
     localizer: Annotated[
-        str, typer.Option(help=f"{', '.join(LOCALIZERS)}. With parameters: aol:threshold=1.5")
+        str, typer.Option(help=f"{common.LOCALIZER_NAMES}. With parameters: aol:threshold=1.5")
     ] = "auto",
-    fraction: Annotated[str, typer.Option(help=f"auto, {', '.join(ESTIMATORS)}.")] = "auto",
+    fraction: Annotated[str, typer.Option(help=f"{common.ESTIMATOR_NAMES}.")] = "auto",
     assist: common.AssistOption = None,
     readings: common.ReadingsOption = "auto",
 ) -> None:
     """Check documents: the verdict, the surviving share and the passages."""
+    from spotmark.profiles.file import secret_contents
+    from spotmark.report.terminal import print_report
+    from spotmark.verifier import Verifier
+
     common.require_report_path(html)
     profiles = common.hinted_profiles(config, profile, date)
     if assist is not None:
@@ -84,6 +88,9 @@ def check(
 def _check_file(
     file: str, verifier: Verifier, spotter: KeySpotter, tokens: bool, unread: list[str]
 ) -> Document | None:
+    from spotmark.report.document import Document
+    from spotmark.text.readers import read_source
+
     try:
         source = read_source(sys.stdin.buffer if file == "-" else Path(file), file)
         if spotter.finds(source.text):

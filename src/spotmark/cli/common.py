@@ -1,22 +1,31 @@
 """Options and output that the commands share."""
 
+from __future__ import annotations
+
 import math
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
-from rich.console import Console
 
 from spotmark.errors import ConfigError, needs_extra
-from spotmark.profile import Profile, as_date
-from spotmark.profile_file import load_profiles, read_entries, require_profile_file
-from spotmark.report.document import Document, visible_line
-from spotmark.stats.detection import TESTS
+from spotmark.text.display import visible_line
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from spotmark.profiles.profile import Profile
+    from spotmark.report.document import Document
 
 BAD_INPUT = 2
+# Spelled out, like the imports inside functions, so that help need not wait for NumPy and Numba.
+FORMAT_NAMES = "gumbel, hf-greenlist, hf-synthid, inverse, li, sglang, sglang-synthid, vllm"
+TEST_NAMES = "auto, combined, edit, sum, ars, log, ind, optimal, neg, optimal-inverse, trgof"
+LOCALIZER_NAMES = "auto, edit, spot, aol"
+ESTIMATOR_NAMES = "auto, edit, optimal, refined, initial"
 
 _Step = TypeVar("_Step")
 
@@ -39,9 +48,7 @@ SecretsOption = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Has tokens and receipt keys. By default spotmark-service."),
 ]
-TestOption = Annotated[
-    str, typer.Option(help=f"{', '.join(TESTS)}. With parameters: optimal:delta=0.1")
-]
+TestOption = Annotated[str, typer.Option(help=f"{TEST_NAMES}. With parameters: optimal:delta=0.1")]
 ReadingsOption = Annotated[
     str, typer.Option(help="auto also tries the text with editors' changes undone; as_written not.")
 ]
@@ -64,17 +71,24 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
 
 def secrets_folder(config: Path, chosen: Path | None) -> Path:
     """By default beside the file of profiles, which must exist: else this is the wrong place."""
+    from spotmark.profiles.file import require_profile_file
+
     if chosen is None:
         require_profile_file(config)
     return chosen or config.with_name(f"{config.stem}-service")
 
 
 def hinted_profiles(config: Path, names: list[str] | None, date: str | None) -> list[Profile]:
+    from spotmark.profiles.file import load_profiles
+
     return load_profiles(config, _hinted(config, names or [], date))
 
 
 def _hinted(config: Path, names: list[str], date: str | None) -> list[str]:
     """The names to try, or none for all. A key that is out of service need not be at hand."""
+    from spotmark.profiles.file import read_entries
+    from spotmark.profiles.profile import as_date
+
     if (day := as_date("--date", date)) is None:
         return names
     entries = read_entries(config)
@@ -89,6 +103,8 @@ def _hinted(config: Path, names: list[str], date: str | None) -> list[str]:
 
 def progress(steps: Sequence[_Step], description: str) -> Iterator[_Step]:
     """A bar in a terminal. In a log, a line at the start and then at most one in ten seconds."""
+    from rich.console import Console
+
     if sys.stderr.isatty():
         from rich.progress import track
 
@@ -104,11 +120,13 @@ def progress(steps: Sequence[_Step], description: str) -> Iterator[_Step]:
 
 def quieten_models() -> None:
     with needs_extra("generate"):
-        from spotmark.models import quieten
+        from spotmark._base.models import quieten
     quieten()
 
 
 def report_console() -> Console:
+    from rich.console import Console
+
     console = Console(highlight=False, markup=False, emoji=False)
     console.width = min(console.width, 100) if console.is_terminal else 100
     return console

@@ -2,15 +2,16 @@
 
 import json
 
-from rich.text import Text
-
 from spotmark.cli import common
-from spotmark.demo import check_sample
-from spotmark.report.terminal import print_report, print_truth
 
 
 def demo(as_json: common.JsonOption = False, html: common.HtmlOption = None) -> None:
     """Check a bundled sample and compare the finding with the truth. Needs no set-up."""
+    from rich.text import Text
+
+    from spotmark.demo import check_sample
+    from spotmark.report.terminal import print_report, print_truth
+
     common.require_report_path(html)
     document, story = check_sample()
     truth = document.truth or []

@@ -1,20 +1,21 @@
 """`spotmark generate`."""
 
+from __future__ import annotations
+
 import datetime
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from spotmark.cli import common
 from spotmark.errors import ConfigError, needs_extra
-from spotmark.formats.base import GeneratingFormat
-from spotmark.profile import Profile
-from spotmark.profile_file import DEFAULT_PATH, load_profiles
-from spotmark.report.document import visible
-from spotmark.text.files import read_text
-from spotmark.verifier import Verifier
+from spotmark.profiles import DEFAULT_PATH
+from spotmark.text.display import visible
+
+if TYPE_CHECKING:
+    from spotmark.profiles.profile import Profile
 
 
 def generate(
@@ -38,6 +39,10 @@ def generate(
     ] = None,
 ) -> None:
     """Print a watermarked answer from a Hugging Face model."""
+    from spotmark.profiles.file import load_profiles
+    from spotmark.text.files import read_text
+    from spotmark.verifier import Verifier
+
     chosen = _choose(load_profiles(config, [profile] if profile else []))
     if model is None and (chosen.tokenizer is None or Path(chosen.tokenizer).is_file()):
         raise ConfigError(f"Profile {chosen.name!r} names no model. Give one with --model.")
@@ -68,15 +73,19 @@ def generate(
 
 def _choose(profiles: list[Profile]) -> Profile:
     """The one profile that is in service and can be embedded, or why there is none."""
+    from spotmark.profiles.profile import in_service, loaded
+
     today = datetime.date.today()
     usable = [
-        p for p in profiles if p._in_service(today) and isinstance(p._keyed, GeneratingFormat)
+        p
+        for p in profiles
+        if in_service(today, p.active_from, p.active_until) and loaded(p).keyed.embeds
     ]
     if len(candidates := usable or profiles) > 1:
         names = ", ".join(each.name for each in candidates)
         raise ConfigError(f"Choose a profile with --profile: {names}.")
     [chosen] = candidates
-    if chosen._generating and not usable:
+    if loaded(chosen).sampler() and not usable:
         raise ConfigError(
             f"Profile {chosen.name!r} is not in service today, so a check by date would miss its "
             "text. Use another, or change its active_from and active_until."

@@ -9,21 +9,11 @@ from typing import Annotated
 
 import typer
 
+from spotmark._base.secrets import make_secret_folder, write_secret_file
 from spotmark.cli import common
 from spotmark.errors import ConfigError
-from spotmark.formats import FORMAT_NAMES, format_named
-from spotmark.keys import make_secret_folder, write_secret_file
-from spotmark.profile import as_date
-from spotmark.profile_file import (
-    DEFAULT_PATH,
-    Entry,
-    read_engine_config,
-    relative_to_file,
-    with_entry,
-)
-from spotmark.report.document import visible_line
-from spotmark.text.files import replace_file
-from spotmark.text.tokenizer import load_tokenizer, output_width
+from spotmark.profiles import DEFAULT_PATH
+from spotmark.text.display import visible_line
 
 _KEY_FOLDER = "spotmark-keys"
 
@@ -33,7 +23,10 @@ def init(
         str, typer.Option(help="The model's tokenizer: a hub name, a folder or a tokenizer.json.")
     ],
     format_name: Annotated[
-        str | None, typer.Option("--format", help=f"{', '.join(FORMAT_NAMES)}. By default, gumbel.")
+        str | None,
+        typer.Option(
+            "--format", help=f"{common.FORMAT_NAMES}, or another package's. By default, gumbel."
+        ),
     ] = None,
     engine_config: Annotated[
         str | None,
@@ -46,7 +39,7 @@ def init(
         int | None, typer.Option(help="With a fresh key: tokens of context (4).")
     ] = None,
     vocab_size: Annotated[
-        int | None, typer.Option(help="For inverse and hf-greenlist: the model's vocab_size.")
+        int | None, typer.Option(help="For a format that needs it: the model's vocab_size.")
     ] = None,
     dual_key: Annotated[
         bool, typer.Option("--dual-key", help="With a fresh vllm or sglang key: make it dual.")
@@ -64,6 +57,17 @@ def init(
     config: common.ConfigOption = DEFAULT_PATH,
 ) -> None:
     """Add a profile, from an engine's existing config or with a fresh key."""
+    from spotmark.formats.registry import format_named
+    from spotmark.profiles.file import (
+        ProfileEntry,
+        read_engine_config,
+        relative_to_file,
+        with_entry,
+    )
+    from spotmark.profiles.profile import as_date, loaded
+    from spotmark.text.files import replace_file
+    from spotmark.text.tokenizer import load_tokenizer
+
     if engine_config is not None:
         _require_engine_options(engine_config, format_name, context_width is not None or dual_key)
     format_class = format_named(format_name or "gumbel")
@@ -74,7 +78,7 @@ def init(
         raise ConfigError(f"There is no folder {config.parent} to hold {config.name}.")
 
     key_path = Path(engine_config or config.parent / _KEY_FOLDER / f"{name}.json")
-    entry = Entry(
+    entry = ProfileEntry(
         name=name,
         format=format_class.name,
         tokenizer=relative_to_file(Path(tokenizer), config)
@@ -98,7 +102,7 @@ def init(
         fresh = format_class.fresh_config(4 if context_width is None else context_width, vocab_size)
         fresh |= format_class.second_key() if dual_key else {}
     entry = replace(entry, vocab_size=None if "vocab_size" in (fresh or {}) else vocab_size)
-    caveat = entry.open(config, fresh)._keyed.caveat
+    caveat = loaded(entry.open(config, fresh)).keyed.caveat
     entry = replace(entry, tokenizer_fingerprint=load_tokenizer(tokenizer).fingerprint)
     text = with_entry(config, entry)
 
@@ -132,6 +136,8 @@ def _require_engine_options(path: str, format_name: str | None, fresh_options: b
 
 
 def _vocab_size_of(tokenizer: str) -> int:
+    from spotmark.text.tokenizer import output_width
+
     size, from_model = output_width(tokenizer)
     if not from_model:
         common.say(

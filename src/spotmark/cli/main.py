@@ -7,9 +7,11 @@ from typing import Annotated
 
 import typer
 
+from spotmark._base.secrets import without_secrets
 from spotmark.cli.calibrate import calibrate
 from spotmark.cli.check import check
 from spotmark.cli.common import BAD_INPUT, say
+from spotmark.cli.compile import compile_kernels
 from spotmark.cli.demo import demo
 from spotmark.cli.generate import generate
 from spotmark.cli.init import init
@@ -20,12 +22,12 @@ from spotmark.cli.scan import scan
 from spotmark.cli.serve import serve
 from spotmark.cli.tokens import tokens
 from spotmark.errors import SpotmarkError
-from spotmark.keys import without_secrets
 from spotmark.version import __version__
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in demo, init, profiles, check, scan, serve, generate, calibrate:
     app.command()(command)
+app.command("compile")(compile_kernels)
 app.add_typer(tokens, name="tokens")
 app.add_typer(receipts, name="receipts")
 app.add_typer(lab, name="lab")

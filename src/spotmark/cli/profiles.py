@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from spotmark.cli import common
-from spotmark.profile_file import DEFAULT_PATH, calibration_path, read_entries
+from spotmark.profiles import DEFAULT_PATH
 
 _HEADINGS = "Name", "Format", "Tokenizer", "In service", "Calibrated"
 
@@ -17,6 +17,8 @@ def profiles(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, a line a profile.")] = False,
 ) -> None:
     """List the profiles. No key is read."""
+    from spotmark.profiles.file import calibration_path, read_entries
+
     rows = [_HEADINGS]
     for entry in read_entries(config):
         calibrated = calibration_path(config, entry.name).exists()

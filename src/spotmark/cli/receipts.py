@@ -11,9 +11,7 @@ import typer
 
 from spotmark.cli import common
 from spotmark.errors import InputError, needs_extra
-from spotmark.profile_file import DEFAULT_PATH
-from spotmark.text.files import decode, read_bytes
-from spotmark.text.readers import DOCUMENT_LIMIT
+from spotmark.profiles import DEFAULT_PATH
 
 _MATCHES = {
     "exact": "the same as was checked",
@@ -46,6 +44,8 @@ def verify(
 
 
 def _read_receipt(path: Path) -> str:
+    from spotmark.text.files import decode
+
     content, signed = _read(path), ""
     with suppress(InputError):
         signed = "".join(decode(content).split()).strip('"')  # Mail wraps it, and jq quotes it.
@@ -55,6 +55,9 @@ def _read_receipt(path: Path) -> str:
 
 
 def _read(path: Path) -> bytes:
+    from spotmark.text.files import read_bytes
+    from spotmark.text.readers import DOCUMENT_LIMIT
+
     try:
         return read_bytes(path, DOCUMENT_LIMIT)
     except InputError as error:

@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 
 import typer
 
+from spotmark._base.checks import require_between
 from spotmark.cli import common
 from spotmark.errors import ConfigError, needs_extra
-from spotmark.profile_file import DEFAULT_PATH
-from spotmark.stats.options import require_between
+from spotmark.profiles import DEFAULT_PATH
 
 _INTERRUPTED = 130
 
@@ -78,10 +78,10 @@ def scan(
     with needs_extra("corpus"):
         from spotmark.cli.scan_display import describe, showing_progress, warnings_of
         from spotmark.corpus import scan as scanning
-        from spotmark.corpus.settings import Settings
+        from spotmark.corpus.settings import ScanSettings
 
     profiles = common.hinted_profiles(config, profile, date)
-    settings = Settings(
+    settings = ScanSettings(
         input_format=input_format,
         text_column=text_column,
         id_column=id_column,

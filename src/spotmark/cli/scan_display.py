@@ -8,8 +8,8 @@ from datetime import timedelta
 
 from spotmark.cli.common import say
 from spotmark.corpus.progress import Progress
-from spotmark.corpus.summary import Summary
-from spotmark.report.document import visible_line
+from spotmark.corpus.summary import ScanSummary
+from spotmark.text.display import visible_line
 
 _SECONDS_BETWEEN_LOG_LINES = 10
 _MOST_FILES_NAMED = 20
@@ -57,7 +57,7 @@ def showing_progress() -> Iterator[Callable[[Progress], None]]:
             say("" if live else line)
 
 
-def describe(summary: Summary, out: str) -> str:
+def describe(summary: ScanSummary, out: str) -> str:
     counts = {
         "watermarked": summary.watermarked,
         "not found": summary.not_found,
@@ -89,7 +89,7 @@ def describe(summary: Summary, out: str) -> str:
     return "\n".join(lines)
 
 
-def warnings_of(summary: Summary) -> Iterator[str]:
+def warnings_of(summary: ScanSummary) -> Iterator[str]:
     for example in summary.error_examples:
         if example not in summary.unread_files:
             yield f"Warning: {example}"

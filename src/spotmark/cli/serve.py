@@ -6,7 +6,7 @@ import typer
 
 from spotmark.cli import common
 from spotmark.errors import needs_extra
-from spotmark.profile_file import DEFAULT_PATH
+from spotmark.profiles import DEFAULT_PATH
 from spotmark.text.limits import MAX_CHARACTERS, MAX_DOCUMENT_BYTES
 
 
@@ -32,9 +32,9 @@ def serve(
     with needs_extra("service"):
         from spotmark.service import server
         from spotmark.service.schemas import Limits
-        from spotmark.service.service import Settings
+        from spotmark.service.service import ServiceSettings
 
-    settings = Settings(
+    settings = ServiceSettings(
         config=config,
         secrets=common.secrets_folder(config, secrets),
         issuer=issuer,

@@ -7,7 +7,7 @@ import typer
 
 from spotmark.cli import common
 from spotmark.errors import ConfigError, needs_extra
-from spotmark.profile_file import DEFAULT_PATH
+from spotmark.profiles import DEFAULT_PATH
 
 _USUAL_RATE = 60
 _HEADINGS = "Name", "Level", "A minute", "Created", "Revoked"

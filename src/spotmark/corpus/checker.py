@@ -9,17 +9,22 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from spotmark.corpus.contents import Content, content_of
+from spotmark.corpus.contents import content_of
 from spotmark.corpus.plan import ProfileMark
 from spotmark.corpus.readers.records import Record
-from spotmark.corpus.settings import Settings
+from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.tally import Tally
 from spotmark.errors import InputError
-from spotmark.profile import Profile
+from spotmark.formats.contexts import keyed_pivots
+from spotmark.pipeline.batch import check_many
+from spotmark.pipeline.setup import Setup
+from spotmark.pipeline.tokens import TextOrIds
+from spotmark.profiles.keyring import Keyring
+from spotmark.profiles.loaded import LoadedProfile
+from spotmark.profiles.profile import Profile
 from spotmark.result import Result
 from spotmark.text.fast_tokenizer import FastTokenizer, fast_tokenizer
 from spotmark.text.tokenizer import Tokenized, Tokenizer
-from spotmark.verifier import Verifier
 
 Row: TypeAlias = dict[str, Any]
 
@@ -30,30 +35,30 @@ _TELLING_PHRASES = 5
 class Checker:
     """Threads may share one."""
 
-    def __init__(self, profiles: list[Profile], settings: Settings) -> None:
-        verifier = Verifier(
-            profiles, settings.alpha, test=settings.test, readings=settings.readings
+    def __init__(self, profiles: list[Profile], settings: ScanSettings) -> None:
+        keyring, self._settings = Keyring.of(profiles), settings
+        self._setup = Setup.of(
+            keyring, settings.alpha, test=settings.test, readings=settings.readings
         )
-        self._examiner, self._settings = verifier._examiner, settings
-        self._widths = {profile.name: profile.context_width for profile in profiles}
-        by_profile = [None if settings.token_ids_column else p._loaded_tokenizer for p in profiles]
+        loaded = keyring.profiles.values()
+        by_profile = [None if settings.token_ids_column else each.tokenizer for each in loaded]
         self._fast = {
             tokenizer: fast_tokenizer(tokenizer) if settings.tokenizer == "auto" else None
             for tokenizer in set(by_profile)
             if tokenizer is not None
         }
-        self.marks = tuple(map(self._mark, profiles, by_profile))
+        self.marks = tuple(map(self._mark, loaded, by_profile))
 
-    def _mark(self, profile: Profile, tokenizer: Tokenizer | None) -> ProfileMark:
+    def _mark(self, profile: LoadedProfile, tokenizer: Tokenizer | None) -> ProfileMark:
         # 32 bits of a hash of some pivots: enough to notice a change, too few to give a long key.
-        probe = np.arange(profile.context_width + 64, dtype=np.uint32) * 37 % 101
-        pivots = profile._keyed.pivots(probe)
+        probe = np.arange(profile.keyed.context_width + 64, dtype=np.uint32) * 37 % 101
+        pivots = keyed_pivots(profile.keyed, probe)
         digest = hashlib.sha256(pivots.scored_surprisals().round(6).tobytes()).hexdigest()[:8]
         first_pass = getattr(self._fast[tokenizer], "name", "reference") if tokenizer else None
         return ProfileMark(
             name=profile.name,
-            key=f"{profile._keyed.version}-{digest}",
-            calibration=profile._calibration.name,
+            key=f"{profile.keyed.version}-{digest}",
+            calibration=profile.calibration.name,
             tokenizer=tokenizer.fingerprint if tokenizer else None,
             first_pass_tokenizer=first_pass,
         )
@@ -62,7 +67,7 @@ class Checker:
         """Load the kernels, so that forked workers need not each do so."""
         sample = np.arange(64, dtype=np.uint32)
         for localize in False, True:
-            list(self._examiner.check_ids([sample, sample], localize))
+            list(check_many(self._setup, [sample], localize=localize))
 
     def rows(self, records: list[Record], tally: Tally) -> list[Row]:
         """A row for each record, counted in `tally`."""
@@ -81,8 +86,7 @@ class Checker:
                 row |= (result := next(results)).to_dict()
                 tally.count_verdict(result)
                 if result.verdict == "watermarked":
-                    width = self._widths[result.profile]
-                    tally.count_phrases(_telling_phrases(content, result, width), _place(record))
+                    tally.count_phrases(_telling_phrases(content, result), _place(record))
             rows.append(row)
         tally.seconds += time.perf_counter() - start
         return rows
@@ -91,10 +95,8 @@ class Checker:
         def check(
             some: list[Any], *, fast: bool = False, localize: bool = False
         ) -> Iterator[Result]:
-            if self._settings.token_ids_column is not None:
-                return self._examiner.check_ids(some, localize)
             metered = {t: _Metered(t, f if fast else None, tally) for t, f in self._fast.items()}
-            return replace(self._examiner, stand_ins=metered).check_texts(some, localize)
+            return check_many(replace(self._setup, stand_ins=metered), some, localize=localize)
 
         doubtful = self._settings.alpha * (_SECOND_LOOK if any(self._fast.values()) else 1)
         for content, first in zip(contents, check(contents, fast=True), strict=True):
@@ -142,13 +144,13 @@ def _origin(record: Record) -> Row:
     return row | {"not_checked": record.not_checked} if record.not_checked else row
 
 
-def _telling_phrases(content: Content, result: Result, width: int) -> set[str]:
+def _telling_phrases(content: TextOrIds, result: Result) -> set[str]:
     """Digests of the few tokens that gave the most evidence, each with its context."""
     tokens, phrases = result.tokens, set()
     assert tokens is not None
-    assert tokens._surprisals is not None
-    for last in np.argsort(tokens._surprisals)[-_TELLING_PHRASES:]:
-        first, end = max(last - width, 0), last + 1
+    assert tokens.surprisal is not None
+    for last in np.argsort(tokens.surprisal)[-_TELLING_PHRASES:]:
+        first, end = max(last - result.method.context_width, 0), last + 1
         if tokens.start is not None and tokens.end is not None:
             first, end = tokens.start[first], tokens.end[last]
         if tokens.scored[last]:

@@ -1,22 +1,19 @@
 """From whatever a record holds to a text or token ids."""
 
 import re
-from typing import TypeAlias
 
-from spotmark.arrays import TokenIds
 from spotmark.corpus.readers.records import Record
-from spotmark.corpus.settings import Settings
+from spotmark.corpus.settings import ScanSettings
 from spotmark.errors import InputError
+from spotmark.pipeline.tokens import TextOrIds
 from spotmark.text.files import decode
 from spotmark.text.limits import as_text
 from spotmark.text.token_ids import as_token_ids
 
-Content: TypeAlias = str | TokenIds
-
 _LIST_OF_NUMBERS = re.compile(r"\[?([\d\s,]*)\]?", re.ASCII)
 
 
-def content_of(record: Record, settings: Settings) -> Content | InputError:
+def content_of(record: Record, settings: ScanSettings) -> TextOrIds | InputError:
     try:
         if record.error is not None:
             raise InputError(record.error)

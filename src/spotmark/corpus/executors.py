@@ -12,8 +12,8 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from multiprocessing.connection import wait
 
+from spotmark._base.process import collect_garbage_promptly
 from spotmark.errors import ConfigError, SpotmarkError, SpotmarkWarning, first_line, needs_extra
-from spotmark.garbage import collect_garbage_promptly
 
 _SECONDS_TO_CONNECT = 10
 

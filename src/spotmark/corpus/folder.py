@@ -29,7 +29,7 @@ class Shard(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry:
+class LedgerEntry:
     """What the ledger says of a shard. It is written after the shard."""
 
     shard: Shard
@@ -88,20 +88,22 @@ class Folder:
         filesystem, path = locate(f"{self.url}/{shard.name}.{self._suffix}")
         return int(filesystem.size(path))
 
-    def record(self, entry: Entry) -> None:
+    def record(self, entry: LedgerEntry) -> None:
         self._write(f"{_OWN}/ledger/{entry.shard.name}.json", msgspec.json.encode(entry))
 
     def has(self, shard: Shard) -> bool:
         filesystem, path = locate(f"{self.url}/{_OWN}/ledger/{shard.name}.json")
         return bool(filesystem.exists(path))
 
-    def new_entries(self, seen: set[str], *, verify: bool = False) -> Iterator[Entry]:
+    def new_entries(self, seen: set[str], *, verify: bool = False) -> Iterator[LedgerEntry]:
         """Adds their names to `seen`. With `verify`, one whose shard is not whole is struck out."""
         sizes = self._sizes("") if verify else {}
         for name in sorted(self._sizes(f"{_OWN}/ledger").keys() - seen):
             entry = None
             with suppress(msgspec.DecodeError):
-                entry = msgspec.json.decode(self._read(f"{_OWN}/ledger/{name}") or b"", type=Entry)
+                entry = msgspec.json.decode(
+                    self._read(f"{_OWN}/ledger/{name}") or b"", type=LedgerEntry
+                )
             size = entry and sizes.get(f"{entry.shard.name}.{self._suffix}")
             if entry is not None and (not verify or size == entry.bytes_written):
                 seen.add(name)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from spotmark.corpus.readers import Piece
-from spotmark.corpus.settings import Settings
+from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.storage import InputFile
 from spotmark.errors import ConfigError
 from spotmark.version import __version__
@@ -31,7 +31,7 @@ class ProfileMark:
 class Plan:
     version: int = VERSION
     spotmark_version: str = __version__
-    settings: Settings
+    settings: ScanSettings
     profiles: tuple[ProfileMark, ...]
     shard_bytes: int
     pieces: tuple[Piece, ...]
@@ -53,7 +53,7 @@ class Plan:
             raise ConfigError("The plan in --out is damaged. Scan into a new folder.") from None
 
     def differences(
-        self, settings: Settings, profiles: Sequence[ProfileMark], files: Sequence[InputFile]
+        self, settings: ScanSettings, profiles: Sequence[ProfileMark], files: Sequence[InputFile]
     ) -> Iterator[str]:
         """Why a scan of these would not give this plan's rows."""
         if self.spotmark_version != __version__:

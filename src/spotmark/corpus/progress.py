@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from spotmark.corpus.folder import Entry
+from spotmark.corpus.folder import LedgerEntry
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.tally import Tally
 
@@ -16,7 +16,7 @@ class Progress:
         self._written = Counter[int]()
         self._needed: dict[int, int] = {}
 
-    def add(self, entries: Iterable[Entry]) -> None:
+    def add(self, entries: Iterable[LedgerEntry]) -> None:
         for entry in entries:
             self.tally.add(entry.tally)
             self.shards += 1

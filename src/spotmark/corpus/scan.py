@@ -19,13 +19,13 @@ from spotmark.corpus.inputs import find_files
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.progress import Progress
 from spotmark.corpus.readers import Piece, kind_of, read_piece
-from spotmark.corpus.settings import Settings
+from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.splitting import split, usual_shard_bytes
 from spotmark.corpus.storage import InputFile, is_local
-from spotmark.corpus.summary import Summary, summarize
+from spotmark.corpus.summary import ScanSummary, summarize
 from spotmark.corpus.worker import Job, run_task, share_with_forks
 from spotmark.errors import ConfigError, InputError, SpotmarkError
-from spotmark.profile import Profile
+from spotmark.profiles.profile import Profile
 from spotmark.version import __version__
 
 _MOST_STRIPES = 16  # Beyond this, unpacking a file once more costs what another worker gains.
@@ -46,11 +46,11 @@ def scan(
     inputs: Sequence[str],
     out: str,
     profiles: list[Profile],
-    settings: Settings,
+    settings: ScanSettings,
     resources: Resources,
     corpus_fdr: float,
     watch: Callable[[Progress], None],
-) -> Summary:
+) -> ScanSummary:
     """`watch` is called before the work starts, and now and then until it ends."""
     folder = Folder(out, settings.output_format)
     files = find_files(inputs, folder.url)
@@ -136,7 +136,7 @@ def _tasks(plan: Plan, progress: Progress, slots: int) -> Iterator[tuple[int, Pi
         yield from ((number, piece, stripe, stripes) for stripe in range(stripes))
 
 
-def _require_readable(files: Sequence[InputFile], settings: Settings) -> None:
+def _require_readable(files: Sequence[InputFile], settings: ScanSettings) -> None:
     """If no table opens with a row that can be read, the options are wrong. Say so at once."""
     tables, causes = [file for file in files if kind_of(file, settings) != "documents"], []
     if 2 * sum(file.size for file in tables) <= sum(file.size for file in files):

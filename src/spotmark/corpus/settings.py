@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 OutputFormat: TypeAlias = Literal["jsonl", "parquet"]
-Kind: TypeAlias = Literal["jsonl", "csv", "parquet", "documents"]
+InputKind: TypeAlias = Literal["jsonl", "csv", "parquet", "documents"]
 TokenizerChoice: TypeAlias = Literal["auto", "reference"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class ScanSettings:
     """Everything that decides a row. Each field is named after its option."""
 
-    input_format: Kind = "documents"  # Of files whose names do not tell.
+    input_format: InputKind = "documents"  # Of files whose names do not tell.
     text_column: str = "text"
     id_column: str | None = None
     token_ids_column: str | None = None

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import accumulate, pairwise
 
 from spotmark.corpus.readers import Piece, documents, json_lines, kind_of
-from spotmark.corpus.settings import Settings
+from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError
 
@@ -21,7 +21,7 @@ def usual_shard_bytes(files: Iterable[InputFile]) -> int:
 
 
 def split(
-    files: Sequence[InputFile], settings: Settings, shard_bytes: int, executor: Executor
+    files: Sequence[InputFile], settings: ScanSettings, shard_bytes: int, executor: Executor
 ) -> list[Piece]:
     pieces: list[Piece] = []
     for file in files:

@@ -18,7 +18,7 @@ class Boilerplate:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Summary:
+class ScanSummary:
     """The fields are described in docs/scanning.md."""
 
     schema_version: int = VERSION
@@ -43,10 +43,10 @@ class Summary:
     tokenizing_seconds: float
 
 
-def summarize(tally: Tally, plan: Plan, corpus_fdr: float) -> Summary:
+def summarize(tally: Tally, plan: Plan, corpus_fdr: float) -> ScanSummary:
     checked, alpha = tally.rows - tally.errors, plan.settings.alpha
     threshold, within = discovery_threshold(tally.histogram, checked, alpha, corpus_fdr)
-    return Summary(
+    return ScanSummary(
         rows=tally.rows,
         watermarked=tally.flagged,
         not_found=tally.verdicts.get("not_found", 0),

@@ -9,15 +9,15 @@ from itertools import count
 from pathlib import Path
 
 from spotmark.corpus.checker import Checker, Row
-from spotmark.corpus.folder import Entry, Folder, Shard
+from spotmark.corpus.folder import Folder, LedgerEntry, Shard
 from spotmark.corpus.output import write_rows
 from spotmark.corpus.plan import ProfileMark, profile_differences
 from spotmark.corpus.readers import Piece, read_piece
 from spotmark.corpus.readers.records import Chunk, Record
-from spotmark.corpus.settings import Settings
+from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.tally import Tally
 from spotmark.errors import ConfigError, InputError, SpotmarkWarning
-from spotmark.profile_file import load_profiles
+from spotmark.profiles.file import load_profiles
 from spotmark.version import __version__
 
 _PHRASES_A_SHARD = 100
@@ -31,7 +31,7 @@ class Job:
     run: str  # Differs in each run, so that a worker that outlives one reads its files anew.
     spotmark_version: str
     config: str
-    settings: Settings
+    settings: ScanSettings
     profiles: tuple[ProfileMark, ...]
     out: str
     shard_bytes: int
@@ -95,7 +95,7 @@ def _write_shard(shard: Shard, reader: "_ShardReader", checker: Checker, folder:
     tally.keep_phrases(_PHRASES_A_SHARD)
     read, written = reader.progress - before, folder.shard_size(shard)
     folder.record(
-        Entry(
+        LedgerEntry(
             shard=shard, last=reader.finished, bytes_read=read, bytes_written=written, tally=tally
         )
     )

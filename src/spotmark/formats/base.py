@@ -3,30 +3,44 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
-from spotmark.arrays import Floats32, TokenIds
+import numpy as np
+from numpy.typing import NDArray
+
+from spotmark._base.arrays import Floats32, Mask, TokenIds
 from spotmark.errors import ConfigError, InputError
-from spotmark.stats.pivots import Pivots
+from spotmark.stats.laws.base import Law
+from spotmark.stats.laws.continuous import GumbelLaw
 
 MAX_CONTEXT_WIDTH = 1024
 
 
+class Draws(NamedTuple):
+    """What the keyed function gives a text. Each array has one entry a token."""
+
+    values: NDArray[Any]
+    # Numbers that stand for what the function saw. Positions that agree in any of these arrays
+    # share their randomness. By default it saw the context.
+    inputs: tuple[NDArray[np.integer[Any]], ...] = ()
+    usable: Mask | None = None  # False where there is no value, or the key has no say in it.
+
+
 class Format(ABC):
-    """One keyed function under one key: from tokens to pivots."""
+    """One keyed function under one key. spotmark decides which positions count."""
 
     name: ClassVar[str]
     version: ClassVar[str]  # Names the keyed function. What a name computes never changes.
     needs_vocab_size: ClassVar[bool] = False
     reads_prompt: ClassVar[bool] = False  # Whether the first contexts run into the prompt.
-    # Whether texts can be read end to end: a pivot depends on its token and context alone, and is
-    # scored if that context is whole and new.
-    joinable: ClassVar[bool] = False
+    shortens_context: ClassVar[bool] = False  # Whether a short prompt still gives a real one.
 
     context_width: int
-    key_is_published: bool
+    law: Law = GumbelLaw()
+    key_is_published = False
     key_file: Path | None = None  # If the config only points to the key.
     caveat: str | None = None  # Marked text that this config cannot read.
+    routes_by_chance = False
 
     @abstractmethod
     def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
@@ -43,29 +57,23 @@ class Format(ABC):
         raise ConfigError(f"The {cls.name} format has no dual key. vllm and sglang have.")
 
     @abstractmethod
-    def pivots(self, tokens: TokenIds, prompt: TokenIds | None = None) -> Pivots:
-        """The pivots of `tokens`. The prompt matters only where it enters the context."""
+    def draw(self, tokens: TokenIds) -> Draws:
+        """Each position's pivot, from its token and the `context_width` before it alone."""
 
-    def keyed_input(self, context: TokenIds) -> Hashable:
-        """What the keyed function sees of a context. Contexts that agree here are repeats."""
-        return context.tobytes()
-
-    def pivot_inputs(self, context: TokenIds, token: int) -> tuple[Hashable, ...]:
-        """A position is not scored if an earlier one had any of these."""
-        return (self.keyed_input(context),)
-
-
-class GeneratingFormat(Format):
-    """A format that spotmark can embed as well as read: from logits to a token."""
-
-    routes_by_chance = False
-
-    @abstractmethod
     def choose(self, context: TokenIds, logits: Floats32, chance: float = 0.5) -> int:
-        """The token that the key picks after `context`. Over keys it follows softmax(logits).
+        """The token that the key picks after `context`. A format that is only read has none.
 
         If `routes_by_chance`, `chance` is a fresh uniform that picks one of two keys.
         """
+        raise NotImplementedError
+
+    @property
+    def embeds(self) -> bool:
+        return type(self).choose is not Format.choose
+
+    def keyed_input(self, context: TokenIds) -> Hashable:
+        """What the sampler sees of a context. It uses the key once for each."""
+        return context.tobytes()
 
 
 def require_token(token: int) -> int:

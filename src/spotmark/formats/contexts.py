@@ -1,102 +1,94 @@
-"""Repeated contexts. A repeat reuses its keyed numbers, so only the first may be scored."""
+"""Which positions count: the one rule for every format, alone, in bulk and in a stream.
+
+A position is scored if its context is whole, the key has a say in its pivot, and no earlier
+position of its text gave the keyed function the same input. A repeat would reuse its randomness.
+"""
 
 import secrets
 
 import numpy as np
 
-from spotmark.arrays import Indices, Mask, TokenIds, kernel
+from spotmark._base.arrays import Indices, Mask, TokenIds
+from spotmark._base.kernels import kernel
+from spotmark.formats.base import Format
+from spotmark.stats.pivots import Pivots
 
-# Drawn afresh in each process, so that no input can be built to collide in the table. Equal
-# hashes are compared token by token, so results do not depend on it.
+# Drawn afresh in each process, so that no input can be built to crowd one part of the table.
 _MULTIPLIER = np.uint64(secrets.randbits(64) | 1)
 
 
-def first_contexts(tokens: TokenIds, width: int) -> tuple[Mask, Indices]:
-    """Which positions have a whole context that is new, and where each context first stood.
+def keyed_pivots(
+    keyed: Format,
+    tokens: TokenIds,
+    prompt: TokenIds | None = None,
+    *,
+    bounds: Indices | None = None,
+    seen: set[tuple[int, int]] | None = None,
+) -> Pivots:
+    """The pivots of a text. The prompt matters only where it enters the context.
 
-    >>> fresh, origins = first_contexts(np.array([7, 8, 7, 8], dtype=np.uint32), 1)
-    >>> fresh.tolist(), origins.tolist()
-    ([False, True, True, False], [0, 1, 2, 1])
+    With `bounds`, the tokens are several texts end to end. With `seen`, they continue a text,
+    whose inputs so far are there. Theirs are added.
     """
-    fresh = np.zeros(len(tokens), dtype=np.bool_)
-    origins = np.arange(len(tokens))
-    _find_first_contexts(tokens, width, _MULTIPLIER, fresh, origins)
-    return fresh, origins
+    width, before, known = keyed.context_width, 0, tokens
+    if keyed.reads_prompt and prompt is not None:
+        before, known = min(width, len(prompt)), np.concatenate([prompt[-width:], tokens])
+    first = 0 if before and keyed.shortens_context else width - before
+    bounds = np.array([0, len(tokens)]) if bounds is None else bounds
+
+    values, inputs, usable = keyed.draw(known)
+    scored, origins = np.ones(len(tokens), np.bool_) if usable is None else usable[before:], None
+    for kind, each in enumerate(inputs or (context_digests(known, width),)):
+        own = each[before:].astype(np.int64, copy=False)
+        fresh, firsts = first_uses(own, bounds, first, _MULTIPLIER)
+        if seen is not None:
+            entries = [(kind, number) for number in own[first:].tolist()]
+            fresh[first:] &= np.array([entry not in seen for entry in entries], dtype=np.bool_)
+            seen.update(entries)
+        scored, origins = scored & fresh, firsts if origins is None else origins
+    return Pivots(
+        values=values[before:], scored=scored, context_width=width, law=keyed.law, origins=origins
+    )
+
+
+def fresh_contexts(tokens: TokenIds, width: int) -> Mask:
+    """The same rule with no key, for a format whose input is the context.
+
+    >>> fresh_contexts(np.array([7, 8, 7, 8], dtype=np.uint32), 1).tolist()
+    [False, True, True, False]
+    """
+    bounds = np.array([0, len(tokens)])
+    return first_uses(context_digests(tokens, width), bounds, width, _MULTIPLIER)[0]
 
 
 @kernel
-def _find_first_contexts(
-    tokens: TokenIds, width: int, multiplier: np.uint64, fresh: Mask, origins: Indices
-) -> None:
-    bits = 4
-    while 1 << bits < 3 * len(tokens):
-        bits += 1
-    table = np.zeros(1 << bits, dtype=np.int32)  # 0 is free: position 0 has no context.
-    for position in range(width, len(tokens)):
-        digest = np.uint64(0)
-        for token in tokens[position - width : position]:
-            digest = (digest ^ (digest >> np.uint64(29)) ^ np.uint64(token)) * multiplier
-        slot = np.int64(digest >> np.uint64(64 - bits))
-        while table[slot]:
-            earlier = table[slot]
-            back = width
-            while back and tokens[earlier - back] == tokens[position - back]:
-                back -= 1
-            if not back:
-                origins[position] = earlier
-                break
-            slot = (slot + 1) & (len(table) - 1)
-        else:
-            table[slot] = position
-            fresh[position] = True
-
-
-def first_inputs(inputs: Indices | TokenIds, start: int) -> tuple[Mask, Indices]:
-    """The same for one number a position, from position `start` on.
-
-    >>> fresh, origins = first_inputs(np.array([7, 8, 7, 8]), 1)
-    >>> fresh.tolist(), origins.tolist()
-    ([False, True, True, False], [0, 1, 2, 1])
-    """
-    fresh, origins = np.zeros(len(inputs), dtype=np.bool_), np.arange(len(inputs))
-    _find_first_inputs(inputs.astype(np.int64, copy=False), start, _MULTIPLIER, fresh, origins)
-    return fresh, origins
+def context_digests(tokens: TokenIds, width: int) -> Indices:
+    """64 bits for each position's context. A collision could only leave a position unscored."""
+    digests = np.zeros(len(tokens), dtype=np.uint64)
+    for back in range(min(width, len(tokens)), 0, -1):
+        later = digests[back:]
+        for t in range(len(later)):
+            mixed = later[t] ^ (later[t] >> np.uint64(29)) ^ np.uint64(tokens[t])
+            later[t] = mixed * np.uint64(0x9E3779B97F4A7C15)
+    return digests.view(np.int64)
 
 
 @kernel
-def _find_first_inputs(
-    inputs: Indices, start: int, multiplier: np.uint64, fresh: Mask, origins: Indices
-) -> None:
-    bits = 4
+def first_uses(
+    inputs: Indices, bounds: Indices, first: int, multiplier: np.uint64
+) -> tuple[Mask, Indices]:
+    """From each text's position `first` on: which inputs are new, and where each first stood."""
+    fresh, origins, bits = np.zeros(len(inputs), dtype=np.bool_), np.arange(len(inputs)), 4
     while 1 << bits < 3 * len(inputs):
         bits += 1
     table = np.full(1 << bits, -1, dtype=np.int32)
-    for position in range(start, len(inputs)):
-        slot = np.int64(np.uint64(inputs[position]) * multiplier >> np.uint64(64 - bits))
-        while table[slot] >= 0 and inputs[table[slot]] != inputs[position]:
-            slot = (slot + 1) & (len(table) - 1)
-        if table[slot] < 0:
-            table[slot], fresh[position] = position, True
-        origins[position] = table[slot]
-
-
-@kernel
-def first_in_each(origins: Indices, bounds: Indices, width: int) -> Mask:
-    """For texts joined end to end: which contexts are whole, and new in their own text.
-
-    >>> first_in_each(np.array([0, 1, 1, 3, 1]), np.array([0, 3, 5]), 1).tolist()
-    [False, True, False, False, True]
-    """
-    fresh, last_text = np.zeros(len(origins), dtype=np.bool_), np.full(len(origins), -1)
     for text in range(len(bounds) - 1):
-        for position in range(bounds[text] + width, bounds[text + 1]):
-            fresh[position] = last_text[origins[position]] != text
-            last_text[origins[position]] = text
-    return fresh
-
-
-def with_prompt(tokens: TokenIds, prompt: TokenIds | None, width: int) -> tuple[TokenIds, int]:
-    """The tokens after as much of the prompt as a context can reach, and how much that is."""
-    if prompt is None:
-        return tokens, 0
-    return np.concatenate([prompt[-width:], tokens]), min(width, len(prompt))
+        start = bounds[text] + first  # A slot of an earlier text is as good as free.
+        for position in range(start, bounds[text + 1]):
+            slot = np.int64(np.uint64(inputs[position]) * multiplier >> np.uint64(64 - bits))
+            while table[slot] >= start and inputs[table[slot]] != inputs[position]:
+                slot = (slot + 1) & (len(table) - 1)
+            if table[slot] < start:
+                table[slot], fresh[position] = position, True
+            origins[position] = table[slot]
+    return fresh, origins

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from spotmark._base.secrets import quote_unless_secret
 from spotmark.errors import ConfigError
-from spotmark.keys import quote_unless_secret
 
 
 class Fields:

@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from functools import cached_property, lru_cache, partial, reduce
 from pathlib import Path
 from typing import Any
@@ -10,16 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from spotmark.arrays import Floats, Indices, TokenIds
+from spotmark._base.arrays import Floats, Indices, TokenIds
+from spotmark._base.secrets import PUBLISHED_KEYS, Secret
 from spotmark.errors import ConfigError
-from spotmark.formats import mersenne
-from spotmark.formats.base import MAX_CONTEXT_WIDTH, Format
-from spotmark.formats.contexts import first_inputs, with_prompt
+from spotmark.formats.base import MAX_CONTEXT_WIDTH, Draws, Format
 from spotmark.formats.fields import Fields, watermarking_config
-from spotmark.formats.ties import salt_from, tie_breakers
-from spotmark.keys import PUBLISHED_KEYS, Secret
-from spotmark.stats.count_law import CountLaw
-from spotmark.stats.pivots import Pivots
+from spotmark.formats.prf import mersenne
+from spotmark.formats.prf.ties import salt_from, tie_breakers
+from spotmark.stats.laws.count import CountLaw
 
 _FIELDS = "greenlist_ratio", "bias", "hashing_key", "seeding_scheme", "context_width", "vocab_size"
 _TABLE_SIZE, _LARGEST_VOCABULARY = 1_000_003, 2**20
@@ -56,7 +54,7 @@ class HfGreenListFormat(Format):
         if not 0 < self._greens < self._size:
             raise fields.invalid("greenlist_ratio", "such that some tokens are green and some not")
         # The bias only shapes the prior, so an odd one is brought into a useful range.
-        self._law = _law(self._greens / self._size, min(max(fields.number("bias", 2), 0.5), 10))
+        self.law = _law(self._greens / self._size, min(max(fields.number("bias", 2), 0.5), 10))
 
     @classmethod
     def fresh_config(cls, context_width: int, vocab_size: int | None) -> dict[str, Any]:
@@ -64,28 +62,16 @@ class HfGreenListFormat(Format):
         key = secrets.randbits(63) | 1
         return {"hashing_key": key, "seeding_scheme": scheme, "context_width": context_width}
 
-    def pivots(self, tokens: TokenIds, prompt: TokenIds | None = None) -> Pivots:
-        known, before = with_prompt(tokens, prompt, self.context_width)
-        seeds = self.seeds(known)[before:]
+    def draw(self, tokens: TokenIds) -> Draws:
         # Different contexts can share a seed, so it is the pair (seed, token) that counts once.
-        inputs = seeds << 32 | tokens
-        scored, origins = first_inputs(inputs, self.context_width - before)
-        scored &= tokens < self._size
-        if not self._selfhash:
-            # Token 0 gives the seed 0 under every key, so what follows it is no evidence.
-            scored &= np.roll(known, 1)[before:] != 0
-        green = np.zeros(len(tokens), dtype=np.int64)
-        green[scored] = self.are_green(seeds[scored], tokens[scored])
-        return Pivots(
-            values=tie_breakers(green[origins], inputs, self._salt.reveal()),
-            scored=scored,
-            context_width=self.context_width,
-            law=self._law,
-            origins=origins,
-        )
-
-    def pivot_inputs(self, context: TokenIds, token: int) -> tuple[Hashable, ...]:
-        return ((int(self.seeds(np.append(context, np.uint32(token)))[-1]), token),)
+        pairs, green = self.seeds(tokens) << 32 | tokens, np.zeros(len(tokens), dtype=np.int64)
+        drawn = tokens < self._size
+        # In order of seed, so that each list is drawn at most once however few are kept.
+        distinct, places = np.unique(pairs[drawn], return_inverse=True)
+        green[drawn] = np.array(list(map(self._is_green, distinct.tolist())), np.int64)[places]
+        # Token 0 gives the seed 0 under every key, so what follows it is no evidence.
+        usable = drawn if self._selfhash else drawn & (np.roll(tokens, 1) != 0)
+        return Draws(tie_breakers(green, pairs, self._salt.reveal()), (pairs,), usable)
 
     def seeds(self, tokens: TokenIds) -> Indices:
         """The 32 bits of each position's seed that the generator uses. With no context, 0."""
@@ -102,14 +88,9 @@ class HfGreenListFormat(Format):
             seeds[self._span - 1 :] = (least - (least < 0)) & 0xFFFFFFFF
         return seeds
 
-    def are_green(self, seeds: Indices, tokens: TokenIds) -> list[int]:
-        """In order of seed, so that each list is drawn at most once however few are kept."""
-        flags, order = [0] * len(seeds), np.argsort(seeds)
-        for t, seed, token in zip(
-            *(a.tolist() for a in (order, seeds[order], tokens[order])), strict=True
-        ):
-            flags[t] = _green_list(seed, self._size, self._greens)[token >> 3] >> (token & 7) & 1
-        return flags
+    def _is_green(self, pair: int) -> int:
+        seed, token = divmod(pair % 2**64, 2**32)
+        return green_list(seed, self._size, self._greens)[token >> 3] >> (token & 7) & 1
 
     @cached_property
     def _table(self) -> Secret[TokenIds]:
@@ -118,7 +99,7 @@ class HfGreenListFormat(Format):
 
 
 @lru_cache(maxsize=_LISTS_KEPT)
-def _green_list(seed: int, size: int, count: int) -> bytes:
+def green_list(seed: int, size: int, count: int) -> bytes:
     return mersenne.first_of_permutation(seed, size, count).tobytes()
 
 

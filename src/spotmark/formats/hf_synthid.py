@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spotmark.arrays import Indices
+from spotmark._base.arrays import Indices
+from spotmark._base.secrets import Secret, quote_unless_secret
 from spotmark.errors import ConfigError
-from spotmark.formats import mersenne, tournament
 from spotmark.formats.base import MAX_CONTEXT_WIDTH
 from spotmark.formats.fields import Fields, watermarking_config
-from spotmark.formats.synthid import SynthIdFormat
-from spotmark.keys import Secret, quote_unless_secret
+from spotmark.formats.prf import mersenne, tournament
+from spotmark.formats.schemes.synthid import SynthIdFormat
 
 _FIELDS = (
     "keys",

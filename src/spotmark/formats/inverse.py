@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from spotmark.arrays import Floats32, Indices, TokenIds, kernel
-from spotmark.formats import siphash
-from spotmark.formats.base import require_token
-from spotmark.formats.contexts import first_contexts
-from spotmark.formats.own import OwnFormat
-from spotmark.stats.laws import InverseLaw
-from spotmark.stats.pivots import Pivots
+from spotmark._base.arrays import Floats32, Indices, TokenIds
+from spotmark._base.kernels import kernel
+from spotmark.formats.base import Draws, require_token
+from spotmark.formats.prf import siphash
+from spotmark.formats.schemes.own import OwnFormat
+from spotmark.stats.laws.continuous import InverseLaw
 
 _LARGEST_VOCABULARY = 2**24
 
@@ -28,18 +27,11 @@ class InverseFormat(OwnFormat):
     def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
         super().__init__(config, folder)
         self._size = self._read(config).integer("vocab_size", 2, _LARGEST_VOCABULARY)
-        self._law = InverseLaw(self._size)
+        self.law = InverseLaw(self._size)
 
-    def pivots(self, tokens: TokenIds, prompt: TokenIds | None = None) -> Pivots:
-        width = self.context_width
-        fresh, origins = first_contexts(tokens, width)
-        return Pivots(
-            values=siphash.text_distances(*self._key.reveal(), tokens, width, self._size),
-            scored=fresh & (tokens < self._size),
-            context_width=width,
-            law=self._law,
-            origins=origins,
-        )
+    def draw(self, tokens: TokenIds) -> Draws:
+        values = siphash.text_distances(*self._key.reveal(), tokens, self.context_width, self._size)
+        return Draws(values, usable=tokens < self._size)
 
     def choose(self, context: TokenIds, logits: Floats32, chance: float = 0.5) -> int:
         uniform, ranks = siphash.vocabulary_ranks(*self._key.reveal(), context, self._size)

@@ -8,16 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from spotmark.arrays import Floats32, Indices, TokenIds
+from spotmark._base.arrays import Floats32, Indices, TokenIds
+from spotmark._base.secrets import PUBLISHED_KEYS, Secret
 from spotmark.errors import ConfigError
-from spotmark.formats import mersenne
-from spotmark.formats.base import MAX_CONTEXT_WIDTH, GeneratingFormat
-from spotmark.formats.contexts import with_prompt
+from spotmark.formats.base import MAX_CONTEXT_WIDTH, Draws, Format
 from spotmark.formats.fields import Fields
-from spotmark.formats.gumbel_max import choose_by_uniforms
-from spotmark.keys import PUBLISHED_KEYS, Secret
-from spotmark.stats.laws import GumbelLaw
-from spotmark.stats.pivots import Pivots
+from spotmark.formats.prf import mersenne
+from spotmark.formats.schemes.gumbel_max import choose_by_uniforms
 
 _TABLE_SEED, _TABLE_SIZE = 2971215073, 1_000_003
 _LARGEST_VOCABULARY = 2**20  # A pivot costs as many generator words as its token's id.
@@ -28,7 +25,7 @@ def _table() -> Indices:
     return mersenne.permutation(_TABLE_SEED, _TABLE_SIZE) + 1
 
 
-class LiFormat(GeneratingFormat):
+class LiFormat(Format):
     name = "li"
     version = "li-mt19937-v1"
     reads_prompt = True
@@ -47,39 +44,33 @@ class LiFormat(GeneratingFormat):
         self.key_is_published = int(self._key.reveal()) in PUBLISHED_KEYS
         self.context_width = fields.integer("c", 1, MAX_CONTEXT_WIDTH, default=4)
         self._vocab_size = fields.integer("vocab_size", 2, _LARGEST_VOCABULARY, _LARGEST_VOCABULARY)
+        if self.context_width > 16 and not self._oldest_only:
+            self.caveat = "With so wide a context, noncomm_prf often forgets its key."
 
     @classmethod
     def fresh_config(cls, context_width: int, vocab_size: int | None) -> dict[str, Any]:
         return {"seed": secrets.randbits(63) | 1, "c": context_width, "seed_way": "noncomm_prf"}
 
-    def pivots(self, tokens: TokenIds, prompt: TokenIds | None = None) -> Pivots:
-        width = self.context_width
-        known, _ = with_prompt(tokens, prompt, width)
-        seeds = self._seeds(known[:-1])
-        positions = np.arange(len(tokens) - len(seeds), len(tokens))
-        in_vocabulary = tokens[positions] < self._vocab_size
-        seeds, positions = seeds[in_vocabulary], positions[in_vocabulary]
+    def draw(self, tokens: TokenIds) -> Draws:
+        width, seeds = self.context_width, np.zeros(len(tokens), dtype=np.int64)
+        seeds[width:] = self._seeds(tokens[:-1])
+        drawn = (tokens < self._vocab_size) & (np.arange(len(tokens)) >= width)
         # Different contexts can share a seed, so it is the pair (seed, token) that counts once.
-        pairs = seeds.astype(np.uint64) << 32 | tokens[positions]
-        _, firsts, groups = np.unique(pairs, return_index=True, return_inverse=True)
-
-        values, origins = np.zeros(len(tokens)), np.arange(len(tokens))
-        scored = np.zeros(len(tokens), dtype=np.bool_)
-        values[positions] = mersenne.uniforms_at(seeds[firsts], tokens[positions[firsts]])[groups]
-        origins[positions] = positions[firsts][groups]
-        scored[positions[firsts]] = True
-        return Pivots(
-            values=values, scored=scored, context_width=width, law=GumbelLaw(), origins=origins
-        )
+        pairs, values = seeds << 32 | tokens, np.zeros(len(tokens))
+        distinct, places = np.unique(pairs[drawn], return_inverse=True)
+        halves = (distinct >> 32).astype(np.uint32), distinct.astype(np.uint32)
+        values[drawn] = mersenne.uniforms_at(*halves)[places]
+        # Token 0 cancels the key. And each step of the other way shifts in zeros, until after a
+        # wide context most keys give one of the same few seeds.
+        bits = min(max(40 - 2 * width, 24), 32)
+        keyed = np.roll(tokens, width) if self._oldest_only else seeds % 2**bits
+        return Draws(values, (pairs,), drawn & (keyed != 0))
 
     def choose(self, context: TokenIds, logits: Floats32, chance: float = 0.5) -> int:
         return choose_by_uniforms(logits, mersenne.uniforms(self._seeds(context)[0], len(logits)))
 
     def keyed_input(self, context: TokenIds) -> Hashable:
         return int(self._seeds(context)[0])
-
-    def pivot_inputs(self, context: TokenIds, token: int) -> tuple[Hashable, ...]:
-        return ((self.keyed_input(context), token),)
 
     def _seeds(self, tokens: TokenIds) -> TokenIds:
         """The generator's seed after each whole context in `tokens`."""

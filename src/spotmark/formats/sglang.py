@@ -8,20 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from spotmark.arrays import Floats32, TokenIds
+from spotmark._base.arrays import Floats32, TokenIds
+from spotmark._base.secrets import PUBLISHED_KEYS, Secret
 from spotmark.errors import ConfigError
-from spotmark.formats import murmur
-from spotmark.formats.base import GeneratingFormat
-from spotmark.formats.contexts import first_inputs, with_prompt
+from spotmark.formats.base import Draws, Format
 from spotmark.formats.fields import Fields
-from spotmark.formats.gumbel_max import choose_by_uniforms
-from spotmark.keys import PUBLISHED_KEYS, Secret
-from spotmark.stats.laws import GumbelLaw
-from spotmark.stats.pivots import Pivots
+from spotmark.formats.prf import murmur
+from spotmark.formats.schemes.gumbel_max import choose_by_uniforms
 
 SERVER_FIELDS = "default_enabled", "enforce_all"
 _FIELDS = "key", "key_b", "context_window", "mixing_probability", "max_probability", *SERVER_FIELDS
-_LAW = GumbelLaw()
 
 
 def without_nulls(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -29,11 +25,11 @@ def without_nulls(config: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in config.items() if value is not None}
 
 
-class SglangFormat(GeneratingFormat):
+class SglangFormat(Format):
     name = "sglang"
     version = "sglang-murmur3-v1"
     reads_prompt = True
-    joinable = True
+    shortens_context = True
 
     def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
         config = without_nulls(config)
@@ -59,18 +55,10 @@ class SglangFormat(GeneratingFormat):
     def second_key(cls) -> dict[str, Any]:
         return {"key_b": secrets.token_hex(8)}
 
-    def pivots(self, tokens: TokenIds, prompt: TokenIds | None = None) -> Pivots:
-        known, before = with_prompt(tokens, prompt, self.context_width)
-        hashes = murmur.context_hashes(known, self.context_width)[before:-1]
-        # After a prompt, a context that is too short is still the real one.
-        scored, origins = first_inputs(hashes, 0 if before else self.context_width)
-        return Pivots(
-            values=murmur.uniforms(self._keys.reveal(), self._threshold, hashes, tokens),
-            scored=scored,
-            context_width=self.context_width,
-            law=_LAW,
-            origins=origins,
-        )
+    def draw(self, tokens: TokenIds) -> Draws:
+        hashes = murmur.context_hashes(tokens, self.context_width)[:-1]
+        values = murmur.uniforms(self._keys.reveal(), self._threshold, hashes, tokens)
+        return Draws(values, (hashes,))
 
     def choose(self, context: TokenIds, logits: Floats32, chance: float = 0.5) -> int:
         tokens = np.arange(len(logits), dtype=np.uint32)

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from spotmark.arrays import Indices
+from spotmark._base.arrays import Indices
+from spotmark._base.secrets import Secret
 from spotmark.errors import ConfigError
-from spotmark.formats import tournament
 from spotmark.formats.fields import Fields
+from spotmark.formats.prf import tournament
+from spotmark.formats.schemes.synthid import SynthIdFormat
 from spotmark.formats.sglang import SERVER_FIELDS, without_nulls
-from spotmark.formats.synthid import SynthIdFormat
-from spotmark.keys import Secret
 
 _FIELDS = "keys", "ngram_len", "context_history_size", "skip_first_ngram_calls", "num_candidates"
 

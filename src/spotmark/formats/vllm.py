@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from spotmark.arrays import Floats, Floats32, TokenIds
+from spotmark._base.arrays import Floats32, TokenIds
+from spotmark._base.secrets import PUBLISHED_KEYS, Secret, quote_unless_secret
 from spotmark.errors import ConfigError
-from spotmark.formats import philox
-from spotmark.formats.base import MAX_CONTEXT_WIDTH
+from spotmark.formats.base import MAX_CONTEXT_WIDTH, Draws, Format
 from spotmark.formats.fields import Fields
-from spotmark.formats.gumbel_max import GumbelMaxFormat, choose_by_uniforms
-from spotmark.keys import PUBLISHED_KEYS, Secret, quote_unless_secret
-from spotmark.stats.pair_law import PairLaw
-from spotmark.stats.pivots import Pivots
+from spotmark.formats.prf import philox
+from spotmark.formats.schemes.gumbel_max import choose_by_uniforms
+from spotmark.stats.laws.pair import PairLaw
 
 _LARGEST_KEY = 2**64 - 1
 _FIELDS = (
@@ -34,7 +33,7 @@ _FIELDS = (
 )
 
 
-class VllmFormat(GumbelMaxFormat):
+class VllmFormat(Format):
     name = "vllm"
     version = "philox4x32-10-v1"
 
@@ -54,14 +53,15 @@ class VllmFormat(GumbelMaxFormat):
             raise ConfigError("A vllm config needs exactly one of 'key' and 'key_file'.")
         if config.get("key") is None:
             self.key_file = folder / str(config["key_file"])
-            self._key = _read_key_file(str(config["key_file"]), folder)
+            key = _read_key_file(str(config["key_file"]), folder)
         else:
-            self._key = Secret(np.uint64(fields.integer("key", 0, _LARGEST_KEY)))
-        self.key_is_published = int(self._key.reveal()) in PUBLISHED_KEYS
+            key = Secret(np.uint64(fields.integer("key", 0, _LARGEST_KEY)))
+        self.key_is_published = int(key.reveal()) in PUBLISHED_KEYS
+        self._keys = [key]
         if self.routes_by_chance:
-            self._key, self._key_b = (_derive(self._key, label) for label in (b"key_a", b"key_b"))
+            self._keys = [_derive(key, label) for label in (b"key_a", b"key_b")]
             # Speculative decoding uses both keys whatever alpha is, so neither is left out.
-            self._pair_law = PairLaw(min(max(self._alpha, 0.1), 0.9))
+            self.law = PairLaw(min(max(self._alpha, 0.1), 0.9))
 
     @classmethod
     def fresh_config(cls, context_width: int, vocab_size: int | None) -> dict[str, Any]:
@@ -71,24 +71,13 @@ class VllmFormat(GumbelMaxFormat):
     def second_key(cls) -> dict[str, Any]:
         return {"algorithm": "dual_key_gumbel"}
 
-    def pivots(self, tokens: TokenIds, prompt: TokenIds | None = None) -> Pivots:
-        pivots = super().pivots(tokens)
-        if self.routes_by_chance:
-            second = philox.text_uniforms(self._key_b.reveal(), tokens, self.context_width)
-            pivots.values, pivots.law = np.array([pivots.values, second]).T, self._pair_law
-        return pivots
+    def draw(self, tokens: TokenIds) -> Draws:
+        each = [philox.text_uniforms(k.reveal(), tokens, self.context_width) for k in self._keys]
+        return Draws(np.array(each).T if self.routes_by_chance else each[0])
 
     def choose(self, context: TokenIds, logits: Floats32, chance: float = 0.5) -> int:
-        if self.routes_by_chance and chance < self._alpha:
-            uniforms = philox.vocabulary_uniforms(self._key_b.reveal(), context, len(logits))
-            return choose_by_uniforms(logits, uniforms)
-        return super().choose(context, logits)
-
-    def text_uniforms(self, tokens: TokenIds) -> Floats:
-        return philox.text_uniforms(self._key.reveal(), tokens, self.context_width)
-
-    def vocabulary_uniforms(self, context: TokenIds, size: int) -> Floats:
-        return philox.vocabulary_uniforms(self._key.reveal(), context, size)
+        key = self._keys[-1 if chance < self._alpha else 0].reveal()
+        return choose_by_uniforms(logits, philox.vocabulary_uniforms(key, context, len(logits)))
 
 
 def _derive(key: Secret[np.uint64], label: bytes) -> Secret[np.uint64]:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from spotmark.errors import needs_extra
-from spotmark.profile import Profile
+from spotmark.profiles.profile import Profile
 
 if TYPE_CHECKING:
     from spotmark.generation.hook import WatermarkHook

@@ -16,9 +16,9 @@ from typing import Any, Self
 from transformers.generation.configuration_utils import BaseWatermarkingConfig
 
 from spotmark.errors import ConfigError, SpotmarkWarning
-from spotmark.formats.base import GeneratingFormat
+from spotmark.formats.base import Format
 from spotmark.generation.processor import WatermarkProcessor
-from spotmark.profile import Profile
+from spotmark.profiles.profile import Profile, loaded
 from spotmark.text.tokenizer import load_tokenizer
 
 # Settings under which tokens are not sampled one at a time, and what to say of each.
@@ -45,7 +45,7 @@ class _Config(BaseWatermarkingConfig):
 
     __slots__ = ("_keyed",)
 
-    def __init__(self, keyed: GeneratingFormat) -> None:
+    def __init__(self, keyed: Format) -> None:
         self._keyed = keyed
 
     def validate(self) -> None:
@@ -68,7 +68,7 @@ class WatermarkHook:
                 "Call remove() on what watermark() returned, or use it in a with block."
             )
 
-        keyed = profile._generating
+        keyed = loaded(profile).sampler()
         _warn_of_another_tokenizer(model, profile)
 
         @functools.wraps(plain)
@@ -105,7 +105,7 @@ def _warn_of_another_tokenizer(model: Any, profile: Profile) -> None:
     source = getattr(model, "name_or_path", "")
     if profile.tokenizer is None or source in ("", str(profile.tokenizer)):
         return
-    expected = profile._loaded_tokenizer.vocabulary()
+    expected = loaded(profile).tokenizer.vocabulary()
     with contextlib.suppress(ConfigError):  # A model need not be saved with a tokenizer.
         if not expected.items() <= load_tokenizer(source).vocabulary().items():
             warnings.warn(

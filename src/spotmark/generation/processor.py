@@ -6,7 +6,7 @@ from collections.abc import Hashable
 import numpy as np
 import torch
 
-from spotmark.formats.base import GeneratingFormat
+from spotmark.formats.base import Format
 
 
 class WatermarkProcessor:
@@ -16,7 +16,7 @@ class WatermarkProcessor:
     a row's prompt, padding and neighbours make no difference to how it is marked.
     """
 
-    def __init__(self, keyed: GeneratingFormat) -> None:
+    def __init__(self, keyed: Format) -> None:
         self._keyed = keyed
         self._prompt_length: int | None = None
         self._seen: set[tuple[int, Hashable]] = set()

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 import transformers
 
-from spotmark.arrays import Floats
+from spotmark._base.arrays import Floats
+from spotmark._base.checks import require_between, require_whole
+from spotmark._base.models import load_model, window_of
 from spotmark.errors import ConfigError, InputError, TokenizerMismatchError
 from spotmark.generation.hook import WatermarkHook
-from spotmark.models import load_model, window_of
-from spotmark.profile import Profile
-from spotmark.stats.options import require_between, require_whole
+from spotmark.profiles.profile import Profile, loaded
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +55,7 @@ class Writer:
         """Refuse to write what the profile could not read back."""
         if profile.tokenizer is None:
             return
-        expected = profile._loaded_tokenizer.vocabulary()
+        expected = loaded(profile).tokenizer.vocabulary()
         if not expected.items() <= self.tokenizer.get_vocab().items():
             raise TokenizerMismatchError(
                 f"The model {self.name!r} does not use the tokenizer of profile {profile.name!r} "
@@ -75,7 +75,7 @@ class Writer:
 
         With `chat`, a model that has a chat template takes each prompt as a user's message.
         """
-        inputs = self._encode(prompts, chat)
+        inputs = self.encode_prompts(prompts, chat)
         length = inputs["input_ids"].shape[1]
         window = window_of(self.model)
         if window and length + sampling.max_new_tokens > window:
@@ -103,7 +103,7 @@ class Writer:
     @torch.inference_mode()
     def largest_probabilities(self, prompt: str, answer: list[int], sampling: Sampling) -> Floats:
         """The probability of the likeliest token, at each step of an answer."""
-        start = self._encode([prompt], chat=True)["input_ids"]
+        start = self.encode_prompts([prompt], chat=True)["input_ids"]
         ids = torch.cat([start, torch.tensor([answer], dtype=start.dtype)], dim=1)
         logits = self.model(ids.to(self.model.device)).logits[0, start.shape[1] - 1 : -1].float()
         logits /= sampling.temperature
@@ -115,7 +115,7 @@ class Writer:
         # Tidying spaces before punctuation would change the tokens, and erase their marks.
         return str(self.tokenizer.decode(ids, clean_up_tokenization_spaces=False))
 
-    def _encode(self, prompts: Sequence[str], chat: bool) -> Any:
+    def encode_prompts(self, prompts: Sequence[str], chat: bool) -> Any:
         if not all(prompt.strip() for prompt in prompts):
             raise InputError("The prompt is empty.")
         if chat and self.tokenizer.chat_template:

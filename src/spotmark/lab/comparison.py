@@ -7,13 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from spotmark.arrays import Floats, Mask
+from spotmark._base.arrays import Floats, Mask
 from spotmark.lab.metrics import best_at_fpr, relative_rmse, token_metrics
 from spotmark.lab.study import Table
 from spotmark.stats.detection.base import DocumentTest
-from spotmark.stats.edit_model.posterior import Posterior, infer
-from spotmark.stats.estimators import ESTIMATORS
-from spotmark.stats.fraction import estimate_fraction
+from spotmark.stats.fraction.estimators import PUBLISHED_ESTIMATORS
+from spotmark.stats.fraction.interval import EditEstimator, Estimator
 from spotmark.stats.localization.aol import Aol
 from spotmark.stats.localization.edit import EditLocalizer
 from spotmark.stats.localization.spot import Spot
@@ -35,19 +34,14 @@ class Case:
 
     @cached_property
     def estimates(self) -> dict[str, float]:
-        published = {name: each.estimate(self.pivots) for name, each in ESTIMATORS.items()}
-        fraction = estimate_fraction(self.posterior, int(self.pivots.scored.sum()))
-        return {"edit-model": fraction.estimate} | published
-
-    @cached_property
-    def posterior(self) -> Posterior:
-        return infer(self.pivots)
+        estimators: dict[str, Estimator] = {"edit-model": EditEstimator(), **PUBLISHED_ESTIMATORS}
+        return {name: each.estimate(self.pivots) for name, each in estimators.items()}
 
     def rankings(self) -> dict[str, tuple[Floats, Mask]]:
         """Each localizer's order of marking as its setting is relaxed, and its untuned marks."""
         surprisals, scored = self.pivots.scored_surprisals(), self.pivots.scored
         found = {
-            "edit-model": EditLocalizer().decide(self.posterior, TARGET_FDR),
+            "edit-model": EditLocalizer().localize(self.pivots, fdr=TARGET_FDR, fraction=0),
             "aol": Aol().localize(self.pivots, fdr=TARGET_FDR, fraction=0),
         }
         rankings = {name: (each.score[scored], each.marked[scored]) for name, each in found.items()}

@@ -9,9 +9,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spotmark.arrays import Indices, Mask, TokenIds
+from spotmark._base.arrays import Indices, Mask, TokenIds
+from spotmark._base.checks import require_between, require_whole
 from spotmark.errors import InputError
-from spotmark.stats.options import require_between, require_whole
 from spotmark.text.token_ids import as_token_ids
 
 Seed: TypeAlias = np.random.Generator | int | None

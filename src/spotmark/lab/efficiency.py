@@ -4,12 +4,12 @@ from bisect import bisect_left
 
 import numpy as np
 
-from spotmark.lab.study import Progress, Table, silently
-from spotmark.stats.detection.sum_test import SCORES
-from spotmark.stats.rates import efficiency
+from spotmark.lab.study import Table, Tracker, silently
+from spotmark.stats.detection.sums import SCORES
+from spotmark.stats.theory.rates import efficiency
 
 
-def efficiency_curves(steps: int, progress: Progress = silently) -> Table:
+def efficiency_curves(steps: int, progress: Tracker = silently) -> Table:
     """One row a delta, at `steps` equal steps and then ever closer to 0."""
     deltas = np.union1d(np.arange(1, steps) / steps, [0.001, 0.002, 0.005, 0.01, 0.02]).tolist()
     return [

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spotmark.arrays import Floats
-from spotmark.lab.study import Progress, Table, silently
-from spotmark.stats.detection.sum_test import SumTest
+from spotmark._base.arrays import Floats
+from spotmark.lab.study import Table, Tracker, silently
+from spotmark.stats.detection.sums import SumTest
 from spotmark.stats.functions import as_pivots
-from spotmark.stats.laws import GumbelLaw, InverseLaw
-from spotmark.stats.pivots import Law
+from spotmark.stats.laws.base import Law
+from spotmark.stats.laws.continuous import GumbelLaw, InverseLaw
 
 VOCABULARY = 1000
 _DELTA_RANGE = 0.001, 0.5
@@ -38,7 +38,7 @@ def error_rates(
     level: float = 0.05,
     delta_per_token: bool = False,
     seed: int = 0,
-    progress: Progress = silently,
+    progress: Tracker = silently,
 ) -> Table:
     """Delta is drawn once a text, as in the authors' code, or once a token, as in their paper."""
     rng, shape = np.random.default_rng(seed), (texts, max(lengths))

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from spotmark.arrays import TokenIds
+from spotmark._base.arrays import TokenIds
 from spotmark.generation.writer import Sampling
 from spotmark.lab import edits
 from spotmark.lab.comparison import Case, compare_estimators, compare_localizers, rejection_rates
-from spotmark.lab.study import Progress, Table, silently
-from spotmark.lab.texts import CONTEXT_WIDTH, Answer, Source
-from spotmark.scoring import read_pivots
+from spotmark.lab.study import Table, Tracker, silently
+from spotmark.lab.texts import CONTEXT_WIDTH, Answerer, Completion
+from spotmark.pipeline.pivots import read_pivots
+from spotmark.profiles.profile import loaded
 from spotmark.stats.detection.base import DocumentTest
 from spotmark.text.token_ids import as_token_ids
 
@@ -40,7 +41,7 @@ class Design:
 class Evaluation:
     def __init__(
         self,
-        source: Source,
+        source: Answerer,
         design: Design,
         tests: Sequence[DocumentTest],
         *,
@@ -52,7 +53,7 @@ class Evaluation:
         self._text_edits = text_edits
         self._human = source.writer.encode("\n\n".join(human))
 
-    def run(self, progress: Progress = silently) -> dict[str, Table]:
+    def run(self, progress: Tracker = silently) -> dict[str, Table]:
         design = self._design
         tables: dict[str, Table] = {"type-1": [], "tests": [], "localizers": [], "fractions": []}
         for temperature in design.temperatures:
@@ -78,22 +79,24 @@ class Evaluation:
             tables["type-1"] += [labels | row for row in self._false_alarms(unmarked)]
         return tables
 
-    def _false_alarms(self, answers: list[Answer]) -> Table:
+    def _false_alarms(self, answers: list[Completion]) -> Table:
         pivots = [
-            read_pivots(self._source.profile(self._design.watermark, "null", key, i), ids)
+            read_pivots(loaded(self._source.profile(self._design.watermark, "null", key, i)), ids)
             for i, ids in enumerate(self._reread(answer.ids) for answer in answers)
             for key in range(_KEYS_AN_UNMARKED_TEXT)
         ]
         return rejection_rates(self._tests, pivots, self._design.levels)
 
-    def _edit_all(self, answers: list[Answer], edit: str, amount: float) -> Iterator[Case]:
+    def _edit_all(self, answers: list[Completion], edit: str, amount: float) -> Iterator[Case]:
         rng = np.random.default_rng([self._design.seed, zlib.crc32(f"{edit} {amount}".encode())])
         for answer in answers:
             ids = self._edit(answer, edit, amount, rng)
             truth = edits.true_marks(answer.ids, ids, CONTEXT_WIDTH)
-            yield Case(read_pivots(answer.profile, ids), truth)
+            yield Case(read_pivots(loaded(answer.profile), ids), truth)
 
-    def _edit(self, answer: Answer, edit: str, amount: float, rng: np.random.Generator) -> TokenIds:
+    def _edit(
+        self, answer: Completion, edit: str, amount: float, rng: np.random.Generator
+    ) -> TokenIds:
         writer, ids = self._source.writer, as_token_ids(answer.ids)
         if edit in self._text_edits:
             (identity, rewrite), text = self._text_edits[edit], writer.decode(answer.ids)
@@ -110,7 +113,7 @@ class Evaluation:
             case "delete":
                 ids = edits.delete(ids, amount, rng=rng)
             case "largest":
-                pivots = answer.profile._keyed.pivots(ids)
+                pivots = read_pivots(loaded(answer.profile), ids)
                 strengths = pivots.spread(pivots.scored_surprisals())
                 ids = edits.replace_largest(ids, strengths, int(amount), **random)
             case "paste":

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from spotmark._base.checks import require_between
 from spotmark.errors import InputError
-from spotmark.stats.options import require_between
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

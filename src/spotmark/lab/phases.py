@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from spotmark.arrays import Floats, Indices, kernel
-from spotmark.lab.study import Progress, Table, silently
-from spotmark.stats.laws import GumbelLaw
+from spotmark._base.arrays import Floats, Indices
+from spotmark._base.kernels import kernel
+from spotmark.lab.study import Table, Tracker, silently
+from spotmark.stats.laws.continuous import GumbelLaw
 from spotmark.stats.localization.spot import Spot
-from spotmark.stats.planning import phase_region
+from spotmark.stats.theory.planning import phase_region
 
 ALPHAS = 0.0, 0.25, 0.5, 0.75
 FIXED_Q, FIXED_P = 0.4, 0.6
@@ -42,7 +43,7 @@ class Setting:
 
 
 def phase_slices(
-    lengths: Sequence[int], trials: int, *, seed: int = 0, progress: Progress = silently
+    lengths: Sequence[int], trials: int, *, seed: int = 0, progress: Tracker = silently
 ) -> Table:
     """The error as p varies at q = 0.4, and as q varies at p = 0.6."""
     grid, rng, table = (np.arange(1, 20) / 20).tolist(), np.random.default_rng(seed), []
@@ -55,7 +56,7 @@ def phase_slices(
 
 
 def phase_maps(
-    n: int, points: int, trials: int, *, seed: int = 0, progress: Progress = silently
+    n: int, points: int, trials: int, *, seed: int = 0, progress: Tracker = silently
 ) -> Table:
     """The error on a grid of (p, q). Below the first q, no token could be dominant."""
     rng, table = np.random.default_rng(seed), []

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spotmark.arrays import Floats
-from spotmark.lab.study import Progress, Table, silently
-from spotmark.stats.detection.sum_test import SCORES, SumTest
-from spotmark.stats.planning import tokens_needed, worst_case_power
-from spotmark.stats.rates import score_for
+from spotmark._base.arrays import Floats
+from spotmark.lab.study import Table, Tracker, silently
+from spotmark.stats.detection.sums import SCORES, SumTest
+from spotmark.stats.theory.planning import tokens_needed, worst_case_power
+from spotmark.stats.theory.rates import score_for
 
 CANDIDATE_DELTAS = 0.001, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7
 _QUANTILES = 40
@@ -26,7 +26,7 @@ def plan_lengths(
     alpha: float,
     power: float,
     share: float,
-    progress: Progress = silently,
+    progress: Tracker = silently,
 ) -> Table:
     return [
         {
@@ -62,7 +62,7 @@ def compare_deltas(
     alpha: float,
     power: float,
     share: float,
-    progress: Progress = silently,
+    progress: Tracker = silently,
 ) -> Table:
     """For each candidate: how many positions reach it, and what its optimal score needs."""
     deltas = typical_deltas(largest_probabilities)

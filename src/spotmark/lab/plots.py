@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from spotmark.arrays import Floats
+from spotmark._base.arrays import Floats
 from spotmark.lab.phases import FIXED_P, FIXED_Q
 from spotmark.lab.study import Table, column, distinct, where
 

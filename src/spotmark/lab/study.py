@@ -9,7 +9,7 @@ Table: TypeAlias = list[dict[str, Any]]
 _Step = TypeVar("_Step")
 
 
-class Progress(Protocol):
+class Tracker(Protocol):
     def __call__(self, steps: Sequence[_Step], description: str, /) -> Iterable[_Step]: ...
 
 

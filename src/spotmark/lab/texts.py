@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from spotmark.formats import format_named
+from spotmark.formats.registry import format_named
 from spotmark.generation.writer import Sampling, Writer
-from spotmark.lab.study import Progress, silently
-from spotmark.profile import Profile
+from spotmark.lab.study import Tracker, silently
+from spotmark.profiles.profile import Profile
 
 CONTEXT_WIDTH = 5
 PROMPT_TOKENS = 50
@@ -20,7 +20,7 @@ _BATCH = 16
 
 
 @dataclass(frozen=True)
-class Answer:
+class Completion:
     prompt: str
     ids: list[int]
     profile: Profile  # Holds the key that marked it, or for unmarked text any key.
@@ -46,7 +46,7 @@ class Store:
         return record["result"]
 
 
-class Source:
+class Answerer:
     """Answers the prompts in turn, and over again if more texts are wanted."""
 
     def __init__(self, writer: Writer, prompts: Sequence[str], store: Store, seed: int) -> None:
@@ -60,8 +60,8 @@ class Source:
         return Profile(watermark, config | {"context_width": CONTEXT_WIDTH})
 
     def answers(
-        self, count: int, sampling: Sampling, watermark: str | None, progress: Progress = silently
-    ) -> list[Answer]:
+        self, count: int, sampling: Sampling, watermark: str | None, progress: Tracker = silently
+    ) -> list[Completion]:
         kind = "marked" if watermark else "unmarked"
         starts = progress(
             range(0, count, _BATCH), f"Writing {kind} text at T={sampling.temperature:g}"
@@ -72,7 +72,7 @@ class Source:
             for answer in self._batch(range(start, min(count, start + _BATCH)), sampling, watermark)
         ]
 
-    def _batch(self, numbers: range, sampling: Sampling, watermark: str | None) -> list[Answer]:
+    def _batch(self, numbers: range, sampling: Sampling, watermark: str | None) -> list[Completion]:
         prompts = [self._shorten(self._prompts[i % len(self._prompts)]) for i in numbers]
         settings = {
             "model": self.writer.name,
@@ -91,7 +91,9 @@ class Source:
                 prompts, profile if watermark else None, sampling, seed=seed
             ),
         )
-        return [Answer(prompt, ids, profile) for prompt, ids in zip(prompts, batch, strict=True)]
+        return [
+            Completion(prompt, ids, profile) for prompt, ids in zip(prompts, batch, strict=True)
+        ]
 
     def _shorten(self, prompt: str) -> str:
         """A text to continue is cut, as in the papers. A request to a chat model is not."""

@@ -48,7 +48,7 @@ class Rewriter:
         with needs_extra("generate"):
             import transformers
 
-            from spotmark.models import load_model
+            from spotmark._base.models import load_model
 
         loader = transformers.AutoModelForSeq2SeqLM
         self._model, self._tokenizer = load_model(loader, name, "translator", device)

@@ -27,15 +27,10 @@ class Bar:
 def bars(document: Document) -> list[Bar]:
     """They cover the text, and each lies inside a passage or outside all."""
     tokens = document.result.tokens
-    if (
-        tokens is None
-        or tokens.end is None
-        or tokens._surprisals is None
-        or not tokens.scored.any()
-    ):
+    if tokens is None or tokens.end is None or tokens.surprisal is None or not tokens.scored.any():
         return []
     ends, size = tokens.end, max(_FEWEST_TOKENS, len(tokens) / _BARS)
-    totals, counts = (np.append(0, each.cumsum()) for each in (tokens._surprisals, tokens.scored))
+    totals, counts = (np.append(0, each.cumsum()) for each in (tokens.surprisal, tokens.scored))
 
     def cut(start: int, end: int, passage: int | None) -> Iterator[Bar]:
         first, last = ends.searchsorted([start, end], "right").tolist()

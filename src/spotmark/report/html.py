@@ -7,10 +7,11 @@ from pathlib import Path
 import jinja2
 
 from spotmark.report import chart
-from spotmark.report.document import Document, visible_line
+from spotmark.report.document import Document
 from spotmark.report.markup import has_token_detail, marked_up
 from spotmark.report.provenance import provenance, span_label
-from spotmark.report.wording import summarize
+from spotmark.report.wording import wording_of
+from spotmark.text.display import visible_line
 
 _SIGNATURE = b'<meta name="generator" content="spotmark">'
 
@@ -36,6 +37,6 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters["visible"] = visible_line
-    helpers = summarize, provenance, span_label, marked_up, has_token_detail
+    helpers = wording_of, provenance, span_label, marked_up, has_token_detail
     environment.globals.update({each.__name__: each for each in helpers}, chart=chart)
     return environment.get_template("report.html")

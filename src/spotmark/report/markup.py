@@ -7,7 +7,8 @@ import numpy as np
 from markupsafe import Markup, escape
 
 from spotmark.report.chart import Bar
-from spotmark.report.document import Document, visible
+from spotmark.report.document import Document
+from spotmark.text.display import visible
 
 MOST_TOKENS_IN_DETAIL = 200_000
 

@@ -4,8 +4,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 
-from spotmark.report.document import Document, visible_line
+from spotmark.report.document import Document
 from spotmark.result import Result
+from spotmark.text.display import visible_line
 from spotmark.text.readings import AS_WRITTEN
 from spotmark.text.repairs.characters import BLANKS
 

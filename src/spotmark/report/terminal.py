@@ -6,9 +6,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from spotmark.arrays import Mask, runs_of
-from spotmark.report.document import Document, Span, visible, visible_line
-from spotmark.report.wording import Summary, summarize
+from spotmark._base.arrays import Mask, runs_of
+from spotmark.report.document import Document, Span
+from spotmark.report.wording import Wording, wording_of
+from spotmark.text.display import visible, visible_line
 
 _VERDICT_STYLES = {"watermarked": "bold yellow", "not_found": "bold", "inconclusive": "bold cyan"}
 _PASSAGE_STYLE = "black on bright_yellow"
@@ -19,7 +20,7 @@ _MOST_QUOTED, _MOST_LISTED = 8, 30
 
 
 def print_report(console: Console, document: Document) -> None:
-    summary = summarize(document)
+    summary = wording_of(document)
     headline = (summary.headline, _VERDICT_STYLES[document.result.verdict])
     console.print(Text.assemble((visible_line(document.name), "bold"), ": ", headline))
     console.print(Text(summary.explanation))
@@ -54,7 +55,7 @@ def print_truth(console: Console, document: Document, truth: Sequence[Span]) -> 
     console.print(bars)
 
 
-def _passage_table(summary: Summary, unit: str) -> Table:
+def _passage_table(summary: Wording, unit: str) -> Table:
     table = Table(
         "Passage",
         unit,

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from spotmark.judge import MIN_SCORED_FOR_NOT_FOUND
-from spotmark.report.document import Document, visible_line
+from spotmark.report.document import Document
 from spotmark.report.provenance import counted, hidden_kinds, span_label, undone
-from spotmark.result import Result
+from spotmark.result import MIN_SCORED_FOR_NOT_FOUND, Result
+from spotmark.text.display import visible_line
 
 _HEADLINES = {
     "watermarked": "Watermark found",
@@ -26,7 +26,7 @@ class PassageRow:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Summary:
+class Wording:
     headline: str
     explanation: str
     facts: dict[str, str]
@@ -50,14 +50,14 @@ def format_p(log10_p: float) -> str:
     return f"{digits}e{exponent + int(carry)}"
 
 
-def summarize(document: Document) -> Summary:
+def wording_of(document: Document) -> Wording:
     result = document.result
     underline_means = None
     if document.truth is not None:
         underline_means = "what the model really wrote"
     elif document.show_tokens and result.tokens is not None and result.tokens.marked.any():
         underline_means = "tokens at which the mark is found"
-    return Summary(
+    return Wording(
         headline=_HEADLINES[result.verdict],
         explanation=_explanation(document),
         facts=_facts(document),

@@ -7,7 +7,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
-from spotmark.garbage import collect_garbage_promptly
+from spotmark._base.process import collect_garbage_promptly
+from spotmark.pipeline import way
+from spotmark.pipeline.pivots import PivotReader
+from spotmark.pipeline.setup import Setup
+from spotmark.pipeline.tokens import tokenize
+from spotmark.pipeline.verdict import conclude, weigh
 from spotmark.report.document import Document
 from spotmark.report.html import render_html
 from spotmark.service.disclosure import answer_of, coarsened
@@ -16,7 +21,7 @@ from spotmark.service.refusals import Refusal
 from spotmark.service.schemas import Detection, Options
 from spotmark.service.tokens import Level
 from spotmark.text.readers import Source, parse_source, typed_source
-from spotmark.verifier import Verifier
+from spotmark.text.token_ids import as_token_ids
 
 _WARMING_TEXT = "Loading the kernels takes a while, so it is done before anyone asks."
 
@@ -34,24 +39,25 @@ class Checked(NamedTuple):
     finding: Finding | None  # For a receipt.
 
 
-_verifier: Verifier
+_setup: Setup
 
 
-def use_verifier(verifier: Verifier) -> None:
-    global _verifier
-    _verifier = verifier
-    for profile in verifier.profiles:
-        if profile.tokenizer is None:
-            verifier.check(token_ids=[0, 1] * 20, profiles=profile.name)
-        else:
-            verifier.check(_WARMING_TEXT, profiles=profile.name)
+def use_setup(setup: Setup) -> None:
+    global _setup
+    _setup = setup
+    for name, profile in setup.keyring.profiles.items():
+        sample = _WARMING_TEXT if profile.tokenizer_source else as_token_ids([0, 1] * 20)
+        way.check(setup.hinted(name, None), sample)
     collect_garbage_promptly()
 
 
 def detect(text: str) -> Detection:
-    result = _verifier.check(text, localize=False)
+    """vLLM's `score` is the plain sum, which a result does not hold."""
+    [candidates], reader = tokenize(_setup, [text], offsets=False), PivotReader(None)
+    result = conclude(_setup, best := weigh(_setup, candidates, reader)[0])
+    pivots = reader.pivots(_setup.keyring.profiles[best.name], best.candidate)
     return {
-        "score": result._score_sum,
+        "score": float(pivots.law.terms(pivots.values[pivots.scored]).sum()),
         "p_value": result.p_value,
         "num_scored_tokens": result.n_scored,
         "is_watermarked": result.verdict == "watermarked",
@@ -61,14 +67,15 @@ def detect(text: str) -> Detection:
 def check(
     documents: Sequence[Submitted], options: Options, level: Level, most_characters: int
 ) -> list[Checked]:
-    known = [profile.name for profile in _verifier.profiles]
+    known = _setup.keyring.profiles
     if not set(options.profiles or []) <= set(known):
         raise Refusal(422, f"`profiles` has an unknown name. There are: {', '.join(known)}.")
-    tried = _verifier._hinted(options.profiles, options.date).judge.keyring.names
+    setup = _setup.hinted(options.profiles, options.date)
+    tried = setup.keyring.profiles
     left_out = ", ".join(name for name in known if name not in tried)
     checked = []
     for submitted in documents:
-        document = _document(submitted, options, level, most_characters)
+        document = _document(setup, submitted, options, level, most_characters)
         if left_out:  # Otherwise a wrong hint would give what looks like a clean bill.
             parts = *document.source.not_checked, f"the profiles that a hint left out: {left_out}"
             document = replace(document, source=replace(document.source, not_checked=parts))
@@ -89,11 +96,13 @@ def require_length(length: int, most: int) -> None:
         )
 
 
-def _document(submitted: Submitted, options: Options, level: Level, most: int) -> Document:
+def _document(
+    setup: Setup, submitted: Submitted, options: Options, level: Level, most: int
+) -> Document:
     name, source = _read(submitted)
     require_length(len(source.text), most)
-    content = {"token_ids": submitted} if isinstance(submitted, list) else {"text": source.text}
-    run = partial(_verifier.check, **content, profiles=options.profiles, date=options.date)
+    content = as_token_ids(submitted) if isinstance(submitted, list) else source.text
+    run = partial(way.check, setup, content)
     if level == "full":
         result = run(localize=options.localize)
         return Document(name=name, source=source, result=result, show_tokens=options.tokens)

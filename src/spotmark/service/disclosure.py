@@ -7,7 +7,7 @@ from typing import Any
 from spotmark.report.document import Document
 from spotmark.result import Result
 from spotmark.service.tokens import Level
-from spotmark.stats.fraction import Fraction
+from spotmark.stats.fraction.interval import Fraction
 
 _BANDS = 1e-9, 1e-6
 _STEPS = 10  # Of a fraction.

@@ -13,13 +13,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from spotmark.profile_file import files_named_by
-from spotmark.service.checking import use_verifier
+from spotmark.pipeline.setup import Setup
+from spotmark.profiles.file import files_named_by, load_profiles
+from spotmark.profiles.keyring import Keyring
+from spotmark.service.checking import use_setup
 from spotmark.service.refusals import Refusal, busy, log
 from spotmark.service.watching import Watched
 from spotmark.service.worker import Worker
 from spotmark.text.limits import MAX_PDF_SECONDS
-from spotmark.verifier import Verifier
 
 SECONDS_A_REQUEST = MAX_PDF_SECONDS + 30
 _SECONDS_BETWEEN_LOOKS = 0.5
@@ -29,14 +30,14 @@ _Outcome = TypeVar("_Outcome")
 
 
 @dataclass(frozen=True, eq=False)
-class _Keyring:
-    """Kept whole, so that a worker can be replaced while the files are broken."""
+class _Briefing:
+    """What workers are given. Kept whole, so that one can be replaced while files are broken."""
 
     names: list[str]
     pickled: bytes = field(repr=False)  # A worker's first job.
 
 
-class _Job(NamedTuple):
+class _Errand(NamedTuple):
     message: bytes
     size: int
     outcome: asyncio.Future[Any]
@@ -49,15 +50,14 @@ class Pool:
         self.keyring = Watched("keyring", lambda: files_named_by(config), self._load)
         self.serving = self.keyring.value
         self._crew: set[Worker] = set()  # Those that hold `serving`. Others only finish their jobs.
-        self._waiting, self._change = deque[_Job](), asyncio.Event()
+        self._waiting, self._change = deque[_Errand](), asyncio.Event()
 
-    def _load(self) -> _Keyring:
-        verifier = Verifier.from_file(self._config, **self._options)
-        for profile in verifier.profiles:
-            if profile.tokenizer is not None:
-                profile._loaded_tokenizer  # noqa: B018 - A wrong one must fail here.
-        names = [profile.name for profile in verifier.profiles]
-        return _Keyring(names, pickle.dumps((use_verifier, verifier)))
+    def _load(self) -> _Briefing:
+        setup = Setup.of(Keyring.of(load_profiles(self._config)), **self._options)
+        for profile in setup.keyring.profiles.values():
+            if profile.tokenizer_source is not None:
+                profile.tokenizer  # noqa: B018 - A wrong one must fail here.
+        return _Briefing(list(setup.keyring.profiles), pickle.dumps((use_setup, setup)))
 
     @property
     def ready(self) -> bool:
@@ -82,7 +82,7 @@ class Pool:
     ) -> _Outcome:
         """A `slow` job may take far longer than its size suggests."""
         message, outcome = pickle.dumps((job, *arguments)), asyncio.Future[_Outcome]()
-        self._waiting.append(_Job(message, _BYTES_TOGETHER if slow else len(message), outcome))
+        self._waiting.append(_Errand(message, _BYTES_TOGETHER if slow else len(message), outcome))
         self._change.set()
         return await outcome
 
@@ -116,7 +116,7 @@ class Pool:
         finally:
             await worker.stop()
 
-    def _next_jobs(self) -> list[_Job]:
+    def _next_jobs(self) -> list[_Errand]:
         """One worker's share of the small ones. Under load, that saves most of the hand-overs."""
         share, jobs = len(self._waiting) / len(self._crew), [self._waiting.popleft()]
         size = jobs[0].size
@@ -124,7 +124,7 @@ class Pool:
             jobs.append(self._waiting.popleft())
         return jobs
 
-    async def _have_done(self, worker: Worker, jobs: list[_Job]) -> None:
+    async def _have_done(self, worker: Worker, jobs: list[_Errand]) -> None:
         try:
             async with asyncio.timeout(SECONDS_A_REQUEST):
                 outcomes = await worker.ask([job.message for job in jobs])
@@ -140,11 +140,11 @@ class Pool:
                 (job.outcome.set_exception if failed else job.outcome.set_result)(outcome)
 
 
-async def _warm_workers(keyring: _Keyring, count: int) -> list[Worker]:
+async def _warm_workers(keyring: _Briefing, count: int) -> list[Worker]:
     return list(filter(None, await asyncio.gather(*(_warm_worker(keyring) for _ in range(count)))))
 
 
-async def _warm_worker(keyring: _Keyring) -> Worker | None:
+async def _warm_worker(keyring: _Briefing) -> Worker | None:
     worker, warm = None, False
     try:
         worker = await Worker.start()

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from spotmark.result import Method, Verdict
 from spotmark.service.tokens import Level
-from spotmark.stats.fraction import Fraction
+from spotmark.stats.fraction.interval import Fraction
 
 _Ids: TypeAlias = list[Annotated[int, Meta(ge=0, le=2**32 - 1)]]
 _Band: TypeAlias = Annotated[float, Meta(description="The p-value's band: 1, alpha, 1e-6 or 1e-9.")]

@@ -8,8 +8,8 @@ from typing import TypeVar
 import filelock
 import msgspec
 
+from spotmark._base.secrets import make_secret_folder
 from spotmark.errors import ConfigError, InputError
-from spotmark.keys import make_secret_folder
 from spotmark.text.files import read_text, replace_file
 
 TOKENS, RECEIPT_KEYS = "tokens.json", "receipt-keys.json"

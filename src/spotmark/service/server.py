@@ -8,13 +8,13 @@ from contextlib import suppress
 
 import uvicorn
 
+from spotmark._base.process import collect_garbage_promptly
 from spotmark.errors import ConfigError
-from spotmark.garbage import collect_garbage_promptly
 from spotmark.service.access import Access
 from spotmark.service.app import create_app
 from spotmark.service.pool import SECONDS_A_REQUEST
 from spotmark.service.refusals import log, start_logging
-from spotmark.service.service import Service, Settings
+from spotmark.service.service import Service, ServiceSettings
 
 _BACKLOG = 2048
 
@@ -50,7 +50,7 @@ class _Server(uvicorn.Server):
         await asyncio.wait([self._keeper])
 
 
-def serve(settings: Settings, host: str, port: int, *, expect_tokens: bool) -> None:
+def serve(settings: ServiceSettings, host: str, port: int, *, expect_tokens: bool) -> None:
     access = Access(settings.secrets)
     if expect_tokens and access.is_open:  # A mistyped or unmounted folder must not open it.
         raise ConfigError(f"--secrets is {settings.secrets}, which has no tokens.")

@@ -14,7 +14,7 @@ from spotmark.service.watching import Watched
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class ServiceSettings:
     config: Path
     secrets: Path
     issuer: str
@@ -26,7 +26,7 @@ class Settings:
 
 
 class Service:
-    def __init__(self, settings: Settings, access: Access) -> None:
+    def __init__(self, settings: ServiceSettings, access: Access) -> None:
         self.settings, self.access = settings, access
         options = {"alpha": settings.alpha, "readings": settings.readings}
         self.pool = Pool(settings.config, options, settings.workers, settings.queue)

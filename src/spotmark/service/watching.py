@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from spotmark.errors import SpotmarkError
 from spotmark.service.refusals import log
+from spotmark.text.files import stamp_of
 
 _SECONDS_TO_RETRY = 10  # The cause may lie in a file that is not watched, or in the network.
 
@@ -41,12 +42,4 @@ class Watched(Generic[_Value]):
             self.fault, self._retry_at = fault, time.monotonic() + _SECONDS_TO_RETRY
 
     def _take_stamps(self) -> list[tuple[int, ...] | None]:
-        return list(map(_stamp, self._files()))
-
-
-def _stamp(path: Path) -> tuple[int, ...] | None:
-    try:
-        status = path.stat()
-    except (OSError, ValueError):
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return list(map(stamp_of, self._files()))

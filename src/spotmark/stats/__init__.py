@@ -1,31 +1,54 @@
 """Statistics on pivots. Nothing here knows of keys, text or engines. See docs/research.md."""
 
-from spotmark.stats.detection.base import Evidence
-from spotmark.stats.detection.sum_test import SumTest
+from spotmark.stats.detection.base import DocumentTest, Evidence
+from spotmark.stats.detection.sums import SumTest
 from spotmark.stats.detection.trgof import TrGoF
-from spotmark.stats.estimators import FractionEstimator
-from spotmark.stats.functions import aol, edit_marks, spot, sum_test, surviving_fraction, trgof_test
-from spotmark.stats.laws import GumbelLaw, InverseLaw
+from spotmark.stats.fraction.estimators import FractionEstimator
+from spotmark.stats.fraction.interval import Estimator
+from spotmark.stats.functions import (
+    aol,
+    combined_test,
+    edit_marks,
+    find_passages,
+    spot,
+    sum_test,
+    surviving_fraction,
+    trgof_test,
+)
+from spotmark.stats.laws.base import Law
+from spotmark.stats.laws.continuous import GumbelLaw, InverseLaw
+from spotmark.stats.laws.count import CountLaw
+from spotmark.stats.laws.worst_case import least_favourable
 from spotmark.stats.localization.aol import Aol
-from spotmark.stats.localization.base import Marks
+from spotmark.stats.localization.base import Localizer, Marks
+from spotmark.stats.localization.passages import Stretch
 from spotmark.stats.localization.spot import Spot
-from spotmark.stats.planning import phase_region, tokens_needed
-from spotmark.stats.rates import efficiency
-from spotmark.stats.worst_case import least_favourable
+from spotmark.stats.pivots import Pivots
+from spotmark.stats.theory.planning import phase_region, tokens_needed
+from spotmark.stats.theory.rates import efficiency
 
 __all__ = [
     "Aol",
+    "CountLaw",
+    "DocumentTest",
+    "Estimator",
     "Evidence",
     "FractionEstimator",
     "GumbelLaw",
     "InverseLaw",
+    "Law",
+    "Localizer",
     "Marks",
+    "Pivots",
     "Spot",
+    "Stretch",
     "SumTest",
     "TrGoF",
     "aol",
+    "combined_test",
     "edit_marks",
     "efficiency",
+    "find_passages",
     "least_favourable",
     "phase_region",
     "spot",

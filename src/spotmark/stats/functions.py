@@ -1,27 +1,32 @@
-"""The methods as plain functions on an array of pivots, all of which count.
+"""The methods as plain functions on an array of pivots.
 
 `law` says what the pivots are: Gumbel-max uniforms by default, or with `InverseLaw(vocab_size)`
 inverse-transform distances. Leave out repeated contexts first, or no p-value is valid.
 """
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spotmark._base.checks import require_between, require_whole
 from spotmark.errors import InputError
 from spotmark.stats.detection.base import Evidence
-from spotmark.stats.detection.sum_test import SumTest
+from spotmark.stats.detection.combined import CombinedTest
+from spotmark.stats.detection.sums import SumTest
 from spotmark.stats.detection.trgof import TrGoF
-from spotmark.stats.estimators import FractionEstimator
-from spotmark.stats.laws import GumbelLaw
+from spotmark.stats.edit_model.posterior import posterior_of
+from spotmark.stats.fraction.estimators import FractionEstimator
+from spotmark.stats.laws.base import Law
+from spotmark.stats.laws.continuous import GumbelLaw
 from spotmark.stats.localization.aol import Aol
 from spotmark.stats.localization.base import Marks
 from spotmark.stats.localization.edit import EditLocalizer
+from spotmark.stats.localization.passages import Stretch, passages_in
 from spotmark.stats.localization.spot import Spot
-from spotmark.stats.options import require_between, require_whole
-from spotmark.stats.pivots import Law, Pivots
+from spotmark.stats.pivots import Pivots
 
 _GUMBEL = GumbelLaw()
 
@@ -97,6 +102,23 @@ def aol(pivots: ArrayLike, *, law: Law = _GUMBEL, **parameters: Any) -> Marks:
     return Aol(**parameters).localize(as_pivots(pivots, law), fdr=0.0, fraction=0.0)
 
 
+def _in_place(pivots: ArrayLike, context_width: int, scored: ArrayLike | None, law: Law) -> Pivots:
+    """The edit model needs every position in its place, so `scored` says which count."""
+    wrapped = as_pivots(pivots, law)
+    mask = wrapped.scored if scored is None else np.asarray(scored, dtype=np.bool_)
+    if mask.shape != wrapped.scored.shape:
+        raise InputError("scored must have one entry for each pivot.")
+    width = require_whole("context_width", context_width, 1, 1024)
+    return replace(wrapped, scored=mask, context_width=width)
+
+
+def combined_test(
+    pivots: ArrayLike, context_width: int, *, scored: ArrayLike | None = None, law: Law = _GUMBEL
+) -> Evidence:
+    """The default test. A `Verifier` does better, because it also knows the tokens."""
+    return CombinedTest().evidence(_in_place(pivots, context_width, scored, law))
+
+
 def edit_marks(
     pivots: ArrayLike,
     context_width: int,
@@ -105,14 +127,20 @@ def edit_marks(
     scored: ArrayLike | None = None,
     law: Law = _GUMBEL,
 ) -> Marks:
-    """The edit model's marks. It needs every position in its place, so `scored` says which count.
-
-    A `Verifier` does better, because it also knows the tokens.
-    """
-    wrapped = as_pivots(pivots, law)
-    mask = wrapped.scored if scored is None else np.asarray(scored, dtype=np.bool_)
-    if mask.shape != wrapped.scored.shape:
-        raise InputError("scored must have one entry for each pivot.")
-    width = require_whole("context_width", context_width, 1, 1024)
-    whole = replace(wrapped, scored=mask, context_width=width)
+    """The default token marks."""
+    whole = _in_place(pivots, context_width, scored, law)
     return EditLocalizer().localize(whole, fdr=require_between("fdr", fdr, 0, 1), fraction=0.0)
+
+
+def find_passages(
+    pivots: ArrayLike,
+    context_width: int,
+    alpha: float = 0.001,
+    *,
+    scored: ArrayLike | None = None,
+    law: Law = _GUMBEL,
+) -> list[Stretch]:
+    """The default passages, each with a p-value of at most `alpha`."""
+    whole = _in_place(pivots, context_width, scored, law)
+    odds, level = np.ones((len(whole.scored), 2), np.float32), require_between("alpha", alpha, 0, 1)
+    return passages_in(whole, posterior_of(whole).inside, odds, math.log(level))

@@ -1,28 +1,12 @@
-"""Methods by name, as in "optimal:delta=0.1", and checks of their parameters."""
+"""Methods by name, as in "optimal:delta=0.1"."""
 
 import dataclasses
 from collections.abc import Mapping
-from numbers import Integral, Real
 from typing import Any, TypeVar
 
 from spotmark.errors import ConfigError
 
 _Method = TypeVar("_Method")
-
-
-def require_between(name: str, value: Any, low: float, high: float, *, ends: bool = False) -> float:
-    """A number in an open interval, or with `ends` in a closed one."""
-    number = float(value) if isinstance(value, Real) else float("nan")
-    if not (low < number < high or (ends and number in (low, high))):
-        span = f"from {low:g} to {high:g}" if ends else f"above {low:g} and below {high:g}"
-        raise ConfigError(f"{name} must be a number {span}.")
-    return number
-
-
-def require_whole(name: str, value: Any, low: int, high: int) -> int:
-    if not (isinstance(value, Integral) and low <= int(value) <= high):
-        raise ConfigError(f"{name} must be a whole number from {low:,} to {high:,}.")
-    return int(value)
 
 
 def select(option: str, choice: Any, named: Mapping[str, _Method], kind: type) -> _Method:

@@ -1,43 +1,15 @@
 """The seam between formats and statistics: the pivots of one text, and the law they follow."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spotmark.arrays import Classes, Floats, Floats32, Indices, Mask
-from spotmark.stats.reference import Reference, plain_reference
-
-
-class Law(Hashable, Protocol):
-    """How a format's pivots behave with and without the mark.
-
-    `values` has one entry, or one row, a position. Only the law interprets it.
-    """
-
-    @property
-    def continuous(self) -> bool:
-        """Whether a null p-value says all that its pivot does, with no ties to break."""
-
-    def surprisals(self, values: NDArray[Any]) -> Floats:
-        """Minus the log of each position's null p-value, which is uniform. Always finite."""
-
-    def null_values(self, uniforms: Floats) -> NDArray[Any]:
-        """Unmarked values, one for each row of two independent uniforms."""
-
-    def ratios(
-        self, values: NDArray[Any], reference: Reference, classes: Classes | int = 0
-    ) -> Floats32:
-        """Marked-to-null likelihood ratios: a row a position, and a column a strength.
-
-        Under the null, every entry has a mean of at most 1.
-        """
-
-    def uniforms(self, values: NDArray[Any]) -> Floats | None:
-        """Each pivot as a uniform that runs large when marked, in formats that have one."""
+from spotmark._base.arrays import Classes, Floats, Floats32, Indices, Mask
+from spotmark.stats.laws.base import Law
+from spotmark.stats.prior.reference import Reference, plain_reference
 
 
 @dataclass(kw_only=True, eq=False)
@@ -57,6 +29,8 @@ class Pivots:
     # What a mark would look like at each position. These never depend on a pivot.
     reference: Reference = field(default_factory=plain_reference)
     classes: Classes | int = 0
+    # Factors on the chances that a passage starts at each token, and stops just before it.
+    edges: Floats32 | None = None
 
     def scored_surprisals(self) -> Floats:
         return self.law.surprisals(self.values[self.scored])

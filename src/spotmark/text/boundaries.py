@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from spotmark.arrays import Floats32, Indices
+from spotmark._base.arrays import Floats32, Indices
 
 # The white space between sentences and between lines, with its odds against mid-sentence.
 _LINE_ODDS = 30.0

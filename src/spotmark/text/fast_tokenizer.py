@@ -29,7 +29,7 @@ class FastTokenizer:
 
     def ids(self, texts: Sequence[str]) -> list[Tokenized] | None:
         """For cleaned texts. None if it fails, or differs from the reference on their opening."""
-        return self._ids(texts) if self._agrees(texts[0][:_SAMPLE_CHARACTERS]) else None
+        return self._ids(texts) if self.agrees(texts[0][:_SAMPLE_CHARACTERS]) else None
 
     def _ids(self, texts: Sequence[str]) -> list[Tokenized] | None:
         words = ["" if text.isspace() else text for text in texts]
@@ -42,7 +42,7 @@ class FastTokenizer:
         ends = np.cumsum(lengths).tolist()
         return [Tokenized(ids[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
 
-    def _agrees(self, text: str) -> bool:
+    def agrees(self, text: str) -> bool:
         fast, (true,) = self._ids([text]), self._reference.tokenize([text], offsets=False)
         return fast is not None and np.array_equal(fast[0].ids, true.ids)
 
@@ -63,7 +63,7 @@ def fast_tokenizer(reference: Tokenizer) -> FastTokenizer | None:
     backend.no_truncation()
     backend.no_padding()
     fast = FastTokenizer(reference, backend)
-    return fast if all(map(fast._agrees, _PROBES)) else None
+    return fast if all(map(fast.agrees, _PROBES)) else None
 
 
 @contextmanager

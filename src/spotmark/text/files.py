@@ -71,3 +71,12 @@ def replace_file(path: Path, text: str, mode: int = 0o666) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def stamp_of(path: Path) -> tuple[int, ...] | None:
+    """Changes when the file does."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

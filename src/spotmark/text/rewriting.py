@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from spotmark.arrays import Indices
+from spotmark._base.arrays import Indices
 
 Edit: TypeAlias = tuple[int, int, str]  # A range, and what takes its place.
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spotmark.arrays import TokenIds
+from spotmark._base.arrays import TokenIds
 from spotmark.errors import InputError
 from spotmark.text.limits import MAX_TOKEN_IDS
 

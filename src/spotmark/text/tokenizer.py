@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,9 +13,10 @@ from weakref import WeakValueDictionary
 import numpy as np
 import tokenizers
 
-from spotmark.arrays import Indices, TokenIds
+from spotmark._base.arrays import Indices, TokenIds
 from spotmark.errors import ConfigError, first_line
 from spotmark.text.cleanup import clean
+from spotmark.text.files import stamp_of
 
 # Part of fingerprint v1, so it never changes. It exercises normalizers and pre-tokenizers.
 PROBE = "It's 12345.67,  ISN'T it?\n\n\tx != y; ﬁ e\u0301 ž 中文 Привет 😀 \n end "
@@ -87,20 +88,24 @@ class Tokenizer:
         return "v1-" + hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:20]
 
 
-_LOADED: WeakValueDictionary[str, Tokenizer] = WeakValueDictionary()
+_loaded: WeakValueDictionary[Hashable, Tokenizer] = WeakValueDictionary()
 
 
 def load_tokenizer(source: str | Path) -> Tokenizer:
-    """Load from a `tokenizer.json`, a folder or a hub name. Equal files share one tokenizer."""
+    """From a `tokenizer.json`, a folder or a hub name. Equal files share one tokenizer, and a
+    file that has not changed is not read again."""
     path = _locate(source, "tokenizer.json")
+    stamp = path.absolute(), stamp_of(path)
+    if tokenizer := _loaded.get(stamp):
+        return tokenizer
     try:
         definition = path.read_text(encoding="utf-8-sig")
-        tokenizer = _LOADED.get(definition) or Tokenizer(definition)
+        tokenizer = _loaded.get(definition) or Tokenizer(definition)
     except OSError as error:
         raise ConfigError(f"Cannot read the tokenizer {path}: {error.strerror}.") from None
     except Exception:  # The library raises a bare Exception, which may quote the file.
         raise ConfigError(f"{path} is not a Hugging Face tokenizer.json in UTF-8.") from None
-    _LOADED[definition] = tokenizer
+    _loaded[stamp] = _loaded[tokenizer.definition] = tokenizer
     return tokenizer
 
 

@@ -1,20 +1,20 @@
 """`spotmark lab evaluate`."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from spotmark._base.checks import require_between
 from spotmark.cli import common
 from spotmark.cli.lab import output
 from spotmark.errors import ConfigError
-from spotmark.lab.study import Table, distinct, where
-from spotmark.lab.translation import OPUS_MT, RoundTrip
-from spotmark.report.document import visible_line
-from spotmark.stats.detection import TESTS
-from spotmark.stats.detection.base import DocumentTest
-from spotmark.stats.options import require_between, select
-from spotmark.text.samples import read_samples
+from spotmark.text.display import visible_line
+
+if TYPE_CHECKING:
+    from spotmark.lab.study import Table
 
 _RANDOM_EDITS = "substitute", "insert", "delete"
 _EDITS = "none", *_RANDOM_EDITS, "largest", "translate", "paste"
@@ -60,14 +60,21 @@ def evaluate(
     tokens: Annotated[int | None, typer.Option(min=10, help="The length of each.")] = None,
     human: Annotated[Path | None, typer.Option(help="Texts to paste into, as --prompts.")] = None,
     translators: Annotated[
-        tuple[str, str], typer.Option(metavar="THERE BACK", help="To French, and to English.")
-    ] = OPUS_MT,
+        tuple[str, str] | None,
+        typer.Option(metavar="THERE BACK", help="To French and back. By default, Opus-MT."),
+    ] = None,
     device: common.DeviceOption = None,
     size: output.SizeOption = "quick",
     out: output.OutOption = output.DEFAULT_FOLDER,
     seed: output.SeedOption = 0,
 ) -> None:
     """Generate with a model, edit, and compare tests, localizers and estimators."""
+    from spotmark.lab.translation import OPUS_MT, RoundTrip
+    from spotmark.stats.detection import TESTS
+    from spotmark.stats.detection.base import DocumentTest
+    from spotmark.stats.options import select
+    from spotmark.text.samples import read_samples
+
     preset = _SIZES[size]
     edits = dict.fromkeys(edit or preset["edits"] + ["paste"] * (human is not None))
     if not edits.keys() <= set(_EDITS):
@@ -87,6 +94,7 @@ def evaluate(
 
     text_edits: dict[str, Any] = {}
     if "translate" in edits:
+        translators = translators or OPUS_MT
         text_edits["translate"] = translators, RoundTrip(*translators, device=device)
     amounts = dict.fromkeys(_RANDOM_EDITS, rates) | _COUNTS
     design = Design(
@@ -109,6 +117,7 @@ def _distinct(name: str, values: list[float], high: float, *, ends: bool = False
 def _report(tables: dict[str, Table], subject: str, out: Path) -> None:
     """The files have every level. The terminal and the plots have the one nearest to 0.05."""
     from spotmark.lab import plots
+    from spotmark.lab.study import distinct, where
 
     level = min(distinct(tables["tests"], "level"), key=lambda each: abs(each - 0.05))
     for name, by, value, what in (

@@ -1,22 +1,21 @@
 """What the lab's commands share: options, and where their tables and plots go."""
 
+from __future__ import annotations
+
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import rich.box
-import rich.table
 import typer
 
 from spotmark.cli import common
 from spotmark.errors import InputError, needs_extra
-from spotmark.lab.study import Table, distinct, where, write_csv
-from spotmark.text.samples import read_samples
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from spotmark.lab.texts import Source
+    from spotmark.lab.study import Table
+    from spotmark.lab.texts import Answerer
 
 DEFAULT_FOLDER = Path("spotmark-lab")
 
@@ -40,20 +39,24 @@ def prepare(folder: Path) -> None:
 
 def open_source(
     model: str, prompts: Path | None, folder: Path, seed: int, device: str | None
-) -> "Source":
+) -> Answerer:
+    from spotmark.text.samples import read_samples
+
     bundled = Path(import_module("spotmark.lab").__path__[0], "prompts.txt")
     texts = [text for text in read_samples(prompts or bundled, ("prompt", "text")) if text.strip()]
     if not texts:
         raise InputError(f"{prompts}: Every prompt is empty.")
     with needs_extra("generate"):
         from spotmark.generation.writer import Writer
-        from spotmark.lab.texts import Source, Store
+        from spotmark.lab.texts import Answerer, Store
 
     common.quieten_models()
-    return Source(Writer(model, device=device), texts, Store(folder / "texts"), seed)
+    return Answerer(Writer(model, device=device), texts, Store(folder / "texts"), seed)
 
 
-def save(folder: Path, name: str, table: Table, figure: "Figure") -> None:
+def save(folder: Path, name: str, table: Table, figure: Figure) -> None:
+    from spotmark.lab.study import write_csv
+
     if table:
         write_csv(table, folder / f"{name}.csv")
     figure.savefig(folder / f"{name}.png")
@@ -61,6 +64,9 @@ def save(folder: Path, name: str, table: Table, figure: "Figure") -> None:
 
 
 def show(title: str, table: Table, digits: int = 3) -> None:
+    import rich.box
+    import rich.table
+
     shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for name, value in table[0].items():
         justify: Any = "left" if isinstance(value, str) else "right"
@@ -72,6 +78,8 @@ def show(title: str, table: Table, digits: int = 3) -> None:
 
 def pivot(table: Table, rows: tuple[str, ...], columns: str, value: str) -> Table:
     """A row for each combination of `rows`, and a column for each value of `columns`."""
+    from spotmark.lab.study import distinct, where
+
     keys = dict.fromkeys(tuple(row[name] for name in rows) for row in table)
     wide = []
     for key in keys:

@@ -1,23 +1,20 @@
 """`spotmark lab plan`."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Annotated
 
-import numpy as np
 import typer
 
-from spotmark.arrays import Floats
+from spotmark._base.checks import require_between
 from spotmark.cli import common
 from spotmark.cli.lab import output
 from spotmark.errors import ConfigError, InputError
-from spotmark.formats.contexts import first_contexts
-from spotmark.lab import plan as planning
-from spotmark.report.document import visible_line
-from spotmark.stats.options import require_between
-from spotmark.stats.planning import MOST_TOKENS
-from spotmark.stats.worst_case import LARGEST_DELTA
+from spotmark.text.display import visible_line
 
 if TYPE_CHECKING:
-    from spotmark.lab.texts import Source
+    from spotmark._base.arrays import Floats
+    from spotmark.lab.texts import Answerer
 
 _DEFAULT_CONTEXT_WIDTH = 4
 
@@ -39,6 +36,12 @@ def plan(
     seed: output.SeedOption = 0,
 ) -> None:
     """How many tokens it takes to find a mark, at a delta or with a model."""
+    import numpy as np
+
+    from spotmark.lab import plan as planning
+    from spotmark.stats.laws.worst_case import LARGEST_DELTA
+    from spotmark.stats.theory.planning import MOST_TOKENS
+
     if delta is None and model is None:
         raise ConfigError("Give --delta, such as 0.1, or a --model whose deltas to measure.")
     if delta is not None:
@@ -82,8 +85,11 @@ def plan(
     output.save(out, "plan", lengths, plots.power(curves, power, title))
 
 
-def _measure(source: "Source", texts: int, temperature: float, top_p: float) -> Floats:
+def _measure(source: Answerer, texts: int, temperature: float, top_p: float) -> Floats:
     """The largest next-token probability, at the positions that a check would score."""
+    import numpy as np
+
+    from spotmark.formats.contexts import fresh_contexts
     from spotmark.generation.writer import Sampling
 
     sampling = Sampling(max_new_tokens=150, temperature=temperature, top_p=top_p)
@@ -91,7 +97,7 @@ def _measure(source: "Source", texts: int, temperature: float, top_p: float) -> 
     for answer in common.progress(
         source.answers(texts, sampling, None, common.progress), "Measuring"
     ):
-        scored, _ = first_contexts(np.array(answer.ids, dtype=np.uint32), _DEFAULT_CONTEXT_WIDTH)
+        scored = fresh_contexts(np.array(answer.ids, dtype=np.uint32), _DEFAULT_CONTEXT_WIDTH)
         found.append(
             source.writer.largest_probabilities(answer.prompt, answer.ids, sampling)[scored]
         )

@@ -4,13 +4,9 @@ from typing import Annotated
 
 import typer
 
+from spotmark._base.checks import require_between
 from spotmark.cli.common import progress
 from spotmark.cli.lab import output
-from spotmark.lab.efficiency import crossing_point, efficiency_curves
-from spotmark.lab.error_rates import error_rates
-from spotmark.lab.phases import FIXED_P, FIXED_Q, phase_maps, phase_slices
-from spotmark.lab.study import column, distinct, where
-from spotmark.stats.options import require_between
 
 
 def efficiency(
@@ -19,6 +15,8 @@ def efficiency(
     seed: Annotated[int, typer.Option(help="Has no effect: nothing here is random.")] = 0,
 ) -> None:
     """The rate at which each score's Type II error falls, against delta."""
+    from spotmark.lab.efficiency import crossing_point, efficiency_curves
+
     output.prepare(out)
     from spotmark.lab import plots
 
@@ -39,6 +37,8 @@ def errors(
     ] = False,
 ) -> None:
     """Type I and II error against length, for both watermarks."""
+    from spotmark.lab.error_rates import error_rates
+
     require_between("level", level, 0, 1)
     output.prepare(out)
     from spotmark.lab import plots
@@ -62,6 +62,9 @@ def slices(
     seed: output.SeedOption = 0,
 ) -> None:
     """SPOT's error along p and along q, with the theory's boundaries."""
+    from spotmark.lab.phases import FIXED_P, FIXED_Q, phase_slices
+    from spotmark.lab.study import where
+
     output.prepare(out)
     from spotmark.lab import plots
 
@@ -81,6 +84,9 @@ def heatmaps(
     seed: output.SeedOption = 0,
 ) -> None:
     """SPOT's error over the whole (p, q) plane, with the theory's boundaries."""
+    from spotmark.lab.phases import phase_maps
+    from spotmark.lab.study import column, distinct, where
+
     output.prepare(out)
     from spotmark.lab import plots
 

@@ -7,10 +7,10 @@ from pathlib import PurePath
 from spotmark.corpus.readers import delimited, documents, json_lines
 from spotmark.corpus.readers.records import Chunk
 from spotmark.corpus.readers.streams import CODECS
-from spotmark.corpus.settings import Kind, Settings
+from spotmark.corpus.settings import InputKind, ScanSettings
 from spotmark.corpus.storage import InputFile
 
-_KINDS: dict[str, Kind] = {
+_KINDS: dict[str, InputKind] = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".json": "jsonl",
@@ -25,7 +25,7 @@ _KINDS: dict[str, Kind] = {
 class Piece:
     """Some documents, a whole table, or with an `end` a range of its bytes or row groups."""
 
-    kind: Kind
+    kind: InputKind
     files: tuple[InputFile, ...]
     size: int  # Its share of the files' stored bytes.
     start: int = 0
@@ -34,13 +34,13 @@ class Piece:
     one_shard: bool = False  # Otherwise it is cut into shards as it is read.
 
 
-def kind_of(file: InputFile, settings: Settings) -> Kind:
+def kind_of(file: InputFile, settings: ScanSettings) -> InputKind:
     name = PurePath(file.name.lower())
     suffix = (name.with_suffix("") if name.suffix in CODECS else name).suffix
     return _KINDS.get(suffix, settings.input_format)
 
 
-def read_piece(piece: Piece, settings: Settings) -> Iterator[Chunk]:
+def read_piece(piece: Piece, settings: ScanSettings) -> Iterator[Chunk]:
     """Raises InputError where the rest of a table cannot be read."""
     file = piece.files[0]
     if piece.kind == "documents":

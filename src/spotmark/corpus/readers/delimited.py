@@ -12,7 +12,7 @@ from typing import Self
 
 from spotmark.corpus.readers import streams
 from spotmark.corpus.readers.records import MAX_ROW_BYTES, Chunk, Columns, Record, in_chunks
-from spotmark.corpus.settings import Settings
+from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError
 from spotmark.text.files import decode
@@ -56,7 +56,7 @@ class _Header:
     columns: Columns
 
 
-def read_whole(file: InputFile, settings: Settings) -> Iterator[Chunk]:
+def read_whole(file: InputFile, settings: ScanSettings) -> Iterator[Chunk]:
     csv.field_size_limit(MAX_ROW_BYTES)
     with streams.opened(file) as (stream, stored):
         lines = _Lines(io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline=""))
@@ -69,7 +69,7 @@ def read_whole(file: InputFile, settings: Settings) -> Iterator[Chunk]:
             yield Chunk(size, stored.tell(), partial(_records, file.name, rows, header))
 
 
-def _find_header(opening: list[str], settings: Settings) -> _Header:
+def _find_header(opening: list[str], settings: ScanSettings) -> _Header:
     """The first line that names the columns asked for. A title or Excel's `sep=` may be above."""
     first_error, most_names = None, 0
     for number, line in enumerate(opening, 1):

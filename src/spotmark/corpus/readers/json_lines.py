@@ -19,7 +19,7 @@ from spotmark.corpus.readers.records import (
     Record,
     in_chunks,
 )
-from spotmark.corpus.settings import Settings
+from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError
 from spotmark.text.files import decode
@@ -31,7 +31,7 @@ _CR_ONLY = re.compile(rb"[^\n]*?\}\r\{")
 _columns = lru_cache(maxsize=64)(Columns.among)
 
 
-def read_whole(file: InputFile, settings: Settings) -> Iterator[Chunk]:
+def read_whole(file: InputFile, settings: ScanSettings) -> Iterator[Chunk]:
     with streams.opened(file) as (stream, stored):
         _require_lines(stream.peek())
         for lines, size in in_chunks(_lines(stream, 1, None)):
@@ -39,7 +39,7 @@ def read_whole(file: InputFile, settings: Settings) -> Iterator[Chunk]:
 
 
 def read_range(
-    file: InputFile, start: int, end: int, line_ends_before: int, settings: Settings
+    file: InputFile, start: int, end: int, line_ends_before: int, settings: ScanSettings
 ) -> Iterator[Chunk]:
     """The lines that start in a range of bytes, of a file that is not compressed."""
     with file.open() as stored:
@@ -104,7 +104,9 @@ def _skip_line(stream: io.BufferedReader, most: int | None) -> int:
     return skipped
 
 
-def _records(name: str, lines: list[tuple[int, bytes | None]], settings: Settings) -> list[Record]:
+def _records(
+    name: str, lines: list[tuple[int, bytes | None]], settings: ScanSettings
+) -> list[Record]:
     records = []
     for number, line in lines:
         row: dict[str, Any] = {}

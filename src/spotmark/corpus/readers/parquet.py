@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from spotmark.corpus.readers.records import CHUNK_BYTES, Chunk, Column, Columns, Record
 from spotmark.corpus.readers.streams import damage_as_bad_input
-from spotmark.corpus.settings import Settings
+from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.storage import InputFile
 
 _MOST_ROWS_AT_ONCE = 512  # Sizes in the footer are after dictionary encoding, so can mislead.
@@ -23,7 +23,7 @@ def group_sizes(file: InputFile) -> list[int]:
 
 
 def read_groups(
-    file: InputFile, start: int, end: int | None, settings: Settings
+    file: InputFile, start: int, end: int | None, settings: ScanSettings
 ) -> Iterator[Chunk]:
     with file.open() as stream, damage_as_bad_input():
         table = pq.ParquetFile(stream, buffer_size=CHUNK_BYTES, pre_buffer=False)

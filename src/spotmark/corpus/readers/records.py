@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from spotmark.corpus.settings import Settings
+from spotmark._base.secrets import quote_unless_secret
+from spotmark.corpus.settings import ScanSettings
 from spotmark.errors import InputError
-from spotmark.keys import quote_unless_secret
 
 CHUNK_BYTES = 1_000_000
 CHUNK_ROWS = 4096
@@ -57,7 +57,9 @@ class Columns:
     id: Column | None
 
     @classmethod
-    def among(cls, names: Iterable[str], settings: Settings, *, nested: bool = True) -> "Columns":
+    def among(
+        cls, names: Iterable[str], settings: ScanSettings, *, nested: bool = True
+    ) -> "Columns":
         def find(wanted: str) -> Column | None:
             if (name := _named(wanted, listed)) is not None:
                 return Column(name)

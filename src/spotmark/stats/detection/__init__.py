@@ -1,8 +1,8 @@
 """Document tests, and the names that select them."""
 
 from spotmark.stats.detection.base import DocumentTest
-from spotmark.stats.detection.edit_test import CombinedTest, EditTest
-from spotmark.stats.detection.sum_test import SUM_TESTS
+from spotmark.stats.detection.combined import CombinedTest, EditTest
+from spotmark.stats.detection.sums import SUM_TESTS
 from spotmark.stats.detection.trgof import TrGoF
 
 TESTS: dict[str, DocumentTest] = {

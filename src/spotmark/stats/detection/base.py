@@ -1,12 +1,13 @@
 """What a document test is, and what it returns."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
+from spotmark._base.arrays import Indices
 from spotmark.stats.pivots import Pivots
 
-Calibration: TypeAlias = Literal["exact", "lattice", "conservative"]
+Exactness: TypeAlias = Literal["exact", "lattice", "conservative"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -16,8 +17,7 @@ class Evidence:
     statistic: float
     log_p: float  # Natural log.
     n_scored: int
-    calibration: Calibration
-    _score_sum: float = field(default=0.0, repr=False, compare=False)  # Of the default test.
+    calibration: Exactness
 
     @property
     def p_value(self) -> float:
@@ -32,3 +32,14 @@ class DocumentTest(Protocol):
     def name(self) -> str: ...
 
     def evidence(self, pivots: Pivots) -> Evidence: ...
+
+
+@runtime_checkable
+class BulkTest(DocumentTest, Protocol):
+    """A test with quick ways through many texts and many keys."""
+
+    def evidence_of_each(self, pivots: Pivots, bounds: Indices) -> list[Evidence]:
+        """What `evidence` gives for each of some texts joined end to end."""
+
+    def promise(self, pivots: Pivots) -> float:
+        """Roughly, minus the log of the p-value."""

@@ -9,7 +9,8 @@ import math
 
 import numpy as np
 
-from spotmark.arrays import Floats, kernel
+from spotmark._base.arrays import Floats
+from spotmark._base.kernels import kernel
 
 _MOST_EXACT_STEPS = 2000
 _SMALLEST_EXACT_LOG = -600

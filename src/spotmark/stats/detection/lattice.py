@@ -2,8 +2,7 @@
 
 A score is taken as a function of a position's null p-value t, and measured by its *deficit*: how
 far it falls short of its best value. Small sums of deficits are the evidence. Deficits are rounded
-down to a lattice, and the law of their sum is found by Fourier transform, after an exponential
-tilt that puts the observed sum in the middle. So the result is as accurate at 1e-300 as at 0.05.
+down to a lattice, where the tail of their sum is known.
 
 The lattice depends on the length alone and the observed deficits are rounded too, which gives the
 exact p-value of the rounded score. That cannot tell apart the strongest short texts. They are
@@ -16,13 +15,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from spotmark.arrays import Floats, Indices
+from spotmark._base.arrays import Floats
+from spotmark.stats.laws.lattice_sums import log_lattice_cdf
 
 _LONGEST_SHORT_TEXT = 40
 _CELLS_A_SHORT_POSITION = 1024
 _CELLS_PER_DEVIATION = 512
-_WRAP_DECAY = 24  # Mass that wraps round the transform is damped by exp(-24).
-_ROUNDING_ALLOWANCE = 1e-13
 
 
 class LatticeScore:
@@ -61,53 +59,3 @@ class LatticeScore:
         cells = int(min(most, self._deficits[-1] / step + 1))
         edges = np.interp(np.arange(1, cells + 1) * step, self._deficits, self._levels)
         return np.concatenate([[0], edges])
-
-
-def log_lattice_cdf(masses: Floats, n: int, total: int) -> float:
-    """ln P(K_1 + ... + K_n <= total), for independent K with P(K = k) = masses[k]."""
-    cells = np.flatnonzero(masses[: total + 1] > 0)
-    if len(cells) == 0 or total < n * cells[0]:
-        return -math.inf
-    total, masses, cells = total - n * int(cells[0]), masses[cells], cells - cells[0]
-    if total == 0 or len(cells) == 1:
-        return n * math.log(masses[0])
-    tilt = _tilt_towards(cells, masses, n, total)
-
-    reach = max(0, total - tilt.mean) + 10 * tilt.deviation + 3 * tilt.mean / n
-    size = 2 ** math.ceil(math.log2(min(_WRAP_DECAY / tilt.rate + reach + 2, 64 * (total + 1))))
-    spectrum = np.fft.rfft(np.bincount(cells % size, tilt.law, size))
-    matters = np.abs(spectrum) > 1e-30 ** (1 / n)
-    spectrum[matters] **= n
-    sums = np.fft.irfft(spectrum * matters, size)
-    # Undo the tilt, walking down from the observed sum.
-    back = np.arange(min(size, total + 1))
-    tail = sums[(total - back) % size] @ np.exp(-tilt.rate * back)
-    return min(
-        0.0, n * tilt.log_scale + tilt.rate * total + math.log(max(tail, 0) + _ROUNDING_ALLOWANCE)
-    )
-
-
-class _Tilt:
-    """One term's law, weighted by exp(-rate * cell), and the mean and deviation of n terms."""
-
-    def __init__(self, cells: Indices, masses: Floats, n: int, rate: float) -> None:
-        weights = masses * np.exp(-rate * cells)
-        self.rate, self.law, self.log_scale = rate, weights / weights.sum(), math.log(weights.sum())
-        self.mean = n * float(self.law @ cells)
-        self.deviation = math.sqrt(n * float(self.law @ (cells - self.mean / n) ** 2))
-
-
-def _tilt_towards(cells: Indices, masses: Floats, n: int, total: int) -> _Tilt:
-    """A tilt that brings the sum's mean near `total`. Any rate would give an upper bound."""
-    # Some tilt is always needed, to damp what wraps round, but no more than moves the mean a bit.
-    tilt = _Tilt(cells, masses, n, 1 / (_Tilt(cells, masses, n, 0).deviation + 1))
-    while tilt.rate * tilt.deviation > 1.5 and tilt.mean < total:
-        tilt = _Tilt(cells, masses, n, tilt.rate / 2)
-    low, high = tilt.rate, 50.0
-    for _ in range(40 if tilt.mean > total else 0):
-        if abs(tilt.mean - total) < tilt.deviation / 2:
-            break
-        low, high = (tilt.rate, high) if tilt.mean > total else (low, tilt.rate)
-        newton = tilt.rate + (tilt.mean - total) / (tilt.deviation**2 + 1e-300)
-        tilt = _Tilt(cells, masses, n, newton if low < newton < high else math.sqrt(low * high))
-    return tilt

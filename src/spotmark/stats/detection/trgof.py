@@ -6,10 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from spotmark.arrays import Floats, kernel
-from spotmark.stats.detection.base import Calibration, Evidence
+from spotmark._base.arrays import Floats
+from spotmark._base.checks import require_between
+from spotmark._base.kernels import kernel
+from spotmark.stats.detection.base import Evidence, Exactness
 from spotmark.stats.detection.crossing import log_crossing_probability
-from spotmark.stats.options import require_between, spell
+from spotmark.stats.options import spell
 from spotmark.stats.pivots import Pivots
 
 
@@ -43,7 +45,7 @@ class TrGoF:
         log_p, exact = 0.0, True
         if statistic > 0:
             log_p, exact = log_crossing_probability(_boundary(n, float(self.s), statistic))
-        calibration: Calibration = "exact" if exact and pivots.law.continuous else "conservative"
+        calibration: Exactness = "exact" if exact and pivots.law.continuous else "conservative"
         return Evidence(statistic=statistic, log_p=log_p, n_scored=n, calibration=calibration)
 
 

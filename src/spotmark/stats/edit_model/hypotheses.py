@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from spotmark.arrays import Floats, Floats32, Indices
+from spotmark._base.arrays import Floats, Floats32, Indices
 from spotmark.stats.edit_model import chain
-from spotmark.stats.reference import Reference
+from spotmark.stats.prior.reference import Reference
 
 _LONGEST_COUNTDOWN = 16  # A wider context is modelled as this one, with more edits.
 _NEVER = 1e-9  # Keeps every state's chance within float32's range.
@@ -78,7 +78,6 @@ _STORIES = {"where": _LOCALIZING, "whether": _DETECTING, "passage": _PASSAGE}
 class Hypotheses:
     """Stories at strengths, dealt into banks. Spare lanes have no weight."""
 
-    countdown: chain.Countdown
     strengths: Indices  # Each lane's, in every bank.
     log_priors: Floats  # By bank and lane.
     _banks: Floats32
@@ -122,7 +121,7 @@ def hypotheses(question: Question, reference: Reference, width: int) -> Hypothes
     entries, exits = (
         np.flatnonzero((banks == 0) & (rows == r)) for r in (chain.ENTER, chain.LEAVE)
     )
-    return Hypotheses((0,) * countdown, strengths, log_priors, banks, entries, exits)
+    return Hypotheses(strengths, log_priors, banks, entries, exits)
 
 
 def _column(story: Story, countdown: int) -> Floats:

@@ -1,10 +1,12 @@
 """What the edit model makes of each position, given all the pivots of a text."""
 
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from spotmark.arrays import Floats, Floats32, Indices, Mask, kernel, summing_kernel
+from spotmark._base.arrays import Floats, Floats32, Indices, Mask
+from spotmark._base.kernels import kernel, summing_kernel
 from spotmark.stats.edit_model import chain
 from spotmark.stats.edit_model.hypotheses import Hypotheses, hypotheses
 from spotmark.stats.pivots import Pivots
@@ -29,20 +31,27 @@ class Posterior:
     count_variance: float
 
 
-def infer(pivots: Pivots, edges: Floats32 | None = None) -> Posterior:
-    """`edges` has each token's factors on a passage's starting there and stopping before it."""
+_inferred: WeakKeyDictionary[Pivots, Posterior] = WeakKeyDictionary()
+
+
+def posterior_of(pivots: Pivots) -> Posterior:
+    """Worked out once, as the marks, the fraction and the passages all ask for it."""
+    if pivots not in _inferred:
+        _inferred[pivots] = _infer(pivots)
+    return _inferred[pivots]
+
+
+def _infer(pivots: Pivots) -> Posterior:
     n = len(pivots.scored)
     odds = np.empty((n, 3), dtype=np.float32)
-    odds[:, :2] = 1 if edges is None else edges
+    odds[:, :2] = 1 if pivots.edges is None else pivots.edges
     _weigh_repeats(np.arange(n) if pivots.origins is None else pivots.origins, odds)
     model = hypotheses("where", pivots.reference, pivots.context_width)
     banks = model.banks(n)
     terms = weighted_log_ratios(model, banks.copy(), pivots.ratios, odds)
-    found = _smooth(*_draw(terms, banks, model.strengths), model.countdown, pivots, odds)
+    found = _smooth(*_draw(terms, banks, model.strengths), pivots, odds)
     if n > _TRUSTED_TOKENS and (trust := _TRUSTED_TOKENS / (found.inside.sum() + 1)) < 1:
-        found = _smooth(
-            *_draw(trust * terms, banks, model.strengths), model.countdown, pivots, odds
-        )
+        found = _smooth(*_draw(trust * terms, banks, model.strengths), pivots, odds)
     return found
 
 
@@ -53,13 +62,11 @@ def weighted_log_ratios(
     terms = model.log_priors
     for start in range(0, len(ratios), _BLOCK):
         dealt = chain.deal(ratios[start : start + _BLOCK], model.strengths)
-        terms = terms + chain.advance(banks, model.countdown, dealt, odds[start : start + _BLOCK])
+        terms = terms + chain.advance(banks, dealt, odds[start : start + _BLOCK])
     return terms
 
 
-def _smooth(
-    bank: Floats32, strengths: Indices, width: chain.Countdown, pivots: Pivots, odds: Floats32
-) -> Posterior:
+def _smooth(bank: Floats32, strengths: Indices, pivots: Pivots, odds: Floats32) -> Posterior:
     """A long text is run forward twice, so that only each block's opening state need be kept."""
 
     def tilted(block: slice) -> Floats32:
@@ -72,11 +79,11 @@ def _smooth(
     closing[chain.INSIDE :] = 1
     for block in blocks[:-1]:
         openings.append(openings[-1].copy())
-        chain.advance(openings[-1][None], width, tilted(block), odds[block])
+        chain.advance(openings[-1][None], tilted(block), odds[block])
 
     marked, inside, counts = np.empty(len(odds)), np.empty(len(odds)), np.zeros(_LANES)
     for block in reversed(blocks):
-        by_lane = chain.smooth(openings.pop(), closing, width, tilted(block), odds[block])
+        by_lane = chain.smooth(openings.pop(), closing, tilted(block), odds[block])
         _average(*by_lane, pivots.scored[block], marked[block], inside[block], counts)
     count, variance = _moments(counts)
     return Posterior(marked=marked, inside=inside, count=count, count_variance=variance)

@@ -7,7 +7,7 @@ p-value, at the text's end or at any stopping time.
 
 import numpy as np
 
-from spotmark.arrays import Floats, Floats32, Indices
+from spotmark._base.arrays import Floats, Floats32, Indices
 from spotmark.stats.edit_model import chain
 from spotmark.stats.edit_model.hypotheses import Hypotheses
 
@@ -19,13 +19,13 @@ _EVEN = np.empty(0, dtype=np.float32)
 def log_peak(model: Hypotheses, ratios: Floats32) -> float:
     """For a text whose length is known."""
     bank = model.banks(len(ratios))[0]
-    return chain.climb(bank, model.countdown, ratios, model.strengths, _EVEN)[1]
+    return chain.climb(bank, ratios, model.strengths, _EVEN)[1]
 
 
 def log_peaks(model: Hypotheses, ratios: Floats32, bounds: Indices) -> Floats:
     """The same for texts joined end to end."""
     banks = model.bank_of_each(np.diff(bounds))
-    return chain.log_peaks(banks, model.countdown, ratios, model.strengths, bounds)
+    return chain.log_peaks(banks, ratios, model.strengths, bounds)
 
 
 class RunningRatio:
@@ -38,6 +38,6 @@ class RunningRatio:
     def extend(self, ratios: Floats32) -> None:
         model, positions = self._model, np.arange(self._read, self._read + len(ratios))
         entering = (_HAZARD * _OFFSET / (positions + _OFFSET)).astype(np.float32)
-        growth, peak = chain.climb(self._bank, model.countdown, ratios, model.strengths, entering)
+        growth, peak = chain.climb(self._bank, ratios, model.strengths, entering)
         self.log_peak = max(self.log_peak, self._log_ratio + peak)
         self._read, self._log_ratio = self._read + len(ratios), self._log_ratio + growth

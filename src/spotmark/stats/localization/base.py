@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from spotmark.arrays import Floats, Mask
+from spotmark._base.arrays import Floats, Mask
 from spotmark.stats.pivots import Pivots
 
 

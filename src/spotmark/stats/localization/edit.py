@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spotmark.stats.edit_model.posterior import Posterior, infer
-from spotmark.stats.fraction import count_margin
+from spotmark.stats.edit_model.posterior import posterior_of
+from spotmark.stats.fraction.interval import count_margin
 from spotmark.stats.localization.base import Marks
 from spotmark.stats.pivots import Pivots
 
@@ -25,9 +25,7 @@ class EditLocalizer:
     name = "edit"
 
     def localize(self, pivots: Pivots, *, fdr: float, fraction: float) -> Marks:
-        return self.decide(infer(pivots), fdr)
-
-    def decide(self, posterior: Posterior, fdr: float) -> Marks:
+        posterior = posterior_of(pivots)
         chances = posterior.marked
         surest = np.sort(chances[chances > 0.5])[::-1]
         doubt = count_margin(posterior) / max(posterior.count, 1)

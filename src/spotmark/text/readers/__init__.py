@@ -11,7 +11,7 @@ from spotmark.text.files import decode, read_bytes
 from spotmark.text.limits import MAX_CHARACTERS, MAX_DOCUMENT_BYTES, MAX_FILE_BYTES, TOO_LONG
 from spotmark.text.readers.extract import Extract
 
-Kind: TypeAlias = Literal["text", "html", "docx", "pdf"]
+FileKind: TypeAlias = Literal["text", "html", "docx", "pdf"]
 
 DOCUMENT_LIMIT = (
     MAX_DOCUMENT_BYTES,
@@ -40,7 +40,7 @@ class Source:
     """A document's text, and where it came from."""
 
     text: str
-    kind: Kind = "text"
+    kind: FileKind = "text"
     sha256: str
     page_starts: tuple[int, ...] = ()
     not_checked: tuple[str, ...] = ()
@@ -91,7 +91,7 @@ def parse_source(content: bytes, name: str = "") -> Source:
     return Source(kind=kind, sha256=digest, **found._asdict())
 
 
-def _kind(content: bytes, suffix: str) -> Kind:
+def _kind(content: bytes, suffix: str) -> FileKind:
     """By the content where it tells, since names are often wrong."""
     if content.startswith(b"%PDF-") or (suffix == ".pdf" and b"%PDF-" in content[:1024]):
         return "pdf"

@@ -7,6 +7,7 @@ so that it starts quickly.
 import json
 import re
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -17,11 +18,10 @@ from pypdfium2 import raw
 # PDFium joins a hyphenated line to the next, and puts one of these for the hyphen.
 _HYPHENS = "\ufffe\x02"
 _LINE = re.compile(f"[^\r\n{_HYPHENS}]+[{_HYPHENS}]?")
-_GAP = re.compile(r"(?<=\S)(?: |\r\n)(?=\S)")
+_GLYPH = re.compile(r"\S")
 _CLOSED = "\0"  # Stands for a gap that was none, so that characters keep their numbers.
-# In heights of a line. On a page with real spaces, a narrow gap is only letter spacing.
-_NARROWEST_SPACE = 0.12
-_WIDEST_SPACING = 0.25
+# In heights of a line: the least that a space adds to the letter spacing, and that spacing's range.
+_SPACE, _TIGHTEST, _WIDEST = 0.13, -0.05, 0.5
 _SENTENCE_END = re.compile(r"[.!?:。][\"'”’)]*$")
 _STAMP_CHARACTERS = 400  # A scan may have a header or a portal's stamp as real text.
 
@@ -53,9 +53,10 @@ def _read(content: bytes, most_pages: int, most_characters: int) -> dict[str, An
 def _lines(page: Any) -> list[_Line]:
     codes = (raw.FPDFText_GetUnicode(page.raw, at) for at in range(page.count_chars()))
     characters = "".join(chr(code) if 0 < code < 0x110000 else "\ufffd" for code in codes)
-    lines = []
-    for found in _LINE.finditer(_with_true_gaps(page, characters)):
-        if words := found[0].replace(_CLOSED, "").strip():
+    pieces, lines = list(characters), []
+    _mend_gaps(page, characters, pieces)
+    for found in _LINE.finditer("".join(piece[0] for piece in pieces)):
+        if words := "".join(pieces[found.start() : found.end()]).replace(_CLOSED, "").strip():
             first = found.end() - len(found[0].lstrip())
             left, bottom, _, top = page.get_charbox(first, loose=True)
             words = re.sub(f"[{_HYPHENS}]", "-", words)
@@ -64,24 +65,33 @@ def _lines(page: Any) -> list[_Line]:
     return lines
 
 
-def _with_true_gaps(page: Any, characters: str) -> str:
-    """PDFium guesses at gaps. It can take a short page for vertical writing, and break it up."""
-    guessed = [
-        gap for gap in _GAP.finditer(characters) if raw.FPDFText_IsGenerated(page.raw, gap.start())
-    ]
-    has_spaces = (
-        characters.count(" ") - sum(gap[0] == " " for gap in guessed) > len(characters) / 30
-    )
-    true, least = list(characters), _WIDEST_SPACING if has_spaces else _NARROWEST_SPACE
-    for gap in (gap for gap in guessed if has_spaces or gap[0] != " "):
-        start, end = gap.span()
-        (left, bottom, right, top), after = (
-            page.get_charbox(at, loose=True) for at in (start - 1, end)
-        )
-        width, height = max(after[0] - right, left - after[2]), top - bottom
-        if min(top, after[3]) - max(bottom, after[1]) > 0.6 * height and width < 2 * height:
-            true[start:end] = (" " * (width > least * height)).ljust(end - start, _CLOSED)
-    return "".join(true)
+def _mend_gaps(page: Any, characters: str, pieces: list[str]) -> None:
+    """PDFium guesses at spaces from a font's widths alone, and can take a short page for vertical
+    writing. A space is better told by being wider than the gaps between the letters around it."""
+    gaps = list(_gaps_within_lines(page, characters))
+    widths = [width for _, _, width in gaps]
+    for i, (start, end, width) in enumerate(gaps):
+        if start == end and width < _SPACE / 3:
+            continue
+        nearby = sorted(widths[max(i - 3, 0) : i + 4])
+        spacing = min(max(nearby[len(nearby) // 3], _TIGHTEST), _WIDEST)
+        # With ordinary spacing, PDFium's guesses are good.
+        is_space = width > spacing + (_SPACE if spacing > 0.02 else _SPACE / 3)
+        if start == end:
+            pieces[start - 1] += " " * (is_space and spacing < -0.02)
+        elif all(raw.FPDFText_IsGenerated(page.raw, at) for at in range(start, end)):
+            pieces[start:end] = (" " * is_space).ljust(end - start, _CLOSED)
+
+
+def _gaps_within_lines(page: Any, characters: str) -> Iterator[tuple[int, int, float]]:
+    """The range of white space between two glyphs side by side, and their distance in heights."""
+    box, start, (left, bottom, right, top) = raw.FS_RECTF(), 0, (0.0,) * 4
+    for end in (glyph.start() for glyph in _GLYPH.finditer(characters)):
+        raw.FPDFText_GetLooseCharBox(page.raw, end, box)
+        width, height = max(box.left - right, left - box.right), top - bottom
+        if min(top, box.top) - max(bottom, box.bottom) > 0.6 * height > 0 and width < 2 * height:
+            yield start, end, width / height
+        start, left, bottom, right, top = end + 1, box.left, box.bottom, box.right, box.top
 
 
 def _is_mostly_picture(page: Any) -> bool:

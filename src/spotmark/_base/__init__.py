@@ -1,0 +1,1 @@
+"""What every layer may use: arrays, kernels, secrets, argument checks and process set-up."""

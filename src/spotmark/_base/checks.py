@@ -1,0 +1,21 @@
+"""Checks of arguments."""
+
+from numbers import Integral, Real
+from typing import Any
+
+from spotmark.errors import ConfigError
+
+
+def require_between(name: str, value: Any, low: float, high: float, *, ends: bool = False) -> float:
+    """A number in an open interval, or with `ends` in a closed one."""
+    number = float(value) if isinstance(value, Real) else float("nan")
+    if not (low < number < high or (ends and number in (low, high))):
+        span = f"from {low:g} to {high:g}" if ends else f"above {low:g} and below {high:g}"
+        raise ConfigError(f"{name} must be a number {span}.")
+    return number
+
+
+def require_whole(name: str, value: Any, low: int, high: int) -> int:
+    if not (isinstance(value, Integral) and low <= int(value) <= high):
+        raise ConfigError(f"{name} must be a whole number from {low:,} to {high:,}.")
+    return int(value)

@@ -1,0 +1,1 @@
+"""Measuring a profile on an operator's own traffic."""

@@ -1,0 +1,36 @@
+"""`spotmark compile`."""
+
+from pathlib import Path
+
+from spotmark.cli import common
+
+
+def compile_kernels() -> None:
+    """Compile every kernel now, as when building an image, so that no later run has to."""
+    import numpy as np
+
+    from spotmark._base.kernels import cache_folders
+    from spotmark.formats.registry import BUILT_IN, format_named
+    from spotmark.profiles.profile import Profile, loaded
+    from spotmark.stats.prior.boilerplate import frequent_phrases
+    from spotmark.verifier import Verifier
+
+    rng, profiles = np.random.default_rng(0), []
+    ids = np.arange(1200, dtype=np.uint32) % 997
+    for name in common.progress(list(BUILT_IN), "Compiling the formats"):
+        keyed = format_named(name)
+        size = {"vocab_size": 1000} if keyed.needs_vocab_size else {}
+        profiles.append(Profile(name, keyed.fresh_config(4, 1000) | size))
+        if (sampler := loaded(profiles[-1]).keyed).embeds:
+            for t in range(100 * len(profiles), 100 * len(profiles) + 10):
+                ids[t] = sampler.choose(ids[t - 4 : t], rng.random(1000, dtype=np.float32))
+        Verifier(profiles[-1]).check_many(token_ids=[ids], localize=False)
+    common.say("Compiling the statistics")
+    Verifier(profiles * 3).check(token_ids=ids)
+    Verifier(profiles).stream().feed(ids)
+    for test in "optimal", "trgof":
+        Verifier(profiles, test=test, localizer="aol", fraction="optimal").check(
+            token_ids=ids[200:]
+        )
+    frequent_phrases([ids], 4)
+    print(f"The kernels are in {next(filter(Path.exists, cache_folders()), 'no folder')}.")

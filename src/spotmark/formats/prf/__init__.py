@@ -1,0 +1,1 @@
+"""Keyed functions, as compiled kernels. docs/formats.md gives each to the bit."""

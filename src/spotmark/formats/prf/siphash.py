@@ -1,0 +1,155 @@
+"""The keyed function of our own formats, SipHash-2-4, as compiled kernels. See docs/formats.md.
+
+The message is each context token as 8 little-endian bytes, then the token as 4. The token thus
+shares the last block with the length, and a context's state serves the whole vocabulary.
+"""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+
+from spotmark._base.arrays import Floats, Indices, TokenIds, Word
+from spotmark._base.kernels import inlined, kernel
+
+State: TypeAlias = tuple[Word, Word, Word, Word]
+
+
+@inlined
+def _rotate(word: Word, bits: int) -> Word:
+    return (word << Word(bits)) | (word >> Word(64 - bits))
+
+
+@inlined
+def _two_rounds(a: Word, b: Word, c: Word, d: Word) -> State:
+    for _ in range(2):
+        a, c = a + b, c + d
+        b, d = _rotate(b, 13) ^ a, _rotate(d, 16) ^ c
+        a, c = _rotate(a, 32) + d, c + b
+        b, d = _rotate(b, 17) ^ c, _rotate(d, 21) ^ a
+        c = _rotate(c, 32)
+    return a, b, c, d
+
+
+@inlined
+def _start(key_low: Word, key_high: Word) -> State:
+    return (
+        key_low ^ Word(0x736F6D6570736575),
+        key_high ^ Word(0x646F72616E646F6D),
+        key_low ^ Word(0x6C7967656E657261),
+        key_high ^ Word(0x7465646279746573),
+    )
+
+
+@inlined
+def _absorb(a: Word, b: Word, c: Word, d: Word, block: Word) -> State:
+    a, b, c, d = _two_rounds(a, b, c, d ^ block)
+    return a ^ block, b, c, d
+
+
+@inlined
+def _digest(a: Word, b: Word, c: Word, d: Word, token: Word, width: int) -> Word:
+    a, b, c, d = _absorb(a, b, c, d, Word(8 * width + 4) << Word(56) | token)
+    a, b, c, d = _two_rounds(a, b, c ^ Word(0xFF), d)
+    a, b, c, d = _two_rounds(a, b, c, d)
+    return a ^ b ^ c ^ d
+
+
+@inlined
+def _finish(a: Word, b: Word, c: Word, d: Word, token: Word, width: int) -> float:
+    return float((np.int64(_digest(a, b, c, d, token, width) >> Word(12)) + 0.5) * 2.0**-52)
+
+
+@inlined
+def _context_state(key_low: Word, key_high: Word, context: TokenIds) -> State:
+    a, b, c, d = _start(key_low, key_high)
+    for earlier in context:
+        a, b, c, d = _absorb(a, b, c, d, Word(earlier))
+    return a, b, c, d
+
+
+@kernel
+def text_uniforms(key_low: Word, key_high: Word, tokens: TokenIds, width: int) -> Floats:
+    count = len(tokens)
+    padded = np.full(width + count, 0xFFFFFFFF, dtype=np.uint32)
+    for i in range(count):
+        padded[width + i] = tokens[i]
+    states = np.empty((4, count), dtype=np.uint64)
+    a, b, c, d = states[0], states[1], states[2], states[3]
+    a[:], b[:], c[:], d[:] = _start(key_low, key_high)
+    for offset in range(width):
+        column = padded[offset:]
+        for i in range(count):
+            a[i], b[i], c[i], d[i] = _absorb(a[i], b[i], c[i], d[i], Word(column[i]))
+    uniforms = np.empty(count)
+    for i in range(count):
+        uniforms[i] = _finish(a[i], b[i], c[i], d[i], Word(tokens[i]), width)
+    return uniforms
+
+
+@kernel
+def vocabulary_uniforms(key_low: Word, key_high: Word, context: TokenIds, size: int) -> Floats:
+    a, b, c, d = _context_state(key_low, key_high, context)
+    uniforms = np.empty(size)
+    for token in range(size):
+        uniforms[token] = _finish(a, b, c, d, Word(token), len(context))
+    return uniforms
+
+
+# The inverse format. Its kernels stay beside the rounds that they inline, for the cache's sake.
+
+_FEISTEL_ROUNDS = 8
+
+
+@kernel
+def _draw_below(state: State, label: int | np.int64, width: int, bound: int) -> int:
+    a, b, c, d = state
+    return int(np.int64(_digest(a, b, c, d, Word(label), width) % Word(bound)))
+
+
+@kernel
+def text_distances(
+    key_low: Word, key_high: Word, tokens: TokenIds, width: int, size: int
+) -> Floats:
+    """Each position's |U - rank / (size - 1)|; 1 with no whole context or an id too large."""
+    side = math.ceil(math.sqrt(size))
+    distances = np.ones(len(tokens))
+    for t in range(width, len(tokens)):
+        if tokens[t] >= size:
+            continue
+        state = a, b, c, d = _context_state(key_low, key_high, tokens[t - width : t])
+        left, right = divmod(np.int64(tokens[t]), side)
+        while True:
+            for step in range(1, _FEISTEL_ROUNDS + 1):
+                mask = _draw_below(state, step << 16 | right, width, side)
+                left, right = right, (left + mask) % side
+            if left * side + right < size:
+                break
+        rank = (left * side + right + _draw_below(state, 1, width, size)) % size
+        distances[t] = abs(_finish(a, b, c, d, Word(0), width) - rank / (size - 1))
+    return distances
+
+
+@kernel
+def vocabulary_ranks(
+    key_low: Word, key_high: Word, context: TokenIds, size: int
+) -> tuple[float, Indices]:
+    """A context's uniform and every token's rank. Each round's few masks are drawn once."""
+    width, side = len(context), math.ceil(math.sqrt(size))
+    state = a, b, c, d = _context_state(key_low, key_high, context)
+    left, right = np.repeat(np.arange(side), side), np.arange(side * side)
+    right -= left * side
+    for step in range(1, _FEISTEL_ROUNDS + 1):
+        masks = np.array([_draw_below(state, step << 16 | x, width, side) for x in range(side)])
+        for i in range(len(left)):
+            moved = left[i] + masks[right[i]]
+            left[i] = moved - side if moved >= side else moved
+        left, right = right, left
+    images, shift = left * side + right, _draw_below(state, 1, width, size)
+    ranks = images[:size].copy()
+    for token in range(size):
+        rank = ranks[token]
+        while rank >= size:
+            rank = images[rank]
+        ranks[token] = rank + shift - size if rank + shift >= size else rank + shift
+    return _finish(a, b, c, d, Word(0), width), ranks

@@ -1,0 +1,1 @@
+"""What the formats of one kind of watermark share."""

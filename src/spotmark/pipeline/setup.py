@@ -1,0 +1,71 @@
+"""All that is chosen before a document is seen."""
+
+import datetime
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from spotmark._base.checks import require_between
+from spotmark.assist import Assist, open_assist
+from spotmark.errors import ConfigError
+from spotmark.profiles.keyring import Keyring
+from spotmark.stats.detection import TESTS
+from spotmark.stats.detection.base import BulkTest, DocumentTest
+from spotmark.stats.fraction import ESTIMATORS
+from spotmark.stats.fraction.interval import Estimator
+from spotmark.stats.localization import LOCALIZERS
+from spotmark.stats.localization.base import Localizer
+from spotmark.stats.options import select
+from spotmark.text.readings import AS_WRITTEN
+from spotmark.text.tokenizer import Tokenizer, Tokenizes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    keyring: Keyring
+    alpha: float
+    fdr: float
+    test: DocumentTest
+    localizer: Localizer
+    estimator: Estimator
+    assist: Assist | None
+    repairs: bool
+    stand_ins: Mapping[Tokenizer, Tokenizes] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        keyring: Keyring,
+        alpha: float,
+        fdr: float = 0.05,
+        *,
+        test: str | DocumentTest = "auto",
+        localizer: str | Localizer = "auto",
+        fraction: str | Estimator = "auto",
+        assist: str | Path | None = None,
+        readings: str = "auto",
+    ) -> Self:
+        """From a user's options, which are a `Verifier`'s."""
+        if readings not in ("auto", AS_WRITTEN):
+            raise ConfigError(f"readings must be auto or {AS_WRITTEN}.")
+        return cls(
+            keyring=keyring,
+            alpha=require_between("alpha", alpha, 0, 1),
+            fdr=require_between("fdr", fdr, 0, 1),
+            test=select("test", test, TESTS, DocumentTest),
+            localizer=select("localizer", localizer, LOCALIZERS, Localizer),
+            estimator=select("fraction", fraction, ESTIMATORS, Estimator),
+            assist=None if assist is None else open_assist(assist),
+            repairs=readings == "auto",
+        )
+
+    def hinted(self, names: Any, date: datetime.date | str | None) -> Self:
+        if names is None and date is None:
+            return self
+        return replace(self, keyring=self.keyring.narrowed(names, date))
+
+    @cached_property
+    def bulk_test(self) -> BulkTest | None:
+        return self.test if isinstance(self.test, BulkTest) else None

@@ -1,0 +1,124 @@
+"""From pivots to each profile's evidence, and from that to a verdict."""
+
+import math
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from spotmark.pipeline.pivots import PivotReader, bare_pivots
+from spotmark.pipeline.setup import Setup
+from spotmark.pipeline.tokens import Candidate, Candidates
+from spotmark.result import (
+    MIN_SCORED_FOR_NOT_FOUND,
+    Method,
+    Passage,
+    Result,
+    Tokens,
+    Verdict,
+    to_log10,
+)
+from spotmark.stats.detection import screening
+from spotmark.stats.detection.base import Evidence
+from spotmark.stats.fraction.interval import Fraction
+from spotmark.version import __version__
+
+_shared_method = lru_cache(maxsize=256)(Method)  # Most results of a batch have the same one.
+
+
+class Trial(NamedTuple):
+    """What one profile, by its name, found in one candidate."""
+
+    name: str
+    candidate: Candidate
+    evidence: Evidence
+
+    def log_correction(self, setup: Setup) -> float:
+        """For the profiles and the readings that were tried."""
+        return math.log(len(setup.keyring.profiles)) - self.candidate.log_weight
+
+    def log_p(self, setup: Setup) -> float:
+        return min(0.0, self.evidence.log_p + self.log_correction(setup))
+
+    def finds_mark(self, setup: Setup) -> bool:
+        return math.exp(self.log_p(setup)) <= setup.alpha
+
+
+class Places(NamedTuple):
+    fraction: Fraction | None = None
+    passages: list[Passage] | None = None
+    tokens: Tokens | None = None
+
+
+def weigh(setup: Setup, candidates: Candidates, reader: PivotReader) -> list[Trial]:
+    """Each profile's best trial, best first. One that is left out can only raise the p-value."""
+    profiles = setup.keyring.profiles
+    pairs = [(name, each) for name, own in candidates.items() for each in own]
+
+    def tried(reader: PivotReader) -> list[Trial]:
+        return best_first(
+            Trial(name, each, setup.test.evidence(reader.pivots(profiles[name], each)))
+            for name, each in pairs
+        )
+
+    if screens(setup) and (test := setup.bulk_test):
+        quick = (bare_pivots(profiles[name], c.tokens.ids, reader.prompt) for name, c in pairs)
+        pairs = [pairs[i] for i in screening.worth_testing(list(map(test.promise, quick)))]
+    if reader.assist is not None and any(len(own) > 1 for own in candidates.values()):
+        # The model is too slow for every reading, so it gets the best without it.
+        pairs = [(trial.name, trial.candidate) for trial in tried(PivotReader(reader.prompt))]
+    return tried(reader)
+
+
+def screens(setup: Setup) -> bool:
+    """Whether there are so many profiles that a quick look should choose among them."""
+    return len(setup.keyring.profiles) > 2 * screening.ALWAYS_TESTED
+
+
+def best_first(trials: Iterable[Trial]) -> list[Trial]:
+    """Each profile's best trial. Of equal p-values, the one on more positions comes first."""
+    best: dict[str, tuple[float, Trial]] = {}
+    for trial in trials:
+        log_p = min(0.0, trial.evidence.log_p - trial.candidate.log_weight)
+        if trial.name not in best or log_p < best[trial.name][0]:
+            best[trial.name] = log_p, trial
+    ranked = sorted(best.values(), key=lambda each: (each[0], -each[1].evidence.n_scored))
+    return [trial for _, trial in ranked]
+
+
+def conclude(setup: Setup, best: Trial, places: Places | None = None) -> Result:
+    (name, candidate, evidence), log_p = best, best.log_p(setup)
+    fraction, passages, tokens = places or Places()
+    verdict: Verdict = "watermarked"
+    if not best.finds_mark(setup):
+        enough = evidence.n_scored >= MIN_SCORED_FOR_NOT_FOUND
+        verdict = "not_found" if enough else "inconclusive"
+    profile, reading, among = setup.keyring.profiles[name], candidate.reading, candidate.among
+    return Result(
+        verdict=verdict,
+        p_value=math.exp(log_p),
+        log10_p=to_log10(log_p),
+        profile=name,
+        n_tokens=len(candidate.tokens.ids),
+        n_scored=evidence.n_scored,
+        fraction=fraction,
+        passages=passages,
+        tokens=tokens,
+        reading=reading.name if reading else None,
+        hidden_characters=among.hidden_characters if among else None,
+        method=_shared_method(
+            spotmark_version=__version__,
+            format=profile.keyed.name,
+            format_version=profile.keyed.version,
+            context_width=profile.keyed.context_width,
+            profiles_tried=len(setup.keyring.profiles),
+            readings_tried=len(among.each) if among else 1,
+            alpha=setup.alpha,
+            test=setup.test.name,
+            calibration=evidence.calibration,
+            reference=profile.calibration.name,
+            assist=setup.assist.name if setup.assist else None,
+            localizer=places and setup.localizer.name,
+            fraction=places and setup.estimator.name,
+            fdr=places and setup.fdr,
+        ),
+    )

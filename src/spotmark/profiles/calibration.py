@@ -1,0 +1,125 @@
+"""What `spotmark calibrate` learned about a profile, and its file. See docs/calibration.md."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spotmark._base.arrays import Floats
+from spotmark._base.secrets import quote_unless_secret
+from spotmark.errors import ConfigError, InputError
+from spotmark.stats.prior.boilerplate import Digests
+from spotmark.stats.prior.classes import TOKEN_CLASSES
+from spotmark.stats.prior.reference import (
+    Reference,
+    builtin_reference,
+    fitted_reference,
+    plain_reference,
+)
+from spotmark.text.files import read_text
+
+VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Calibration:
+    """With nothing given, the built-in reference and no boilerplate. None of it is the key's."""
+
+    context_width: int | None = None
+    tokenizer_fingerprint: str | None = None
+    prior: tuple[Floats, Floats] | None = None  # A reference's weights and odds.
+    boilerplate: Digests = field(default_factory=lambda: np.empty(0, dtype=np.uint64))
+
+    @cached_property
+    def name(self) -> str:
+        """Tells one fit from another in a result."""
+        if self.context_width is None:
+            return plain_reference().name
+        return "calibrated-" + hashlib.sha256(self.to_json().encode()).hexdigest()[:12]
+
+    @cached_property
+    def reference(self) -> Reference:
+        return self._reference(assisted=False)
+
+    @cached_property
+    def assisted_reference(self) -> Reference:
+        return self._reference(assisted=True)
+
+    def _reference(self, *, assisted: bool) -> Reference:
+        if self.prior is None:
+            return builtin_reference(assisted)
+        return fitted_reference(self.name, *self.prior, assisted=assisted)
+
+    def to_json(self) -> str:
+        prior = None
+        if self.prior is not None:
+            prior = {
+                "probabilities": plain_reference().probabilities.tolist(),
+                "weights": _rounded(self.prior[0]),
+                "odds": _rounded(self.prior[1]),
+            }
+        record = {
+            "version": VERSION,
+            "context_width": self.context_width,
+            "tokenizer_fingerprint": self.tokenizer_fingerprint,
+            "prior": prior,
+            "boilerplate": self.boilerplate.tolist(),
+        }
+        return json.dumps(record) + "\n"
+
+
+def load_calibration(path: str | Path, context_width: int) -> Calibration:
+    shown = quote_unless_secret(path)
+    try:
+        record = json.loads(read_text(Path(path)))
+        calibration = _parse(record) if record["version"] == VERSION else None
+    except InputError as error:
+        raise ConfigError(f"The calibration {shown}: {error}") from None
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
+        raise ConfigError(
+            f"The calibration {shown} is damaged, or is not one that `spotmark calibrate` wrote. "
+            "Delete it, and calibrate again."
+        ) from None
+    if calibration is None:
+        raise ConfigError(
+            f"The 'version' of the calibration {shown} is not {VERSION}, "
+            "the only one that this spotmark reads."
+        )
+    if calibration.context_width != context_width:
+        raise ConfigError(
+            f"The calibration {shown} is for a context width of {calibration.context_width}, "
+            f"but the profile's is {context_width}. Delete it, and calibrate again."
+        )
+    return calibration
+
+
+def _parse(record: dict[str, Any]) -> Calibration:
+    prior = None
+    if record["prior"] is not None:
+        grid, weights, odds = (
+            np.array(record["prior"][name], dtype=np.float64)
+            for name in ("probabilities", "weights", "odds")
+        )
+        plain = plain_reference()
+        if not (
+            np.array_equal(grid, plain.probabilities)
+            and weights.shape == (TOKEN_CLASSES, len(plain.odds), len(grid))
+            and odds.shape == plain.odds.shape
+            and all(((each > 0) & (each <= 1)).all() for each in (weights, odds))
+        ):
+            raise ValueError
+        prior = weights, odds
+    return Calibration(
+        context_width=int(record["context_width"]),
+        tokenizer_fingerprint=str(record["tokenizer_fingerprint"]),
+        prior=prior,
+        boilerplate=np.unique(np.fromiter(record["boilerplate"], dtype=np.uint64)),
+    )
+
+
+def _rounded(values: Floats) -> Any:
+    return np.char.mod("%.4g", values).astype(float).tolist()

@@ -1,0 +1,52 @@
+"""A profile as the rest of spotmark sees it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from spotmark.errors import ConfigError, TokenizerMismatchError
+from spotmark.formats.base import Format
+from spotmark.profiles.calibration import Calibration
+from spotmark.text.tokenizer import Tokenizer, load_tokenizer
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class LoadedProfile:
+    name: str
+    keyed: Format
+    calibration: Calibration
+    tokenizer_source: str | Path | None
+    tokenizer_fingerprint: str | None
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        if self.tokenizer_source is None:
+            raise ConfigError(
+                f"Profile {self.name!r} has no tokenizer, so it cannot read text. "
+                "Give it one, or pass token ids."
+            )
+        tokenizer = load_tokenizer(self.tokenizer_source)
+        expected = self.tokenizer_fingerprint
+        if expected is not None and tokenizer.fingerprint != expected:
+            raise TokenizerMismatchError(
+                f"Profile {self.name!r} was made with tokenizer {expected}, but "
+                f"{self.tokenizer_source} is now {tokenizer.fingerprint}. Other token ids would "
+                "hide a real watermark. Point the profile at the tokenizer that the text was "
+                "generated with."
+            )
+        calibrated_with = self.calibration.tokenizer_fingerprint
+        if calibrated_with is not None and tokenizer.fingerprint != calibrated_with:
+            raise TokenizerMismatchError(
+                f"Profile {self.name!r} was calibrated with tokenizer {calibrated_with}, but "
+                f"{self.tokenizer_source} is {tokenizer.fingerprint}. "
+                "Delete its calibration file, and calibrate again."
+            )
+        return tokenizer
+
+    def sampler(self) -> Format:
+        if not self.keyed.embeds:
+            raise ConfigError(
+                f"spotmark reads the {self.keyed.name} format of profile {self.name!r}, but does "
+                "not embed it. Generate with the engine itself: see docs/engines.md."
+            )
+        return self.keyed

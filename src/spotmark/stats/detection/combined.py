@@ -1,0 +1,76 @@
+"""Document tests that use the edit model."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from spotmark._base.arrays import Indices
+from spotmark.stats.detection.base import Evidence
+from spotmark.stats.detection.screening import promise
+from spotmark.stats.detection.sums import SumTest
+from spotmark.stats.edit_model.hypotheses import hypotheses
+from spotmark.stats.edit_model.running import log_peak, log_peaks
+from spotmark.stats.pivots import Pivots
+
+_SUM = SumTest()
+
+
+@dataclass(frozen=True)
+class EditTest:
+    """p = 1 / R, for the highest value R that the edit model's likelihood ratio reaches.
+
+    If the text does not depend on the key, P(p <= alpha) <= alpha at any length, however wrong
+    the model's hypotheses are.
+    """
+
+    name: str = "edit"
+
+    def evidence(self, pivots: Pivots) -> Evidence:
+        peak = _log_peak(pivots)
+        return Evidence(
+            statistic=peak,
+            log_p=-peak,
+            n_scored=int(np.count_nonzero(pivots.scored)),
+            calibration="conservative",
+        )
+
+
+@dataclass(frozen=True)
+class CombinedTest:
+    """p = min(sum test's p / s, edit test's p / (1 - s)), which is valid under any dependence.
+
+    The sum test is the stronger on short, weak texts, and the edit test on diluted ones. So s is
+    0.7 up to 400 scored positions, and falls evenly to 0.4 at 1,000.
+    """
+
+    name = "combined"
+
+    def evidence(self, pivots: Pivots) -> Evidence:
+        whole = _SUM.evidence(pivots)
+        return _combined(whole.n_scored, whole.log_p, _log_peak(pivots))
+
+    def evidence_of_each(self, pivots: Pivots, bounds: Indices) -> list[Evidence]:
+        model, law = hypotheses("whether", pivots.reference, pivots.context_width), pivots.law
+        peaks = log_peaks(model, pivots.ratios, bounds).tolist()
+        terms = law.terms(pivots.values[pivots.scored])
+        spans = pairwise(pivots.scored.nonzero()[0].searchsorted(bounds).tolist())
+        return [
+            _combined(b - a, law.log_sum_tail(b - a, float(terms[a:b].sum())), peak)
+            for (a, b), peak in zip(spans, peaks, strict=True)
+        ]
+
+    def promise(self, pivots: Pivots) -> float:
+        """Ties blur a count's surprisals, so it always gets the full test."""
+        return promise(pivots.scored_surprisals()) if pivots.law.continuous else math.inf
+
+
+def _combined(n_scored: int, sum_log_p: float, peak: float) -> Evidence:
+    share = min(0.7, max(0.4, 0.9 - n_scored / 2000))
+    log_p = min(0.0, sum_log_p - math.log(share), -peak - math.log(1 - share))
+    return Evidence(statistic=-log_p, log_p=log_p, n_scored=n_scored, calibration="conservative")
+
+
+def _log_peak(pivots: Pivots) -> float:
+    return log_peak(hypotheses("whether", pivots.reference, pivots.context_width), pivots.ratios)

@@ -1,0 +1,1 @@
+"""How pivots behave with and without the mark, and the tails of their sums."""

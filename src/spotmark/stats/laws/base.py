@@ -1,0 +1,49 @@
+"""What a law is."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from numpy.typing import NDArray
+
+from spotmark._base.arrays import Classes, Floats, Floats32
+from spotmark.stats.laws.tails import log_gamma_tails
+from spotmark.stats.prior.reference import Reference
+
+
+class Law(ABC):
+    """How a format's pivots behave with and without the mark.
+
+    `values` has one entry, or one row, a position. Only the law interprets it.
+    """
+
+    continuous = True  # Whether a null p-value says all that its pivot does, with no ties.
+    exact = True  # False if the null law was estimated, and then made safe.
+
+    @abstractmethod
+    def surprisals(self, values: NDArray[Any]) -> Floats:
+        """Minus the log of each position's null p-value, which is uniform. Always finite."""
+
+    @abstractmethod
+    def ratios(
+        self, values: NDArray[Any], reference: Reference, classes: Classes | int = 0
+    ) -> Floats32:
+        """Marked-to-null likelihood ratios: a row a position, and a column a strength.
+
+        Under the null, every entry has a mean of at most 1.
+        """
+
+    @abstractmethod
+    def null_values(self, uniforms: Floats) -> NDArray[Any]:
+        """Unmarked values, one for each row of two independent uniforms."""
+
+    def uniforms(self, values: NDArray[Any]) -> Floats | None:
+        """Each pivot as a uniform that runs large when marked, in formats that have one."""
+        return None
+
+    def terms(self, values: NDArray[Any]) -> Floats:
+        """What the plain sum test adds up."""
+        return self.surprisals(values)
+
+    def log_sum_tail(self, n: int, total: float) -> float:
+        """The log of the null chance that n terms reach this total."""
+        return log_gamma_tails(n, total)[1]

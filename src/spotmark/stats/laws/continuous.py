@@ -1,0 +1,129 @@
+"""The laws of pivots that are one continuous number."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from spotmark._base.arrays import Classes, Floats, Floats32, Indices
+from spotmark._base.checks import require_whole
+from spotmark._base.kernels import kernel
+from spotmark.stats.laws.base import Law
+from spotmark.stats.prior.reference import Reference
+
+# Ratios are tabulated in equal steps of the surprisal's square root, which is fine at both ends.
+_BINS_PER_ROOT = 128
+_BINS = 576
+# Five equally likely values of the rivals' Euclidean norm, relative to the mean token probability.
+_SPREAD_OF_RIVALS = np.array([0.45, 0.7, 0.9, 1.15, 1.6])
+_LARGEST_UNIFORM = 1 - 2.0**-53
+
+
+class ContinuousLaw(Law):
+    """A law whose null p-value is uniform, so that the p-value says all there is to say."""
+
+    @abstractmethod
+    def power(self, level: Floats, probability: Floats, rivals: float = 0) -> Floats:
+        """The chance that a marked token of this probability has a null p-value below `level`.
+
+        `rivals` says how concentrated the other tokens are, as the text's mean token probability.
+        """
+
+    def ratios(self, values: Floats, reference: Reference, classes: Classes | int = 0) -> Floats32:
+        rows = _table_rows(self.surprisals(values), len(reference.weights))
+        rows += classes
+        return _ratio_table(self, reference).take(rows, axis=0)
+
+
+@kernel
+def _table_rows(surprisals: Floats, classes: int) -> Indices:
+    rows = np.empty(len(surprisals), dtype=np.int64)
+    for t, surprisal in enumerate(surprisals):
+        rows[t] = min(int(math.sqrt(surprisal) * _BINS_PER_ROOT), _BINS - 1) * classes
+    return rows
+
+
+@lru_cache(maxsize=64)
+def _ratio_table(law: ContinuousLaw, reference: Reference) -> Floats32:
+    """Each bin's marked mass over its null mass: the exact ratio of the binned pivot.
+
+    It has a row for each bin and class, and a column a strength.
+    """
+    levels = np.append(np.exp(-((np.arange(_BINS) / _BINS_PER_ROOT) ** 2)), 0.0)
+    grid, columns = reference.probabilities[:, None], []
+    for weights, rivals in zip(reference.weights.swapaxes(0, 1), reference.rivals, strict=True):
+        pure = np.diff(law.power(levels, grid, rivals)) / np.diff(levels)
+        columns.append((weights @ pure).T)
+    table = np.stack(columns, axis=-1)
+    return table.reshape(-1, len(reference.odds)).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class GumbelLaw(ContinuousLaw):
+    """Gumbel-max: uniform without the mark, and U**p for a marked token of probability p."""
+
+    def surprisals(self, values: Floats) -> Floats:
+        return -np.log1p(-np.minimum(values, _LARGEST_UNIFORM))
+
+    def power(self, level: Floats, probability: Floats, rivals: float = 0) -> Floats:
+        with np.errstate(divide="ignore"):
+            return -np.expm1(np.log1p(-level) / probability)
+
+    def null_values(self, uniforms: Floats) -> Floats:
+        return uniforms[:, 0]
+
+    def uniforms(self, values: Floats) -> Floats:
+        return values
+
+
+@dataclass(frozen=True)
+class InverseLaw(ContinuousLaw):
+    """Inverse transform: the distance |U - rank / (V - 1)|, which is small when marked.
+
+    Without the mark, U and the rank are independent and uniform, so the distance is at most r
+    with probability 2 * mean(min(rank / (V - 1), r)). With no `vocab_size`, the limit for large V
+    is used: 1 - (1 - r)**2.
+    """
+
+    vocab_size: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.vocab_size is not None:
+            require_whole("vocab_size", self.vocab_size, 2, 2**32)
+
+    def null_cdf(self, distances: Floats) -> Floats:
+        if self.vocab_size is None:
+            return _limit_cdf(distances)
+        steps = self.vocab_size - 1
+        below = np.floor(distances * steps)
+        totals: Floats = below * (below + 1) / steps + 2 * distances * (steps - below)
+        return totals / self.vocab_size
+
+    def surprisals(self, values: Floats) -> Floats:
+        return -np.log(np.clip(self.null_cdf(values), 1 - _LARGEST_UNIFORM, 1))
+
+    def power(self, level: Floats, probability: Floats, rivals: float = 0) -> Floats:
+        # With one dominant token, the distance shrinks by its probability. In general its variance
+        # shrinks by the sum of all squared probabilities, so the rivals' count as well.
+        distances, norms = limit_distances(level), np.minimum(rivals * _SPREAD_OF_RIVALS, 1)
+        scales = (np.hypot(probability, (1 - probability) * norm) for norm in norms)
+        return np.asarray(
+            np.mean([_limit_cdf(np.minimum(distances / d, 1)) for d in scales], axis=0)
+        )
+
+    def null_values(self, uniforms: Floats) -> Floats:
+        return limit_distances(uniforms[:, 0])
+
+    def uniforms(self, values: Floats) -> Floats:
+        return -np.expm1(-self.surprisals(values))
+
+
+def _limit_cdf(distances: Floats) -> Floats:
+    return np.asarray(distances * (2 - distances))
+
+
+def limit_distances(p_values: Floats) -> Floats:
+    """The inverse-transform distances that have these null p-values in a large vocabulary."""
+    return np.asarray(p_values / (1 + np.sqrt(1 - p_values)))

@@ -1,0 +1,58 @@
+"""The law of a pivot that is a small whole number, such as a green flag or a count of bits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from spotmark._base.arrays import Classes, Floats, Floats32
+from spotmark.stats.laws.base import Law
+from spotmark.stats.laws.lattice_sums import log_lattice_cdf
+from spotmark.stats.prior.reference import Reference
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CountLaw(Law):
+    """A row has the count, and a keyed uniform that breaks ties.
+
+    `masses` is the count's null law. A marked token of probability p has that law tilted by
+    exp(tilt(p) * count). Breaking ties gives the methods that were made for uniforms one to work
+    on. The sum test and the likelihood ratios use the count alone.
+    """
+
+    masses: Floats
+    tilt: Callable[[Floats], Floats]
+    exact: bool = True
+    continuous = False
+
+    @cached_property
+    def _at_least(self) -> Floats:
+        return self.masses[::-1].cumsum()[::-1].clip(max=1)
+
+    def surprisals(self, values: Floats) -> Floats:
+        counts = values[:, 0].astype(np.intp)
+        levels = self._at_least[counts] - values[:, 1] * self.masses[counts]
+        return np.asarray(-np.log(np.maximum(levels, 2.0**-53)))
+
+    def terms(self, values: Floats) -> Floats:
+        return values[:, 0]
+
+    def log_sum_tail(self, n: int, total: float) -> float:
+        return log_lattice_cdf(self.masses[::-1].copy(), n, n * (len(self.masses) - 1) - int(total))
+
+    def ratios(self, values: Floats, reference: Reference, classes: Classes | int = 0) -> Floats32:
+        rows = values[:, 0].astype(np.intp) * len(reference.weights) + classes
+        return _ratio_table(self, reference).take(rows, axis=0)
+
+    def null_values(self, uniforms: Floats) -> Floats:
+        counts = self.masses.cumsum()[:-1].searchsorted(uniforms[:, 0])
+        return np.column_stack([counts, uniforms[:, 1]])
+
+
+@lru_cache(maxsize=256)
+def _ratio_table(law: CountLaw, reference: Reference) -> Floats32:
+    """A row for each count and class, and a column a strength."""
+    pure = np.exp(np.outer(np.arange(len(law.masses)), law.tilt(reference.probabilities)))
+    table = np.tensordot(pure / (law.masses @ pure), reference.weights, axes=(1, 2))
+    return table.reshape(-1, len(reference.odds)).astype(np.float32)

@@ -1,0 +1,1 @@
+"""What can be found at all, and how much text it takes."""

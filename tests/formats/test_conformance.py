@@ -1,0 +1,108 @@
+"""The check for authors of formats: ours pass it, and each kind of fault fails it."""
+
+import numpy as np
+import pytest
+from support import assert_holds_level, keyed_of
+
+import spotmark
+from spotmark.formats import Draws, check_format
+from spotmark.formats.contexts import keyed_pivots
+from spotmark.formats.registry import BUILT_IN
+from spotmark.formats.sglang import SglangFormat
+from spotmark.formats.vllm import VllmFormat
+
+
+class DualSglang(SglangFormat):
+    @classmethod
+    def fresh_config(cls, *sizes):
+        return super().fresh_config(*sizes) | cls.second_key()
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "width"),
+    [
+        *((name, None, 4) for name in BUILT_IN if name != "sglang-synthid"),
+        pytest.param("sglang-synthid", None, 4, marks=pytest.mark.slow),
+        ("hf-greenlist", None, 1),
+        ("li", {"seed_way": "skipgram_prf"}, 4),
+        ("li", None, 24),
+        ("li", None, 14),
+        (DualSglang, None, 2),
+        ("vllm", {"algorithm": "dual_key_gumbel"}, 1),
+    ],
+)
+def test_no_scored_pivot_of_ours_is_constant_over_keys_or_otherwise_unsound(name, config, width):
+    # Ids up to 65,537 would take li a long time, and are no harder for it.
+    check_format(
+        name, {"vocab_size": 1000} | (config or {}) if name == "li" else config, context_width=width
+    )
+
+
+@pytest.mark.parametrize(("way", "width"), [("skipgram_prf", 1), ("noncomm_prf", 60)])
+def test_a_text_built_without_the_key_holds_the_level_in_li(way, width, rng):
+    """It has the tokens that score best after the seed that most keys give."""
+
+    def profile(seed):
+        return spotmark.Profile("li", {"seed": int(seed), "seed_way": way, "c": width})
+
+    ids = np.uint32([[*[0] * width, token] for token in range(1, 400)])
+    values = keyed_pivots(keyed_of(profile(1234)), ids.ravel()).values[width :: width + 1]
+    text = np.append(ids[np.argsort(values)[-30:]], rng.integers(1, 400, size=width + 20))
+    verifiers = (spotmark.Verifier(profile(k), test="sum") for k in rng.integers(2**62, size=200))
+    p_values = [each.check(token_ids=text, localize=False).p_value for each in verifiers]
+    assert min(p_values) > 1e-5
+    if way == "skipgram_prf":  # After a wide context, the other way leaves nothing to score.
+        assert_holds_level(p_values)
+
+
+class Keyless(VllmFormat):
+    def draw(self, tokens):
+        return Draws(np.where(tokens == 0, 0.3, super().draw(tokens).values))
+
+
+class Narrow(VllmFormat):
+    def draw(self, tokens):
+        return super().draw(tokens % 2**16)
+
+
+class Skewed(VllmFormat):
+    def draw(self, tokens):
+        return Draws(super().draw(tokens).values ** 0.8)
+
+
+class Farsighted(VllmFormat):
+    def draw(self, tokens):
+        return super().draw(tokens.cumsum(dtype=np.uint32))
+
+
+class Short(VllmFormat):
+    def draw(self, tokens):
+        return Draws(super().draw(tokens).values[self.context_width :])
+
+
+class Careless(VllmFormat):
+    def __init__(self, config, folder):
+        super().__init__({"key": config["key"]}, folder)
+        self.key = config["key"]
+
+
+class Greedy(VllmFormat):
+    def choose(self, context, logits, chance=0.5):
+        return int(logits.argmax())
+
+
+@pytest.mark.parametrize(
+    ("faulty", "fault"),
+    [
+        (Keyless, "Many keys give"),
+        (Narrow, "Two scored positions"),
+        (Skewed, "break its law"),
+        (Farsighted, "depends on more"),
+        (Short, "one value that its law allows"),
+        (Careless, "key shows in a repr.*unknown field"),
+        (Greedy, "does not find the mark"),
+    ],
+)
+def test_each_kind_of_fault_is_named(faulty, fault):
+    with pytest.raises(spotmark.ConfigError, match=fault):
+        check_format(faulty)

@@ -1,0 +1,79 @@
+"""Compiled kernels on disk: missing, damaged, unwritable, and made ahead."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from support import MODEL, ROOT
+
+from spotmark._base.kernels import cache_folders
+
+PROGRAM = """
+from spotmark.stats.laws.tails import log_gamma_tails as tails
+print(round(tails(2, 3.0)[1], 6), "compiled" if tails.stats.cache_misses else "loaded")
+"""
+
+
+def run(folder, program=PROGRAM, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", program],
+        env=os.environ | {"NUMBA_CACHE_DIR": str(folder)} | environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split(), done.stderr
+
+
+def test_a_damaged_file_is_compiled_anew_and_replaced(tmp_path):
+    assert run(tmp_path) == (["-1.613706", "compiled"], "")
+    [file] = tmp_path.rglob("*.kernel")
+    content = bytearray(file.read_bytes())
+    content[len(content) // 3] ^= 1
+    file.write_bytes(content)
+    assert run(tmp_path) == (["-1.613706", "compiled"], "")
+    assert run(tmp_path) == (["-1.613706", "loaded"], "")
+
+
+def test_with_nowhere_to_write_it_works_and_says_so(tmp_path):
+    (tmp_path / "file").touch()  # Not even root can make a folder in a file.
+    found, warning = run(tmp_path / "file")
+    assert (found, "spotmark compile" in warning) == (["-1.613706", "compiled"], True)
+
+
+def test_with_no_home_nothing_is_kept_in_the_working_folder(monkeypatch):
+    for name in "NUMBA_CACHE_DIR", "XDG_CACHE_HOME":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(os.path, "expanduser", lambda path: path)
+    assert [folder.name for folder in cache_folders()] == ["__pycache__"]
+
+
+@pytest.mark.slow
+def test_compile_leaves_nothing_for_a_later_run_at_any_width(tmp_path):
+    """Counts the kernels that this process has, so that the cache can be warm."""
+    program = f"""
+import gc, sys, numba, numpy as np, spotmark
+from spotmark.cli.compile import compile_kernels
+from spotmark.stats import sum_test
+sys.path.insert(0, {str(ROOT / "tests")!r})
+from support import *
+
+def loaded():
+    kernels = (each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher)
+    return {{(each.__name__, str(signature)) for each in kernels for signature in each.signatures}}
+
+compile_kernels()
+before, rng = loaded(), np.random.default_rng(0)
+for width, kind in enumerate(FORMATS + ENGINE_KINDS, 1):
+    config = {{"context_width": width * 3}} if kind.partition("/")[0] in FORMATS else None
+    profile = random_profile(kind, rng, {MODEL!r}, config=config)
+    text = PROSE_BEFORE * 15
+    ids = marked_ids(profile, 99, rng) if keyed_of(profile).embeds else [1, 2]
+    for options in {{}}, dict(test="neg", localizer="spot", fraction="refined"), dict(test="trgof"):
+        verifier = spotmark.Verifier(profile, **options)
+        verifier.check(text), verifier.check(token_ids=ids, prompt_ids=[3])
+        verifier.check_many([text, ""], localize=False), verifier.stream().feed(ids)
+sys.exit(str(loaded() - before) if loaded() - before else 0)
+"""
+    run(os.environ.get("NUMBA_CACHE_DIR", ""), program)

@@ -1,0 +1,79 @@
+"""What was released stays, and the source keeps its shape."""
+
+import ast
+import re
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+from support import ROOT
+from surface import commands, surface
+
+from spotmark.cli import common
+from spotmark.formats.registry import BUILT_IN
+from spotmark.stats.detection import TESTS
+from spotmark.stats.fraction import ESTIMATORS
+from spotmark.stats.localization import LOCALIZERS
+
+SOURCES = sorted((ROOT / "src").rglob("*.py"))
+
+
+@pytest.mark.parametrize(
+    "file", sorted((ROOT / "tests/stored").glob("surface-*")), ids=lambda f: f.stem
+)
+def test_nothing_that_was_released_is_gone(file):
+    promised = file.read_text(encoding="utf-8").splitlines()
+    assert len(promised) > 500
+    assert sorted(set(promised) - set(surface())) == []
+
+
+@pytest.mark.parametrize(
+    ("shown", "known", "released"),
+    [
+        (
+            common.FORMAT_NAMES,
+            BUILT_IN,
+            "gumbel hf-greenlist hf-synthid inverse li sglang sglang-synthid vllm",
+        ),
+        (
+            common.TEST_NAMES,
+            TESTS,
+            "auto combined edit sum ars log ind optimal neg optimal-inverse trgof",
+        ),
+        (common.LOCALIZER_NAMES, LOCALIZERS, "auto edit spot aol"),
+        (common.ESTIMATOR_NAMES, ESTIMATORS, "auto edit optimal refined initial"),
+    ],
+)
+def test_help_lists_every_method_and_no_name_is_gone(shown, known, released):
+    assert shown.split(", ") == list(known)
+    assert set(released.split()) <= set(known)
+
+
+def test_help_and_the_version_load_nothing_heavy():
+    lines = [each.split()[2:] for each in commands()]
+    paths = [line[:-1] for line in lines if line[-1:] == ["--config"] or line[-1:] == ["--out"]]
+    program = f"""
+import sys
+from spotmark.cli.main import app
+for arguments in [["--version"], *([*path, "--help"] for path in {paths})]:
+    app(arguments, standalone_mode=False)
+sys.exit(" ".join({{"numba", "numpy", "tokenizers"}} & set(sys.modules)) or 0)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.count("Usage:") == len(paths) > 15
+
+
+def test_no_type_has_the_name_of_another():
+    names = Counter()
+    for node in (node for file in SOURCES for node in ast.parse(file.read_bytes()).body):
+        if isinstance(node, ast.ClassDef):
+            names[node.name.lstrip("_")] += 1
+        elif isinstance(node, ast.AnnAssign) and ast.unparse(node.annotation) == "TypeAlias":
+            names[node.target.id.lstrip("_")] += 1
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_no_source_file_looks_like_a_test():
+    assert [file.name for file in SOURCES if re.search("^test_|_test$", file.stem)] == []
