@@ -39,7 +39,7 @@ def test_a_damaged_file_is_compiled_anew_and_replaced(tmp_path):
 def test_with_nowhere_to_write_it_works_and_says_so(tmp_path):
     (tmp_path / "file").touch()  # Not even root can make a folder in a file.
     found, warning = run(tmp_path / "file")
-    assert (found, "spotmark compile" in warning) == (["-1.613706", "compiled"], True)
+    assert (found, warning.count("No folder can keep")) == (["-1.613706", "compiled"], 1)
 
 
 def test_with_no_home_nothing_is_kept_in_the_working_folder(monkeypatch):

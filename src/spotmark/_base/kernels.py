@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 from uuid import uuid4
@@ -87,15 +87,20 @@ class _Cache(caching.NullCache):
                 )
                 draft.replace(folder / self._name(signature, compiled.codegen))
                 return
-        warnings.warn(
-            "No folder can keep the compiled kernels, so each run compiles them again. Set "
-            "NUMBA_CACHE_DIR to a writable one, or run `spotmark compile` when installing.",
-            SpotmarkWarning,
-            stacklevel=1,
-        )
+        _warn_once()
 
     def _name(self, signature: Any, codegen: Any) -> str:
         source = Path(inspect.getfile(self._function)).read_bytes()
         target = signature, codegen.magic_tuple(), numba.__version__, sys.version_info[:2]
         digest = hashlib.sha256(source + repr(target).encode()).hexdigest()
         return f"{self._function.__name__}-{digest[:24]}.kernel"
+
+
+@cache
+def _warn_once() -> None:
+    warnings.warn(
+        "No folder can keep the compiled kernels, so each run compiles them again. Set "
+        "NUMBA_CACHE_DIR to a writable one, or run `spotmark compile` when installing.",
+        SpotmarkWarning,
+        stacklevel=1,
+    )

@@ -7,6 +7,7 @@ from contextlib import aclosing
 from typing import Any, TypeVar
 
 import msgspec
+from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
@@ -62,6 +63,8 @@ async def read_upload(request: Request, most: int) -> tuple[Upload, Options]:
             form = await parser.parse()
         except MultiPartException as error:
             raise Refusal(422, f"The form cannot be read. {error.message}") from None
+        except FormParserError:  # Older Starlette lets this through.
+            raise Refusal(422, "The form cannot be read.") from None
     if not isinstance(file := form.get("file"), UploadFile):
         raise Refusal(422, "The form needs one document as `file`, as in `curl -F file=@a.pdf`.")
     fields: dict[str, Any] = {name: form[name] for name in form if name != "file" and form[name]}
