@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import keyed_of
 
 import spotmark
-from spotmark.formats.contexts import first_uses, keyed_pivots
+from spotmark.formats.contexts import keyed_pivots, strike_repeats
 from spotmark.formats.prf import mersenne
 from spotmark.formats.prf.ties import tie_breakers
 
@@ -94,9 +94,10 @@ def test_green_lists(seed, size, share):
     texts=st.lists(st.lists(st.sampled_from([0, -1, 2**32, -(2**63)])), min_size=1, max_size=3),
     start=st.integers(0, 3),
 )
-def test_first_uses(texts, start):
+def test_strike_repeats(texts, start):
     bounds, inputs = np.cumsum([0, *map(len, texts)]), [each for text in texts for each in text]
-    fresh, origins = first_uses(np.array(inputs, np.int64), bounds, start, np.uint64(2**63 + 1))
+    fresh, origins = np.ones(len(inputs), bool), np.arange(len(inputs))
+    strike_repeats(np.int64(inputs), bounds[:-1], start, np.uint64(2**63 + 1), fresh, origins)
     for text, at in zip(texts, bounds, strict=False):
         expected = [text.index(each, start) if t >= start else t for t, each in enumerate(text)]
         assert (origins[at : at + len(text)] - at).tolist() == expected

@@ -19,7 +19,9 @@ def test_promise(marked, rng):
     steps = 0.4 * surprisals + math.log(0.6)
     best = max(steps[a:b].sum() for a in range(121) for b in range(a, 121))
     excess = max(surprisals.sum() - 120, 0)
-    assert promise(surprisals) == pytest.approx(max(excess**2 / 242, best - math.log(121) + 3))
+    assert promise(np.append(surprisals, 9), np.arange(121) < 120) == pytest.approx(
+        max(excess**2 / 242, best - math.log(121) + 3)
+    )
 
 
 def test_table_rows(rng):

@@ -15,6 +15,7 @@ from spotmark.stats.pivots import Pivots
 
 # Drawn afresh in each process, so that no input can be built to crowd one part of the table.
 _MULTIPLIER = np.uint64(secrets.randbits(64) | 1)
+_ONE_TEXT = np.zeros(1, dtype=np.int64)
 
 
 def keyed_pivots(
@@ -22,30 +23,30 @@ def keyed_pivots(
     tokens: TokenIds,
     prompt: TokenIds | None = None,
     *,
-    bounds: Indices | None = None,
+    starts: Indices = _ONE_TEXT,
     seen: set[tuple[int, int]] | None = None,
 ) -> Pivots:
     """The pivots of a text. The prompt matters only where it enters the context.
 
-    With `bounds`, the tokens are several texts end to end. With `seen`, they continue a text,
+    With `starts`, the tokens are several texts end to end. With `seen`, they continue a text,
     whose inputs so far are there. Theirs are added.
     """
     width, before, known = keyed.context_width, 0, tokens
     if keyed.reads_prompt and prompt is not None:
         before, known = min(width, len(prompt)), np.concatenate([prompt[-width:], tokens])
     first = 0 if before and keyed.shortens_context else width - before
-    bounds = np.array([0, len(tokens)]) if bounds is None else bounds
 
     values, inputs, usable = keyed.draw(known)
-    scored, origins = np.ones(len(tokens), np.bool_) if usable is None else usable[before:], None
-    for kind, each in enumerate(inputs or (context_digests(known, width),)):
+    scored = np.ones(len(tokens), np.bool_) if usable is None else usable[before:].astype(np.bool_)
+    origins = np.arange(len(tokens))
+    # Backwards, so that the origins are those of the first kind of input.
+    for kind, each in enumerate(inputs[::-1] or (context_digests(known, width),)):
         own = each[before:].astype(np.int64, copy=False)
-        fresh, firsts = first_uses(own, bounds, first, _MULTIPLIER)
+        strike_repeats(own, starts, first, _MULTIPLIER, scored, origins)
         if seen is not None:
             entries = [(kind, number) for number in own[first:].tolist()]
-            fresh[first:] &= np.array([entry not in seen for entry in entries], dtype=np.bool_)
+            scored[first:] &= np.array([entry not in seen for entry in entries], dtype=np.bool_)
             seen.update(entries)
-        scored, origins = scored & fresh, firsts if origins is None else origins
     return Pivots(
         values=values[before:], scored=scored, context_width=width, law=keyed.law, origins=origins
     )
@@ -57,8 +58,9 @@ def fresh_contexts(tokens: TokenIds, width: int) -> Mask:
     >>> fresh_contexts(np.array([7, 8, 7, 8], dtype=np.uint32), 1).tolist()
     [False, True, True, False]
     """
-    bounds = np.array([0, len(tokens)])
-    return first_uses(context_digests(tokens, width), bounds, width, _MULTIPLIER)[0]
+    fresh, origins = np.ones(len(tokens), np.bool_), np.arange(len(tokens))
+    strike_repeats(context_digests(tokens, width), _ONE_TEXT, width, _MULTIPLIER, fresh, origins)
+    return fresh
 
 
 @kernel
@@ -74,21 +76,30 @@ def context_digests(tokens: TokenIds, width: int) -> Indices:
 
 
 @kernel
-def first_uses(
-    inputs: Indices, bounds: Indices, first: int, multiplier: np.uint64
-) -> tuple[Mask, Indices]:
-    """From each text's position `first` on: which inputs are new, and where each first stood."""
-    fresh, origins, bits = np.zeros(len(inputs), dtype=np.bool_), np.arange(len(inputs)), 4
+def strike_repeats(
+    inputs: Indices,
+    starts: Indices,
+    first: int,
+    multiplier: np.uint64,
+    scored: Mask,
+    origins: Indices,
+) -> None:
+    """Unscore each text's positions before `first`, and repeats. Note where each input first stood."""
+    bits = 4
     while 1 << bits < 3 * len(inputs):
         bits += 1
     table = np.full(1 << bits, -1, dtype=np.int32)
-    for text in range(len(bounds) - 1):
-        start = bounds[text] + first  # A slot of an earlier text is as good as free.
-        for position in range(start, bounds[text + 1]):
-            slot = np.int64(np.uint64(inputs[position]) * multiplier >> np.uint64(64 - bits))
-            while table[slot] >= start and inputs[table[slot]] != inputs[position]:
-                slot = (slot + 1) & (len(table) - 1)
+    for text in range(len(starts)):
+        start = starts[text] + first  # A slot of an earlier text is as good as free.
+        end = starts[text + 1] if text + 1 < len(starts) else len(inputs)
+        scored[starts[text] : min(start, end)] = False
+        for position in range(start, end):
+            number = inputs[position]
+            slot = np.uint64(number) * multiplier >> np.uint64(64 - bits)
+            while table[slot] >= start and inputs[table[slot]] != number:
+                slot = (slot + np.uint64(1)) & np.uint64(len(table) - 1)
             if table[slot] < start:
-                table[slot], fresh[position] = position, True
+                table[slot] = position
+            else:
+                scored[position] = False
             origins[position] = table[slot]
-    return fresh, origins

@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from spotmark._base.arrays import Floats, Indices, TokenIds
+from spotmark._base.arrays import Classes, Floats, Indices, TokenIds
 from spotmark.assist import Assist, Surprise
 from spotmark.errors import SpotmarkWarning
 from spotmark.formats.contexts import keyed_pivots
@@ -31,10 +31,11 @@ def read_pivots(
     ids: TokenIds,
     prompt: TokenIds | None = None,
     surprisals: Floats | None = None,
+    classes: Classes | None = None,
 ) -> Pivots:
-    """`surprisals` are an assist model's, one a token."""
+    """`surprisals` are an assist model's, one a token. `classes` saves working them out again."""
     pivots = bare_pivots(profile, ids, prompt)
-    pivots.classes = TokenClassifier().classes(ids)
+    pivots.classes = TokenClassifier().classes(ids) if classes is None else classes
     if surprisals is not None:
         pivots.reference = profile.calibration.assisted_reference
         pivots.classes = with_assist(pivots.classes, surprisals)
@@ -43,7 +44,7 @@ def read_pivots(
 
 def joined_pivots(profile: LoadedProfile, ids: TokenIds, bounds: Indices) -> Pivots:
     """What `read_pivots` gives for each of some texts, end to end."""
-    pivots = bare_pivots(profile, ids, bounds=bounds)
+    pivots = bare_pivots(profile, ids, starts=bounds[:-1])
     pivots.classes = classes_of_each(ids, bounds)
     return pivots
 
@@ -61,7 +62,8 @@ class PivotReader:
         if self._latest is None or self._latest[:2] != (profile, candidate):
             self._latest = None
             surprisals = self._surprisals(profile, candidate)
-            pivots = read_pivots(profile, candidate.tokens.ids, self.prompt, surprisals)
+            ids, classes = candidate.tokens.ids, candidate.classes
+            pivots = read_pivots(profile, ids, self.prompt, surprisals, classes)
             self._latest = profile, candidate, pivots
         return self._latest[2]
 

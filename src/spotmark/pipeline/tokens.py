@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias, TypeVar
 
-from spotmark._base.arrays import TokenIds
+from spotmark._base.arrays import Classes, TokenIds
 from spotmark.pipeline.setup import Setup
+from spotmark.stats.prior.classes import TokenClassifier
 from spotmark.text.readings import Reading, Readings, as_written, find_readings
 from spotmark.text.tokenizer import Tokenized, Tokenizer
 
@@ -15,7 +17,7 @@ TextOrIds: TypeAlias = str | TokenIds
 _Item = TypeVar("_Item", bound=Sized)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Candidate:
     """Tokens that a model may have written: a caller's ids, or those of one reading of a text.
 
@@ -29,6 +31,10 @@ class Candidate:
     @property
     def text(self) -> str | None:
         return self.reading.rewritten.text if self.reading else None
+
+    @cached_property
+    def classes(self) -> Classes:
+        return TokenClassifier().classes(self.tokens.ids)
 
     @property
     def log_weight(self) -> float:

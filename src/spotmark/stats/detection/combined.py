@@ -63,7 +63,9 @@ class CombinedTest:
 
     def promise(self, pivots: Pivots) -> float:
         """Ties blur a count's surprisals, so it always gets the full test."""
-        return promise(pivots.scored_surprisals()) if pivots.law.continuous else math.inf
+        if not pivots.law.continuous:
+            return math.inf
+        return promise(pivots.law.rough_surprisals(pivots.values), pivots.scored)
 
 
 def _combined(n_scored: int, sum_log_p: float, peak: float) -> Evidence:

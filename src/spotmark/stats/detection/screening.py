@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spotmark._base.arrays import Floats
+from spotmark._base.arrays import Floats, Mask
 from spotmark._base.kernels import kernel
 
 ALWAYS_TESTED = 8
@@ -24,11 +24,11 @@ def worth_testing(promises: Sequence[float]) -> list[int]:
 
 
 @kernel
-def promise(surprisals: Floats) -> float:
+def promise(surprisals: Floats, scored: Mask) -> float:
     """The better of the whole text's excess, and the best stretch's log-likelihood ratio."""
-    n, stretch, best = len(surprisals) + 1, 0.0, 0.0
-    for surprisal in surprisals:
-        stretch = max(stretch + _TILT * surprisal + math.log(1 - _TILT), 0.0)
-        best = max(best, stretch)
-    excess = max(surprisals.sum() - len(surprisals), 0.0)
-    return max(excess**2 / (2 * n), best - math.log(n) + 3)
+    n, stretch, best, excess = 1, 0.0, 0.0, 0.0
+    for t in range(len(scored)):
+        if scored[t]:
+            stretch = max(stretch + (_TILT * surprisals[t] + math.log(1 - _TILT)), 0.0)
+            n, best, excess = n + 1, max(best, stretch), excess + (surprisals[t] - 1)
+    return max(max(excess, 0.0) ** 2 / (2 * n), best - math.log(n) + 3)

@@ -40,6 +40,10 @@ class Law(ABC):
         """Each pivot as a uniform that runs large when marked, in formats that have one."""
         return None
 
+    def rough_surprisals(self, values: NDArray[Any]) -> Floats:
+        """The same as `surprisals`, where speed matters more than the last digits of small ones."""
+        return self.surprisals(values)
+
     def terms(self, values: NDArray[Any]) -> Floats:
         """What the plain sum test adds up."""
         return self.surprisals(values)

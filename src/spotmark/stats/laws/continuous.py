@@ -67,6 +67,9 @@ class GumbelLaw(ContinuousLaw):
     def surprisals(self, values: Floats) -> Floats:
         return -np.log1p(-np.minimum(values, _LARGEST_UNIFORM))
 
+    def rough_surprisals(self, values: Floats) -> Floats:
+        return -np.log(1 + 2.0**-52 - values)
+
     def power(self, level: Floats, probability: Floats, rivals: float = 0) -> Floats:
         with np.errstate(divide="ignore"):
             return -np.expm1(np.log1p(-level) / probability)
