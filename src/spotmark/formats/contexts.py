@@ -84,7 +84,7 @@ def strike_repeats(
     scored: Mask,
     origins: Indices,
 ) -> None:
-    """Unscore each text's positions before `first`, and repeats. Note where each input first stood."""
+    """Unscore repeats, and what is before `first` in each text. Note where each input began."""
     bits = 4
     while 1 << bits < 3 * len(inputs):
         bits += 1
