@@ -8,6 +8,8 @@ import pytest
 from support import MODEL, ROOT
 
 from spotmark._base.kernels import cache_folders
+from spotmark.cli.compile import compile_kernels
+from spotmark.errors import ConfigError
 
 PROGRAM = """
 from spotmark.stats.laws.tails import log_gamma_tails as tails
@@ -40,6 +42,13 @@ def test_with_nowhere_to_write_it_works_and_says_so(tmp_path):
     (tmp_path / "file").touch()  # Not even root can make a folder in a file.
     found, warning = run(tmp_path / "file")
     assert (found, warning.count("No folder can keep")) == (["-1.613706", "compiled"], 1)
+
+
+def test_compile_fails_at_once_with_nowhere_to_write(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file"))
+    with pytest.raises(ConfigError, match="No folder can keep"):
+        compile_kernels()
 
 
 def test_with_no_home_nothing_is_kept_in_the_working_folder(monkeypatch):

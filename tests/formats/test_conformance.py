@@ -5,11 +5,12 @@ import pytest
 from support import assert_holds_level, keyed_of
 
 import spotmark
-from spotmark.formats import Draws, check_format
+from spotmark.formats import Draws, Format, check_format
 from spotmark.formats.contexts import keyed_pivots
 from spotmark.formats.registry import BUILT_IN
 from spotmark.formats.sglang import SglangFormat
 from spotmark.formats.vllm import VllmFormat
+from spotmark.stats import CountLaw
 
 
 class DualSglang(SglangFormat):
@@ -91,6 +92,64 @@ class Greedy(VllmFormat):
         return int(logits.argmax())
 
 
+class Green(VllmFormat):
+    law = CountLaw(np.array([0.75, 0.25]), np.ones_like)
+    choose = Format.choose
+
+    def draw(self, tokens):
+        uniforms = super().draw(tokens).values
+        return Draws(np.column_stack([uniforms > 0.75, uniforms * 4 % 1]))
+
+
+class Swapped(Green):
+    def draw(self, tokens):
+        return Draws(super().draw(tokens).values[:, ::-1])
+
+
+class Tied(Green):
+    def draw(self, tokens):
+        return Draws(super().draw(tokens).values * [1, 0] + [0, 0.5])
+
+
+class Hopeful(Green):
+    law = CountLaw(np.array([0.765, 0.235]), np.ones_like)
+
+
+class Timid(Green):
+    law = CountLaw(np.array([0.7, 0.3]), np.ones_like)
+
+
+class Lawless(Green):
+    law = Format.law
+
+
+class Bare(VllmFormat):
+    def draw(self, tokens):
+        return super().draw(tokens).values
+
+
+class Local(VllmFormat):
+    def __init__(self, config, folder):
+        super().__init__(config, folder)
+        self.tilt = lambda p: p
+
+
+class Broken(VllmFormat):
+    def choose(self, context, logits, chance=0.5):
+        return logits[10**6]
+
+
+def test_a_sound_count_passes_and_an_unsound_count_law_is_refused():
+    check_format(Green)
+    for masses, tilt in [
+        ([0.75, 0.25], np.ones_like),
+        (np.array([0.75, 0.5]), np.ones_like),
+        *((Green.law.masses, t) for t in (2.0, lambda _: 2.0, np.negative, lambda p: p * np.nan)),
+    ]:
+        with pytest.raises(spotmark.ConfigError, match="CountLaw's"):
+            CountLaw(masses, tilt)
+
+
 @pytest.mark.parametrize(
     ("faulty", "fault"),
     [
@@ -101,6 +160,11 @@ class Greedy(VllmFormat):
         (Short, "one value that its law allows"),
         (Careless, "key shows in a repr.*unknown field"),
         (Greedy, "does not find the mark"),
+        *((each, "its law allows") for each in (Swapped, Lawless)),
+        *((each, "break its law") for each in (Tied, Hopeful, Timid)),
+        (Bare, "must give Draws"),
+        (Local, "cannot be pickled"),
+        (Broken, "raised IndexError"),
     ],
 )
 def test_each_kind_of_fault_is_named(faulty, fault):

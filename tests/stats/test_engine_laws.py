@@ -23,7 +23,7 @@ COUNTS = CountLaw(np.array([0.2, 0.5, 0, 0.3]), lambda p: 1 - p, exact=True)
 def test_the_tail_of_a_sum_of_counts_is_exact(masses, n):
     exact = reduce(np.convolve, [masses] * n, np.ones(1))[::-1].cumsum()[::-1]
     for total in np.flatnonzero(exact):
-        found = CountLaw(np.array(masses, dtype=float), None).log_sum_tail(n, total)
+        found = CountLaw(np.array(masses, dtype=float), np.zeros_like).log_sum_tail(n, total)
         assert found == pytest.approx(math.log(exact[total]), abs=1e-3), total
         assert found >= math.log(exact[total]) - 1e-9
 
@@ -33,7 +33,7 @@ def test_the_tail_of_a_sum_of_counts_is_exact(masses, n):
 )
 def test_the_tail_of_long_texts(n, total):
     expected = np.logaddexp.reduce(stats.binom.logpmf(np.arange(total, n + 1), n, 0.25))
-    assert CountLaw(np.array([0.75, 0.25]), None).log_sum_tail(n, total) == pytest.approx(
+    assert CountLaw(np.array([0.75, 0.25]), np.zeros_like).log_sum_tail(n, total) == pytest.approx(
         expected, abs=1e-5
     )
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, TypeVar, cast
 from uuid import uuid4
 
@@ -79,9 +80,8 @@ class _Cache(caching.NullCache):
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         content = serialize.dumps(compiled._reduce())  # noqa: SLF001
-        for folder in cache_folders():
+        if folder := writable_cache_folder():
             with suppress(OSError):
-                folder.mkdir(parents=True, exist_ok=True)
                 (draft := folder / uuid4().hex).write_bytes(
                     hashlib.sha256(content).digest() + content
                 )
@@ -94,6 +94,15 @@ class _Cache(caching.NullCache):
         target = signature, codegen.magic_tuple(), numba.__version__, sys.version_info[:2]
         digest = hashlib.sha256(source + repr(target).encode()).hexdigest()
         return f"{self._function.__name__}-{digest[:24]}.kernel"
+
+
+def writable_cache_folder() -> Path | None:
+    for folder in cache_folders():
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            with TemporaryFile(dir=folder):
+                return folder
+    return None
 
 
 @cache

@@ -45,7 +45,7 @@ def check(
     assist: common.AssistOption = None,
     readings: common.ReadingsOption = "auto",
 ) -> None:
-    """Check documents: the verdict, the surviving share and the passages."""
+    """Check documents: is the mark there, how much, and where?"""
     from spotmark.profiles.file import secret_contents
     from spotmark.report.terminal import print_report
     from spotmark.verifier import Verifier

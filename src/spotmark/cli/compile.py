@@ -1,20 +1,21 @@
 """`spotmark compile`."""
 
-from pathlib import Path
-
 from spotmark.cli import common
+from spotmark.errors import ConfigError
 
 
 def compile_kernels() -> None:
-    """Compile every kernel now, as when building an image, so that no later run has to."""
+    """Compile the kernels now, so that no later run has to."""
     import numpy as np
 
-    from spotmark._base.kernels import cache_folders
+    from spotmark._base.kernels import writable_cache_folder
     from spotmark.formats.registry import BUILT_IN, format_named
     from spotmark.profiles.profile import Profile, loaded
     from spotmark.stats.prior.boilerplate import frequent_phrases
     from spotmark.verifier import Verifier
 
+    if (folder := writable_cache_folder()) is None:
+        raise ConfigError("No folder can keep the kernels. Set NUMBA_CACHE_DIR to a writable one.")
     rng, profiles = np.random.default_rng(0), []
     ids = np.arange(1200, dtype=np.uint32) % 997
     for name in common.progress(list(BUILT_IN), "Compiling the formats"):
@@ -33,4 +34,4 @@ def compile_kernels() -> None:
             token_ids=ids[200:]
         )
     frequent_phrases([ids], 4)
-    print(f"The kernels are in {next(filter(Path.exists, cache_folders()), 'no folder')}.")
+    print(f"The kernels are in {folder}.")

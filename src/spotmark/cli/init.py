@@ -56,7 +56,7 @@ def init(
     ] = None,
     config: common.ConfigOption = DEFAULT_PATH,
 ) -> None:
-    """Add a profile, from an engine's existing config or with a fresh key."""
+    """Add a profile, from an engine's config or a fresh key."""
     from spotmark.formats.registry import format_named
     from spotmark.profiles.file import (
         ProfileEntry,

@@ -24,7 +24,12 @@ from spotmark.cli.tokens import tokens
 from spotmark.errors import SpotmarkError
 from spotmark.version import __version__
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
 for command in demo, init, profiles, check, scan, serve, generate, calibrate:
     app.command()(command)
 app.command("compile")(compile_kernels)

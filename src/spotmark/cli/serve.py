@@ -28,7 +28,7 @@ def serve(
     ] = 1_000_000,
     max_batch: Annotated[int, typer.Option(min=1, help="Documents in a request.")] = 100,
 ) -> None:
-    """Serve checks over HTTP, with a web page, without handing out the key."""
+    """Serve checks and a web page, without handing out the key."""
     with needs_extra("service"):
         from spotmark.service import server
         from spotmark.service.schemas import Limits

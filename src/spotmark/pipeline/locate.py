@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spotmark._base.arrays import Indices
+from spotmark.errors import ConfigError
 from spotmark.pipeline.pivots import PivotReader
 from spotmark.pipeline.setup import Setup
 from spotmark.pipeline.verdict import Places, Trial
@@ -36,13 +37,15 @@ def locate(setup: Setup, trials: Sequence[Trial], reader: PivotReader) -> Places
         # Noise alone fits some share of weak marks. Only the upper end means anything here.
         fraction = replace(fraction, estimate=0.0, low=0.0)
     marks = setup.localizer.localize(pivots, fdr=setup.fdr, fraction=fraction.estimate)
+    if not np.shape(marks.score) == np.shape(marks.marked) == pivots.scored.shape:
+        raise ConfigError("A localizer's marks must have one entry a token: see Pivots.spread.")
     tokens = Tokens(
         start=view.starts,
         end=view.ends,
         scored=pivots.scored,
         pivot=pivots.law.uniforms(pivots.values),
         score=marks.score,
-        marked=marks.marked & found,
+        marked=np.logical_and(marks.marked, found),
         surprisal=pivots.spread(pivots.scored_surprisals()),
     )
     passages = _passages(setup, view, []) if found else []

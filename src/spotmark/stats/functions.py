@@ -32,6 +32,11 @@ _GUMBEL = GumbelLaw()
 
 
 def as_pivots(pivots: ArrayLike, law: Law = _GUMBEL) -> Pivots:
+    if pivots is None or not getattr(law, "continuous", True):
+        raise InputError(
+            "Pivots must be one continuous number each. In any format, "
+            "-numpy.expm1(-tokens.surprisal) gives such uniforms, which need no law."
+        )
     try:
         values = np.asarray(pivots, dtype=np.float64)
     except (TypeError, ValueError):
@@ -105,11 +110,11 @@ def aol(pivots: ArrayLike, *, law: Law = _GUMBEL, **parameters: Any) -> Marks:
 def _in_place(pivots: ArrayLike, context_width: int, scored: ArrayLike | None, law: Law) -> Pivots:
     """The edit model needs every position in its place, so `scored` says which count."""
     wrapped = as_pivots(pivots, law)
-    mask = wrapped.scored if scored is None else np.asarray(scored, dtype=np.bool_)
-    if mask.shape != wrapped.scored.shape:
-        raise InputError("scored must have one entry for each pivot.")
+    mask = wrapped.scored if scored is None else np.asarray(scored)
+    if mask.shape != wrapped.scored.shape or not np.isin(mask, (0, 1)).all():
+        raise InputError("scored must have one entry for each pivot: true or false.")
     width = require_whole("context_width", context_width, 1, 1024)
-    return replace(wrapped, scored=mask, context_width=width)
+    return replace(wrapped, scored=mask.astype(np.bool_), context_width=width)
 
 
 def combined_test(

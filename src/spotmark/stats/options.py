@@ -13,7 +13,12 @@ def select(option: str, choice: Any, named: Mapping[str, _Method], kind: type) -
     """The method that `choice` names, with any parameters it sets, or `choice` if it is one."""
     if isinstance(choice, kind) and not isinstance(choice, type):
         return choice  # type: ignore[return-value]
-    name, _, settings = choice.partition(":") if isinstance(choice, str) else ("", "", "")
+    if not isinstance(choice, str):
+        raise ConfigError(
+            f"{option} must be one of {', '.join(named)}, or an instance of a class that has "
+            f"the members of stats.{kind.__name__}."
+        )
+    name, _, settings = choice.partition(":")
     if name not in named:
         raise ConfigError(f"{option} must be one of {', '.join(named)}.")
     method: Any = named[name]

@@ -42,8 +42,8 @@ class Pivots:
         ratios[~self.scored] = 1
         return ratios
 
-    def spread(self, scored_values: Floats) -> Floats:
-        """One entry a token, from one entry a scored position. The others are 0."""
-        values = np.zeros(len(self.scored))
+    def spread(self, scored_values: NDArray[Any]) -> NDArray[Any]:
+        """One entry a token, from one entry a scored position. The others are 0 or false."""
+        values = np.zeros(len(self.scored), dtype=np.asarray(scored_values).dtype)
         values[self.scored] = scored_values
         return values

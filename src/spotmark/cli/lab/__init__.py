@@ -13,6 +13,6 @@ for command in plan, efficiency, errors, slices, heatmaps, evaluate:
 
 @lab.callback(invoke_without_command=True)
 def _root(context: typer.Context) -> None:
-    """Plan a length, rerun the papers' experiments, or evaluate on a model."""
+    """Plan a length, rerun the papers, or evaluate a model."""
     if context.invoked_subcommand is None:
         print(context.get_help())

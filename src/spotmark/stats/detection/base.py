@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
 from spotmark._base.arrays import Indices
+from spotmark.errors import ConfigError
 from spotmark.stats.pivots import Pivots
 
 Exactness: TypeAlias = Literal["exact", "lattice", "conservative"]
@@ -18,6 +19,10 @@ class Evidence:
     log_p: float  # Natural log.
     n_scored: int
     calibration: Exactness
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.log_p):
+            raise ConfigError("A test's log_p must be a finite number.")
 
     @property
     def p_value(self) -> float:

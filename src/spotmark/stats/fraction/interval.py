@@ -6,6 +6,7 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from spotmark._base.checks import require_between
 from spotmark.stats.edit_model.posterior import Posterior, posterior_of
 from spotmark.stats.pivots import Pivots
 
@@ -24,6 +25,7 @@ class Fraction:
 
     def around(self, estimate: float) -> "Fraction":
         """Another estimate, with this interval stretched to hold it."""
+        estimate = require_between("An estimator's estimate", estimate, 0, 1, ends=True)
         return Fraction(
             estimate=estimate, low=min(self.low, estimate), high=max(self.high, estimate)
         )

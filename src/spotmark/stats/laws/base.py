@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from spotmark._base.arrays import Classes, Floats, Floats32
@@ -35,6 +36,11 @@ class Law(ABC):
     @abstractmethod
     def null_values(self, uniforms: Floats) -> NDArray[Any]:
         """Unmarked values, one for each row of two independent uniforms."""
+
+    def allows(self, values: NDArray[Any]) -> bool:
+        """Whether these are values of the shape and range that this law reads."""
+        like = self.null_values(np.full((1, 2), 0.5))
+        return values.shape[1:] == like.shape[1:] and bool(np.all((values >= 0) & (values <= 1)))
 
     def uniforms(self, values: NDArray[Any]) -> Floats | None:
         """Each pivot as a uniform that runs large when marked, in formats that have one."""

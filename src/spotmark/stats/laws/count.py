@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from spotmark._base.arrays import Classes, Floats, Floats32
+from spotmark.errors import ConfigError
 from spotmark.stats.laws.base import Law
 from spotmark.stats.laws.lattice_sums import log_lattice_cdf
 from spotmark.stats.prior.reference import Reference
@@ -25,6 +26,25 @@ class CountLaw(Law):
     tilt: Callable[[Floats], Floats]
     exact: bool = True
     continuous = False
+
+    def __post_init__(self) -> None:
+        masses, probabilities = self.masses, np.array([0.01, 0.5, 1])
+        if not (
+            isinstance(masses, np.ndarray) and masses.min() >= 0 and abs(masses.sum() - 1) < 1e-9
+        ):
+            raise ConfigError("A CountLaw's masses must be a NumPy array of chances that sum to 1.")
+        tilts = self.tilt(probabilities) if callable(self.tilt) else np.empty(0)
+        if np.shape(tilts) != probabilities.shape or not np.all(np.greater(tilts, -1e-9)):
+            raise ConfigError(
+                "A CountLaw's tilt must be a function that gives a number of 0 or more for each "
+                "token probability in an array."
+            )
+
+    def allows(self, values: Floats) -> bool:
+        if values.shape[1:] != (2,):
+            return False
+        counts, ties = values.T
+        return bool(np.all(np.isin(counts, range(len(self.masses))) & (ties >= 0) & (ties <= 1)))
 
     @cached_property
     def _at_least(self) -> Floats:
