@@ -70,7 +70,7 @@ def test_every_method_reads_every_format(engine_texts):
             # The level is mild, since a score made for uniforms gets little from one bit.
             verifier = spotmark.Verifier(profile, alpha=0.05, test=test)
             assert verifier.check(token_ids=ids).verdict == "watermarked", (name, test)
-        for localizer, fraction in product(["spot", "aol"], ESTIMATORS):
+        for localizer, fraction in product(["spot", "aol", "wiser", "winmax"], ESTIMATORS):
             result = spotmark.Verifier(profile, localizer=localizer, fraction=fraction).check(
                 token_ids=ids
             )

@@ -13,12 +13,14 @@ from spotmark.lab.study import Table
 from spotmark.stats.detection.base import DocumentTest
 from spotmark.stats.fraction.estimators import PUBLISHED_ESTIMATORS
 from spotmark.stats.fraction.interval import EditEstimator, Estimator
-from spotmark.stats.localization.aol import Aol
-from spotmark.stats.localization.edit import EditLocalizer
+from spotmark.stats.localization import LOCALIZERS
 from spotmark.stats.localization.spot import Spot
 from spotmark.stats.pivots import Pivots
 
 TARGET_FDR = 0.05
+_LOCALIZERS = {"edit-model": LOCALIZERS["edit"]} | {
+    name: LOCALIZERS[name] for name in ("aol", "wiser", "winmax")
+}
 
 
 @dataclass
@@ -41,8 +43,8 @@ class Case:
         """Each localizer's order of marking as its setting is relaxed, and its untuned marks."""
         surprisals, scored = self.pivots.scored_surprisals(), self.pivots.scored
         found = {
-            "edit-model": EditLocalizer().localize(self.pivots, fdr=TARGET_FDR, fraction=0),
-            "aol": Aol().localize(self.pivots, fdr=TARGET_FDR, fraction=0),
+            name: each.localize(self.pivots, fdr=TARGET_FDR, fraction=0)
+            for name, each in _LOCALIZERS.items()
         }
         rankings = {name: (each.score[scored], each.marked[scored]) for name, each in found.items()}
         for name, share in ("spot", self.estimates["optimal"]), ("spot-oracle", self.share):

@@ -14,6 +14,8 @@ from spotmark.stats.functions import (
     sum_test,
     surviving_fraction,
     trgof_test,
+    winmax,
+    wiser,
 )
 from spotmark.stats.laws.base import Law
 from spotmark.stats.laws.continuous import GumbelLaw, InverseLaw
@@ -23,6 +25,7 @@ from spotmark.stats.localization.aol import Aol
 from spotmark.stats.localization.base import Localizer, Marks
 from spotmark.stats.localization.passages import Stretch
 from spotmark.stats.localization.spot import Spot
+from spotmark.stats.localization.windows import WinMax, Wiser
 from spotmark.stats.pivots import Pivots
 from spotmark.stats.theory.planning import phase_region, tokens_needed
 from spotmark.stats.theory.rates import efficiency
@@ -44,6 +47,8 @@ __all__ = [
     "Stretch",
     "SumTest",
     "TrGoF",
+    "WinMax",
+    "Wiser",
     "aol",
     "combined_test",
     "edit_marks",
@@ -56,4 +61,6 @@ __all__ = [
     "surviving_fraction",
     "tokens_needed",
     "trgof_test",
+    "winmax",
+    "wiser",
 ]

@@ -26,6 +26,7 @@ from spotmark.stats.localization.base import Marks
 from spotmark.stats.localization.edit import EditLocalizer
 from spotmark.stats.localization.passages import Stretch, passages_in
 from spotmark.stats.localization.spot import Spot
+from spotmark.stats.localization.windows import WinMax, Wiser
 from spotmark.stats.pivots import Pivots
 
 _GUMBEL = GumbelLaw()
@@ -105,6 +106,16 @@ def spot(
 def aol(pivots: ArrayLike, *, law: Law = _GUMBEL, **parameters: Any) -> Marks:
     """See `Aol`."""
     return Aol(**parameters).localize(as_pivots(pivots, law), fdr=0.0, fraction=0.0)
+
+
+def wiser(pivots: ArrayLike, *, law: Law = _GUMBEL, **parameters: Any) -> Marks:
+    """See `Wiser`."""
+    return Wiser(**parameters).localize(as_pivots(pivots, law), fdr=0.0, fraction=0.0)
+
+
+def winmax(pivots: ArrayLike, *, law: Law = _GUMBEL, **parameters: Any) -> Marks:
+    """See `WinMax`."""
+    return WinMax(**parameters).localize(as_pivots(pivots, law), fdr=0.0, fraction=0.0)
 
 
 def _in_place(pivots: ArrayLike, context_width: int, scored: ArrayLike | None, law: Law) -> Pivots:

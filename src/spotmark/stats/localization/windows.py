@@ -1,0 +1,139 @@
+"""Published methods that report whole windows of the scored positions: WinMax and WISER."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from spotmark._base.arrays import Floats, runs_of
+from spotmark._base.checks import require_between, require_whole
+from spotmark.stats.laws.tails import log_gamma_tails
+from spotmark.stats.localization.base import Marks
+from spotmark.stats.options import spell
+from spotmark.stats.pivots import Pivots
+
+_Window = tuple[int, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WinMax:
+    """Mark the one window whose sum of surprisals has the smallest Gamma tail.
+
+    That tail must be at most `alpha` over the number of windows, so unmarked text gets a mark with
+    probability at most `alpha`. A `threshold` on the tail, as found by simulation, replaces that.
+    """
+
+    alpha: float = 0.001
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        require_between("alpha", self.alpha, 0, 1)
+        if self.threshold is not None:
+            require_between("threshold", self.threshold, 0, 1)
+
+    @cached_property
+    def name(self) -> str:
+        return spell("winmax", self)
+
+    def localize(self, pivots: Pivots, *, fdr: float, fraction: float) -> Marks:
+        surprisals = pivots.scored_surprisals()
+        (log_tail, window), n = best_window(surprisals), len(surprisals)
+        threshold = self.threshold or self.alpha / max(n * (n + 1) / 2, 1)
+        return _marks(pivots, surprisals, [window] * (log_tail <= math.log(threshold)))
+
+
+def best_window(surprisals: Floats) -> tuple[float, _Window]:
+    """The smallest log tail, and its window, without trying every one.
+
+    A far quantile of the Gamma law is concave in the length. So the best window is a corner of the
+    convex hull of (length, sum), and each corner is the largest sum less some slope times length.
+    """
+    sums = np.append(0, surprisals.cumsum())
+
+    def corner(slope: float) -> tuple[int, float, _Window]:
+        heights = sums - slope * np.arange(len(sums))
+        end = int((heights - np.minimum.accumulate(heights)).argmax())
+        start = int(heights[: end + 1].argmin())
+        return end - start, sums[end] - sums[start], (start, end)
+
+    corners = [(0, 0.0, (0, 0)), corner(1)]  # A window whose mean is below 1 is no finding.
+    sides = [corners.copy()]
+    while sides:
+        short, long = sides.pop()
+        if long[0] - short[0] > 1:
+            found = corner((long[1] - short[1]) / (long[0] - short[0]))
+            if short[0] < found[0] < long[0]:
+                corners.append(found)
+                sides += [short, found], [found, long]
+    return min((log_gamma_tails(length, total)[1], at) for length, total, at in corners)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wiser:
+    """WISER: Bonnerjee, Karmakar and Roy, arXiv 2509.21160.
+
+    Find runs of at least `run` blocks whose sums of surprisals are each above the 1 - `alpha`
+    quantile of the largest unmarked one. Then place each run's ends where the surprisals rise and
+    fall by `rho` times their mean excess. A block has `block` positions, by default the square
+    root of their number.
+    """
+
+    block: int | None = None
+    run: int = 2
+    alpha: float = 0.05
+    rho: float = 0.5
+
+    def __post_init__(self) -> None:
+        if self.block is not None:
+            require_whole("block", self.block, 1, 10**9)
+        require_whole("run", self.run, 1, 10**9)
+        require_between("alpha", self.alpha, 0, 1)
+        require_between("rho", self.rho, 0, 1)
+
+    @cached_property
+    def name(self) -> str:
+        return spell("wiser", self)
+
+    def localize(self, pivots: Pivots, *, fdr: float, fraction: float) -> Marks:
+        surprisals = pivots.scored_surprisals()
+        return _marks(pivots, surprisals, self._windows(surprisals) if len(surprisals) else [])
+
+    def _windows(self, surprisals: Floats) -> Iterable[_Window]:
+        n = len(surprisals)
+        block = min(self.block or math.ceil(math.sqrt(n)), n)
+        sums = np.add.reduceat(surprisals, np.arange(0, n, block))
+        runs = runs_of(sums > _quantile_of_largest(block, len(sums), self.alpha))
+        runs = np.minimum(runs[runs[:, 1] - runs[:, 0] >= self.run] * block, n)
+        widened = np.clip(runs + np.array([-1, 1]) * int(block + 0.1 * n**0.6), 0, n)
+        if not len(runs):
+            return
+        excess = surprisals[np.unique(np.concatenate([np.arange(*w) for w in widened]))].mean() - 1
+        heights = np.append(0, (surprisals - 1 - self.rho * excess).cumsum())
+        for (start, end), (first, last) in zip(runs, widened, strict=True):
+            middle = (start + end) // 2
+            earliest_end = max(end - block, middle)
+            yield (
+                first + heights[first : min(start + block, middle) + 1].argmin(),
+                earliest_end + heights[earliest_end : last + 1].argmax(),
+            )
+
+
+@lru_cache(maxsize=256)
+def _quantile_of_largest(shape: int, count: int, alpha: float) -> float:
+    """Of `count` independent Gamma(shape) sums, by bisection."""
+    low, high = 0.0, 2.0 * shape + 200
+    while high - low > 1e-12 * high:
+        middle = (low + high) / 2
+        below = count * log_gamma_tails(shape, middle)[0] < math.log1p(-alpha)
+        low, high = (middle, high) if below else (low, middle)
+    return high
+
+
+def _marks(pivots: Pivots, surprisals: Floats, windows: Iterable[_Window]) -> Marks:
+    """The score is a window's mean surprisal, and 0 outside any."""
+    score = np.zeros(len(surprisals))
+    for start, end in windows:
+        score[start:end] = surprisals[start:end].sum() / max(end - start, 1)
+    return Marks(score=pivots.spread(score), marked=pivots.spread(score > 0))
