@@ -1,7 +1,5 @@
 """The engines' formats: their own texts under one keyring, and false alarms on news."""
 
-import json
-import warnings
 from collections import defaultdict
 
 import numpy as np
@@ -13,26 +11,19 @@ from spotmark import lab
 
 
 def on_pastes(data: Data) -> None:
-    lines = (data.folder / "engine-texts.jsonl").read_text(encoding="utf-8").splitlines()
-    rows, profiles, found = list(map(json.loads, lines)), {}, defaultdict(list)
-    with warnings.catch_warnings(action="ignore"):  # One config has the example keys.
-        for row in rows:
-            name = row["format"].removesuffix("-gumbel").removesuffix("-dual-key")
-            profiles[row["format"]] = spotmark.Profile(
-                name, row["config"], row["tokenizer"], row["format"]
-            )
+    profiles, found = {each.source: each.profile for each in data.engine_texts}, defaultdict(list)
     verifier = spotmark.Verifier(profiles.values())
-    for row in rows:
-        alone = verifier.check(row["text"])
-        right = (alone.verdict, alone.profile) == ("watermarked", row["format"])
+    for answer in data.engine_texts:
+        alone = verifier.check(answer.text)
+        right = (alone.verdict, alone.profile) == ("watermarked", answer.source)
         for before, after in zip(data.texts[:10], data.texts[10:], strict=False):
-            parts = f"{before}\n\n", row["text"], f"\n\n{after}"
+            parts = f"{before}\n\n", answer.text, f"\n\n{after}"
             truth = np.repeat([False, True, False], list(map(len, parts)))
             shown = np.zeros_like(truth)
             for passage in verifier.check("".join(parts)).passages:
                 shown[passage.start : passage.end] = True
             iou = lab.token_metrics(shown, truth).iou
-            found[row["format"]].append([right, alone.log10_p, alone.fraction.estimate, iou])
+            found[answer.source].append([right, alone.log10_p, alone.fraction.estimate, iou])
     print_table(
         "Texts of | Found under its profile | Mean log10 p | Fraction | Passage IoU in news",
         ([name, *np.mean(each, axis=0)] for name, each in found.items()),

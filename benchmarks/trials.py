@@ -1,6 +1,7 @@
 """Documents with known truth, made from data on which nothing was fitted."""
 
 import json
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -26,6 +27,21 @@ class Trial:
     truth: np.ndarray  # Where the mark survives, or for a paste which tokens were pasted.
 
 
+@dataclass(frozen=True)
+class Answer:
+    """A chat model's, marked by an engine's own sampler."""
+
+    source: str
+    kind: str | None
+    prompt: str
+    text: str
+    profile: spotmark.Profile
+
+    @cached_property
+    def verifier(self) -> spotmark.Verifier:
+        return spotmark.Verifier(self.profile)
+
+
 class Data:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -38,6 +54,24 @@ class Data:
     @cached_property
     def news(self) -> np.ndarray:
         return np.concatenate(self.articles)
+
+    @cached_property
+    def engine_texts(self) -> list[Answer]:
+        return self._answers("engine-texts.jsonl", "{}")
+
+    @cached_property
+    def chat_answers(self) -> list[Answer]:
+        return self._answers("chat-answers.jsonl", "{}, 1.7B")
+
+    def _answers(self, file: str, label: str) -> list[Answer]:
+        answers = []
+        for row in map(json.loads, (self.folder / file).read_text(encoding="utf-8").splitlines()):
+            source = label.format(row["format"])
+            name = row["format"].removesuffix("-gumbel").removesuffix("-dual-key")
+            with warnings.catch_warnings(action="ignore"):  # One config has the example keys.
+                profile = spotmark.Profile(name, row["config"], row["tokenizer"], row["format"])
+            answers.append(Answer(source, row.get("kind"), row["prompt"], row["text"], profile))
+        return answers
 
     def pastes(self, temperature: str, length: int, around: int, repeats: int) -> Iterator[Trial]:
         """Stretches of marked text, each put at a random token of some news."""

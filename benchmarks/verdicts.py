@@ -13,6 +13,7 @@ from trials import ASSIST, GPT2, PROFILE, TEMPERATURES, Data, decode, encode, pr
 import spotmark
 from spotmark.assist.local import load_assist
 from spotmark.pipeline.pivots import read_pivots
+from spotmark.profiles.profile import loaded
 from spotmark.stats.detection import TESTS
 from spotmark.text.tokenizer import load_tokenizer
 
@@ -53,7 +54,7 @@ def on_false_alarms(data: Data) -> None:
     def assisted(profile: spotmark.Profile) -> np.ndarray:
         """The assist model never sees the key, so one reading serves them all."""
         pairs = zip(data.articles, read, strict=True)
-        all_pivots = (read_pivots(profile, ids, surprisals=each) for ids, each in pairs)
+        all_pivots = (read_pivots(loaded(profile), ids, surprisals=each) for ids, each in pairs)
         return np.array([TESTS["auto"].evidence(pivots).p_value for pivots in all_pivots])
 
     def plain(test: str) -> Callable[[spotmark.Profile], np.ndarray]:

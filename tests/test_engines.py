@@ -51,14 +51,20 @@ def engine_texts():
 def test_one_keyring_names_and_places_every_engines_text(engine_texts):
     (rows, profiles), news = engine_texts, [r["text"] for r in shared_rows("data/human-news.jsonl")]
     verifier, overlaps = spotmark.Verifier(profiles.values()), {name: [] for name in profiles}
+    strays = []
     for row in rows:
         result = verifier.check(row["text"])
         assert (result.verdict, result.profile) == ("watermarked", row["format"])
         for before, after in zip(news[:10], news[::-1], strict=False):
             passages = verifier.check(f"{before}\n\n{row['text']}\n\n{after}").passages
             start = len(before) + 2
-            overlaps[row["format"]].append(overlap(passages, start, start + len(row["text"])))
-    assert min(map(np.mean, overlaps.values())) >= 0.7, overlaps
+            end = start + len(row["text"])
+            overlaps[row["format"]].append(overlap(passages, start, end))
+            strays.append(sum(max(start - p.start, 0) + max(p.end - end, 0) for p in passages))
+    assert np.mean(np.greater(strays, 0)) <= 0.04
+    for name, each in overlaps.items():
+        # In transformers' texts, many paragraphs are too weak to stand by themselves.
+        assert np.mean(each) >= (0.5 if name.startswith("hf-") else 0.85), name
 
 
 def test_every_method_reads_every_format(engine_texts):

@@ -8,10 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import PROSE_BEFORE, accessibility_faults
 
+import spotmark
 from spotmark.demo import check_sample
 from spotmark.report.chart import CHANCE, bars
 from spotmark.report.document import Document
 from spotmark.report.html import render_html
+from spotmark.report.provenance import provenance
+from spotmark.report.wording import wording_of
 from spotmark.text.display import visible
 from spotmark.text.readers import typed_source
 
@@ -93,6 +96,26 @@ def test_without_tokens_nothing_finer_than_a_stretch_is_given(verifier, document
     inside = [bar for bar in found if bar.passage]
     assert len(inside) <= 150 / 40
     assert max(bar.level for bar in inside) > CHANCE
+
+
+def test_it_says_what_was_left_out_and_what_placed_the_passages(verifier, answer):
+    twice = checked(verifier, f"{answer}\n\n{PROSE_BEFORE}\n\n{answer}")
+    assert re.fullmatch(
+        r"some text repeats a passage.*\(lines: 5\)", wording_of(twice).facts["Repeated"]
+    )
+    other = checked(spotmark.Verifier(verifier.profiles, localizer="spot"), answer)
+    assert "spot" not in provenance(other)["Passages"]
+    assert provenance(other)["Token marks"] == "spot localizer"
+
+    def wording(*passages):
+        return wording_of(replace(other, result=replace(other.result, passages=list(passages))))
+
+    [whole] = other.result.passages
+    little = wording(replace(whole, end=80, log10_p=-1.5))
+    assert "most of the mark is elsewhere" in little.facts["Where"]
+    assert (little.passages[0].p_value, "weak alone" in little.limits[-1]) == ("weak alone", True)
+    assert "the mark is there, but too weak" in wording().facts["Where"]
+    assert not re.search("elsewhere|weak alone", repr(wording(whole)))
 
 
 def test_it_says_how_to_repeat_the_check_and_where_the_pages_are(page, verifier, document):

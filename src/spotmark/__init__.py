@@ -16,7 +16,7 @@ from spotmark.version import __version__
 if TYPE_CHECKING:
     from spotmark.generation import watermark
     from spotmark.profiles.profile import Profile
-    from spotmark.result import Passage, Result, Tokens
+    from spotmark.result import Passage, Repeat, Result, Tokens
     from spotmark.stats.fraction.interval import Fraction
     from spotmark.stream import Stream
     from spotmark.text.readers import read_document
@@ -29,6 +29,7 @@ __all__ = [
     "MissingExtraError",
     "Passage",
     "Profile",
+    "Repeat",
     "Result",
     "SpotmarkError",
     "SpotmarkWarning",
@@ -46,6 +47,7 @@ _HOMES = {
     "Fraction": "stats.fraction.interval",
     "Passage": "result",
     "Profile": "profiles.profile",
+    "Repeat": "result",
     "Result": "result",
     "Stream": "stream",
     "Tokens": "result",

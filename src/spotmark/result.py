@@ -25,7 +25,17 @@ class Passage:
     token_start: int
     token_end: int
     profile: str
-    log10_p: float  # For "nothing here is marked", corrected for the search.
+    log10_p: float  # For "nothing here is marked", corrected for the search. It may exceed alpha.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Repeat:
+    """A stretch that is in no passage because it copies one, and so has no evidence of its own."""
+
+    start: int | None
+    end: int | None
+    token_start: int
+    token_end: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
@@ -71,7 +81,8 @@ class Method:
     reference: str
     assist: str | None
     # None with localize=False:
-    localizer: str | None
+    localizer: str | None  # Of the token marks.
+    passages: str | None = None
     fraction: str | None
     fdr: float | None
 
@@ -96,6 +107,7 @@ class Result:
     n_scored: int
     fraction: Fraction | None
     passages: list[Passage] | None
+    repeats: list[Repeat] | None = None
     tokens: Tokens | None
     reading: str | None = None
     hidden_characters: dict[str, int] | None = field(default=None, hash=False)
@@ -113,6 +125,7 @@ class Result:
             "n_scored": self.n_scored,
             "fraction": None if self.fraction is None else asdict(self.fraction),
             "passages": None if self.passages is None else [asdict(p) for p in self.passages],
+            "repeats": None if self.repeats is None else [asdict(r) for r in self.repeats],
             "reading": self.reading,
             "hidden_characters": copy(self.hidden_characters),
             "method": dict(zip(_METHOD_FIELDS, _method_values(self.method), strict=True)),

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -206,6 +207,16 @@ def test_a_scan_stored_by_the_first_version_opens():
     progress.add(folder.new_entries(set()))
     assert (progress.unfinished_pieces(), progress.tally.flagged) == ([], 1)
     assert progress.tally.rows == len(rows_in(folder.url)) == 3
+
+
+def test_a_later_release_can_finish_a_scan():
+    from spotmark.corpus.folder import Folder
+
+    plan = Folder(str(ROOT / "tests/stored/scan-1"), "jsonl").read_plan()
+    files = [file for piece in plan.pieces for file in piece.files]
+    for calibration, count in ("builtin-99", 0), ("calibrated-0", 1):
+        profiles = [replace(each, calibration=calibration) for each in plan.profiles]
+        assert len(list(plan.differences(plan.settings, profiles, files))) == count
 
 
 def test_a_verifier_works_inside_datasets_map(scan, verifier, document):

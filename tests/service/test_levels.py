@@ -104,7 +104,7 @@ def test_lower_levels_get_bands_in_answers_receipts_and_reports(server, verifier
         answers[level] = answer
     assert answers["verdict"] == verdict
     [passage], fraction = answers["passages"].pop("passages"), answers["passages"].pop("fraction")
-    more = {"level": "passages", "reading": "as_written", "hidden_characters": {}}
+    more = {"level": "passages", "reading": "as_written", "hidden_characters": {}, "repeats": []}
     assert answers["passages"] == verdict | more
     assert (passage["start"], passage["p_at_most"]) == (exact.passages[0].start, 1e-9)
     assert "log10_p" not in passage

@@ -77,7 +77,7 @@ def plain_lanes(model, ratios, odds):
 @pytest.mark.parametrize("width", [1, 2, 4, 7])
 def test_smoothing_matches_dense_matrices(width, rng):
     (pivots, _), odds = edited_pivots(60, rng, width), rng.lognormal(size=(60, 3)).astype("f4")
-    model = hypotheses("where", plain_reference(), width)
+    model = hypotheses("marks", plain_reference(), width)
     log_ratios, chances = plain_lanes(model, pivots.ratios, odds)
     terms = posterior.weighted_log_ratios(model, model.banks(60), pivots.ratios, odds)
     assert terms.ravel() == pytest.approx(log_ratios[:, -1] + model.log_priors.ravel(), abs=1e-4)
@@ -96,7 +96,7 @@ def test_the_drawn_hypotheses_stand_for_all(rng):
     repeats, odds = pivots.origins != np.arange(60), np.ones((60, 3))
     odds[:, 2] = 1 + 10 * np.convolve(repeats, np.ones(41) / 41, "same") ** 2
     odds[:-1, 2][repeats[1:]] = 0.02
-    model = hypotheses("where", plain_reference(), 2)
+    model = hypotheses("marks", plain_reference(), 2)
 
     def plain(tilt):
         log_ratios, chances = plain_lanes(model, pivots.ratios.astype(float) * tilt, odds)

@@ -34,9 +34,9 @@ def test_the_level_holds_for_inverse_transform_with_any_classes(assisted, rng):
 
 def test_the_default_pays_for_both_of_its_parts(rng):
     rows = [simulated_uniforms(np.arange(n) < 40, rng) for n in (30, 3000) * 20]
-    shares = np.array([0.7, 0.4] * 20)
+    shares = np.array([0.9, 0.15] * 20)
     expected = np.minimum(
-        p_values("sum", rows) / shares, p_values("edit", rows) / (1 - shares)
+        p_values("ratio", rows) / shares, p_values("edit", rows) / (1 - shares)
     ).clip(max=1)
     assert p_values("auto", rows) == pytest.approx(expected, rel=1e-9, abs=0)
 

@@ -4,46 +4,92 @@ import numpy as np
 import pytest
 from support import assert_holds_level, gumbel_pivots, simulated_uniforms
 
-from spotmark.stats.edit_model.posterior import posterior_of
-from spotmark.stats.localization.passages import passages_in
+from spotmark import lab, stats
+from spotmark.stats.localization import passages
+from spotmark.stats.localization.passages import PARAGRAPH_LEVEL, passages_in, repeats_of
 
 
-def search(uniforms, level):
-    pivots, odds = gumbel_pivots(uniforms, width=4), np.ones((len(uniforms), 2), dtype=np.float32)
-    return passages_in(pivots, posterior_of(pivots).inside, odds, log_level=math.log(level))
+class Paragraphs:
+    def __init__(self, *bounds):
+        self.bounds = np.array(bounds)
+
+    def paragraphs(self):
+        return self.bounds
+
+    def whole_words(self, start, end):
+        return start, end
 
 
-@pytest.mark.parametrize("n", [20, 600])
-def test_p_values_hold_after_the_search(n, rng):
-    found = [search(row, level=1) for row in rng.random((3000, n))]
-    p_values = [math.exp(min((each.log_p for each in row), default=0)) for row in found]
-    assert_holds_level(p_values, levels=(0.1, 0.01, 0.001), catches=1000)
+def search(uniforms, level, outline=None):
+    return passages_in(gumbel_pivots(uniforms, width=4), math.log(level), outline)
+
+
+def test_p_values_hold_for_the_best_of_all_starts(rng):
+    """Neighbouring starts share their luck, so paying for each is safe by a wide margin."""
+    searches = (passages._Search(gumbel_pivots(row, 4)) for row in rng.random((2000, 20)))
+    p_values = [math.exp(min(each.log_p(start, 20) for start in range(16))) for each in searches]
+    assert_holds_level(p_values, levels=(0.3, 0.1, 0.03, 0.01), catches=30)
 
 
 def test_the_p_value_of_a_start_that_was_known_holds_with_little_slack(rng):
-    """The search above seldom offers a stretch, so it hides all but a gross mistake."""
-    odds = np.eye(40, 1, dtype=np.float32).repeat(2, axis=1)
-    found = [
-        passages_in(gumbel_pivots(row, 4), np.ones(40), odds, 0) for row in rng.random((3000, 40))
-    ]
-    assert_holds_level([math.exp(row[0].log_p) for row in found])
+    p_values = []
+    for row in rng.random((3000, 40)):
+        pivots = gumbel_pivots(row, 4)
+        pivots.edges = np.eye(40, 1, dtype=np.float32).repeat(2, axis=1)
+        p_values.append(math.exp(passages._Search(pivots).log_p(0, 40)))
+    assert_holds_level(p_values)
 
 
 def test_the_p_value_pays_for_every_possible_start(rng):
     strong = simulated_uniforms(np.ones(100), rng, concentration=0.1)
-    pivots = [gumbel_pivots(np.r_[np.full(n, 0.01), strong], 4) for n in (100, 19_900)]
     short, long = (
-        passages_in(each, 1.0 * (each.values != 0.01), np.ones((n, 2), "f4"), log_level=0)[0]
-        for each, n in zip(pivots, (200, 20_000), strict=True)
+        passages._Search(gumbel_pivots(np.r_[np.full(n, 0.01), strong], 4)).log_p(n, n + 100)
+        for n in (100, 19_900)
     )
-    assert long.log_p - short.log_p == pytest.approx(math.log(100))
+    assert long - short == pytest.approx(math.log(100))
+
+
+@pytest.mark.parametrize("scored", [30, 10])
+def test_the_bound_on_a_persons_paragraph_holds_whatever_is_proposed(scored, rng, monkeypatch):
+    monkeypatch.setattr(passages, "chances_inside", lambda pivots: np.ones(len(pivots.scored)))
+    monkeypatch.setattr(passages, "_NEARBY", 10**9)
+    pivots = gumbel_pivots(rng.random(30 * 6000), 4)
+    pivots.scored = np.arange(30 * 6000) % (30 // scored) == 0
+    found = passages_in(pivots, 0, Paragraphs(*range(0, 30 * 6000 + 1, 30)))
+    share = sum(each.end - each.start for each in found) / (30 * 6000)
+    assert 0.5 < share / (PARAGRAPH_LEVEL * scored / 30) < 1.15
 
 
 def test_a_real_passage_brings_no_false_one_with_it(rng):
     truth = np.arange(1500) < 150
-    found = [search(simulated_uniforms(truth, rng), level=1) for _ in range(1000)]
-    human = [[each.log_p for each in row if each.start >= 150] for row in found]
-    assert sum(map(len, human)) <= 5  # Whatever their p-values.
+    found = [search(simulated_uniforms(truth, rng), level=0.001) for _ in range(1000)]
+    assert sum(each.start >= 150 for row in found for each in row) <= 5
+
+
+def test_a_weak_paste_does_not_run_away(rng):
+    truth = abs(np.arange(2000) - 700) < 25
+    rows = (simulated_uniforms(truth, rng, concentration=0.6) for _ in range(600))
+    lengths = [[each.end - each.start for each in stats.find_passages(row, 4)] for row in rows]
+    assert np.mean(list(map(bool, lengths))) > 0.5
+    assert sum(sum(each) > 150 for each in lengths) <= 1
+
+
+def test_short_pastes_keep_their_gaps(rng):
+    truth = (np.arange(540) % 90 < 60) & (np.arange(540) % 90 >= 4)
+    found = search(simulated_uniforms(truth, rng, concentration=0.15), level=0.001)
+    shown = [t for each in found for t in range(each.start, each.end)]
+    assert lab.token_metrics(np.isin(range(540), shown), np.arange(540) % 90 < 60).iou > 0.93
+
+
+@pytest.mark.parametrize(("origin", "end"), [(80, 600), (140, 100)])
+def test_a_loop_joins_a_passage_only_if_all_that_it_copies_is_in_it(origin, end, rng):
+    last = origin + 20
+    pivots = gumbel_pivots(simulated_uniforms(np.arange(600) < 100, rng, concentration=0.1), 4)
+    pivots.origins = np.r_[:last, origin + np.arange(600 - last) % 20]
+    pivots.scored[last:] = False
+    [found] = passages_in(pivots, math.log(0.001))
+    assert found.end == pytest.approx(end, abs=5)
+    assert repeats_of(pivots, np.arange(600) < found.end) == []
 
 
 def test_two_passages_come_out_apart_and_bridge_their_edits(rng):

@@ -9,7 +9,7 @@ from support import simulated_uniforms
 
 from spotmark.stats.detection.screening import promise
 from spotmark.stats.edit_model import chain, posterior
-from spotmark.stats.laws.continuous import _table_rows
+from spotmark.stats.laws.continuous import _bins
 from spotmark.stats.prior.classes import TokenClassifier, classes_of_each
 
 
@@ -24,10 +24,10 @@ def test_promise(marked, rng):
     )
 
 
-def test_table_rows(rng):
+def test_bins(rng):
     surprisals = np.append(rng.exponential(4, size=500), [0, 36.7])
-    expected = np.minimum(np.floor(128 * surprisals**0.5), 575) * 13
-    assert _table_rows(surprisals, 13).tolist() == expected.tolist()
+    expected = np.minimum(np.floor(128 * surprisals**0.5), 575)
+    assert _bins(surprisals).tolist() == expected.tolist()
 
 
 def test_classes_of_each(rng):

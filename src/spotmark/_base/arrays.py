@@ -10,6 +10,7 @@ Floats: TypeAlias = NDArray[np.float64]
 Floats32: TypeAlias = NDArray[np.float32]
 Indices: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
+Scores: TypeAlias = NDArray[np.uint8]
 TokenIds: TypeAlias = NDArray[np.uint32]
 Word: TypeAlias = np.uint64
 

@@ -13,17 +13,15 @@ from spotmark.corpus.settings import OutputFormat
 _ROWS_A_GROUP = 20_000
 
 _TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
-_PASSAGE = {
-    **dict.fromkeys(("start", "end", "token_start", "token_end"), _WHOLE),
-    "profile": _TEXT,
-    "log10_p": _REAL,
-}
+_PLACE = dict.fromkeys(("start", "end", "token_start", "token_end"), _WHOLE)
+_PASSAGE = {**_PLACE, "profile": _TEXT, "log10_p": _REAL}
 _METHOD = {
     **dict.fromkeys(("spotmark_version", "format", "format_version"), _TEXT),
     **dict.fromkeys(("context_width", "profiles_tried", "readings_tried"), _WHOLE),
     "alpha": _REAL,
     **dict.fromkeys(("test", "calibration", "reference", "assist", "localizer", "fraction"), _TEXT),
     "fdr": _REAL,
+    "passages": _TEXT,
 }
 SCHEMA = pa.schema(
     {
@@ -44,6 +42,7 @@ SCHEMA = pa.schema(
         "method": pa.struct(_METHOD),
         "not_checked": pa.list_(_TEXT),
         "error": _TEXT,
+        "repeats": pa.list_(pa.struct(_PLACE)),
     }
 )
 

@@ -55,9 +55,10 @@ class Plan:
     def differences(
         self, settings: ScanSettings, profiles: Sequence[ProfileMark], files: Sequence[InputFile]
     ) -> Iterator[str]:
-        """Why a scan of these would not give this plan's rows."""
-        if self.spotmark_version != __version__:
-            yield f"it was made by spotmark {self.spotmark_version}, and this is {__version__}"
+        """Why a scan of these would not give this plan's rows.
+
+        Another release may finish a scan: its p-values are as valid, and each row names it.
+        """
         for name, before, now in _changed_fields(self.settings, settings):
             yield f"--{name.replace('_', '-')} was {before or 'unset'}, and is now {now or 'unset'}"
         if self.settings == settings:  # Otherwise tokenizers may differ for that reason alone.
@@ -77,7 +78,9 @@ def profile_differences(before: Sequence[ProfileMark], now: Sequence[ProfileMark
         yield f"the profiles were {names[0]}, and are now {names[1]}"
         return
     for old, new in zip(before, now, strict=True):
-        for name, _, _ in _changed_fields(old, new):
+        for name, *values in _changed_fields(old, new):
+            if name == "calibration" and all(each.startswith("builtin-") for each in values):
+                continue  # It comes with the release.
             what = "key or config" if name == "key" else name.replace("_", " ")
             yield f"profile {new.name!r} has another {what}"
 

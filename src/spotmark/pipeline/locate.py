@@ -3,21 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from spotmark._base.arrays import Indices
+from spotmark._base.arrays import Indices, Mask
 from spotmark.errors import ConfigError
 from spotmark.pipeline.pivots import PivotReader
 from spotmark.pipeline.setup import Setup
 from spotmark.pipeline.verdict import Places, Trial
-from spotmark.result import Passage, Tokens, to_log10
-from spotmark.stats.edit_model.posterior import posterior_of
+from spotmark.result import Passage, Repeat, Tokens, to_log10
 from spotmark.stats.fraction.interval import estimate_fraction
-from spotmark.stats.localization.passages import passages_in
+from spotmark.stats.localization.passages import passages_in, repeats_of
 from spotmark.stats.pivots import Pivots
-from spotmark.text.boundaries import boundary_odds
+from spotmark.text.boundaries import TextOutline, boundary_odds
 
 
 class _View(NamedTuple):
@@ -25,8 +24,26 @@ class _View(NamedTuple):
 
     trial: Trial
     pivots: Pivots
+    outline: TextOutline | None
     starts: Indices | None
     ends: Indices | None
+
+    def place(self, start: int, end: int) -> dict[str, Any]:
+        return {
+            "start": None if self.starts is None else int(self.starts[start]),
+            "end": None if self.ends is None else int(self.ends[end - 1]),
+            "token_start": start,
+            "token_end": end,
+        }
+
+    def covered(self, passages: list[Passage]) -> Mask:
+        """The tokens that these overlap, whichever profile's they are."""
+        mask = np.zeros_like(self.pivots.scored)
+        for first, last in map(_span, passages):
+            if self.starts is not None and self.ends is not None:
+                first, last = self.ends.searchsorted(first, "right"), self.starts.searchsorted(last)
+            mask[first:last] = True
+        return mask
 
 
 def locate(setup: Setup, trials: Sequence[Trial], reader: PivotReader) -> Places:
@@ -48,46 +65,37 @@ def locate(setup: Setup, trials: Sequence[Trial], reader: PivotReader) -> Places
         marked=np.logical_and(marks.marked, found),
         surprisal=pivots.spread(pivots.scored_surprisals()),
     )
-    passages = _passages(setup, view, []) if found else []
-    for other in trials[1:]:
-        if other.finds_mark(setup):
-            passages += _passages(setup, _view(setup, other, reader), passages)
-    return Places(fraction, sorted(passages, key=_span), tokens)
+    passages: list[Passage] = []
+    for trial in trials:
+        if trial.finds_mark(setup):
+            own = view if trial is trials[0] else _view(setup, trial, reader)
+            passages += _passages(setup, own, passages)
+    spans = repeats_of(pivots, view.covered(passages), view.outline) if passages else []
+    repeats = [Repeat(**view.place(*span)) for span in spans]
+    return Places(fraction, sorted(passages, key=_span), repeats, tokens)
 
 
 def _view(setup: Setup, trial: Trial, reader: PivotReader) -> _View:
-    candidate = trial.candidate
-    pivots = reader.pivots(setup.keyring.profiles[trial.name], candidate)
-    starts, ends = None, candidate.tokens.ends
-    pivots.edges = boundary_odds(len(pivots.scored), candidate.text, ends)
-    if ends is not None and candidate.reading is not None:
-        ends = candidate.reading.rewritten.original_ends(ends)
-        starts = np.concatenate([[0], ends])[:-1]
-    return _View(trial, pivots, starts, ends)
+    pivots = reader.pivots(setup.keyring.profiles[trial.name], trial.candidate)
+    reading, ends = trial.candidate.reading, trial.candidate.tokens.ends
+    pivots.edges = boundary_odds(len(pivots.scored), trial.candidate.text, ends)
+    if ends is None or reading is None:
+        return _View(trial, pivots, None, None, None)
+    outline, ends = TextOutline(reading.rewritten.text, ends), reading.rewritten.original_ends(ends)
+    return _View(trial, pivots, outline, np.concatenate([[0], ends])[:-1], ends)
 
 
 def _passages(setup: Setup, view: _View, earlier: list[Passage]) -> list[Passage]:
     """One profile's passages, clear of the `earlier` ones of profiles with more evidence."""
-    trial, pivots, starts, ends = view
-    taken, log_correction = np.zeros_like(pivots.scored), trial.log_correction(setup)
-    for first, last in map(_span, earlier):
-        if starts is not None and ends is not None:
-            first, last = int(ends.searchsorted(first, "right")), int(starts.searchsorted(last))
-        taken[first:last] = True
-    assert pivots.edges is not None
-    log_level, inside = math.log(setup.alpha) - log_correction, posterior_of(pivots).inside
+    log_correction = view.trial.log_correction(setup)
+    log_level = math.log(setup.alpha) - log_correction
     return [
         Passage(
-            start=None if starts is None else int(starts[stretch.start]),
-            end=None if ends is None else int(ends[stretch.end - 1]),
-            token_start=stretch.start,
-            token_end=stretch.end,
-            profile=trial.name,
-            log10_p=to_log10(stretch.log_p + log_correction),
+            **view.place(stretch.start, stretch.end),
+            profile=view.trial.name,
+            log10_p=to_log10(min(0.0, stretch.log_p + log_correction)),
         )
-        for stretch in passages_in(
-            pivots, inside, pivots.edges, log_level, taken if earlier else None
-        )
+        for stretch in passages_in(view.pivots, log_level, view.outline, view.covered(earlier))
     ]
 
 

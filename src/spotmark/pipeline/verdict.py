@@ -12,6 +12,7 @@ from spotmark.result import (
     MIN_SCORED_FOR_NOT_FOUND,
     Method,
     Passage,
+    Repeat,
     Result,
     Tokens,
     Verdict,
@@ -20,6 +21,7 @@ from spotmark.result import (
 from spotmark.stats.detection import screening
 from spotmark.stats.detection.base import Evidence
 from spotmark.stats.fraction.interval import Fraction
+from spotmark.stats.localization.passages import PLACER
 from spotmark.version import __version__
 
 _shared_method = lru_cache(maxsize=256)(Method)  # Most results of a batch have the same one.
@@ -46,6 +48,7 @@ class Trial(NamedTuple):
 class Places(NamedTuple):
     fraction: Fraction | None = None
     passages: list[Passage] | None = None
+    repeats: list[Repeat] | None = None
     tokens: Tokens | None = None
 
 
@@ -87,7 +90,7 @@ def best_first(trials: Iterable[Trial]) -> list[Trial]:
 
 def conclude(setup: Setup, best: Trial, places: Places | None = None) -> Result:
     (name, candidate, evidence), log_p = best, best.log_p(setup)
-    fraction, passages, tokens = places or Places()
+    fraction, passages, repeats, tokens = places or Places()
     verdict: Verdict = "watermarked"
     if not best.finds_mark(setup):
         enough = evidence.n_scored >= MIN_SCORED_FOR_NOT_FOUND
@@ -102,6 +105,7 @@ def conclude(setup: Setup, best: Trial, places: Places | None = None) -> Result:
         n_scored=evidence.n_scored,
         fraction=fraction,
         passages=passages,
+        repeats=repeats,
         tokens=tokens,
         reading=reading.name if reading else None,
         hidden_characters=among.hidden_characters if among else None,
@@ -118,6 +122,7 @@ def conclude(setup: Setup, best: Trial, places: Places | None = None) -> Result:
             reference=profile.calibration.name,
             assist=setup.assist.name if setup.assist else None,
             localizer=places and setup.localizer.name,
+            passages=places and PLACER,
             fraction=places and setup.estimator.name,
             fdr=places and setup.fdr,
         ),

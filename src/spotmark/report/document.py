@@ -39,14 +39,13 @@ class Document:
 
     @cached_property
     def passage_spans(self) -> list[Span]:
-        """Each passage's characters, less any white space at its ends."""
-        spans = []
-        for passage in self.result.passages or []:
-            start, end = passage.start or 0, passage.end or 0
-            words = self.text[start:end]
-            start += len(words) - len(words.lstrip())
-            spans.append((start, start + len(words.strip())))
-        return spans
+        return [self.trimmed(each.start, each.end) for each in self.result.passages or []]
+
+    def trimmed(self, start: int | None, end: int | None) -> Span:
+        """A range of characters, less any white space at its ends."""
+        words = self.text[start:end]
+        start = (start or 0) + len(words) - len(words.lstrip())
+        return start, start + len(words.strip())
 
     def sections(self) -> Iterator[tuple[int, int, int | None]]:
         """The whole text in order: each passage with its number, and what lies between."""

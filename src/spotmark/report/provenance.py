@@ -32,7 +32,7 @@ _MOST_LISTED = 8
 def undone(result: Result) -> str | None:
     if result.reading in (None, AS_WRITTEN):
         return None
-    return _listed([_REPAIRS[name] for name in str(result.reading).split("+")])
+    return listed([_REPAIRS[name] for name in str(result.reading).split("+")])
 
 
 def hidden_kinds(counts: Mapping[str, int]) -> str:
@@ -49,7 +49,7 @@ def hidden_kinds(counts: Mapping[str, int]) -> str:
             kinds["invisible character"] += count
         else:
             kinds["look-alike letter"] += count
-    return _listed([counted(count, kind) for kind, count in kinds.most_common()])
+    return listed([counted(count, kind) for kind, count in kinds.most_common()])
 
 
 def provenance(document: Document) -> dict[str, str]:
@@ -71,21 +71,26 @@ def provenance(document: Document) -> dict[str, str]:
         names = [
             f"{code} {unicodedata.name(_character(code), '').lower()} × {n:,}" for code, n in found
         ]
-        facts["Hidden"] = _listed(names, _MOST_LISTED)
+        facts["Hidden"] = listed(names, _MOST_LISTED)
     return facts
 
 
 def _how(result: Result) -> dict[str, str]:
     method = result.method
     reading = f"after undoing {repairs}" if (repairs := undone(result)) else "as written"
+    places = {
+        "Passages": f"{method.passages}: the edit model, and a test of each paragraph by itself",
+        "Token marks": f"{method.localizer} localizer",
+    }
     return {
         "Profile": visible_line(result.profile) + _best_of(method.profiles_tried),
         "Format": f"{method.format} ({method.format_version}), "
         f"context width {method.context_width}",
         "Reading": reading + _best_of(method.readings_tried),
-        "Method": f"{method.test} test ({method.calibration}), {method.localizer or 'no'} "
-        f"localizer, reference {visible_line(method.reference)}"
+        "Verdict": f"{method.test} test ({method.calibration}), "
+        f"reference {visible_line(method.reference)}"
         + (f", assisted by {visible_line(method.assist)}" if method.assist else ""),
+        **(places if method.localizer else {}),
     }
 
 
@@ -105,6 +110,6 @@ def _character(code: str) -> str:
     return chr(int(code.removeprefix("U+"), 16))
 
 
-def _listed(items: list[str], most: int = 99) -> str:
+def listed(items: list[str], most: int = 99) -> str:
     *head, last = items if len(items) <= most else [*items[:most], "others"]
     return f"{', '.join(head)} and {last}" if head else last

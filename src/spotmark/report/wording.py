@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from spotmark.report.document import Document
-from spotmark.report.provenance import counted, hidden_kinds, span_label, undone
-from spotmark.result import MIN_SCORED_FOR_NOT_FOUND, Result
+from spotmark.report.provenance import counted, hidden_kinds, listed, span_label, undone
+from spotmark.result import MIN_SCORED_FOR_NOT_FOUND, Passage, Repeat, Result
 from spotmark.text.display import visible_line
 
 _HEADLINES = {
@@ -128,13 +128,9 @@ def _facts(document: Document) -> dict[str, str]:
             f"{share} of the scored tokens still carry {mark} "
             f"(95% interval: {_interval(fraction.low, fraction.high)})"
         )
-        covered = sum(end - start for start, end in document.passage_spans)
-        facts["Where"] = "no passage: the evidence is spread too thinly to place"
-        if result.passages:
-            facts["Where"] = (
-                f"{counted(len(result.passages), 'passage')}, "
-                f"{_percent(covered / len(document.text))} of the text"
-            )
+        facts["Where"] = _where(document, fraction.estimate)
+        if result.repeats:
+            facts["Repeated"] = _repeated(document, result.repeats)
         if document.show_tokens and result.tokens is not None:
             marked = int(result.tokens.marked.sum())
             facts["Tokens"] = f"{marked:,} can be singled out as marked; weaker marks cannot"
@@ -149,6 +145,27 @@ def _facts(document: Document) -> dict[str, str]:
     if document.source.not_checked:
         facts["Not checked"] = "; ".join(document.source.not_checked)
     return facts
+
+
+def _where(document: Document, fraction: float) -> str:
+    if not (spans := document.passage_spans):
+        return "no passage: the mark is there, but too weak in any one part to say which"
+    share = sum(end - start for start, end in spans) / len(document.text)
+    where = f"{counted(len(spans), 'passage')}, {_percent(share)} of the text"
+    result = document.result
+    scored_share = result.n_scored / result.n_tokens if result.n_tokens else 1
+    if share < fraction * scored_share / 2 and not (document.coarse and result.repeats):
+        where += "; most of the mark is elsewhere, too weak in any one part to place"
+    return where
+
+
+def _repeated(document: Document, repeats: list[Repeat]) -> str:
+    spans = (document.trimmed(each.start, each.end) for each in repeats)
+    places = listed(list(dict.fromkeys(span_label(*document.place(*s)) for s in spans)), 8)
+    return (
+        f"some text repeats a passage, and is left out because a copy has no evidence of its own "
+        f"({document.unit.lower()}: {places})"
+    )
 
 
 def _shows(result: Result) -> list[str]:
@@ -172,9 +189,16 @@ def _limits(result: Result) -> list[str]:
             limits += [
                 "The edges of a passage are estimates, and it may hold words that a person "
                 "changed.",
+                "Text outside the passages may be a model's too: a paragraph is left out unless "
+                "it has evidence of its own.",
                 "The share of tokens (word pieces) that carry the mark is not the share that a "
                 "model wrote.",
             ]
+        if any(_is_weak(passage, result) for passage in result.passages or []):
+            limits.append(
+                "A passage that is “weak alone” matches the key, but would prove nothing without "
+                "the rest of the text. It is the likeliest to be a person's."
+            )
     else:
         limits = [
             "It does not show that a person wrote the text.",
@@ -192,16 +216,21 @@ def _passage_rows(document: Document) -> list[PassageRow]:
         document.result.passages or [], document.passage_spans, strict=True
     ):
         opening = " ".join(document.text[start:end][:200].split()[:6])[:36]
+        p_value = "≤ " * document.coarse + format_p(passage.log10_p)
         row = PassageRow(
             number=len(rows) + 1,
             profile=visible_line(passage.profile),
             place=span_label(*document.place(start, end)),
             characters=f"{passage.start:,}–{passage.end:,}",
-            p_value="≤ " * document.coarse + format_p(passage.log10_p),
+            p_value="weak alone" if _is_weak(passage, document.result) else p_value,
             opening=visible_line(opening) + "…",
         )
         rows.append(row)
     return rows
+
+
+def _is_weak(passage: Passage, result: Result) -> bool:
+    return passage.log10_p > math.log10(result.method.alpha)
 
 
 def _interval(low: float, high: float) -> str:

@@ -16,18 +16,20 @@ _FIELDS = {
     "verdict": (*_VERDICT_FIELDS, "not_checked"),
     "passages": (
         *_VERDICT_FIELDS,
-        *("not_checked", "fraction", "passages", "reading", "hidden_characters"),
+        *("not_checked", "fraction", "passages", "repeats", "reading", "hidden_characters"),
     ),
 }
 
 
 def band(log10_p: float, alpha: float) -> float:
-    """For a p-value of at most alpha. It is rounded up, so it is still a p-value.
+    """Rounded up, so that it is still a p-value.
 
     >>> band(-3.2, 0.001), band(-8.9, 0.001), band(-400, 0.001), band(-7.5, 1e-7)
     (0.001, 1e-06, 1e-09, 1e-07)
+    >>> band(-2.9, 0.001)
+    1.0
     """
-    return min([alpha, *(edge for edge in _BANDS if log10_p <= math.log10(edge))])
+    return min(edge for edge in (*_BANDS, alpha, 1.0) if log10_p <= math.log10(edge) + 1e-12)
 
 
 def coarsened(result: Result, level: Level) -> Result:
@@ -53,6 +55,7 @@ def coarsened(result: Result, level: Level) -> Result:
         n_scored=0,
         fraction=fraction,
         passages=passages,
+        repeats=result.repeats if level == "passages" else None,
         tokens=None,
         reading=result.reading if found and level == "passages" else None,
         hidden_characters=result.hidden_characters if level == "passages" else None,

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NotRequired, TypeAlias, TypedDict
 
 from msgspec import Meta, Struct
 
-from spotmark.result import Method, Verdict
+from spotmark.result import Method, Repeat, Verdict
 from spotmark.service.tokens import Level
 from spotmark.stats.fraction.interval import Fraction
 
@@ -95,6 +95,7 @@ class Answer(TypedDict):
     not_checked: list[str]
     fraction: NotRequired[Fraction | None]
     passages: NotRequired[list[AnswerPassage] | None]
+    repeats: NotRequired[list[Repeat] | None]
     reading: NotRequired[str | None]
     hidden_characters: NotRequired[dict[str, int] | None]
     p_value: NotRequired[float]

@@ -17,7 +17,6 @@ from spotmark.stats.detection.base import Evidence
 from spotmark.stats.detection.combined import CombinedTest
 from spotmark.stats.detection.sums import SumTest
 from spotmark.stats.detection.trgof import TrGoF
-from spotmark.stats.edit_model.posterior import posterior_of
 from spotmark.stats.fraction.estimators import FractionEstimator
 from spotmark.stats.laws.base import Law
 from spotmark.stats.laws.continuous import GumbelLaw
@@ -156,7 +155,9 @@ def find_passages(
     scored: ArrayLike | None = None,
     law: Law = _GUMBEL,
 ) -> list[Stretch]:
-    """The default passages, each with a p-value of at most `alpha`."""
+    """The default passages, if the default test finds a mark at level `alpha`."""
     whole = _in_place(pivots, context_width, scored, law)
-    odds, level = np.ones((len(whole.scored), 2), np.float32), require_between("alpha", alpha, 0, 1)
-    return passages_in(whole, posterior_of(whole).inside, odds, math.log(level))
+    log_level = math.log(require_between("alpha", alpha, 0, 1))
+    return (
+        passages_in(whole, log_level) if CombinedTest().evidence(whole).log_p <= log_level else []
+    )

@@ -1,6 +1,6 @@
 """The seam between formats and statistics: the pivots of one text, and the law they follow."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -41,6 +41,13 @@ class Pivots:
         ratios = self.law.ratios(self.values, self.reference, self.classes)
         ratios[~self.scored] = 1
         return ratios
+
+    def part(self, start: int, end: int) -> "Pivots":
+        """These positions as a text of their own. What was not scored stays so."""
+        at = slice(start, end)
+        classes = self.classes if isinstance(self.classes, int) else self.classes[at]
+        part = {"values": self.values[at], "scored": self.scored[at], "classes": classes}
+        return replace(self, **part, origins=None, edges=None)
 
     def spread(self, scored_values: NDArray[Any]) -> NDArray[Any]:
         """One entry a token, from one entry a scored position. The others are 0 or false."""

@@ -2,19 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
 from spotmark._base.arrays import Indices
 from spotmark.stats.detection.base import Evidence
+from spotmark.stats.detection.ratio import log_tails
 from spotmark.stats.detection.screening import promise
-from spotmark.stats.detection.sums import SumTest
 from spotmark.stats.edit_model.hypotheses import hypotheses
 from spotmark.stats.edit_model.running import log_peak, log_peaks
 from spotmark.stats.pivots import Pivots
-
-_SUM = SumTest()
 
 
 @dataclass(frozen=True)
@@ -39,27 +36,22 @@ class EditTest:
 
 @dataclass(frozen=True)
 class CombinedTest:
-    """p = min(sum test's p / s, edit test's p / (1 - s)), which is valid under any dependence.
+    """p = min(ratio test's p / s, edit test's p / (1 - s)), which is valid under any dependence.
 
-    The sum test is the stronger on short, weak texts, and the edit test on diluted ones. So s is
-    0.7 up to 400 scored positions, and falls evenly to 0.4 at 1,000.
+    The ratio test is the stronger on short, weak texts, and the edit test on diluted ones. So s is
+    0.9 up to 75 scored positions, and falls evenly to 0.15 at 1,200.
     """
 
     name = "combined"
 
     def evidence(self, pivots: Pivots) -> Evidence:
-        whole = _SUM.evidence(pivots)
-        return _combined(whole.n_scored, whole.log_p, _log_peak(pivots))
+        [whole] = log_tails(pivots, np.array([0, len(pivots.scored)]))
+        return _combined(*whole, _log_peak(pivots))
 
     def evidence_of_each(self, pivots: Pivots, bounds: Indices) -> list[Evidence]:
-        model, law = hypotheses("whether", pivots.reference, pivots.context_width), pivots.law
-        peaks = log_peaks(model, pivots.ratios, bounds).tolist()
-        terms = law.terms(pivots.values[pivots.scored])
-        spans = pairwise(pivots.scored.nonzero()[0].searchsorted(bounds).tolist())
-        return [
-            _combined(b - a, law.log_sum_tail(b - a, float(terms[a:b].sum())), peak)
-            for (a, b), peak in zip(spans, peaks, strict=True)
-        ]
+        model = hypotheses("whether", pivots.reference, pivots.context_width)
+        both = log_tails(pivots, bounds), log_peaks(model, pivots.ratios, bounds).tolist()
+        return [_combined(*whole, peak) for whole, peak in zip(*both, strict=True)]
 
     def promise(self, pivots: Pivots) -> float:
         """Ties blur a count's surprisals, so it always gets the full test."""
@@ -69,7 +61,7 @@ class CombinedTest:
 
 
 def _combined(n_scored: int, sum_log_p: float, peak: float) -> Evidence:
-    share = min(0.7, max(0.4, 0.9 - n_scored / 2000))
+    share = min(0.9, max(0.15, 0.95 - n_scored / 1500))
     log_p = min(0.0, sum_log_p - math.log(share), -peak - math.log(1 - share))
     return Evidence(statistic=-log_p, log_p=log_p, n_scored=n_scored, calibration="conservative")
 

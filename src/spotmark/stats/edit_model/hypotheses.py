@@ -31,6 +31,7 @@ _ANSWER = Layout(0.1, 40, None)  # Most of the text, perhaps after a prompt or a
 _FEW = Layout(0.3, None, None)
 _SHORT = Layout(0.1, None, 200)
 _MANY = Layout(0.5, 150, 120)
+_TURNS = Layout(0.5, 40, 70)
 
 # Of the edits, the share that delete; and the chance that a foreign token has another after it.
 _KINDS = {"words": (0.0, 0.05), "cuts": (0.95, 0.1), "both": (0.3, 0.2), "phrases": (0.2, 0.85)}
@@ -58,11 +59,22 @@ _LOCALIZING = (
     Story(_MANY, 0.65, "both", 0.5),
     *(Story(_ANSWER, 0.03, "both"),) * 2,
 )
-# A verdict must be quick, so it has one bank. The sum test beside it covers untouched texts.
+# For passages, a stretch with hardly a mark left is a person's, and not a heavily edited one.
+_PLACING = tuple(
+    story
+    for story in (
+        *(Story(layout, 0.995, "both", 2.5) for layout in (_ANSWER, _FEW, _TURNS)),
+        *(Story(layout, 0.7, "both") for layout in (_ANSWER, _FEW)),
+        *(Story(_SHORT, spared, "both") for spared in (0.995, 0.45)),
+        Story(_MANY, 0.65, "both", 0.5),
+    )
+    for _ in range(2)
+)
+# A verdict must be quick, so it has one bank. The ratio test beside it covers untouched texts.
 _DETECTING = (
-    Story(_SHORT, 0.99, "both", 3),
+    Story(_SHORT, 0.99, "both", 6),
     Story(_SHORT, 0.6, "both", 2),
-    Story(_WHOLE, 0.85, "both"),
+    Story(_WHOLE, 0.85, "both", 2),
     Story(_WHOLE, 0.35, "both"),
 )
 # Of one stretch, from its first token.
@@ -70,8 +82,8 @@ _PASSAGE = (
     Story(_WHOLE, 0.99, "both", 3),
     *(Story(_WHOLE, spared, "both") for spared in (0.75, 0.5, 0.25)),
 )
-Question: TypeAlias = Literal["where", "whether", "passage"]
-_STORIES = {"where": _LOCALIZING, "whether": _DETECTING, "passage": _PASSAGE}
+Question: TypeAlias = Literal["marks", "edges", "whether", "passage"]
+_STORIES = {"marks": _LOCALIZING, "edges": _PLACING, "whether": _DETECTING, "passage": _PASSAGE}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -106,7 +118,7 @@ def hypotheses(question: Question, reference: Reference, width: int) -> Hypothes
     stories, countdown = _STORIES[question], min(max(width, 1), _LONGEST_COUNTDOWN)
     slots, strengths = np.divmod(np.arange(chain.LANES), len(reference.odds))
     a_bank = chain.LANES // len(reference.odds)
-    sharing = 2 if question == "where" else 1
+    sharing = 2 if question in ("marks", "edges") else 1
     told = np.arange(0, len(stories), a_bank * sharing)[:, None]
     told = told + slots * sharing + strengths % sharing
     used = (slots < a_bank) & (told < len(stories))

@@ -8,7 +8,7 @@ import numpy as np
 from spotmark._base.arrays import Floats, Floats32, Indices, Mask
 from spotmark._base.kernels import kernel, summing_kernel
 from spotmark.stats.edit_model import chain
-from spotmark.stats.edit_model.hypotheses import Hypotheses, hypotheses
+from spotmark.stats.edit_model.hypotheses import Hypotheses, Question, hypotheses
 from spotmark.stats.pivots import Pivots
 
 _LANES, _DRAWS = chain.LANES, chain.LANES // 2
@@ -20,6 +20,7 @@ _TILTS = np.array([1 + _TILT, 1 - _TILT] * _DRAWS, dtype=np.float32)
 # No text follows a hypothesis exactly, and a long one would settle on the wrong one for sure. So
 # passages count for no more than this many tokens in weighing hypotheses.
 _TRUSTED_TOKENS = 600
+_LEAVING_UNSCORED = 20  # Times as readily as at a scored position.
 _NEARBY, _ODDS_IN_A_REPEAT, _ODDS_AMID_LOOPS = 20, 0.02, 10
 
 
@@ -29,29 +30,44 @@ class Posterior:
     inside: Floats  # The chance that it lies in a passage.
     count: float  # The expected number of marks.
     count_variance: float
+    log_ratio: float  # Of the whole text, averaged over the hypotheses.
 
 
 _inferred: WeakKeyDictionary[Pivots, Posterior] = WeakKeyDictionary()
 
 
 def posterior_of(pivots: Pivots) -> Posterior:
-    """Worked out once, as the marks, the fraction and the passages all ask for it."""
+    """Worked out once, as the marks and the fraction both ask for it."""
     if pivots not in _inferred:
-        _inferred[pivots] = _infer(pivots)
+        n = len(pivots.scored)
+        odds = _switching_odds(pivots)
+        _weigh_repeats(np.arange(n) if pivots.origins is None else pivots.origins, odds)
+        _inferred[pivots] = _infer(pivots, "marks", odds)
     return _inferred[pivots]
 
 
-def _infer(pivots: Pivots) -> Posterior:
-    n = len(pivots.scored)
-    odds = np.empty((n, 3), dtype=np.float32)
-    odds[:, :2] = 1 if pivots.edges is None else pivots.edges
-    _weigh_repeats(np.arange(n) if pivots.origins is None else pivots.origins, odds)
-    model = hypotheses("where", pivots.reference, pivots.context_width)
+def chances_inside(pivots: Pivots) -> Floats:
+    """Each position's chance of lying in a passage. One that is not scored tends to end it."""
+    odds = _switching_odds(pivots)
+    odds[~pivots.scored, 1] *= _LEAVING_UNSCORED
+    return _infer(pivots, "edges", odds).inside
+
+
+def _switching_odds(pivots: Pivots) -> Floats32:
+    odds = np.ones((len(pivots.scored), 3), dtype=np.float32)
+    if pivots.edges is not None:
+        odds[:, :2] = pivots.edges
+    return odds
+
+
+def _infer(pivots: Pivots, question: Question, odds: Floats32) -> Posterior:
+    n, model = len(odds), hypotheses(question, pivots.reference, pivots.context_width)
     banks = model.banks(n)
     terms = weighted_log_ratios(model, banks.copy(), pivots.ratios, odds)
-    found = _smooth(*_draw(terms, banks, model.strengths), pivots, odds)
+    log_ratio = float(np.logaddexp.reduce(terms, axis=None))
+    found = _smooth(*_draw(terms, banks, model.strengths), pivots, odds, log_ratio)
     if n > _TRUSTED_TOKENS and (trust := _TRUSTED_TOKENS / (found.inside.sum() + 1)) < 1:
-        found = _smooth(*_draw(trust * terms, banks, model.strengths), pivots, odds)
+        found = _smooth(*_draw(trust * terms, banks, model.strengths), pivots, odds, log_ratio)
     return found
 
 
@@ -66,7 +82,9 @@ def weighted_log_ratios(
     return terms
 
 
-def _smooth(bank: Floats32, strengths: Indices, pivots: Pivots, odds: Floats32) -> Posterior:
+def _smooth(
+    bank: Floats32, strengths: Indices, pivots: Pivots, odds: Floats32, log_ratio: float
+) -> Posterior:
     """A long text is run forward twice, so that only each block's opening state need be kept."""
 
     def tilted(block: slice) -> Floats32:
@@ -86,7 +104,9 @@ def _smooth(bank: Floats32, strengths: Indices, pivots: Pivots, odds: Floats32) 
         by_lane = chain.smooth(openings.pop(), closing, tilted(block), odds[block])
         _average(*by_lane, pivots.scored[block], marked[block], inside[block], counts)
     count, variance = _moments(counts)
-    return Posterior(marked=marked, inside=inside, count=count, count_variance=variance)
+    return Posterior(
+        marked=marked, inside=inside, count=count, count_variance=variance, log_ratio=log_ratio
+    )
 
 
 @kernel

@@ -13,6 +13,8 @@ from spotmark.stats.pivots import Pivots
 _NORMAL_QUANTILE = 1.96
 # No real text follows a hypothesis exactly, and a long one would make the posterior too sure.
 _INFLATION, _MISFIT = 1.4, 0.05
+# In code or a rewrite, only some of the tokens that a strength takes for free choices are so.
+_FREE_SHARES = 0.99, 0.4
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -62,4 +64,19 @@ def estimate_fraction(pivots: Pivots) -> Fraction:
         return Fraction(estimate=0.0, low=0.0, high=1.0)
     share = min(1.0, posterior.count / n_scored)
     margin = count_margin(posterior) / n_scored
-    return Fraction(estimate=share, low=max(0.0, share - margin), high=min(1.0, share + margin))
+    high = 1.0 if _may_be_unedited(pivots, posterior) else min(1.0, share + margin)
+    return Fraction(estimate=share, low=max(0.0, share - margin), high=high)
+
+
+def _may_be_unedited(pivots: Pivots, posterior: Posterior) -> bool:
+    """Whether every position could be marked, if only weakly.
+
+    If all are, at one of the strengths tried, the edit model's ratio is 40 times that strength's
+    with probability at most 1 / 40, by Markov's inequality. That is the upper end's share of 5%.
+    """
+    least = posterior.log_ratio - math.log(40)
+    for free in _FREE_SHARES:
+        log_ratios = np.log1p(np.float32(free) * (pivots.ratios - 1))
+        if log_ratios.sum(axis=0, dtype=np.float64).max() > least:
+            return True
+    return False

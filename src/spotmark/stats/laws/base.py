@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spotmark._base.arrays import Classes, Floats, Floats32
+from spotmark._base.arrays import Classes, Floats, Floats32, Scores
 from spotmark.stats.laws.tails import log_gamma_tails
 from spotmark.stats.prior.reference import Reference
 
@@ -32,6 +32,14 @@ class Law(ABC):
 
         Under the null, every entry has a mean of at most 1.
         """
+
+    @abstractmethod
+    def scores(self, values: NDArray[Any], reference: Reference, classes: Classes | int) -> Scores:
+        """Each position's log ratio for a typical mark, in whole steps above the lowest."""
+
+    @abstractmethod
+    def score_masses(self, reference: Reference) -> Floats:
+        """The null law of those scores, with a row a class."""
 
     @abstractmethod
     def null_values(self, uniforms: Floats) -> NDArray[Any]:

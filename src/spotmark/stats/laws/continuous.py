@@ -3,25 +3,25 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
-from spotmark._base.arrays import Classes, Floats, Floats32, Indices
+from spotmark._base.arrays import Floats, Indices
 from spotmark._base.checks import require_whole
 from spotmark._base.kernels import kernel
-from spotmark.stats.laws.base import Law
+from spotmark.stats.laws.tabulated import TabulatedLaw
 from spotmark.stats.prior.reference import Reference
 
 # Ratios are tabulated in equal steps of the surprisal's square root, which is fine at both ends.
 _BINS_PER_ROOT = 128
 _BINS = 576
+_LEVELS = np.append(np.exp(-((np.arange(_BINS) / _BINS_PER_ROOT) ** 2)), 0.0)
 # Five equally likely values of the rivals' Euclidean norm, relative to the mean token probability.
 _SPREAD_OF_RIVALS = np.array([0.45, 0.7, 0.9, 1.15, 1.6])
 _LARGEST_UNIFORM = 1 - 2.0**-53
 
 
-class ContinuousLaw(Law):
+class ContinuousLaw(TabulatedLaw):
     """A law whose null p-value is uniform, so that the p-value says all there is to say."""
 
     @abstractmethod
@@ -31,33 +31,26 @@ class ContinuousLaw(Law):
         `rivals` says how concentrated the other tokens are, as the text's mean token probability.
         """
 
-    def ratios(self, values: Floats, reference: Reference, classes: Classes | int = 0) -> Floats32:
-        rows = _table_rows(self.surprisals(values), len(reference.weights))
-        rows += classes
-        return _ratio_table(self, reference).take(rows, axis=0)
+    def cells(self, values: Floats) -> Indices:
+        return _bins(self.surprisals(values))
+
+    def cell_masses(self) -> Floats:
+        return -np.diff(_LEVELS)
+
+    def cell_ratios(self, reference: Reference) -> Floats:
+        grid, columns = reference.probabilities[:, None], []
+        for weights, mean in zip(reference.weights.swapaxes(0, 1), reference.means, strict=True):
+            pure = np.diff(self.power(_LEVELS, grid, mean)) / np.diff(_LEVELS)
+            columns.append((weights @ pure).T)
+        return np.stack(columns, axis=-1)
 
 
 @kernel
-def _table_rows(surprisals: Floats, classes: int) -> Indices:
-    rows = np.empty(len(surprisals), dtype=np.int64)
+def _bins(surprisals: Floats) -> Indices:
+    bins = np.empty(len(surprisals), dtype=np.int64)
     for t, surprisal in enumerate(surprisals):
-        rows[t] = min(int(math.sqrt(surprisal) * _BINS_PER_ROOT), _BINS - 1) * classes
-    return rows
-
-
-@lru_cache(maxsize=64)
-def _ratio_table(law: ContinuousLaw, reference: Reference) -> Floats32:
-    """Each bin's marked mass over its null mass: the exact ratio of the binned pivot.
-
-    It has a row for each bin and class, and a column a strength.
-    """
-    levels = np.append(np.exp(-((np.arange(_BINS) / _BINS_PER_ROOT) ** 2)), 0.0)
-    grid, columns = reference.probabilities[:, None], []
-    for weights, rivals in zip(reference.weights.swapaxes(0, 1), reference.rivals, strict=True):
-        pure = np.diff(law.power(levels, grid, rivals)) / np.diff(levels)
-        columns.append((weights @ pure).T)
-    table = np.stack(columns, axis=-1)
-    return table.reshape(-1, len(reference.odds)).astype(np.float32)
+        bins[t] = min(int(math.sqrt(surprisal) * _BINS_PER_ROOT), _BINS - 1)
+    return bins
 
 
 @dataclass(frozen=True)

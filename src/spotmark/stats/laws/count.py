@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
-from spotmark._base.arrays import Classes, Floats, Floats32
+from spotmark._base.arrays import Floats, Indices
 from spotmark.errors import ConfigError
-from spotmark.stats.laws.base import Law
 from spotmark.stats.laws.lattice_sums import log_lattice_cdf
+from spotmark.stats.laws.tabulated import TabulatedLaw
 from spotmark.stats.prior.reference import Reference
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CountLaw(Law):
+class CountLaw(TabulatedLaw):
     """A row has the count, and a keyed uniform that breaks ties.
 
     `masses` is the count's null law. A marked token of probability p has that law tilted by
@@ -61,18 +61,16 @@ class CountLaw(Law):
     def log_sum_tail(self, n: int, total: float) -> float:
         return log_lattice_cdf(self.masses[::-1].copy(), n, n * (len(self.masses) - 1) - int(total))
 
-    def ratios(self, values: Floats, reference: Reference, classes: Classes | int = 0) -> Floats32:
-        rows = values[:, 0].astype(np.intp) * len(reference.weights) + classes
-        return _ratio_table(self, reference).take(rows, axis=0)
+    def cells(self, values: Floats) -> Indices:
+        return values[:, 0].astype(np.int64)
+
+    def cell_masses(self) -> Floats:
+        return self.masses
+
+    def cell_ratios(self, reference: Reference) -> Floats:
+        pure = np.exp(np.outer(np.arange(len(self.masses)), self.tilt(reference.probabilities)))
+        return np.tensordot(pure / (self.masses @ pure), reference.weights, axes=(1, 2))
 
     def null_values(self, uniforms: Floats) -> Floats:
         counts = self.masses.cumsum()[:-1].searchsorted(uniforms[:, 0])
         return np.column_stack([counts, uniforms[:, 1]])
-
-
-@lru_cache(maxsize=256)
-def _ratio_table(law: CountLaw, reference: Reference) -> Floats32:
-    """A row for each count and class, and a column a strength."""
-    pure = np.exp(np.outer(np.arange(len(law.masses)), law.tilt(reference.probabilities)))
-    table = np.tensordot(pure / (law.masses @ pure), reference.weights, axes=(1, 2))
-    return table.reshape(-1, len(reference.odds)).astype(np.float32)

@@ -1,15 +1,15 @@
 """The law of two Gumbel-max keys, when it is not known which one chose a token."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from spotmark._base.arrays import Classes, Floats, Floats32
+from spotmark._base.arrays import Classes, Floats, Floats32, Scores
 from spotmark.stats.laws.base import Law
 from spotmark.stats.laws.continuous import GumbelLaw
+from spotmark.stats.laws.tabulated import STEPS_A_NAT
 from spotmark.stats.prior.reference import Reference
-
-_ONE_KEY = GumbelLaw()
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class PairLaw(Law):
     """
 
     second: float
+    one: Law = GumbelLaw()  # noqa: RUF009 - It is frozen.
 
     def surprisals(self, values: Floats) -> Floats:
         x, y = np.maximum(1 - values, 2.0**-53).T
@@ -30,11 +31,26 @@ class PairLaw(Law):
         return np.asarray(-np.log(np.minimum(a + b + a * b * np.log((1 / a - 1) * (1 / b - 1)), 1)))
 
     def ratios(self, values: Floats, reference: Reference, classes: Classes | int = 0) -> Floats32:
-        first, second = (_ONE_KEY.ratios(column, reference, classes) for column in values.T)
+        first, second = (self.one.ratios(values[:, key], reference, classes) for key in (0, 1))
         first *= 1 - self.second
         second *= self.second
         first += second
         return first
+
+    def scores(self, values: Floats, reference: Reference, classes: Classes | int) -> Scores:
+        first, second = (self.one.scores(values[:, key], reference, classes) for key in (0, 1))
+        return self._mixed_scores[first, second]
+
+    def score_masses(self, reference: Reference) -> Floats:
+        masses = self.one.score_masses(reference)
+        mixed = self._mixed_scores[: masses.shape[1], : masses.shape[1]].ravel()
+        return np.array([np.bincount(mixed, np.outer(row, row).ravel()) for row in masses])
+
+    @cached_property
+    def _mixed_scores(self) -> Scores:
+        ratios = np.exp(np.arange(256) / STEPS_A_NAT)
+        mixed = np.add.outer((1 - self.second) * ratios, self.second * ratios)
+        return np.asarray(np.rint(STEPS_A_NAT * np.log(mixed)), dtype=np.uint8)
 
     def null_values(self, uniforms: Floats) -> Floats:
         return uniforms

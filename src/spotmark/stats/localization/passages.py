@@ -1,31 +1,29 @@
-"""Passages: the stretches of a text that a reader would call the model's.
+"""Passages: the stretches of a text whose own evidence says that they are the model's.
 
-A passage is a run of tokens that the edit model finds more likely inside one than not. Its
-p-value is 1 / (w * R), where R is the peak of its likelihood ratio, and w is the
-prior weight of its start. From a fixed start, the ratio is a martingale of mean 1 over unmarked
-positions, so it ever exceeds x with probability at most 1 / x (Ville's inequality). The weights
-sum to 1. So the chance that any wholly unmarked stretch has p <= alpha is at most alpha, however
-it was searched for.
+The edit model proposes them, and each rule after that can only leave words out, or add a copy of
+words that were kept. docs/methods.md has the guarantees.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
+from typing import Protocol
 
 import numpy as np
 
-from spotmark._base.arrays import Floats, Floats32, Indices, Mask, runs_of
-from spotmark._base.kernels import kernel
+from spotmark._base.arrays import Indices, Mask, runs_of
+from spotmark.stats.detection.combined import CombinedTest
 from spotmark.stats.edit_model.hypotheses import hypotheses
+from spotmark.stats.edit_model.posterior import chances_inside
 from spotmark.stats.edit_model.running import log_peak
 from spotmark.stats.pivots import Pivots
 
-_DOUBT, _SLACK = (0.35, 0.85), 4  # An edge may lie between these chances, give or take some tokens.
-_FAIRLY_SURE = 0.6
-_LINE_ODDS = 20  # Against mid-sentence, a line's edge has higher odds and a sentence's lower.
-_MOST_TRIMMED = 16  # Where a mark is weak, half of a passage can be in doubt.
-_CAUTION = 0.4  # An inner edge wins if it is this likely: taking in a person's words is worse.
-_EDITS_BRIDGED = 3  # Each edit erases its own mark and one context's worth after it.
-_LONGEST_BORROWED_RUN = 16
+PLACER = "own-evidence"
+PARAGRAPH_LEVEL = 0.04  # The most often that any of a person's paragraph is in a passage.
+_SURE = 0.6  # Above a half, since taking in a person's words is the worse error.
+_LONGEST_BORROWED_RUN = 16  # Of unscored tokens, which go with their neighbours.
+_NEARBY = 100  # Passages at most this many tokens apart are found together.
 _WEIGHT_OF_THE_OPENING = 0.25  # Many texts are a model's from their first token.
 
 
@@ -38,89 +36,111 @@ class Stretch:
     log_p: float
 
 
+class Outline(Protocol):
+    """How a text is laid out, in tokens. It must not depend on the key."""
+
+    def paragraphs(self) -> Indices:
+        """Where each begins, and where the last ends."""
+
+    def whole_words(self, start: int, end: int) -> tuple[int, int]:
+        """The range less any white space and parts of words at its ends."""
+
+
 def passages_in(
-    pivots: Pivots, inside: Floats, odds: Floats32, log_level: float, taken: Mask | None = None
+    pivots: Pivots, log_level: float, outline: Outline | None = None, taken: Mask | None = None
 ) -> list[Stretch]:
-    """The passages whose log p-value is at most `log_level`, in order.
+    """The passages of a text that is known to be marked, in order, clear of `taken` tokens.
 
-    `inside` is each token's chance of lying in one. `odds` has a row a token: how readily a
-    passage starts there, and stops just before it. The odds must not depend on the key. No
-    passage includes a token that is `taken`.
+    Besides the strongest group of nearby passages, a group must have a p-value within the level.
     """
-    model = hypotheses("passage", pivots.reference, pivots.context_width)
-    total_odds, stretches = odds[:, 0].sum(dtype=np.float64), []
-    if pivots.origins is not None:
-        inside = _settle_repeats(inside, pivots.scored, pivots.origins)
-    runs = _likely_runs(inside, odds, _EDITS_BRIDGED * max(pivots.context_width + 1, 5))
-    if taken is not None:
-        runs = [(a + c, a + d) for a, b in runs for c, d in runs_of(~taken[a:b]).tolist()]
-    for start, end in runs:
-        weight = (1 - _WEIGHT_OF_THE_OPENING) * float(odds[start, 0]) / total_odds
-        weight += _WEIGHT_OF_THE_OPENING * (start == 0)
-        markable = pivots.ratios[start + pivots.context_width : end]
-        log_p = -math.log(weight) - log_peak(model, markable)
-        if log_p <= log_level:
-            stretches.append(Stretch(start=start, end=end, log_p=log_p))
-    return stretches
+    inside = chances_inside(pivots) > _SURE
+    allowed = np.ones_like(inside) if taken is None else ~taken
+    if outline is not None:
+        for start, end in _unsupported(pivots, inside, outline.paragraphs()):
+            allowed[start:end] = False
+    inside &= allowed
+    for start, end, copied in _long_unscored_runs(pivots):
+        is_loop = len(copied) > 0 and inside[start - 1] and inside[copied].all()
+        inside[start:end] = allowed[start:end] & is_loop
 
-
-@kernel
-def _settle_repeats(inside: Floats, scored: Mask, origins: Indices) -> Floats:
-    """A long repeat has no evidence of its own. It continues a passage if it copies from one.
-
-    So a model's loop belongs to its passage, and a human paragraph quoted again does not.
-    """
-    inside, start, votes = inside.copy(), 0, 0.0
-    for end in range(len(inside) + 1):
-        if end < len(inside) and not scored[end]:
-            votes += inside[origins[end]] - 0.5 if origins[end] < start else 0
+    search, groups = _Search(pivots), list[list[Stretch]]()
+    for start, end in _spans(inside, outline):
+        if end - start <= pivots.context_width:  # Not one of its contexts is its own.
             continue
-        if end - start > _LONGEST_BORROWED_RUN and votes:
-            inside[start:end] = inside[start - 1] > 0.5 and votes > 0
-        start, votes = end + 1, 0.0
-    return inside
+        if not groups or start - groups[-1][-1].end > _NEARBY:
+            groups.append([])
+        groups[-1].append(Stretch(start=start, end=end, log_p=search.log_p(start, end)))
+    log_ps = [search.log_p_of_group(group) for group in groups]
+    kept = np.less_equal(log_ps, log_level)
+    if groups:
+        kept[np.argmin(log_ps)] = True
+    return [each for group in compress(groups, kept) for each in group]
 
 
-@kernel
-def _likely_runs(inside: Floats, odds: Floats32, longest_gap: int) -> list[tuple[int, int]]:
-    """Runs that are more likely inside than not, with settled edges, joined over short gaps."""
-    runs, first = [(0, 0)][:0], -1
-    lines = [_LINE_ODDS * odds[:, column].min() if len(odds) else 0.0 for column in range(2)]
-    for t in range(len(inside) + 1):
-        if t < len(inside) and inside[t] > 0.5:
-            first = t if first < 0 else first
-        elif first >= 0:
-            start = _settle_edge(inside, odds[:, 0], lines[0], first, t - 1, 1)
-            end = _settle_edge(inside, odds[:, 1], lines[1], t - 1, first, -1) + 1
-            if start < end:
-                if runs and start - runs[-1][1] <= longest_gap:
-                    start = runs.pop()[0]
-                runs.append((start, end))
-            first = -1
-    return runs
+def repeats_of(
+    pivots: Pivots, in_passage: Mask, outline: Outline | None = None
+) -> list[tuple[int, int]]:
+    """The stretches that are in no passage, but mostly copy from one."""
+    repeats = np.zeros_like(in_passage)
+    for start, end, copied in _long_unscored_runs(pivots):
+        if 2 * in_passage[copied].sum() > len(copied) and not in_passage[start:end].all():
+            # A context repeats one step after its tokens do.
+            repeats[max(start - pivots.context_width, 0) : end - (end < len(repeats))] = True
+    return _spans(repeats & ~in_passage, outline)
 
 
-@kernel
-def _settle_edge(
-    inside: Floats, odds: Floats32, line_odds: float, edge: int, other_edge: int, inward: int
-) -> int:
-    """A run's outermost token. If in doubt, the likeliest edge of a line or a sentence.
+def _unsupported(pivots: Pivots, inside: Mask, bounds: Indices) -> Iterator[tuple[int, int]]:
+    """The proposed paragraphs that fail a test on their own positions.
 
-    Tokens that are not fairly sure are taken in only to complete a line.
+    Paragraphs are cut without the key, so the test has its level however they were proposed. The
+    level is lower where words recur: a scored position counts once, shared among all its copies.
     """
-    n, outer, inner = len(inside), edge, edge
-    while 0 <= outer - inward < n and _DOUBT[0] < inside[outer - inward] <= 0.5:
-        outer -= inward
-    best, steepest = edge, 0.0
-    while inner != other_edge and inside[inner] < _DOUBT[1] and abs(inner - edge) < _MOST_TRIMMED:
-        best += inward * (best == inner and inside[inner] < _FAIRLY_SURE)
-        inner += inward
-    sure = best
-    for t in range(outer - inward * _SLACK, inner + inward * (_SLACK + 1), inward):
-        gap = t if inward > 0 else t + 1  # A passage stops just before the token after it.
-        needed = 1.0 if (t - sure) * inward >= -_SLACK else line_odds
-        if 0 <= t < n and (gap == n or odds[gap] > needed):
-            step = inside[t] - (inside[t - inward] if 0 <= t - inward < n else 0)
-            if step >= _CAUTION * steepest:
-                best, steepest = t, max(step, steepest)
-    return best
+    test, origins = CombinedTest(), _origins(pivots)
+    own_shares = (pivots.scored / np.bincount(origins, minlength=len(origins)).clip(min=1))[origins]
+    for at in np.flatnonzero(np.logical_or.reduceat(inside, bounds[:-1])):
+        start, end = bounds[at : at + 2]
+        level = PARAGRAPH_LEVEL * own_shares[start:end].mean()
+        if test.evidence(pivots.part(start, end)).p_value > level:
+            yield start, end
+
+
+def _origins(pivots: Pivots) -> Indices:
+    return np.arange(len(pivots.scored)) if pivots.origins is None else pivots.origins
+
+
+def _long_unscored_runs(pivots: Pivots) -> Iterator[tuple[int, int, Indices]]:
+    """Each with the earlier positions that it copies."""
+    runs, origins = runs_of(~pivots.scored), _origins(pivots)
+    for start, end in runs[runs[:, 1] - runs[:, 0] > _LONGEST_BORROWED_RUN].tolist():
+        yield start, end, origins[start:end][origins[start:end] < start]
+
+
+def _spans(mask: Mask, outline: Outline | None) -> list[tuple[int, int]]:
+    runs = [outline.whole_words(a, b) if outline else (a, b) for a, b in runs_of(mask).tolist()]
+    return [(start, end) for start, end in runs if start < end]
+
+
+class _Search:
+    """p-values for "nothing here is marked" that hold however the stretch was looked for.
+
+    Each is 1 / (w * R), where R is the peak of the stretch's likelihood ratio, and w is the prior
+    weight of its start. From a fixed start, the ratio is a martingale of mean 1 over unmarked
+    positions, so it ever exceeds x with probability at most 1 / x (Ville's inequality). The weights
+    sum to 1. So the chance that any wholly unmarked stretch has p <= alpha is at most alpha.
+    """
+
+    def __init__(self, pivots: Pivots) -> None:
+        self._pivots = pivots
+        self._model = hypotheses("passage", pivots.reference, pivots.context_width)
+        self._odds = np.ones(len(pivots.scored)) if pivots.edges is None else pivots.edges[:, 0]
+        self._total_odds = float(self._odds.sum(dtype=np.float64))
+
+    def log_p(self, start: int, end: int) -> float:
+        weight = (1 - _WEIGHT_OF_THE_OPENING) * float(self._odds[start]) / self._total_odds
+        weight += _WEIGHT_OF_THE_OPENING * (start == 0)
+        markable = self._pivots.ratios[start + self._pivots.context_width : end]
+        return min(0.0, -math.log(weight) - log_peak(self._model, markable))
+
+    def log_p_of_group(self, group: list[Stretch]) -> float:
+        whole = self.log_p(group[0].start, group[-1].end) if len(group) > 1 else 0.0
+        return min(whole, *(each.log_p for each in group))

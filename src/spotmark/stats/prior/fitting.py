@@ -73,9 +73,9 @@ def _corrected(factors: Floats, seen: Floats, expected: Floats, restraint: float
 
 @cache
 def _pure(strength: int) -> Reference:
-    """One strength for each probability of the grid, all with this built-in strength's rivals."""
+    """One strength for each probability of the grid, all with this built-in strength's mean."""
     plain = plain_reference()
     ones = np.ones(len(plain.probabilities))
     return replace(
-        plain, weights=np.diag(ones)[None], odds=ones, rivals=ones * plain.rivals[strength]
+        plain, weights=np.diag(ones)[None], odds=ones, means=ones * plain.means[strength]
     )

@@ -15,6 +15,7 @@ from spotmark._base.arrays import Floats
 from spotmark.stats.prior.classes import ASSIST_CLASSES
 
 # Strengths that set aside a class's evidence, for a vocabulary or an assist model that misleads.
+_POW = 4
 _FALLBACKS = [0, 3, 5, 7]
 _FALLBACK_ODDS = 0.1
 # A larger model, or one that copies from its prompt, forces some tokens that the small ones of
@@ -30,7 +31,12 @@ class Reference:
     probabilities: Floats
     weights: Floats  # By class, strength and probability. The last axis sums to 1.
     odds: Floats  # Each strength's prior weight.
-    rivals: Floats  # Each strength's mean token probability, over all classes.
+    means: Floats  # Each strength's mean token probability, over all classes.
+
+    @property
+    def typical(self) -> Floats:
+        """Weights of the strengths for one score. It suits weak marks, as any finds strong ones."""
+        return normalized(self.odds * self.means**_POW)
 
 
 def normalized(weights: Floats) -> Floats:
@@ -47,7 +53,7 @@ def plain_reference() -> Reference:
         probabilities=fitted["probabilities"][0],
         weights=weights[None],
         odds=np.ones(len(weights)),
-        rivals=normalized(fitted["plain"]) @ fitted["probabilities"][0],
+        means=normalized(fitted["plain"]) @ fitted["probabilities"][0],
     )
 
 
@@ -67,7 +73,7 @@ def builtin_reference(assisted: bool = False) -> Reference:
         probabilities=plain.probabilities,
         weights=np.concatenate([_with_unseen_forced(weights), coarser[:, _FALLBACKS]], axis=1),
         odds=np.append(plain.odds, [_FALLBACK_ODDS] * len(_FALLBACKS)),
-        rivals=np.append(plain.rivals, plain.rivals[_FALLBACKS]),
+        means=np.append(plain.means, plain.means[_FALLBACKS]),
     )
 
 
@@ -82,7 +88,7 @@ def fitted_reference(name: str, weights: Floats, odds: Floats, *, assisted: bool
         probabilities=builtin.probabilities,
         weights=normalized(refitted),
         odds=np.append(normalized(odds) * count, builtin.odds[count:]),
-        rivals=builtin.rivals,
+        means=builtin.means,
     )
 
 

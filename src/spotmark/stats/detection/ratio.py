@@ -1,0 +1,76 @@
+"""The sum of the positions' log likelihood ratios, with its exact null tail."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from spotmark._base.arrays import Classes, Indices, Mask, Scores
+from spotmark._base.kernels import kernel
+from spotmark.stats.detection.base import Evidence
+from spotmark.stats.laws.base import Law
+from spotmark.stats.laws.lattice_sums import LatticeSum
+from spotmark.stats.pivots import Pivots
+from spotmark.stats.prior.reference import Reference
+
+_PRECISION = 7.0  # To a thousandth.
+
+
+@dataclass(frozen=True)
+class RatioTest:
+    """Add up each position's log ratio for a typical mark, given its class, rounded to a lattice.
+
+    Classes do not depend on the key. So under the null the terms are independent with known laws,
+    and P(p <= alpha) <= alpha at every length, however wrong the reference is.
+    """
+
+    name = "ratio"
+
+    def evidence(self, pivots: Pivots) -> Evidence:
+        [(n, log_p)] = log_tails(pivots, np.array([0, len(pivots.scored)]))
+        exact = pivots.law.exact
+        return Evidence(
+            statistic=-log_p,
+            log_p=log_p,
+            n_scored=n,
+            calibration="lattice" if exact else "conservative",
+        )
+
+
+def log_tails(pivots: Pivots, bounds: Indices) -> list[tuple[int, float]]:
+    """For texts joined end to end, how many positions each has scored, and its log p-value."""
+    law, reference, classes = pivots.law, pivots.reference, pivots.classes
+    if isinstance(classes, int):
+        classes = np.full(len(pivots.scored), classes, dtype=np.uint8)
+    deficits, best = _null(law, reference)
+    scores = law.scores(pivots.values, reference, classes)
+    counts, sizes, totals = _tally(scores, classes, pivots.scored, bounds, best)
+    return [
+        (size, deficits.log_cdf(row, total))
+        for row, size, total in zip(counts, sizes.tolist(), totals.tolist(), strict=True)
+    ]
+
+
+@lru_cache(maxsize=256)
+def _null(law: Law, reference: Reference) -> tuple[LatticeSum, Indices]:
+    """The law of how far a score falls short of its class's best, and those best scores."""
+    masses = law.score_masses(reference)
+    best = np.array([np.flatnonzero(row)[-1] for row in masses])
+    turned = [np.roll(row[::-1], top + 1) for row, top in zip(masses, best, strict=True)]
+    return LatticeSum(np.array(turned), _PRECISION), best
+
+
+@kernel
+def _tally(
+    scores: Scores, classes: Classes, scored: Mask, bounds: Indices, best: Indices
+) -> tuple[Indices, Indices, Indices]:
+    """Each text's scored positions by class and in all, and its sum of deficits."""
+    counts = np.zeros((len(bounds) - 1, len(best)), dtype=np.int64)
+    sizes, totals = np.zeros(len(counts), dtype=np.int64), np.zeros(len(counts), dtype=np.int64)
+    for text in range(len(counts)):
+        for t in range(bounds[text], bounds[text + 1]):
+            if scored[t]:
+                counts[text, classes[t]] += 1
+                sizes[text] += 1
+                totals[text] += max(best[classes[t]] - scores[t], 0)
+    return counts, sizes, totals
