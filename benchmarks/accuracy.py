@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+import chat
 import engine_accuracy
 import marks
 import passages
@@ -13,6 +14,11 @@ from trials import Data
 from spotmark._base.models import quieten
 
 TABLES = {
+    "chat": chat.on_answers,
+    "chat-changed": chat.on_changed_answers,
+    "chat-power": chat.on_power,
+    "chat-alarms": chat.on_false_alarms,
+    "chat-cost": chat.on_cost,
     "false-alarms": verdicts.on_false_alarms,
     "engine-alarms": engine_accuracy.on_false_alarms,
     "engine-texts": engine_accuracy.on_pastes,

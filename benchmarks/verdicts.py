@@ -8,14 +8,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-from trials import ASSIST, GPT2, PROFILE, TEMPERATURES, Data, decode, encode, print_table
+from trials import GPT2, PROFILE, TEMPERATURES, Data, decode, encode, print_table
 
 import spotmark
-from spotmark.assist.local import load_assist
-from spotmark.pipeline.pivots import read_pivots
-from spotmark.profiles.profile import loaded
-from spotmark.stats.detection import TESTS
-from spotmark.text.tokenizer import load_tokenizer
 
 _BOILERPLATE = (
     "This message and any attachments are intended only for the named recipient, and if it has "
@@ -48,14 +43,6 @@ def on_power(data: Data) -> None:
 
 def on_false_alarms(data: Data) -> None:
     rng = np.random.default_rng(0)
-    spelled = [load_tokenizer(GPT2).spell(ids) for ids in data.articles]
-    read = [load_assist(ASSIST).read(text).of_tokens(ends) for text, ends in spelled]
-
-    def assisted(profile: spotmark.Profile) -> np.ndarray:
-        """The assist model never sees the key, so one reading serves them all."""
-        pairs = zip(data.articles, read, strict=True)
-        all_pivots = (read_pivots(loaded(profile), ids, surprisals=each) for ids, each in pairs)
-        return np.array([TESTS["auto"].evidence(pivots).p_value for pivots in all_pivots])
 
     def plain(test: str) -> Callable[[spotmark.Profile], np.ndarray]:
         return lambda profile: p_values(spotmark.Verifier(profile, test=test), data.articles)
@@ -74,7 +61,6 @@ def on_false_alarms(data: Data) -> None:
 
     cases = [
         *(("default", name, 1000, plain("auto")) for name in ("vllm", "gumbel", "inverse")),
-        ("default, with assist", "vllm", 1000, assisted),
         ("sum", "vllm", 1000, plain("sum")),
         ("stream", "vllm", 300, lambda each: streamed(spotmark.Verifier(each), data.articles)),
     ]

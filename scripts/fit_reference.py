@@ -2,140 +2,122 @@
 
 A marked token of probability p has the pivot U**p, whatever the key, and marking leaves the law
 of the text unchanged. So the fit samples text and counts the probabilities of its tokens, at the
-positions that a check would score. It takes about 20 minutes on one core, and keeps its samples
-in build/.
+positions that a check would score. It takes over an hour on one core, and keeps its samples and
+the assist models' views of them in build/.
 """
 
 import json
-from functools import cache, partial
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import torch
+from reference_texts import GPT2, LARGE, SMALL, Sample, Setting, kept, samples
 
-from spotmark.assist.local import load_assist
+from spotmark.assist.local import LocalAssist
+from spotmark.assist.view import CANDIDATES, View
 from spotmark.formats.contexts import fresh_contexts
-from spotmark.generation.writer import Writer
-from spotmark.lab.texts import Store
+from spotmark.stats.laws.rivals import RivalLaw, pure_ratios, with_rivals
+from spotmark.stats.prior import reference
 from spotmark.stats.prior.classes import ASSIST_CLASSES, TOKEN_CLASSES, TokenClassifier, with_assist
+from spotmark.stats.prior.reference import ASSISTED_SETTINGS, COVERAGES, normalized
 from spotmark.text.tokenizer import load_tokenizer
 
-ROOT = Path(__file__).parent.parent
-OUTPUT = ROOT / "src/spotmark/stats/prior/reference.json"
-STORE = Store(ROOT / "build/reference")
-VERSION = 1
-TOKENS = 300
-CONTEXT_WIDTH = 4
+OUTPUT = Path(__file__).parent.parent / "src/spotmark/stats/prior/reference.json"
+VERSION = 2
+CONTEXT_WIDTH, KEYS = 4, 10
 GRID = np.concatenate(
     [np.logspace(-6, -1, 16), [0.15, 0.22, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97, 1.0]]
 )
-
-GPT2, SMOL = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
-# Temperature and top-p, from the most random that people use to nearly greedy.
-SETTINGS = {
-    GPT2: [(1, 1), (0.9, 1), (1, 0.9), (0.8, 1), (0.7, 1), (0.7, 0.9), (0.6, 1), (0.5, 1)],
-    SMOL: [(1, 1), (0.8, 0.95), (0.7, 0.9), (0.4, 1)],
-}
+DISTILLED = "distilbert/distilgpt2"
+# From the most random that people use to nearly greedy. A stored calibration has a strength for
+# each, so their number and their rough order of strength never change, nor does the grid.
+SETTINGS = [
+    *(
+        Setting(GPT2, *each)
+        for each in [(1.0, 1.0), (0.9, 1.0), (1.0, 0.9), (0.8, 1.0), (0.7, 1.0)]
+    ),
+    Setting(LARGE, 1.0, 0.95),
+    *(Setting(GPT2, *each) for each in [(0.6, 1.0), (0.5, 1.0)]),
+    *(Setting(SMALL, *each) for each in [(1.0, 1.0), (0.8, 0.95)]),
+    *(Setting(LARGE, *each) for each in [(0.7, 0.9), (0.4, 1.0)]),
+]
 # A model's own student is a better assist than a user will have. So it reads only half of
 # GPT-2's texts, and an unrelated model reads the rest.
-ASSISTS = {GPT2: ["distilbert/distilgpt2", SMOL], SMOL: ["distilbert/distilgpt2"]}
-OPENINGS = [
-    "The council voted on Tuesday to close the old bridge, after engineers",
-    "When the ferry finally reached the island, the only passenger",
-    "Researchers who study sleep have long suspected that",
-    "The best way to keep a cast-iron pan in good condition",
-    "Shares in the shipping company fell sharply after",
-    "In the second half, the visitors changed their formation and",
-    "The history of the printing press in northern Europe",
-    "I had been putting off the repair for months, but last weekend",
-    "A database index speeds up some queries because",
-    "Critics of the new housing law argue that",
-    "The album opens with a slow piano piece that",
-    "Travellers heading to the mountains this winter should",
-    "Patients who took part in the trial were asked to",
-    "She opened the letter twice before she understood that",
-    "Our company was founded with one simple goal:",
-    "The telescope's first images show a region where",
-]
-REQUESTS = [
-    "Why do tides happen twice a day?",
-    "Draft an email asking a landlord to repair a radiator.",
-    "Tell a story about a cartographer who loses her maps.",
-    "Compare renting a home with buying one.",
-    "How should I prepare for a first marathon?",
-    "Describe the causes of the French Revolution.",
-    "Write a review of a small neighbourhood restaurant.",
-    "What is recursion in programming? Give an example.",
-    "Plan three days in Lisbon for a family.",
-    "Argue for or against homework in primary schools.",
-    "Write a product description for a camping stove.",
-    "What does a central bank do?",
-    "Write a toast for a colleague who is retiring.",
-    "How do bees find their way home?",
-    "Suggest ways for a team to run shorter meetings.",
-    "Write a news report about a flood in a river town.",
-]
+ASSISTS = {GPT2: [DISTILLED, SMALL], SMALL: [DISTILLED], LARGE: [SMALL]}
 
 
-@cache
-def writer_of(model: str) -> Writer:
-    return Writer(model)
+class Seen(NamedTuple):
+    """The scored tokens of some texts, as an assist model saw them."""
+
+    classes: np.ndarray
+    grid: np.ndarray  # The nearest probability.
+    cells: np.ndarray  # Of marked pivots and rivals under some keys; -1 with another vocabulary.
 
 
-def sample(model: str, temperature: float, top_p: float) -> list[dict[str, list[float]]]:
-    """Each answer's ids, and the log of each one's probability after temperature and top-p."""
-    writer = writer_of(model)
-    prompts = REQUESTS if writer.tokenizer.chat_template else OPENINGS
-    torch.manual_seed(0)
-    output = writer.model.generate(
-        **writer.encode_prompts(prompts, chat=True).to(writer.model.device),
-        do_sample=True,
-        temperature=float(temperature),
-        top_p=float(top_p),
-        top_k=0,
-        max_new_tokens=TOKENS,
-        pad_token_id=writer.tokenizer.eos_token_id,
-        output_scores=True,
-        return_dict_in_generate=True,
-    )
-    tokens = output.sequences[:, -len(output.scores) :]
-    steps = zip(output.scores, tokens.T, strict=True)
-    log_p = torch.cat([s.log_softmax(-1).gather(1, t[:, None]) for s, t in steps], dim=1)
-    lengths = ((tokens == writer.tokenizer.eos_token_id).cumsum(1) == 0).sum(1)
-    return [
-        {"ids": ids[:n].tolist(), "log_p": row[:n].tolist()}
-        for ids, row, n in zip(tokens, log_p, lengths, strict=True)
-    ]
+@lru_cache(maxsize=1)
+def assist_of(name: str) -> LocalAssist:
+    return LocalAssist(name, "bfloat16")
 
 
-def read_with(assist: str, model: str, texts: list[list[int]]) -> list[list[float]]:
-    tokenizer = load_tokenizer(model)
-    spelled = (tokenizer.spell(np.array(ids, dtype=np.uint32)) for ids in texts)
-    return [load_assist(assist).read(text).of_tokens(ends).tolist() for text, ends in spelled]
+def shares_vocabulary(assist: str, model: str) -> bool:
+    return (assist == DISTILLED) == (model == GPT2)
 
 
-def classes_unprompted(ids: np.ndarray) -> np.ndarray:
-    """Each half is classed alone, since a checked text may copy from a prompt that it lacks."""
-    return np.concatenate([TokenClassifier().classes(half) for half in np.array_split(ids, 2)])
+def views_of(setting: Setting, assists: list[str]) -> list[View]:
+    """With no prompt. The assists take turns."""
+
+    def read(name: str, sample: Sample) -> View:
+        ids = sample.ids[:, 0].astype(np.uint32)
+        if not shares_vocabulary(name, setting.model):
+            text, _ = load_tokenizer(setting.model).spell(ids)
+            ids = np.array(assist_of(name).encode(text), dtype=np.uint32)
+        return assist_of(name).read(ids)
+
+    texts, views = samples(setting), [None] * len(samples(setting))
+    for turn, name in enumerate(assists):
+        share = texts[turn :: len(assists)]
+        label = "-".join(map(str, [*setting, "read by", name]))
+        views[turn :: len(assists)] = kept(label, lambda: [read(name, s) for s in share])  # noqa: B023
+    return views
 
 
-def count(model: str, temperature: float, top_p: float) -> np.ndarray:
-    """Scored tokens by their class, the assist model's class, and the nearest probability."""
-    settings = {"model": model, "temperature": temperature, "top_p": top_p, "tokens": TOKENS}
-    answers = STORE.fetch(settings, partial(sample, model, temperature, top_p))
+def prompted_view(sample: Sample) -> View:
+    ids, raw = (each[:, : CANDIDATES + 1] for each in (sample.ids, sample.raw))
+    return View(ids.astype(np.uint32), raw.astype(np.float64), [])
+
+
+def marked_values(sample: Sample, view: View, rng: np.random.Generator) -> np.ndarray:
+    """Pivots and rivals under a random key, given that the mark chose these tokens."""
+    true = np.exp(sample.true.astype(np.float64))
+    theirs = ((view.ids[:, 1:, None] == sample.ids[:, None, 1:]) * true[:, None, 1:]).sum(axis=2)
+    won_at = rng.exponential(size=len(true))
+    lost = theirs * won_at[:, None] + rng.exponential(size=theirs.shape)
+    return with_rivals(np.exp(-true[:, 0] * won_at), np.exp(-lost), normalized(view.rival_weights))
+
+
+def seen(setting: Setting, views: list[View]) -> Seen:
+    parts, rng = [], np.random.default_rng(0)
+    for sample, view in zip(samples(setting), views, strict=True):
+        ids, surprisals = sample.ids[:, 0].astype(np.uint32), view.surprisals
+        cells = np.full((len(ids), KEYS), -1)
+        if np.array_equal(view.ids[:, 0], ids):
+            draws = (RivalLaw().cells(marked_values(sample, view, rng)) for _ in range(KEYS))
+            cells = np.column_stack(list(draws))
+        else:
+            surprisals = view.shared_out(surprisals, *load_tokenizer(setting.model).spell(ids))
+        # Each half is classed alone, since a checked text may copy from a prompt that it lacks.
+        classes = np.concatenate([TokenClassifier().classes(h) for h in np.array_split(ids, 2)])
+        grid = np.abs(sample.true[:, :1] - np.log(GRID)).argmin(axis=1)
+        scored = fresh_contexts(ids, CONTEXT_WIDTH)
+        parts.append([each[scored] for each in (with_assist(classes, surprisals), grid, cells)])
+    return Seen(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def count(tokens: Seen) -> np.ndarray:
+    """By their class, the assist model's class, and the nearest probability."""
     counts = np.zeros((TOKEN_CLASSES * ASSIST_CLASSES, len(GRID)))
-    for turn, assist in enumerate(ASSISTS[model]):
-        share = answers[turn :: len(ASSISTS[model])]
-        texts = [answer["ids"] for answer in share]
-        read = STORE.fetch(
-            {"assist": assist, "texts": texts}, partial(read_with, assist, model, texts)
-        )
-        for answer, surprisals in zip(share, read, strict=True):
-            ids = np.array(answer["ids"], dtype=np.uint32)
-            classes = with_assist(classes_unprompted(ids), np.array(surprisals))
-            cells = np.abs(np.array(answer["log_p"])[:, None] - np.log(GRID)).argmin(axis=1)
-            scored = fresh_contexts(ids, CONTEXT_WIDTH)
-            np.add.at(counts, (classes[scored], cells[scored]), 1)
+    np.add.at(counts, (tokens.classes, tokens.grid), 1)
     return counts.reshape(TOKEN_CLASSES, ASSIST_CLASSES, len(GRID))
 
 
@@ -162,22 +144,63 @@ def fit_factors(counts: np.ndarray) -> list[np.ndarray]:
     return [factor.squeeze() / factor.squeeze().max(axis=1, keepdims=True) for factor in factors]
 
 
+def fit_writer(tokens: Seen, other: np.ndarray) -> np.ndarray:
+    """By the assist's class. Another model's view fills in, and keeps each probability possible."""
+    counts = count(tokens).sum(axis=0)
+    return counts + (5 + 0.03 * counts.sum(axis=1, keepdims=True)) * normalized(other)
+
+
+def fit_coverage(groups: list[tuple[Seen, np.ndarray]]) -> np.ndarray:
+    """By the assist's class, from tokens and their classes' weights on the grid. This is EM."""
+    pure, rows = pure_ratios().reshape(-1, len(GRID), len(COVERAGES)), []
+    for kind in range(ASSIST_CLASSES):
+        ratios = np.concatenate(
+            [
+                np.einsum("cpr,p->cr", pure, normalized(weights[kind]))[cells[cells >= 0]]
+                for tokens, weights in groups
+                for cells in [tokens.cells[tokens.classes % ASSIST_CLASSES == kind]]
+            ]
+        )
+        shares = np.ones(len(COVERAGES))
+        for _ in range(100):
+            shares = normalized(normalized(ratios * shares).sum(axis=0) + KEYS)
+        rows.append(shares)
+    return np.array(rows)
+
+
 def main() -> None:
-    settings = [(model, *setting) for model, each in SETTINGS.items() for setting in each]
-    counts = np.array([count(*setting) for setting in settings])
+    others = [seen(each, views_of(each, ASSISTS[each.model])) for each in SETTINGS]
+    counts = np.array(list(map(count, others)))
     fitted = {
+        "decodings": [setting[1:] for setting in SETTINGS],
         "probabilities": GRID[None],
         "plain": counts.sum(axis=(1, 2)) + 0.1,
-        **dict(zip(["strengths", "token_classes"], fit_factors(counts.sum(axis=2)), strict=True)),
-        **dict(
-            zip(
-                ["assisted_strengths", "assisted_token_classes", "assist_classes"],
-                fit_factors(counts),
-                strict=True,
-            )
-        ),
     }
-    tables = {"settings": settings} | {
+    fitted["strengths"], fitted["token_classes"] = fit_factors(counts.sum(axis=2))
+    factors = fit_factors(counts)
+    fitted["assisted_strengths"], fitted["assisted_token_classes"], fitted["assist_classes"] = (
+        factors
+    )
+    by_other = counts.sum(axis=1) + 0.001 * counts.sum(axis=(0, 1)) + 1e-4
+
+    coverage = [fit_coverage(list(zip(others, by_other, strict=True)))]
+    coverage *= len(ASSISTED_SETTINGS[reference.OTHER])
+    for name, kind in ("writer", reference.WRITER), ("prompted", reference.PROMPTED):
+        tables = []
+        for index in ASSISTED_SETTINGS[kind]:
+            setting = SETTINGS[index]
+            if kind == reference.WRITER:
+                tokens = seen(setting, views_of(setting, [setting.model]))
+            else:
+                tokens = seen(setting, list(map(prompted_view, samples(setting))))
+            tables.append(fit_writer(tokens, by_other[index]))
+            coverage.append(fit_coverage([(tokens, tables[-1])]))
+        fitted[name] = np.concatenate(tables)
+    ignored = np.eye(1, len(COVERAGES)).repeat(ASSIST_CLASSES, axis=0)
+    coverage += [ignored] * len(ASSISTED_SETTINGS[reference.MISLEADING])
+    fitted["coverage"] = np.concatenate(coverage)
+
+    tables = {"models": [setting.model for setting in SETTINGS]} | {
         name: [[float(f"{value:.3g}") for value in row] for row in rows]
         for name, rows in fitted.items()
     }

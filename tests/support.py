@@ -17,6 +17,7 @@ from spotmark.stats.pivots import Pivots
 
 ROOT = Path(__file__).parent.parent
 MODEL = "distilbert/distilgpt2"
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KEY = 9_876_543_210_987_654_321  # Above 2**53, so a float could not hold it.
 HEX_KEY = "7c1e5b0a93d24f68a1b2c3d4e5f60718"
 SAMPLING = {"do_sample": True, "top_k": 0, "pad_token_id": 50256}

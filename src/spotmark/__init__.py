@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from spotmark.errors import (
+    AssistError,
     ConfigError,
     InputError,
     MissingExtraError,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from spotmark.verifier import Verifier
 
 __all__ = [
+    "AssistError",
     "ConfigError",
     "Fraction",
     "InputError",

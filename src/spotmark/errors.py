@@ -20,6 +20,10 @@ class TokenizerMismatchError(ConfigError):
     """The tokenizer is not the one that the profile was made with."""
 
 
+class AssistError(SpotmarkError):
+    """An assist's server failed. No result is given without the help that was asked for."""
+
+
 class MissingExtraError(SpotmarkError, ImportError):
     """An optional dependency is not installed."""
 

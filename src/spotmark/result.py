@@ -80,6 +80,7 @@ class Method:
     calibration: str
     reference: str
     assist: str | None
+    assist_gave: str | None = None  # Such as "probabilities+rivals+prompt".
     # None with localize=False:
     localizer: str | None  # Of the token marks.
     passages: str | None = None
@@ -105,6 +106,7 @@ class Result:
     profile: str
     n_tokens: int
     n_scored: int
+    power: float | None = None  # That a mark on all of such a text would have been found.
     fraction: Fraction | None
     passages: list[Passage] | None
     repeats: list[Repeat] | None = None
@@ -123,6 +125,7 @@ class Result:
             "profile": self.profile,
             "n_tokens": self.n_tokens,
             "n_scored": self.n_scored,
+            "power": self.power,
             "fraction": None if self.fraction is None else asdict(self.fraction),
             "passages": None if self.passages is None else [asdict(p) for p in self.passages],
             "repeats": None if self.repeats is None else [asdict(r) for r in self.repeats],

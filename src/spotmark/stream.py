@@ -10,7 +10,7 @@ import numpy as np
 from spotmark._base.arrays import Classes, TokenIds
 from spotmark.errors import InputError
 from spotmark.pipeline.locate import locate
-from spotmark.pipeline.pivots import PivotReader, bare_pivots
+from spotmark.pipeline.pivots import PivotReader, Prompt, bare_pivots
 from spotmark.pipeline.setup import Setup
 from spotmark.pipeline.tokens import Candidate
 from spotmark.pipeline.verdict import Trial, best_first, conclude
@@ -54,7 +54,8 @@ class Stream:
         """The result so far. Localizing reads every token again, as later ones revise marks."""
         ids = Candidate(Tokenized(np.array(self._ids if localize else (), dtype=np.uint32)))
         trials = best_first(Trial(n, ids, each.evidence()) for n, each in self._followers.items())
-        places = locate(self._setup, trials, PivotReader(self._prompt)) if localize else None
+        reader = PivotReader(Prompt(self._prompt))
+        places = locate(self._setup, trials, reader) if localize else None
         return replace(conclude(self._setup, trials[0], places), n_tokens=len(self._ids))
 
     def __repr__(self) -> str:
@@ -67,7 +68,7 @@ class _Follower:
     def __init__(self, profile: LoadedProfile, prompt: TokenIds | None) -> None:
         self._profile, self._prompt, self._width = profile, prompt, profile.keyed.context_width
         self._recent, self._seen = np.empty(0, dtype=np.uint32), set[tuple[int, int]]()
-        model = hypotheses("whether", profile.calibration.reference, self._width)
+        model = hypotheses("whether", profile.reference, self._width)
         self._ratio, self._n_scored = RunningRatio(model), 0
 
     def feed(self, ids: TokenIds, classes: Classes) -> None:

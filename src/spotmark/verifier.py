@@ -1,12 +1,15 @@
 """The verifier: the public way from a text to a result."""
 
 import datetime
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
-from spotmark.errors import InputError
+from spotmark.assist.prompts import as_messages
+from spotmark.errors import InputError, SpotmarkWarning
 from spotmark.pipeline import batch, way
+from spotmark.pipeline.pivots import Prompt
 from spotmark.pipeline.setup import Setup
 from spotmark.profiles import DEFAULT_PATH
 from spotmark.profiles.file import load_profiles
@@ -28,7 +31,7 @@ class Verifier:
     A text is `watermarked` if its p-value, corrected for profiles and readings, is at most
     `alpha`. `fdr` is the target share of false marks among the tokens marked. `test`, `localizer`
     and `fraction` take a method's name or its object from `spotmark.stats`. `assist` names a
-    small language model that tells which tokens could carry a strong mark. With
+    language model, or the URL of a server with one, that helps to find weak marks. With
     `readings="as_written"`, nothing that an editor or an evader did to a text is undone.
     """
 
@@ -67,6 +70,7 @@ class Verifier:
         text: str | None = None,
         *,
         token_ids: Any = None,
+        prompt: Any = None,
         prompt_ids: Any = None,
         localize: bool = True,
         profiles: Names = None,
@@ -74,16 +78,21 @@ class Verifier:
     ) -> Result:
         """Check one text, or one list of token ids.
 
-        `prompt_ids` is never scored. It gives the first tokens their context in formats whose
-        context runs into the prompt. `profiles` and `date` are hints: only the profiles with these
-        names, and in service on the day the text was generated, are tried and corrected for.
+        `prompt` is what the model was asked, for the assist: a user's message, or a list of chat
+        messages. `prompt_ids` gives the first tokens their context in formats whose context runs
+        into the prompt. Neither is scored. `profiles` and `date` are hints: only the profiles with
+        these names, and in service on the day the text was generated, are tried and corrected for.
         """
         if (text is None) == (token_ids is None):
             raise InputError("Pass either a text or token_ids.")
         setup = self._setup.hinted(profiles, date)
-        prompt = None if prompt_ids is None else as_token_ids(prompt_ids, "prompt_ids")
+        before = None if prompt_ids is None else as_token_ids(prompt_ids, "prompt_ids")
+        if (messages := as_messages(prompt)) and setup.assist is None:
+            warnings.warn(
+                "With no assist model, the prompt is not used.", SpotmarkWarning, stacklevel=2
+            )
         content = as_token_ids(token_ids) if text is None else as_text(text, "The text")
-        return way.check(setup, content, prompt, localize=localize)
+        return way.check(setup, content, Prompt(before, messages), localize=localize)
 
     def check_many(
         self,

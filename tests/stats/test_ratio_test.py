@@ -12,12 +12,14 @@ from spotmark.stats import CountLaw, GumbelLaw, InverseLaw
 from spotmark.stats.detection import TESTS, ratio
 from spotmark.stats.laws.lattice_sums import LatticeSum
 from spotmark.stats.laws.pair import PairLaw
+from spotmark.stats.laws.rivals import RivalLaw
 from spotmark.stats.prior.reference import builtin_reference
 
 LAWS = {
     "gumbel": GumbelLaw(),
     "inverse": InverseLaw(),
     "pair": PairLaw(0.3),
+    "rivals": RivalLaw(),
     "green": CountLaw(np.array([0.75, 0.25]), lambda p: 2 * (1 - p)),
 }
 
@@ -70,3 +72,18 @@ def test_classes_find_what_the_plain_sum_misses(rng):
         found.append([TESTS[name].evidence(pivots).p_value <= 0.001 for name in ("sum", "ratio")])
     summed, weighted = np.mean(found, axis=0)
     assert weighted > summed + 0.1
+
+
+def test_the_stated_power_is_that_of_the_typical_mark(rng):
+    reference, classes = builtin_reference(), rng.integers(13, size=60).astype(np.uint8)
+    weights = np.einsum("s,csp->cp", reference.typical, reference.weights)[classes].cumsum(axis=1)
+    found = []
+    for _ in range(2000):
+        probabilities = reference.probabilities[(weights > rng.random((60, 1))).argmax(axis=1)]
+        pivots = replace(
+            gumbel_pivots(rng.random(60) ** probabilities), reference=reference, classes=classes
+        )
+        found.append(TESTS["ratio"].evidence(pivots).p_value <= 0.001)
+    assert 0.1 < np.mean(found) < 0.9
+    assert ratio.power(pivots, math.log(0.001)) == pytest.approx(np.mean(found), abs=0.04)
+    assert ratio.power(pivots.part(0, 0), math.log(0.001)) == 0

@@ -1,44 +1,22 @@
-"""A language model's view of a text. It is given characters, and never a key."""
+"""A language model's view of a text. It is given words and token ids, and never a key."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
-import numpy as np
-
-from spotmark._base.arrays import Floats, Indices
+from spotmark.assist.base import Assist
 from spotmark.errors import ConfigError, needs_extra
-from spotmark.text.tokenizer import Tokenizer
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Surprise:
-    """A text's total surprisal in nats, up to each of some places in it."""
-
-    places: Indices
-    totals: Floats
-
-    def of_tokens(self, ends: Indices) -> Floats:
-        """The surprisal of any tokenizer's tokens, given where each one ends.
-
-        The model's own tokens spread theirs evenly over their characters. Tokens that share a
-        character share its value.
-        """
-        cuts, groups, sizes = np.unique(ends, return_inverse=True, return_counts=True)
-        at_cuts = np.interp(cuts, self.places, self.totals)
-        return np.asarray((np.diff(at_cuts, prepend=0) / sizes)[groups])
-
-
-class Assist(Protocol):
-    name: str
-    tokenizer: Tokenizer
-
-    def read(self, text: str) -> Surprise: ...
+def is_url(name: object) -> bool:
+    return isinstance(name, str) and name.strip().lower().startswith(("http://", "https://"))
 
 
 def open_assist(name: str | Path) -> Assist:
     if not (isinstance(name, str | Path) and str(name).strip()):
-        raise ConfigError("assist must be a model's hub name or folder.")
+        raise ConfigError("assist must be a model's hub name or folder, or a server's URL.")
+    if is_url(name):
+        from spotmark.assist.server import ServerAssist
+
+        return ServerAssist(str(name).strip())
     with needs_extra("generate"):
         from spotmark.assist.local import load_assist
     return load_assist(str(name))

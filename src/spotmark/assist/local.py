@@ -2,58 +2,66 @@
 
 from functools import lru_cache
 
+import jinja2
 import numpy as np
 import torch
 import transformers
 
-from spotmark._base.arrays import Floats
 from spotmark._base.models import load_model, window_of
-from spotmark.assist import Surprise
-from spotmark.errors import ConfigError
-from spotmark.text.tokenizer import Tokenizer
+from spotmark.assist.base import Assist
+from spotmark.assist.prompts import Messages
+from spotmark.assist.view import CANDIDATES, View
+from spotmark.errors import InputError
 
-_LONGEST_WINDOW = 512  # More context would add little, and the logits take memory.
-_OVERLAP = 0.25
+_LONGEST_WINDOW = 8192
+_ROWS_AT_ONCE = 64
 
 
-class AssistModel:
-    def __init__(self, name: str) -> None:
+class LocalAssist(Assist):
+    def __init__(self, name: str, dtype: str | None = None) -> None:
         loader = transformers.AutoModelForCausalLM
-        self._model, tokenizer = load_model(loader, name, "assist model", device=None)
-        if not hasattr(tokenizer, "backend_tokenizer"):
-            raise ConfigError(f"The assist model {name!r} has no tokenizer that gives offsets.")
-        self.name, self.tokenizer = name, Tokenizer(tokenizer.backend_tokenizer.to_str())
-        self._first = tokenizer.bos_token_id or tokenizer.eos_token_id or 0
-        self._window = min(window_of(self._model) or _LONGEST_WINDOW, _LONGEST_WINDOW)
+        self._model, self._tokenizer = load_model(loader, name, "assist model", None, dtype)
+        self.name = name
+        self.window = min(window_of(self._model) or _LONGEST_WINDOW, _LONGEST_WINDOW)
 
-    def read(self, text: str) -> Surprise:
-        [own] = self.tokenizer.tokenize([text], offsets=True)
-        assert own.ends is not None
-        totals = np.cumsum(self._token_surprisals([self._first, *own.ids.tolist()]))
-        closing = np.diff(own.ends, append=len(text) + 1) > 0
-        return Surprise(np.append(0, own.ends[closing]), np.append(0, totals[closing]))
+    def encode(self, text: str, *, special: bool = False) -> list[int]:
+        return list(self._tokenizer(text, add_special_tokens=special, verbose=False).input_ids)
+
+    def encode_chat(self, messages: Messages) -> list[int] | None:
+        if not self._tokenizer.chat_template:
+            return None
+        try:
+            text = self._tokenizer.apply_chat_template(
+                [each._asdict() for each in messages], add_generation_prompt=True, tokenize=False
+            )
+        except jinja2.TemplateError:
+            raise InputError(
+                "The assist model's chat template refuses the prompt's roles."
+            ) from None
+        return self.encode(text)
+
+    @torch.inference_mode()
+    def predict(self, ids: list[int], count: int) -> View:
+        size = self._model.get_input_embeddings().num_embeddings
+        tokens = torch.tensor(
+            [each if each < size else 0 for each in ids], device=self._model.device
+        )
+        output = self._model(tokens[None, :-1], use_cache=False, logits_to_keep=count)
+        logits, own = output.logits[0, -count:], tokens[-count:, None]
+        listed = torch.cat([own, logits.topk(CANDIDATES).indices], dim=1)
+        scales = torch.cat([rows.float().logsumexp(-1) for rows in logits.split(_ROWS_AT_ONCE)])
+        log_probabilities = logits.gather(1, listed).float() - scales[:, None]
+        candidates = listed.cpu().numpy().astype(np.uint32)
+        candidates[:, 0] = ids[-count:]
+        spellings = self._tokenizer.batch_decode(own.tolist(), clean_up_tokenization_spaces=False)
+        return View(candidates, log_probabilities.cpu().numpy().astype(np.float64), spellings)
 
     def __reduce__(self) -> tuple[object, ...]:
         """Another process loads the model itself."""
         return load_assist, (self.name,)
 
-    @torch.inference_mode()
-    def _token_surprisals(self, ids: list[int]) -> Floats:
-        """Of every token but the first, in overlapping windows."""
-        tokens, parts, done = torch.tensor(ids, device=self._model.device), [np.empty(0)], 1
-        while done < len(ids):
-            start = max(0, done - 1 - int(self._window * _OVERLAP))
-            end = min(len(ids), start + self._window + 1)
-            logits = self._model(tokens[None, start : end - 1], use_cache=False).logits[0]
-            losses = torch.nn.functional.cross_entropy(
-                logits[done - 1 - start :].float(), tokens[done:end], reduction="none"
-            )
-            parts.append(losses.nan_to_num(nan=30).clamp(max=30).cpu().numpy())
-            done = end
-        return np.concatenate(parts)
-
 
 @lru_cache(maxsize=1)
-def load_assist(name: str) -> AssistModel:
+def load_assist(name: str) -> LocalAssist:
     """Verifiers that name the same model share it."""
-    return AssistModel(name)
+    return LocalAssist(name)

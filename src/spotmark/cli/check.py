@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,12 +13,12 @@ import typer
 
 from spotmark._base.secrets import KeySpotter
 from spotmark.cli import common
-from spotmark.errors import InputError, MissingExtraError
+from spotmark.errors import ConfigError, InputError, MissingExtraError
 from spotmark.profiles import DEFAULT_PATH
 
 if TYPE_CHECKING:
     from spotmark.report.document import Document
-    from spotmark.verifier import Verifier
+    from spotmark.result import Result
 
 
 def check(
@@ -43,6 +44,10 @@ def check(
     ] = "auto",
     fraction: Annotated[str, typer.Option(help=f"{common.ESTIMATOR_NAMES}.")] = "auto",
     assist: common.AssistOption = None,
+    prompt: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="What the model was asked: a text, or messages as JSON."),
+    ] = None,
     readings: common.ReadingsOption = "auto",
 ) -> None:
     """Check documents: is the mark there, how much, and where?"""
@@ -52,8 +57,9 @@ def check(
 
     common.require_report_path(html)
     profiles = common.hinted_profiles(config, profile, date)
-    if assist is not None:
-        common.quieten_models()
+    spotter = KeySpotter(secret_contents(config, profiles))
+    messages = None if prompt is None else _read_prompt(prompt, assist, spotter)
+    common.prepare_assist(assist)
     verifier = Verifier(
         profiles,
         alpha,
@@ -65,9 +71,9 @@ def check(
         readings=readings,
     )
 
-    spotter = KeySpotter(secret_contents(config, profiles))
     unread: list[str] = []
-    checked = (_check_file(file, verifier, spotter, tokens, unread) for file in files)
+    run = partial(verifier.check, prompt=messages)
+    checked = (_check_file(file, run, spotter, tokens, unread) for file in files)
     documents: Iterable[Document] = filter(None, checked)
     if html:
         # First, so that the report is written even if standard output is closed early.
@@ -85,8 +91,22 @@ def check(
         raise typer.Exit(common.BAD_INPUT)
 
 
+def _read_prompt(path: Path, assist: str | None, spotter: KeySpotter) -> list[dict[str, str]]:
+    from spotmark.assist.prompts import messages_in
+    from spotmark.text.readers import read_source
+
+    if assist is None:
+        raise ConfigError("--prompt is read by an assist model. Name one with --assist.")
+    try:
+        if spotter.finds(text := read_source(path, str(path)).text):
+            raise InputError("It holds a key, which must not reach a model.")
+        return [message._asdict() for message in messages_in(text)]
+    except InputError as error:
+        raise InputError(f"The --prompt file: {error}") from None
+
+
 def _check_file(
-    file: str, verifier: Verifier, spotter: KeySpotter, tokens: bool, unread: list[str]
+    file: str, run: Callable[[str], Result], spotter: KeySpotter, tokens: bool, unread: list[str]
 ) -> Document | None:
     from spotmark.report.document import Document
     from spotmark.text.readers import read_source
@@ -95,7 +115,7 @@ def _check_file(
         source = read_source(sys.stdin.buffer if file == "-" else Path(file), file)
         if spotter.finds(source.text):
             raise InputError("It holds a key, which must not reach a report.")
-        result = verifier.check(source.text)
+        result = run(source.text)
     except (InputError, MissingExtraError) as error:
         unread.append(f"{file}: {error}")
         common.say(f"Error: {unread[-1]}")

@@ -32,7 +32,11 @@ _Step = TypeVar("_Step")
 AlphaOption = Annotated[float, typer.Option(help="The largest chance of a false alarm.")]
 AssistOption = Annotated[
     str | None,
-    typer.Option(metavar="MODEL", help="A small language model that helps to find weak marks."),
+    typer.Option(
+        metavar="MODEL",
+        help="A language model that helps to find weak marks: a hub name, a folder, "
+        "or the URL of a vLLM or SGLang server, to which the text is sent.",
+    ),
 ]
 ConfigOption = Annotated[Path, typer.Option("--config", help="The file of profiles.")]
 DateOption = Annotated[
@@ -116,6 +120,13 @@ def progress(steps: Sequence[_Step], description: str) -> Iterator[_Step]:
             say(f"{description}: {number:,} of {len(steps):,}")
             last = time.monotonic()
         yield step
+
+
+def prepare_assist(assist: str | None) -> None:
+    from spotmark.assist import is_url
+
+    if assist is not None and not is_url(assist):
+        quieten_models()
 
 
 def quieten_models() -> None:

@@ -48,6 +48,10 @@ def init(
         Path | None,
         typer.Option(metavar="FILE", help="For hf-synthid: a table exported from a GPU."),
     ] = None,
+    temperature: Annotated[
+        float | None, typer.Option(help="That the model usually samples with, if you know it.")
+    ] = None,
+    top_p: Annotated[float | None, typer.Option(help="The same for top-p.")] = None,
     active_from: Annotated[
         str | None, typer.Option(metavar="YYYY-MM-DD", help="The key's first day of service.")
     ] = None,
@@ -86,6 +90,8 @@ def init(
         else tokenizer,
         engine_config=relative_to_file(key_path, config),
         sampling_table=relative_to_file(sampling_table, config) if sampling_table else None,
+        temperature=temperature,
+        top_p=top_p,
         active_from=as_date("--active-from", active_from),
         active_until=as_date("--active-until", active_until),
     )

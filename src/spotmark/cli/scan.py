@@ -43,6 +43,13 @@ def scan(
     token_ids_column: Annotated[
         str | None, typer.Option(help="Check this column of token ids in place of a text.")
     ] = None,
+    prompt_column: Annotated[
+        str | None, typer.Option(help="What the model was asked, for the assist.")
+    ] = None,
+    assist: common.AssistOption = None,
+    assist_below: Annotated[
+        float, typer.Option(metavar="P", help="Assist only rows whose own p-value is at most this.")
+    ] = 1.0,
     config: common.ConfigOption = DEFAULT_PATH,
     profile: common.ProfileOption = None,
     date: common.DateOption = None,
@@ -74,6 +81,9 @@ def scan(
     require_between("--corpus-fdr", corpus_fdr, 0, 1)
     if workers if scheduler else worker_config:
         raise ConfigError("--workers is for this machine, and --worker-config for --scheduler.")
+    require_between("--assist-below", assist_below, min(alpha, 1), 1, ends=True)
+    if assist is None and (prompt_column or assist_below < 1):
+        raise ConfigError("--prompt-column and --assist-below need an --assist.")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # Threads would not survive a fork.
     with needs_extra("corpus"):
         from spotmark.cli.scan_display import describe, showing_progress, warnings_of
@@ -91,7 +101,16 @@ def scan(
         test=test,
         readings=readings,
         tokenizer=tokenizer,
+        assist=assist,
+        assist_below=assist_below,
+        prompt_column=prompt_column,
     )
+    common.prepare_assist(assist)
+    if assist is not None:
+        some = "every row, which is hundreds of times slower than a plain scan. See --assist-below"
+        if assist_below < 1:
+            some = f"the rows that look marked, and up to {100 * assist_below:g}% of unmarked ones"
+        common.say(f"The assist model will read {some}.")
     resources = scanning.Resources(
         worker_config=worker_config or config.absolute(),
         workers=workers,

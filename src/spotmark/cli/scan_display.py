@@ -86,6 +86,11 @@ def describe(summary: ScanSummary, out: str) -> str:
         )
     else:
         lines.append(f"Tokenizer: {'the reference' if 'reference' in used else 'none needed'}.")
+    if summary.assisted_rows:
+        lines.append(
+            f"The assist model read {summary.assisted_rows:,} rows, in "
+            f"{summary.assist_seconds:,.1f} of {summary.checking_seconds:,.1f} seconds of checking."
+        )
     return "\n".join(lines)
 
 

@@ -18,6 +18,7 @@ def serve(
     issuer: Annotated[str, typer.Option(help="Your name or address, for receipts.")] = "spotmark",
     alpha: common.AlphaOption = 0.001,
     readings: common.ReadingsOption = "auto",
+    assist: common.AssistOption = None,
     workers: Annotated[int, typer.Option(min=1, max=256, help="Processes that check.")] = 1,
     queue: Annotated[int, typer.Option(min=0, help="Requests that may wait for a worker.")] = 64,
     max_body_mb: Annotated[
@@ -34,12 +35,14 @@ def serve(
         from spotmark.service.schemas import Limits
         from spotmark.service.service import ServiceSettings
 
+    common.prepare_assist(assist)
     settings = ServiceSettings(
         config=config,
         secrets=common.secrets_folder(config, secrets),
         issuer=issuer,
         alpha=alpha,
         readings=readings,
+        assist=assist,
         workers=workers,
         queue=queue,
         limits=Limits(

@@ -5,18 +5,22 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from spotmark.corpus.contents import content_of
+from spotmark.assist import open_assist
+from spotmark.corpus.contents import Content, content_of
 from spotmark.corpus.plan import ProfileMark
 from spotmark.corpus.readers.records import Record
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.tally import Tally
 from spotmark.errors import InputError
 from spotmark.formats.contexts import keyed_pivots
+from spotmark.pipeline import way
 from spotmark.pipeline.batch import check_many
+from spotmark.pipeline.pivots import Prompt
 from spotmark.pipeline.setup import Setup
 from spotmark.pipeline.tokens import TextOrIds
 from spotmark.profiles.keyring import Keyring
@@ -40,6 +44,7 @@ class Checker:
         self._setup = Setup.of(
             keyring, settings.alpha, test=settings.test, readings=settings.readings
         )
+        self._assist = None if settings.assist is None else open_assist(settings.assist)
         loaded = keyring.profiles.values()
         by_profile = [None if settings.token_ids_column else each.tokenizer for each in loaded]
         self._fast = {
@@ -86,12 +91,12 @@ class Checker:
                 row |= (result := next(results)).to_dict()
                 tally.count_verdict(result)
                 if result.verdict == "watermarked":
-                    tally.count_phrases(_telling_phrases(content, result), _place(record))
+                    tally.count_phrases(_telling_phrases(content.words, result), _place(record))
             rows.append(row)
         tally.seconds += time.perf_counter() - start
         return rows
 
-    def _results(self, contents: list[Any], tally: Tally) -> Iterator[Result]:
+    def _results(self, contents: list[Content], tally: Tally) -> Iterator[Result]:
         def check(
             some: list[Any], *, fast: bool = False, localize: bool = False
         ) -> Iterator[Result]:
@@ -99,14 +104,31 @@ class Checker:
             return check_many(replace(self._setup, stand_ins=metered), some, localize=localize)
 
         doubtful = self._settings.alpha * (_SECOND_LOOK if any(self._fast.values()) else 1)
-        for content, first in zip(contents, check(contents, fast=True), strict=True):
+        firsts = check([each.words for each in contents], fast=True)
+        for content, first in zip(contents, firsts, strict=True):
             result = first
-            if first.p_value <= doubtful:
-                result = next(check([content], localize=True))
+            if self._assist and first.p_value <= max(self._settings.assist_below, doubtful):
+                result = self._assisted(content, tally)
+            elif first.p_value <= doubtful:
+                result = next(check([content.words], localize=True))
                 if result.verdict != "watermarked":
-                    result = next(check([content]))
+                    result = next(check([content.words]))
                     tally.overruled += first.verdict == "watermarked"
             yield result
+
+    def _assisted(self, content: Content, tally: Tally) -> Result:
+        """Giving this only to rows whose plain p-value is at most t leaves p-values valid.
+
+        A row ends below a level under t only if its assisted p-value does, and below a level of t
+        or more only if its plain one does.
+        """
+        start, setup = time.perf_counter(), replace(self._setup, assist=self._assist)
+        check = partial(way.check, setup, content.words, Prompt(messages=content.prompt))
+        if (result := check(localize=False)).verdict == "watermarked":
+            result = check(localize=True)
+        tally.assisted += 1
+        tally.assist_seconds += time.perf_counter() - start
+        return result
 
 
 @dataclass

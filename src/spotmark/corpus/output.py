@@ -22,6 +22,7 @@ _METHOD = {
     **dict.fromkeys(("test", "calibration", "reference", "assist", "localizer", "fraction"), _TEXT),
     "fdr": _REAL,
     "passages": _TEXT,
+    "assist_gave": _TEXT,
 }
 SCHEMA = pa.schema(
     {
@@ -43,6 +44,7 @@ SCHEMA = pa.schema(
         "not_checked": pa.list_(_TEXT),
         "error": _TEXT,
         "repeats": pa.list_(pa.struct(_PLACE)),
+        "power": _REAL,
     }
 )
 

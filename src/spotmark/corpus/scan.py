@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
+from spotmark.assist import is_url
 from spotmark.corpus import executors
 from spotmark.corpus.checker import Checker
 from spotmark.corpus.contents import content_of
@@ -95,7 +96,10 @@ def _workers(
     share_with_forks(job, checker)
     # A remote file system has threads and connections that do not survive a fork.
     may_fork = is_local(job.out) and not any("://" in file.url for file in files)
-    return executors.processes(resources.workers or executors.usable_cores(), may_fork)
+    # Nor do torch's. A model uses every core by itself, and each worker would load a copy.
+    has_model = job.settings.assist is not None and not is_url(job.settings.assist)
+    workers = resources.workers or (1 if has_model else executors.usable_cores())
+    return executors.processes(workers, may_fork and not has_model)
 
 
 def _run(

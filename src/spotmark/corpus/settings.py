@@ -21,3 +21,6 @@ class ScanSettings:
     test: str = "auto"
     readings: str = "auto"
     tokenizer: TokenizerChoice = "auto"
+    assist: str | None = None
+    assist_below: float = 1.0
+    prompt_column: str | None = None

@@ -41,6 +41,8 @@ class ScanSummary:
     left_to_reference: int
     checking_seconds: float
     tokenizing_seconds: float
+    assisted_rows: int
+    assist_seconds: float
 
 
 def summarize(tally: Tally, plan: Plan, corpus_fdr: float) -> ScanSummary:
@@ -66,6 +68,8 @@ def summarize(tally: Tally, plan: Plan, corpus_fdr: float) -> ScanSummary:
         left_to_reference=tally.handed_back,
         checking_seconds=round(tally.seconds, 3),
         tokenizing_seconds=round(tally.tokenizing_seconds, 3),
+        assisted_rows=tally.assisted,
+        assist_seconds=round(tally.assist_seconds, 3),
     )
 
 

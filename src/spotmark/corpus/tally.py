@@ -31,6 +31,8 @@ class Tally:
     handed_back: int = 0  # Texts that the fast tokenizer left to the reference.
     seconds: float = 0.0
     tokenizing_seconds: float = 0.0
+    assisted: int = 0
+    assist_seconds: float = 0.0
 
     @property
     def flagged(self) -> int:

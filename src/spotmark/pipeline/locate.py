@@ -41,7 +41,8 @@ class _View(NamedTuple):
         mask = np.zeros_like(self.pivots.scored)
         for first, last in map(_span, passages):
             if self.starts is not None and self.ends is not None:
-                first, last = self.ends.searchsorted(first, "right"), self.starts.searchsorted(last)
+                first = int(self.ends.searchsorted(first, "right"))
+                last = int(self.starts.searchsorted(last))
             mask[first:last] = True
         return mask
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from spotmark._base.checks import require_between
-from spotmark.assist import Assist, open_assist
+from spotmark.assist import open_assist
+from spotmark.assist.base import Assist
 from spotmark.errors import ConfigError
 from spotmark.profiles.keyring import Keyring
 from spotmark.stats.detection import TESTS

@@ -20,6 +20,7 @@ from spotmark.result import (
 )
 from spotmark.stats.detection import screening
 from spotmark.stats.detection.base import Evidence
+from spotmark.stats.detection.combined import chance_of_finding
 from spotmark.stats.fraction.interval import Fraction
 from spotmark.stats.localization.passages import PLACER
 from spotmark.version import __version__
@@ -52,6 +53,11 @@ class Places(NamedTuple):
     tokens: Tokens | None = None
 
 
+class Aid(NamedTuple):
+    used: str
+    power: float | None
+
+
 def weigh(setup: Setup, candidates: Candidates, reader: PivotReader) -> list[Trial]:
     """Each profile's best trial, best first. One that is left out can only raise the p-value."""
     profiles = setup.keyring.profiles
@@ -64,17 +70,34 @@ def weigh(setup: Setup, candidates: Candidates, reader: PivotReader) -> list[Tri
         )
 
     if screens(setup) and (test := setup.bulk_test):
-        quick = (bare_pivots(profiles[name], c.tokens.ids, reader.prompt) for name, c in pairs)
+        quick = (bare_pivots(profiles[name], c.tokens.ids, reader.prompt.ids) for name, c in pairs)
         pairs = [pairs[i] for i in screening.worth_testing(list(map(test.promise, quick)))]
     if reader.assist is not None and any(len(own) > 1 for own in candidates.values()):
-        # The model is too slow for every reading, so it gets the best without it.
-        pairs = [(trial.name, trial.candidate) for trial in tried(PivotReader(reader.prompt))]
+        # The model is too slow for every reading. It gets the first, and the best without it.
+        best = {trial.name: trial.candidate for trial in tried(PivotReader(reader.prompt))}
+        pairs = [(name, each) for name, each in pairs if each in (candidates[name][0], best[name])]
     return tried(reader)
 
 
+def assess(setup: Setup, best: Trial, reader: PivotReader) -> Aid | None:
+    """What the assist gave, and where nothing was found, how much that means."""
+    if reader.assist is None:
+        return None
+    profile = setup.keyring.profiles[best.name]
+    pivots, power = reader.pivots(profile, best.candidate), None
+    if not best.finds_mark(setup):
+        power = chance_of_finding(pivots, math.log(setup.alpha) - best.log_correction(setup))
+    used = {"probabilities": True, "rivals": pivots.law != profile.keyed.law}
+    used["prompt"] = bool(reader.prompt.messages)
+    return Aid("+".join(name for name in used if used[name]), power)
+
+
 def screens(setup: Setup) -> bool:
-    """Whether there are so many profiles that a quick look should choose among them."""
-    return len(setup.keyring.profiles) > 2 * screening.ALWAYS_TESTED
+    """Whether there are so many profiles that a quick look should choose among them.
+
+    A mark that only an assist can find would not show in that look.
+    """
+    return setup.assist is None and len(setup.keyring.profiles) > 2 * screening.ALWAYS_TESTED
 
 
 def best_first(trials: Iterable[Trial]) -> list[Trial]:
@@ -88,7 +111,9 @@ def best_first(trials: Iterable[Trial]) -> list[Trial]:
     return [trial for _, trial in ranked]
 
 
-def conclude(setup: Setup, best: Trial, places: Places | None = None) -> Result:
+def conclude(
+    setup: Setup, best: Trial, places: Places | None = None, aid: Aid | None = None
+) -> Result:
     (name, candidate, evidence), log_p = best, best.log_p(setup)
     fraction, passages, repeats, tokens = places or Places()
     verdict: Verdict = "watermarked"
@@ -103,6 +128,7 @@ def conclude(setup: Setup, best: Trial, places: Places | None = None) -> Result:
         profile=name,
         n_tokens=len(candidate.tokens.ids),
         n_scored=evidence.n_scored,
+        power=aid and aid.power,
         fraction=fraction,
         passages=passages,
         repeats=repeats,
@@ -121,6 +147,7 @@ def conclude(setup: Setup, best: Trial, places: Places | None = None) -> Result:
             calibration=evidence.calibration,
             reference=profile.calibration.name,
             assist=setup.assist.name if setup.assist else None,
+            assist_gave=aid and aid.used,
             localizer=places and setup.localizer.name,
             passages=places and PLACER,
             fraction=places and setup.estimator.name,

@@ -38,6 +38,8 @@ class ProfileEntry:
     sampling_table: str | None = None
     active_from: datetime.date | None = None
     active_until: datetime.date | None = None
+    temperature: float | None = None
+    top_p: float | None = None
 
     def in_service(self, day: datetime.date) -> bool:
         return in_service(day, self.active_from, self.active_until)
@@ -72,6 +74,8 @@ class ProfileEntry:
             calibration=calibration if calibration.exists() else None,
             active_from=self.active_from,
             active_until=self.active_until,
+            temperature=self.temperature,
+            top_p=self.top_p,
         )
 
 
@@ -134,14 +138,14 @@ def files_named_by(path: Path) -> list[Path]:
 def with_entry(path: Path, entry: ProfileEntry) -> str:
     """The file's text with one more profile. What is there stays, comments included."""
     text = _read(path) if path.exists() else _HEADER
-    period: dict[str, Any] = {"active_from": entry.active_from, "active_until": entry.active_until}
+    use = {n: getattr(entry, n) for n in ("active_from", "active_until", "temperature", "top_p")}
     for other in _parse(text, path):
         if other.name == entry.name:
             raise ConfigError(
                 f"{path} already has a profile {entry.name!r}. Edit it there, or choose another "
                 "--name."
             )
-        if replace(other, name=entry.name, **period) == entry:
+        if replace(other, name=entry.name, **use) == entry:
             raise ConfigError(
                 f"Profile {other.name!r} already reads {entry.engine_config}. Each key needs a "
                 "file of its own. If that one was overwritten, restore it to find its texts."
@@ -224,6 +228,8 @@ def _entry(table: dict[str, Any], where: str) -> ProfileEntry:
             table[name] = as_date(f"{where}: {name!r}", value)
         elif name == "vocab_size":
             require_whole(f"{where}: {name!r}", value, 2, 2**32)
+        elif name in ("temperature", "top_p"):
+            continue  # The profile checks them.
         elif not (isinstance(value, str) and value.strip() and min(value) >= " "):
             raise ConfigError(
                 f"{where}: {name!r} must be one line of text in quotes. In a path, use / for \\."

@@ -7,6 +7,7 @@ from pathlib import Path
 from spotmark.errors import ConfigError, TokenizerMismatchError
 from spotmark.formats.base import Format
 from spotmark.profiles.calibration import Calibration
+from spotmark.stats.prior.reference import Decoding, Reference, suited
 from spotmark.text.tokenizer import Tokenizer, load_tokenizer
 
 
@@ -17,6 +18,14 @@ class LoadedProfile:
     calibration: Calibration
     tokenizer_source: str | Path | None
     tokenizer_fingerprint: str | None
+    decoding: Decoding
+
+    @cached_property
+    def reference(self) -> Reference:
+        return suited(self.calibration.reference, self.decoding)
+
+    def assisted_reference(self, kind: int) -> Reference:
+        return suited(self.calibration.assisted_reference, self.decoding, kind)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:

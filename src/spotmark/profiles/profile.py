@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from spotmark._base.checks import require_between
 from spotmark.errors import ConfigError, SpotmarkError, SpotmarkWarning
 from spotmark.formats.base import Format
 from spotmark.formats.registry import format_named
 from spotmark.profiles.calibration import Calibration, load_calibration
 from spotmark.profiles.loaded import LoadedProfile
+from spotmark.stats.prior.reference import Decoding
 
 
 class Profile:
@@ -21,6 +23,7 @@ class Profile:
     `tokenizer_fingerprint` is given, a tokenizer with any other is refused. Paths in `config`
     are relative to `config_folder`. `calibration` is a file that `spotmark calibrate` wrote.
     `active_from` and `active_until` are the first and last days on which the key marked text.
+    `temperature` and `top_p` are those that the model usually samples with, if they are known.
     """
 
     def __init__(
@@ -35,6 +38,8 @@ class Profile:
         calibration: str | Path | None = None,
         active_from: datetime.date | str | None = None,
         active_until: datetime.date | str | None = None,
+        temperature: float | None = None,
+        top_p: float | None = None,
     ) -> None:
         if not isinstance(config, Mapping):
             raise ConfigError("config must be a dict of the format's fields, such as 'key'.")
@@ -56,6 +61,7 @@ class Profile:
             else load_calibration(calibration, keyed.context_width),
             tokenizer_source=tokenizer,
             tokenizer_fingerprint=tokenizer_fingerprint,
+            decoding=_decoding(temperature, top_p),
         )
         if keyed.key_is_published:
             warnings.warn(
@@ -93,6 +99,16 @@ def _keyed(name: str, config: Mapping[str, Any], folder: Path) -> Format:
     except Exception as error:  # Another package's message might quote the key.
         cause = type(error).__name__
         raise ConfigError(f"The {name} format cannot use this config ({cause}).") from None
+
+
+def _decoding(temperature: object, top_p: object) -> Decoding:
+    stated = {"temperature": (temperature, 5), "top_p": (top_p, 1)}
+    return Decoding(
+        *(
+            None if value is None else require_between(name, value, 0.01, most, ends=True)
+            for name, (value, most) in stated.items()
+        )
+    )
 
 
 def in_service(day: datetime.date, first: datetime.date | None, last: datetime.date | None) -> bool:

@@ -78,6 +78,7 @@ def provenance(document: Document) -> dict[str, str]:
 def _how(result: Result) -> dict[str, str]:
     method = result.method
     reading = f"after undoing {repairs}" if (repairs := undone(result)) else "as written"
+    gave = listed(str(method.assist_gave).split("+"))
     places = {
         "Passages": f"{method.passages}: the edit model, and a test of each paragraph by itself",
         "Token marks": f"{method.localizer} localizer",
@@ -88,8 +89,8 @@ def _how(result: Result) -> dict[str, str]:
         f"context width {method.context_width}",
         "Reading": reading + _best_of(method.readings_tried),
         "Verdict": f"{method.test} test ({method.calibration}), "
-        f"reference {visible_line(method.reference)}"
-        + (f", assisted by {visible_line(method.assist)}" if method.assist else ""),
+        f"reference {visible_line(method.reference)}",
+        **({"Assist": f"{visible_line(method.assist)}, with {gave}"} if method.assist else {}),
         **(places if method.localizer else {}),
     }
 

@@ -90,7 +90,14 @@ def _explanation(document: Document) -> str:
     keys = f"the key of {profile}" if tried == 1 else f"any of the {tried} profiles' keys"
     if tried == 1 and document.coarse:
         keys = "the key that was tried"
-    return f"The evidence for {keys} does not reach the level needed to report a watermark."
+    return f"The evidence for {keys} does not reach the level needed to report a watermark." + (
+        " That means little here: this text is so short or so predictable that even a fully marked "
+        "one would probably be missed."
+    ) * _would_be_missed(result)
+
+
+def _would_be_missed(result: Result) -> bool:
+    return result.power is not None and result.power < 0.5
 
 
 def _other_profiles(result: Result) -> list[str]:
@@ -134,6 +141,9 @@ def _facts(document: Document) -> dict[str, str]:
         if document.show_tokens and result.tokens is not None:
             marked = int(result.tokens.marked.sum())
             facts["Tokens"] = f"{marked:,} can be singled out as marked; weaker marks cannot"
+    if result.power is not None:
+        chance = "over 99%" if result.power > 0.99 else f"about {result.power:.0%}"
+        facts["Power"] = f"a mark on all of such a text would be found in {chance} of cases"
     counts = f"{counted(result.n_tokens, 'token')}, {result.n_scored:,} of them scored"
     read = [] if document.coarse else [counts]
     if result.verdict == "watermarked" and (repairs := undone(result)):
@@ -175,7 +185,7 @@ def _shows(result: Result) -> list[str]:
             f"{where} wording that very probably came from a model that used this key.",
             "The finding rests on the key alone, and not on how the writing sounds.",
         ]
-    if result.verdict == "inconclusive":
+    if result.verdict == "inconclusive" or _would_be_missed(result):
         return ["Nothing either way. A longer part of the same text may tell."]
     return ["The text matches the keys that were tried no better than chance can explain."]
 

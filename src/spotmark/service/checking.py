@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import msgspec
 
 from spotmark._base.process import collect_garbage_promptly
+from spotmark.assist.prompts import Messages
 from spotmark.pipeline import way
-from spotmark.pipeline.pivots import PivotReader
+from spotmark.pipeline.pivots import PivotReader, Prompt
 from spotmark.pipeline.setup import Setup
 from spotmark.pipeline.tokens import tokenize
 from spotmark.pipeline.verdict import conclude, weigh
@@ -47,13 +48,16 @@ def use_setup(setup: Setup) -> None:
     _setup = setup
     for name, profile in setup.keyring.profiles.items():
         sample = _WARMING_TEXT if profile.tokenizer_source else as_token_ids([0, 1] * 20)
-        way.check(setup.hinted(name, None), sample)
+        way.check(replace(setup.hinted(name, None), assist=None), sample)
     collect_garbage_promptly()
 
 
 def detect(text: str) -> Detection:
     """vLLM's `score` is the plain sum, which a result does not hold."""
-    [candidates], reader = tokenize(_setup, [text], offsets=False), PivotReader(None)
+    [candidates], reader = (
+        tokenize(_setup, [text], offsets=False),
+        PivotReader(assist=_setup.assist),
+    )
     result = conclude(_setup, best := weigh(_setup, candidates, reader)[0])
     pivots = reader.pivots(_setup.keyring.profiles[best.name], best.candidate)
     return {
@@ -65,7 +69,11 @@ def detect(text: str) -> Detection:
 
 
 def check(
-    documents: Sequence[Submitted], options: Options, level: Level, most_characters: int
+    documents: Sequence[Submitted],
+    prompts: Sequence[Messages],
+    options: Options,
+    level: Level,
+    most_characters: int,
 ) -> list[Checked]:
     known = _setup.keyring.profiles
     if not set(options.profiles or []) <= set(known):
@@ -74,8 +82,10 @@ def check(
     tried = setup.keyring.profiles
     left_out = ", ".join(name for name in known if name not in tried)
     checked = []
-    for submitted in documents:
-        document = _document(setup, submitted, options, level, most_characters)
+    for submitted, prompt in zip(documents, prompts, strict=True):
+        document = _document(
+            setup, submitted, Prompt(messages=prompt), options, level, most_characters
+        )
         if left_out:  # Otherwise a wrong hint would give what looks like a clean bill.
             parts = *document.source.not_checked, f"the profiles that a hint left out: {left_out}"
             document = replace(document, source=replace(document.source, not_checked=parts))
@@ -97,12 +107,12 @@ def require_length(length: int, most: int) -> None:
 
 
 def _document(
-    setup: Setup, submitted: Submitted, options: Options, level: Level, most: int
+    setup: Setup, submitted: Submitted, prompt: Prompt, options: Options, level: Level, most: int
 ) -> Document:
     name, source = _read(submitted)
     require_length(len(source.text), most)
     content = as_token_ids(submitted) if isinstance(submitted, list) else source.text
-    run = partial(way.check, setup, content)
+    run = partial(way.check, setup, content, prompt)
     if level == "full":
         result = run(localize=options.localize)
         return Document(name=name, source=source, result=result, show_tokens=options.tokens)

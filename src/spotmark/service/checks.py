@@ -7,6 +7,8 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from spotmark.assist.prompts import Messages, messages_in
+from spotmark.errors import InputError
 from spotmark.service import bodies, checking, schemas
 from spotmark.service.gate import Json
 from spotmark.service.openapi import operation
@@ -28,7 +30,7 @@ async def check(request: Request) -> Response:
         else:
             body = await bodies.read_json(request, schemas.CheckRequest, most)
             submitted, options = _one_of(body), _options_of(body)
-        return Json((await _answers(service, token, [submitted], options))[0])
+        return Json((await _answers(service, token, [submitted], [None], options))[0])
 
 
 @router.post("/v1/check/batch", **operation(schemas.Answers, schemas.BatchRequest))
@@ -42,7 +44,8 @@ async def check_batch(request: Request) -> Response:
         documents = list(map(_one_of, body.documents))
         service.access.charge(token, -1)  # So that a refusal says how long the whole must wait.
         service.access.charge(token, len(documents))
-        answers = await _answers(service, token, documents, _options_of(body))
+        prompts = [each.prompt for each in body.documents]
+        answers = await _answers(service, token, documents, prompts, _options_of(body))
         labels = ({} if each.id is None else {"id": each.id} for each in body.documents)
         return Json({"results": list(map(operator.or_, labels, answers))})
 
@@ -77,23 +80,43 @@ def _admitted(request: Request) -> Iterator[tuple[Service, Token]]:
 
 
 async def _answers(
-    service: Service, token: Token, documents: list[checking.Submitted], options: schemas.Options
+    service: Service,
+    token: Token,
+    documents: list[checking.Submitted],
+    prompts: list[Any],
+    options: schemas.Options,
 ) -> list[dict[str, Any]]:
     most, signer = service.settings.limits.characters, service.signer.current()
     typed = [each for each in documents if not isinstance(each, checking.Upload)]
-    checking.require_length(sum(map(len, typed)), most)
+    asked = [_messages(service, token, own or options.prompt) for own in prompts]
+    parts = [*typed, *(message.content for messages in asked for message in messages)]
+    checking.require_length(sum(map(len, parts)), most)
     if options.tokens:
         _require_full(token, "Token values show how to remove a mark")
     if options.report and any(isinstance(each, list) for each in typed):
         raise Refusal(422, "A report needs a text or a document, not token ids.")
     if options.receipt and signer is None:
         raise Refusal(501, "This service has no key to sign receipts with.")
-    job = checking.check, documents, options, token.level, most
-    checked = await service.pool.run(*job, slow=len(typed) < len(documents))
+    job = checking.check, documents, asked, options, token.level, most
+    checked = await service.pool.run(
+        *job, slow=len(typed) < len(documents) or bool(service.settings.assist)
+    )
     for answer, finding in checked:
         if finding and signer:
             answer["receipt"] = signer.sign(finding, service.settings.issuer)
     return [answer for answer, _ in checked]
+
+
+def _messages(service: Service, token: Token, prompt: Any) -> Messages:
+    if not prompt:
+        return ()
+    _require_full(token, "Trying prompts is a search for a small p-value")
+    if service.settings.assist is None:
+        raise Refusal(422, "This service has no assist model, and so no use for a prompt.")
+    try:
+        return messages_in(prompt)
+    except InputError as error:
+        raise Refusal(422, str(error)) from None
 
 
 def _require_full(token: Token, reason: str) -> None:

@@ -53,6 +53,7 @@ def coarsened(result: Result, level: Level) -> Result:
         profile=result.profile if found else "",
         n_tokens=0,
         n_scored=0,
+        power=None if result.power is None else math.floor(result.power * _STEPS) / _STEPS,
         fraction=fraction,
         passages=passages,
         repeats=result.repeats if level == "passages" else None,
@@ -77,4 +78,6 @@ def answer_of(document: Document, level: Level) -> dict[str, Any]:
         passage["p_at_most"] = band(passage["log10_p"], alpha)
         if level != "full":
             del passage["log10_p"]
-    return record if level == "full" else {name: record[name] for name in _FIELDS[level]}
+    if level == "full":
+        return record
+    return {name: record[name] for name in _FIELDS[level] + ("power",) * (result.power is not None)}

@@ -1,7 +1,7 @@
 """What requests and answers hold. The OpenAPI document is made from these."""
 
 import datetime
-from typing import Annotated, Literal, NotRequired, TypeAlias, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypeAlias, TypedDict
 
 from msgspec import Meta, Struct
 
@@ -13,17 +13,25 @@ _Ids: TypeAlias = list[Annotated[int, Meta(ge=0, le=2**32 - 1)]]
 _Band: TypeAlias = Annotated[float, Meta(description="The p-value's band: 1, alpha, 1e-6 or 1e-9.")]
 
 
+_Prompt: TypeAlias = Annotated[
+    str | list[dict[str, Any]] | None,
+    Meta(description="What the model was asked: a text, or chat messages. Needs level full."),
+]
+
+
 class Content(Struct, kw_only=True, forbid_unknown_fields=True):
     """Exactly one of a text and token ids."""
 
     text: str | None = None
     token_ids: _Ids | None = None
+    prompt: _Prompt = None
     id: Annotated[str | int | None, Meta(description="Comes back with the result.")] = None
 
 
 class Options(Struct, kw_only=True, forbid_unknown_fields=True):
     profiles: Annotated[list[str] | None, Meta(description="Try only these.")] = None
     date: Annotated[datetime.date | None, Meta(description="Try those in service then.")] = None
+    prompt: _Prompt = None
     localize: Annotated[bool, Meta(description="False gives only the verdict, faster.")] = True
     tokens: Annotated[bool, Meta(description="Add token-level values. Needs level full.")] = False
     receipt: Annotated[bool, Meta(description="Add a signed receipt.")] = False
@@ -93,6 +101,7 @@ class Answer(TypedDict):
     alpha: float
     profile: str | None
     not_checked: list[str]
+    power: NotRequired[float | None]
     fraction: NotRequired[Fraction | None]
     passages: NotRequired[list[AnswerPassage] | None]
     repeats: NotRequired[list[Repeat] | None]

@@ -20,6 +20,7 @@ class ServiceSettings:
     issuer: str
     alpha: float
     readings: str
+    assist: str | None = None
     workers: int
     queue: int
     limits: Limits
@@ -28,7 +29,7 @@ class ServiceSettings:
 class Service:
     def __init__(self, settings: ServiceSettings, access: Access) -> None:
         self.settings, self.access = settings, access
-        options = {"alpha": settings.alpha, "readings": settings.readings}
+        options = {name: getattr(settings, name) for name in ("alpha", "readings", "assist")}
         self.pool = Pool(settings.config, options, settings.workers, settings.queue)
         self._key_file, self._had_key = settings.secrets / RECEIPT_KEYS, False
         self._make_first_key()

@@ -13,8 +13,8 @@ import warnings
 from contextlib import suppress
 from typing import Any, Self
 
-from spotmark.errors import SpotmarkError
-from spotmark.service.refusals import Refusal, logged_failure, start_logging
+from spotmark.errors import AssistError, SpotmarkError
+from spotmark.service.refusals import Refusal, busy, log, logged_failure, start_logging
 
 _LENGTH_BYTES = 8
 
@@ -80,6 +80,11 @@ def _do(job: bytes) -> Any:
         return function(*arguments)
     except Refusal as refusal:
         return refusal
+    except (
+        AssistError
+    ) as error:  # Its message names the server, which is not the caller's business.
+        log.error("%s", error)
+        return busy("The assist model's server failed, so nothing was checked. Try again later.")
     except SpotmarkError as error:
         return Refusal(422, str(error))
     except BaseException as error:  # A panic in Rust is no Exception.

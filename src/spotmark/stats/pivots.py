@@ -46,8 +46,10 @@ class Pivots:
         """These positions as a text of their own. What was not scored stays so."""
         at = slice(start, end)
         classes = self.classes if isinstance(self.classes, int) else self.classes[at]
-        part = {"values": self.values[at], "scored": self.scored[at], "classes": classes}
-        return replace(self, **part, origins=None, edges=None)
+        values, scored = self.values[at], self.scored[at]
+        return replace(
+            self, values=values, scored=scored, classes=classes, origins=None, edges=None
+        )
 
     def spread(self, scored_values: NDArray[Any]) -> NDArray[Any]:
         """One entry a token, from one entry a scored position. The others are 0 or false."""

@@ -121,7 +121,7 @@ def _with_other_quoting(lines: _Lines, header: _Header) -> list[str] | str:
 def _records(name: str, rows: list[_Row], header: _Header) -> list[Record]:
     names, columns, records = header.names, header.columns, []
     content_at = names.index(columns.content.name)
-    id_at = names.index(columns.id.name) if columns.id else None
+    id_at, prompt_at = (names.index(c.name) if c else None for c in (columns.id, columns.prompt))
     for number, cells in rows:
         identifier = None
         try:
@@ -134,7 +134,9 @@ def _records(name: str, rows: list[_Row], header: _Header) -> list[Record]:
                     f"The header has {len(names)} cells and this row has {len(cells)}. A cell "
                     "with a delimiter or a line break in it needs quotes."
                 )
-            records.append(Record(name, number, identifier, _decoded(cells[content_at])))
+            prompt = None if prompt_at is None else _decoded("".join(cells[prompt_at:][:1]))
+            content = _decoded(cells[content_at])
+            records.append(Record(name, number, identifier, content, prompt=prompt))
         except InputError as error:
             records.append(Record(name, number, identifier, error=str(error)))
     return records

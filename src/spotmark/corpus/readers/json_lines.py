@@ -115,7 +115,8 @@ def _records(
             columns = _columns(tuple(row), settings)
             identifier = columns.id and columns.id.within(row[columns.id.name])
             content = columns.content.within(row[columns.content.name])
-            records.append(Record(name, number, identifier, content))
+            prompt = columns.prompt and columns.prompt.within(row[columns.prompt.name])
+            records.append(Record(name, number, identifier, content, prompt=prompt))
         except InputError as error:
             identifier = row.get(settings.id_column or "id")
             records.append(Record(name, number, identifier, error=str(error)))

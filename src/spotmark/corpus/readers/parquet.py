@@ -28,7 +28,7 @@ def read_groups(
     with file.open() as stream, damage_as_bad_input():
         table = pq.ParquetFile(stream, buffer_size=CHUNK_BYTES, pre_buffer=False)
         columns, footer = Columns.among(table.schema_arrow.names, settings), table.metadata
-        names = list({columns.content.name, (columns.id or columns.content).name})
+        names = list({each.name for each in (columns.content, columns.id, columns.prompt) if each})
         before = done = sum(footer.row_group(i).num_rows for i in range(start))
         for number in range(start, footer.num_row_groups if end is None else end):
             group = footer.row_group(number)
@@ -41,13 +41,16 @@ def read_groups(
 
 
 def _records(name: str, batch: pa.RecordBatch, first: int, columns: Columns) -> list[Record]:
-    contents = _values(batch, columns.content)
-    identifiers = _values(batch, columns.id) if columns.id else [None] * len(batch)
-    rows = enumerate(zip(identifiers, contents, strict=True), first)
-    return [Record(name, position, *row) for position, row in rows]
+    cells = (_values(batch, each) for each in (columns.id, columns.content, columns.prompt))
+    return [
+        Record(name, position, identifier, content, prompt=prompt)
+        for position, (identifier, content, prompt) in enumerate(zip(*cells, strict=True), first)
+    ]
 
 
-def _values(batch: pa.RecordBatch, column: Column) -> list[Any]:
+def _values(batch: pa.RecordBatch, column: Column | None) -> list[Any]:
+    if column is None:
+        return [None] * len(batch)
     try:
         cells = batch[column.name].to_pylist()
     except UnicodeDecodeError:  # Writers do not all check. As bytes, each row is judged alone.

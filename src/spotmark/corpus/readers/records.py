@@ -26,6 +26,7 @@ class Record(NamedTuple):
     content: Any = None
     error: str | None = None
     not_checked: tuple[str, ...] = ()
+    prompt: Any = None
 
 
 class Chunk(NamedTuple):
@@ -55,6 +56,7 @@ class Column(NamedTuple):
 class Columns:
     content: Column
     id: Column | None
+    prompt: Column | None
 
     @classmethod
     def among(
@@ -73,7 +75,10 @@ class Columns:
             raise _missing(wanted, listed, option)
         if identifier is None and settings.id_column:
             raise _missing(settings.id_column, listed, "--id-column")
-        return cls(content, identifier)
+        prompt = find(settings.prompt_column) if settings.prompt_column else None
+        if prompt is None and settings.prompt_column:
+            raise _missing(settings.prompt_column, listed, "--prompt-column")
+        return cls(content, identifier, prompt)
 
 
 def _named(wanted: str, names: list[str]) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from spotmark._base.arrays import Indices
 from spotmark.stats.detection.base import Evidence
-from spotmark.stats.detection.ratio import log_tails
+from spotmark.stats.detection.ratio import log_tails, power
 from spotmark.stats.detection.screening import promise
 from spotmark.stats.edit_model.hypotheses import hypotheses
 from spotmark.stats.edit_model.running import log_peak, log_peaks
@@ -60,8 +60,17 @@ class CombinedTest:
         return promise(pivots.law.rough_surprisals(pivots.values), pivots.scored)
 
 
+def chance_of_finding(pivots: Pivots, log_level: float) -> float:
+    """That the default test reaches this level, if all of such a text is marked. An estimate."""
+    return power(pivots, log_level + math.log(_ratio_share(int(pivots.scored.sum()))))
+
+
+def _ratio_share(n_scored: int) -> float:
+    return min(0.9, max(0.15, 0.95 - n_scored / 1500))
+
+
 def _combined(n_scored: int, sum_log_p: float, peak: float) -> Evidence:
-    share = min(0.9, max(0.15, 0.95 - n_scored / 1500))
+    share = _ratio_share(n_scored)
     log_p = min(0.0, sum_log_p - math.log(share), -peak - math.log(1 - share))
     return Evidence(statistic=-log_p, log_p=log_p, n_scored=n_scored, calibration="conservative")
 

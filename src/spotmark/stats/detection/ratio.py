@@ -1,5 +1,7 @@
 """The sum of the positions' log likelihood ratios, with its exact null tail."""
 
+import math
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -10,8 +12,9 @@ from spotmark._base.kernels import kernel
 from spotmark.stats.detection.base import Evidence
 from spotmark.stats.laws.base import Law
 from spotmark.stats.laws.lattice_sums import LatticeSum
+from spotmark.stats.laws.tabulated import ratios_of_scores
 from spotmark.stats.pivots import Pivots
-from spotmark.stats.prior.reference import Reference
+from spotmark.stats.prior.reference import Reference, normalized
 
 _PRECISION = 7.0  # To a thousandth.
 
@@ -49,6 +52,18 @@ def log_tails(pivots: Pivots, bounds: Indices) -> list[tuple[int, float]]:
         (size, deficits.log_cdf(row, total))
         for row, size, total in zip(counts, sizes.tolist(), totals.tolist(), strict=True)
     ]
+
+
+def power(pivots: Pivots, log_level: float) -> float:
+    """The chance of reaching this level with these classes, under the reference's typical mark."""
+    null, best = _null(pivots.law, pivots.reference)
+    classes = np.broadcast_to(pivots.classes, pivots.scored.shape)[pivots.scored]
+    counts, deficits = np.bincount(classes, minlength=len(best)), np.arange(null.masses.shape[1])
+    totals = range(int(counts @ null.masses @ deficits) + 1)
+    too_high = bisect_right(totals, log_level, key=lambda total: null.log_cdf(counts, total))
+    marked = normalized(null.masses * ratios_of_scores((best[:, None] - deficits).clip(min=0)))
+    log_power = LatticeSum(marked, _PRECISION).log_cdf(counts, max(too_high - 1, 0), keep=False)
+    return round(math.exp(log_power), 3) if too_high else 0.0
 
 
 @lru_cache(maxsize=256)

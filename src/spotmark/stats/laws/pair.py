@@ -25,7 +25,8 @@ class PairLaw(Law):
     one: Law = GumbelLaw()  # noqa: RUF009 - It is frozen.
 
     def surprisals(self, values: Floats) -> Floats:
-        x, y = np.maximum(1 - values, 2.0**-53).T
+        pivots = values if values.ndim == 2 else values[:, :, 0]  # Or each key has its rivals too.
+        x, y = np.maximum(1 - pivots, 2.0**-53).T
         statistic = (1 - self.second) / x + self.second / y
         a, b = (1 - self.second) / statistic, self.second / statistic
         return np.asarray(-np.log(np.minimum(a + b + a * b * np.log((1 / a - 1) * (1 / b - 1)), 1)))
@@ -53,4 +54,4 @@ class PairLaw(Law):
         return np.asarray(np.rint(STEPS_A_NAT * np.log(mixed)), dtype=np.uint8)
 
     def null_values(self, uniforms: Floats) -> Floats:
-        return uniforms
+        return np.stack([self.one.null_values(each) for each in (uniforms, uniforms[:, ::-1])], 1)

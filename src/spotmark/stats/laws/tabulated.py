@@ -17,7 +17,7 @@ STEPS_A_NAT = 8
 _ERASED = 0.1
 
 
-class TabulatedLaw(Law):
+class CellLaw(Law):
     @abstractmethod
     def cells(self, values: NDArray[Any]) -> Indices: ...
 
@@ -26,13 +26,8 @@ class TabulatedLaw(Law):
         """The null law."""
 
     @abstractmethod
-    def cell_ratios(self, reference: Reference) -> NDArray[Any]:
-        """Marked mass over null mass, by cell, class and strength."""
-
-    def ratios(
-        self, values: NDArray[Any], reference: Reference, classes: Classes | int = 0
-    ) -> Floats32:
-        return _ratio_table(self, reference).take(self._rows(values, reference, classes), axis=0)
+    def typical_ratios(self, reference: Reference) -> Floats:
+        """Marked mass over null mass for the reference's typical mark, by cell and class."""
 
     def scores(self, values: NDArray[Any], reference: Reference, classes: Classes | int) -> Scores:
         return _score_table(self, reference).take(self._rows(values, reference, classes))
@@ -49,6 +44,25 @@ class TabulatedLaw(Law):
         return rows
 
 
+class TabulatedLaw(CellLaw):
+    @abstractmethod
+    def cell_ratios(self, reference: Reference) -> Floats:
+        """Marked mass over null mass, by cell, class and strength."""
+
+    def typical_ratios(self, reference: Reference) -> Floats:
+        return _ratio_table(self, reference) @ reference.typical
+
+    def ratios(
+        self, values: NDArray[Any], reference: Reference, classes: Classes | int = 0
+    ) -> Floats32:
+        return _ratio_table(self, reference).take(self._rows(values, reference, classes), axis=0)
+
+
+def ratios_of_scores(scores: Indices) -> Floats:
+    """Undoes the making of scores, but for their rounding."""
+    return np.asarray(_ERASED / (1 - _ERASED) * np.expm1(scores / STEPS_A_NAT))
+
+
 @lru_cache(maxsize=256)
 def _ratio_table(law: TabulatedLaw, reference: Reference) -> Floats32:
     return np.ascontiguousarray(law.cell_ratios(reference), np.float32).reshape(
@@ -57,7 +71,7 @@ def _ratio_table(law: TabulatedLaw, reference: Reference) -> Floats32:
 
 
 @lru_cache(maxsize=256)
-def _score_table(law: TabulatedLaw, reference: Reference) -> Scores:
-    typical = _ratio_table(law, reference) @ reference.typical
+def _score_table(law: CellLaw, reference: Reference) -> Scores:
+    typical = law.typical_ratios(reference).ravel()
     nats = np.log(_ERASED + (1 - _ERASED) * typical) - math.log(_ERASED)
     return np.asarray(np.rint(STEPS_A_NAT * nats).clip(0, 255), dtype=np.uint8)

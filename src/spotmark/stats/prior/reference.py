@@ -5,22 +5,42 @@ distribution of the emitted token's probability, and each law derives its marked
 """
 
 import json
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from importlib.resources import files
+from typing import NamedTuple
 
 import numpy as np
 
-from spotmark._base.arrays import Floats
-from spotmark.stats.prior.classes import ASSIST_CLASSES
+from spotmark._base.arrays import Floats, Indices
+from spotmark.stats.prior.classes import ASSIST_CLASSES, TOKEN_CLASSES
 
-# Strengths that set aside a class's evidence, for a vocabulary or an assist model that misleads.
-_POW = 4
-_FALLBACKS = [0, 3, 5, 7]
-_FALLBACK_ODDS = 0.1
+# How much of a token's true rivals an assist model's candidates may stand for.
+COVERAGES = 0, 0.2, 0.45, 0.7, 0.9, 1
+# What a strength takes the assist model for. The last sets the evidence of classes aside, for a
+# vocabulary or a model that misleads.
+OTHER, WRITER, PROMPTED, MISLEADING = range(4)
+# The fitted settings that are used for each. An assisted reference has room for 16 in all.
+ASSISTED_SETTINGS = {
+    OTHER: [0, 2, 4, 7, 9, 5, 10, 11],
+    WRITER: [5, 10, 11],
+    PROMPTED: [5, 10, 11],
+    MISLEADING: [3, 10],
+}
+_FALLBACKS, _FALLBACK_ODDS = [0, 3, 7, 10], 0.1
+# The odds of the first three kinds, by the one that a text suggests.
+_KIND_ODDS = {OTHER: (1, 0.1, 0.03), WRITER: (0.2, 2, 0.5), PROMPTED: (0.05, 0.5, 3)}
 # A larger model, or one that copies from its prompt, forces some tokens that the small ones of
 # the fit leave free. This is their share where every token was free.
 _UNSEEN_FORCED = 0.15
+_MOST_MISFIT = 0.04  # A token. The writer's mean is about 0, and a smaller model's 0.06.
+
+
+class Decoding(NamedTuple):
+    """How a model's tokens were drawn, as far as that is known."""
+
+    temperature: float | None = None
+    top_p: float | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -30,13 +50,16 @@ class Reference:
     name: str
     probabilities: Floats
     weights: Floats  # By class, strength and probability. The last axis sums to 1.
-    odds: Floats  # Each strength's prior weight.
-    means: Floats  # Each strength's mean token probability, over all classes.
+    odds: Floats  # Each strength's prior weight,
+    means: Floats  # its mean token probability over all classes,
+    settings: Indices  # the model and sampling that it was fitted on,
+    kinds: Indices  # and what it takes an assist model for.
+    coverage: Floats | None = None  # Weights on COVERAGES, by class and strength.
 
     @property
     def typical(self) -> Floats:
         """Weights of the strengths for one score. It suits weak marks, as any finds strong ones."""
-        return normalized(self.odds * self.means**_POW)
+        return normalized(self.odds * self.means**4)
 
 
 def normalized(weights: Floats) -> Floats:
@@ -46,63 +69,104 @@ def normalized(weights: Floats) -> Floats:
 @cache
 def plain_reference() -> Reference:
     """For pivots that come without their tokens: one strength a model and setting."""
-    name, fitted = _fitted()
-    weights = _with_unseen_forced(fitted["plain"])
-    return Reference(
-        name=name,
-        probabilities=fitted["probabilities"][0],
-        weights=weights[None],
-        odds=np.ones(len(weights)),
-        means=normalized(fitted["plain"]) @ fitted["probabilities"][0],
-    )
+    weights = _with_unseen_forced(_fitted()["plain"])
+    return _reference({OTHER: (list(range(len(weights))), weights[None])})
 
 
 @cache
 def builtin_reference(assisted: bool = False) -> Reference:
     """For the classes of `TokenClassifier`, or with `assisted` those of `with_assist`."""
-    fitted, plain = _fitted()[1], plain_reference()
-    if assisted:
-        classes = fitted["assisted_token_classes"][:, None] * fitted["assist_classes"]
-        weights = classes.reshape(-1, 1, classes.shape[-1]) * fitted["assisted_strengths"]
-        coarser = builtin_reference().weights.repeat(ASSIST_CLASSES, axis=0)
-    else:
-        weights = fitted["token_classes"][:, None] * fitted["strengths"]
-        coarser = plain.weights.repeat(len(weights), axis=0)
-    return Reference(
-        name=plain.name,
-        probabilities=plain.probabilities,
-        weights=np.concatenate([_with_unseen_forced(weights), coarser[:, _FALLBACKS]], axis=1),
-        odds=np.append(plain.odds, [_FALLBACK_ODDS] * len(_FALLBACKS)),
-        means=np.append(plain.means, plain.means[_FALLBACKS]),
-    )
+    fitted, plain = _fitted(), plain_reference()
+    if not assisted:
+        weights = _with_unseen_forced(fitted["token_classes"][:, None] * fitted["strengths"])
+        coarser = plain.weights[:, _FALLBACKS].repeat(TOKEN_CLASSES, axis=0)
+        return _reference(
+            {OTHER: (plain.settings.tolist(), weights), MISLEADING: (_FALLBACKS, coarser)}
+        )
+    classes = fitted["assisted_token_classes"][:, None] * fitted["assist_classes"]
+    other = classes.reshape(-1, 1, classes.shape[-1]) * fitted["assisted_strengths"]
+    writer, prompted = (normalized(_by_class(fitted[name])) for name in ("writer", "prompted"))
+    coarser = builtin_reference().weights.repeat(ASSIST_CLASSES, axis=0)
+    tables = {
+        OTHER: _with_unseen_forced(other)[:, ASSISTED_SETTINGS[OTHER]],
+        WRITER: writer,
+        PROMPTED: prompted,
+        MISLEADING: coarser[:, ASSISTED_SETTINGS[MISLEADING]],
+    }
+    reference = _reference({kind: (ASSISTED_SETTINGS[kind], t) for kind, t in tables.items()})
+    return replace(reference, coverage=normalized(_by_class(fitted["coverage"])))
 
 
 def fitted_reference(name: str, weights: Floats, odds: Floats, *, assisted: bool) -> Reference:
     """The built-in reference with its strengths refitted, for the classes of `TokenClassifier`."""
-    builtin, count = builtin_reference(assisted), len(odds)
-    factors = weights / builtin_reference().weights[:, :count]
-    refitted = builtin.weights.copy()
-    refitted[:, :count] *= factors.repeat(len(refitted) // len(factors), axis=0)
+    builtin = builtin_reference(assisted)
+    factors = (weights / builtin_reference().weights[:, : len(odds)])[:, builtin.settings]
+    factors[:, builtin.kinds != OTHER] = 1
+    refitted = builtin.weights * factors.repeat(len(builtin.weights) // len(factors), axis=0)
+    return _reweighed(replace(builtin, name=name, weights=normalized(refitted)), odds)
+
+
+def kind_of_assist(misfits: Floats | None, *, prompted: bool = False) -> int:
+    """Only the model that wrote a text finds its tokens about as likely as its own."""
+    if misfits is None or misfits.sum() >= _MOST_MISFIT * len(misfits):
+        return OTHER
+    return PROMPTED if prompted else WRITER
+
+
+@lru_cache(maxsize=256)
+def suited(reference: Reference, decoding: Decoding, kind: int | None = None) -> Reference:
+    """With more weight on the strengths of this sampling, and of this kind of assist model."""
+    if decoding != Decoding():
+        temperatures, top_ps = _fitted()["decodings"].T
+        warmer = np.log(temperatures / (decoding.temperature or temperatures)) / 0.25
+        wider = (top_ps - (decoding.top_p or top_ps)) / 0.15
+        reference = _reweighed(reference, 0.05 + np.exp(-(warmer**2) - wider**2))
+    if kind is not None:
+        factors = np.array([*_KIND_ODDS[kind], 1])[reference.kinds]
+        reference = replace(reference, odds=reference.odds * factors)
+    return reference
+
+
+def _reweighed(reference: Reference, odds: Floats) -> Reference:
+    """By odds on the settings. Each kind keeps its total, and the fallbacks stay as they are."""
+    kinds = reference.kinds
+    changed = reference.odds * np.where(kinds == MISLEADING, 1, odds[reference.settings])
+    before, after = (np.bincount(kinds, each)[kinds] for each in (reference.odds, changed))
+    return replace(reference, odds=changed * before / after)
+
+
+def _reference(parts: dict[int, tuple[list[int], Floats]]) -> Reference:
+    """From each kind's settings, and their weights by class."""
+    fitted = _fitted()
+    settings = np.concatenate([each for each, _ in parts.values()])
+    kinds = np.repeat(list(parts), [len(each) for each, _ in parts.values()])
     return Reference(
-        name=name,
-        probabilities=builtin.probabilities,
-        weights=normalized(refitted),
-        odds=np.append(normalized(odds) * count, builtin.odds[count:]),
-        means=builtin.means,
+        name=f"builtin-{fitted['version']}",
+        probabilities=fitted["probabilities"][0],
+        weights=np.concatenate([weights for _, weights in parts.values()], axis=1),
+        odds=np.where(kinds == MISLEADING, _FALLBACK_ODDS, 1.0),
+        means=normalized(fitted["plain"])[settings] @ fitted["probabilities"][0],
+        settings=settings,
+        kinds=kinds,
     )
+
+
+def _by_class(rows: Floats) -> Floats:
+    """From a row for each strength and class of an assist, to one for each class and strength."""
+    by_assist_class = rows.reshape(-1, ASSIST_CLASSES, rows.shape[-1]).swapaxes(0, 1)
+    return np.tile(by_assist_class, (TOKEN_CLASSES, 1, 1))
 
 
 def _with_unseen_forced(weights: Floats) -> Floats:
     """The last two axes of `weights` are strength and probability."""
-    fitted = _fitted()[1]
+    fitted = _fitted()
     grid = fitted["probabilities"][0]
     shares = _UNSEEN_FORCED * (normalized(fitted["plain"]) @ (1 - grid))[:, None] ** 2
     return np.asarray((1 - shares) * normalized(weights) + shares * (grid == 1))
 
 
 @cache
-def _fitted() -> tuple[str, dict[str, Floats]]:
+def _fitted() -> dict[str, Floats]:
     """What `scripts/fit_reference.py` wrote."""
     stored = json.loads(files("spotmark.stats.prior").joinpath("reference.json").read_bytes())
-    name = f"builtin-{stored.pop('version')}"
-    return name, {key: np.array(rows) for key, rows in stored.items() if key != "settings"}
+    return {key: np.array(rows) for key, rows in stored.items() if key != "models"}
