@@ -27,7 +27,8 @@ from spotmark.lab.texts import Answerer
 
 _ASSISTED = 48  # Texts a row. The assist model takes about a second for each.
 _COLUMNS = (
-    "Default TPR | With assist | SPOT | AOL | Default FDR | With assist | SPOT | Mark everything | "
+    "Marks made | Default TPR | With assist | SPOT | AOL | "
+    "Default FDR | With assist | SPOT | Mark everything | "
     "Fraction's error | Coverage"
 )
 _LI = {"method": "Gumbel", "seed": 15485863, "c": 4, "vocab_size": 50272}
@@ -37,19 +38,20 @@ def check(trials: list[Trial], **options: str) -> list[spotmark.Result]:
     return [spotmark.Verifier(t.profile, **options).check(token_ids=t.ids) for t in trials]
 
 
-def tpr_and_fdr(trials: list[Trial], results: list[spotmark.Result]) -> tuple[float, float]:
-    """TPR at a token FPR of 0.05, and the FDR of the marks as they come."""
+def tpr_and_fdr(trials: list[Trial], results: list[spotmark.Result]) -> tuple[float, float, float]:
+    """TPR at a token FPR of 0.05; then the FDR and the TPR of the marks as they come."""
     columns = [
         np.array([trial.truth, result.tokens.score, result.tokens.marked])[:, result.tokens.scored]
         for trial, result in zip(trials, results, strict=True)
     ]
     truth, scores, marked = np.concatenate(columns, axis=1)
-    return lab.best_at_fpr(scores, truth).tpr, lab.token_metrics(marked, truth).mfdr
+    made = lab.token_metrics(marked, truth)
+    return lab.best_at_fpr(scores, truth).tpr, made.mfdr, made.tpr
 
 
 def compare(trials: list[Trial], assisted: int = _ASSISTED) -> list[float | str]:
     results, few = check(trials), trials[:assisted]
-    tpr, fdr = tpr_and_fdr(trials, results)
+    tpr, fdr, made = tpr_and_fdr(trials, results)
     helped = tpr_and_fdr(few, check(few, assist=ASSIST)) if few else ("", "")
     spot = tpr_and_fdr(trials, check(trials, localizer="spot", fraction="optimal"))
     aol = tpr_and_fdr(trials, check(trials, localizer="aol"))
@@ -58,7 +60,7 @@ def compare(trials: list[Trial], assisted: int = _ASSISTED) -> list[float | str]
     shares = np.array([truth.mean() for truth in truths])
     estimate, low, high = np.array([[*astuple(each.fraction)] for each in results]).T
     return [
-        *(tpr, helped[0], spot[0], aol[0]),
+        *(made, tpr, helped[0], spot[0], aol[0]),
         *(fdr, helped[1], spot[1], 1 - np.concatenate(found).mean()),
         np.abs(estimate - shares).mean(),
         np.mean((low <= shares) & (shares <= high)),

@@ -7,6 +7,7 @@ from support import CHAT_MODEL, MODEL, PROSE_AFTER, PROSE_BEFORE, profile_of
 import spotmark
 from spotmark import lab
 from spotmark.assist.local import load_assist
+from spotmark.generation.writer import Sampling
 from spotmark.report.document import Document
 from spotmark.report.wording import wording_of
 from spotmark.text.readers import typed_source
@@ -87,8 +88,20 @@ def test_windows_match_one_pass_over_a_text_longer_than_they_are(writer):
 
 def test_the_writer_and_then_the_prompt_each_add_evidence(chat):
     plain, assisted = (spotmark.Verifier(chat.profile, assist=a) for a in (None, CHAT_MODEL))
+    places = "library", "east bridge", "swimming pool", "post office", "museum", "ring road"
+    prompts = [f"Write a notice that the {place} is shut until 9 March." for place in places]
+    sampling = Sampling(max_new_tokens=40, temperature=0.5)
+    texts = map(chat.writer.decode, chat.writer.complete(prompts, chat.profile, sampling, seed=0))
+    results = [
+        (plain.check(text), assisted.check(text), assisted.check(text, prompt=prompt))
+        for text, prompt in zip(texts, prompts, strict=True)
+    ]
+    assert np.all(np.diff(np.sum([[r.log10_p for r in row] for row in results], axis=0)) < -1)
+
+
+def test_a_prompt_is_a_text_or_messages_and_is_never_scored(chat):
+    plain, assisted = (spotmark.Verifier(chat.profile, assist=a) for a in (None, CHAT_MODEL))
     prompted = assisted.check(chat.text, prompt=chat.prompt)
-    assert prompted.log10_p + 1 < assisted.check(chat.text).log10_p < plain.check(chat.text).log10_p
     assert prompted.method.assist_gave == "probabilities+rivals+prompt"
     assert (prompted.n_tokens, prompted.power) == (plain.check(chat.text).n_tokens, None)
     asked = {"role": "user", "content": [{"type": "text", "text": chat.prompt}]}

@@ -68,9 +68,17 @@ def test_boilerplate_is_cured_under_the_worst_key(cli, operator, rng):
     assert cli("calibrate", "--unmarked", "unmarked.jsonl").status == 0
     tokenized = load_tokenizer(MODEL).tokenize(records(300, rng), offsets=False)
 
+    footer = load_tokenizer(MODEL).tokenize([" " + FOOTER], offsets=False)[0].ids
+
+    def luck(key):
+        verifier = spotmark.Verifier(spotmark.Profile("vllm", {"key": key}))
+        return verifier.check(token_ids=footer, localize=False).p_value
+
+    unluckiest = sorted(range(1000, 2000), key=luck)[:30]
+
     def worst(calibration):
         rates = []
-        for key in range(1000, 1100):
+        for key in unluckiest:
             profile = spotmark.Profile("vllm", {"key": key}, calibration=calibration)
             results = spotmark.Verifier(profile, alpha=0.01).check_many(
                 token_ids=[each.ids for each in tokenized], localize=False

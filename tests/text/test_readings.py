@@ -160,11 +160,11 @@ def test_a_passage_is_found_on_the_right_words(verifier, answer, name):
 
 def test_the_engines_texts_keep_their_evidence_in_every_form():
     cases = list(gumbel_max_texts())
-    clean = np.median([verifier.check(text, localize=False).log10_p for text, verifier in cases])
+    clean = np.array([verifier.check(text, localize=False).log10_p for text, verifier in cases])
     for name, form in FORMS.items():
         results = [verifier.check(form(text), localize=False) for text, verifier in cases]
         assert {result.verdict for result in results} == {"watermarked"}, name
-        assert np.median([result.log10_p for result in results]) <= 0.85 * clean, name
+        assert np.median([result.log10_p for result in results] / clean) >= 0.85, name
 
 
 @pytest.mark.parametrize(

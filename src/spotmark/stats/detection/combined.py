@@ -1,7 +1,7 @@
 """Document tests that use the edit model."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from spotmark.stats.detection.screening import promise
 from spotmark.stats.edit_model.hypotheses import hypotheses
 from spotmark.stats.edit_model.running import log_peak, log_peaks
 from spotmark.stats.pivots import Pivots
+from spotmark.stats.prior.reference import weakest
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,12 @@ class CombinedTest:
 
 
 def chance_of_finding(pivots: Pivots, log_level: float) -> float:
-    """That the default test reaches this level, if all of such a text is marked. An estimate."""
-    return power(pivots, log_level + math.log(_ratio_share(int(pivots.scored.sum()))))
+    """That the default test reaches this level, if all of such a text is marked.
+
+    An estimate for a weak mark, since one that is too high would make `not_found` say too much.
+    """
+    weak = replace(pivots, reference=weakest(pivots.reference))
+    return power(weak, log_level + math.log(_ratio_share(int(pivots.scored.sum()))))
 
 
 def _ratio_share(n_scored: int) -> float:

@@ -63,9 +63,12 @@ _LOCALIZING = (
 _PLACING = tuple(
     story
     for story in (
-        *(Story(layout, 0.995, "both", 2.5) for layout in (_ANSWER, _FEW, _TURNS)),
-        *(Story(layout, 0.7, "both") for layout in (_ANSWER, _FEW)),
-        *(Story(_SHORT, spared, "both") for spared in (0.995, 0.45)),
+        Story(_ANSWER, 0.995, "both", 1.5),
+        Story(_FEW, 0.995, "both"),
+        Story(_TURNS, 0.995, "both", 2.5),
+        Story(_SHORT, 0.995, "both", 3),
+        *(Story(layout, 0.7, "both", 0.5) for layout in (_ANSWER, _FEW)),
+        Story(_SHORT, 0.45, "both", 0.5),
         Story(_MANY, 0.65, "both", 0.5),
     )
     for _ in range(2)

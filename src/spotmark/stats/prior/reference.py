@@ -127,6 +127,13 @@ def suited(reference: Reference, decoding: Decoding, kind: int | None = None) ->
     return reference
 
 
+@lru_cache(maxsize=256)
+def weakest(reference: Reference) -> Reference:
+    """With all the weight on the weakest of its likely strengths."""
+    likely = reference.odds >= reference.odds.max() / 2
+    return replace(reference, odds=np.eye(len(likely))[np.argmax(reference.means * likely)])
+
+
 def _reweighed(reference: Reference, odds: Floats) -> Reference:
     """By odds on the settings. Each kind keeps its total, and the fallbacks stay as they are."""
     kinds = reference.kinds
