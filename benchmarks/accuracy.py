@@ -16,6 +16,7 @@ from spotmark._base.models import quieten
 TABLES = {
     "chat": chat.on_answers,
     "chat-changed": chat.on_changed_answers,
+    "chat-formats": chat.on_formats,
     "chat-power": chat.on_power,
     "chat-alarms": chat.on_false_alarms,
     "chat-cost": chat.on_cost,

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import spotmark
 from spotmark.assist.local import LocalAssist
 from spotmark.assist.prompts import as_messages
 from spotmark.assist.view import View
+from spotmark.generation.writer import Sampling, Writer
 from spotmark.pipeline import way
 from spotmark.pipeline.pivots import Prompt, read_pivots
 from spotmark.pipeline.setup import Setup
@@ -32,6 +34,14 @@ ROWS = {
     "A 135M model": ("auto", SMALL, False),
     "The 1.7B model": ("auto", LARGE, False),
     "and the prompt": ("auto", LARGE, True),
+}
+
+_CONFIGS = {
+    "vllm": lambda rng: {"key": int(rng.integers(2**63))},
+    "sglang": lambda rng: {"key": rng.bytes(8).hex(), "key_b": rng.bytes(8).hex()},
+    "inverse": lambda rng: {"key": rng.bytes(16).hex(), "vocab_size": 49152},
+    "hf-synthid": lambda rng: {"keys": rng.choice(1000, 30, False).tolist(), "ngram_len": 5},
+    "sglang-synthid": lambda rng: {"keys": rng.integers(2**63, size=30).tolist()},
 }
 
 
@@ -109,6 +119,32 @@ def on_changed_answers(data: Data) -> None:
     )
 
 
+def on_formats(data: Data) -> None:
+    """The 135M model's answers, read by itself with their prompts. `inverse` has no engine."""
+    answers, config = data.engine_texts, {"key": "5a" * 16, "vocab_size": 49152}
+    profile, prompts = spotmark.Profile("inverse", config, SMALL), [a.prompt for a in answers[:4]]
+    writer, sampling = Writer(SMALL), Sampling(max_new_tokens=250, temperature=0.8)
+    texts = map(writer.decode, writer.complete(prompts, profile, sampling, seed=0))
+    answers = answers + [
+        Answer("inverse", None, *a, profile) for a in zip(prompts, texts, strict=True)
+    ]
+
+    def log10_ps(answer: Answer) -> list[float]:
+        own = loaded(answer.profile)
+        ids = own.tokenizer.tokenize([answer.text], offsets=False)[0].ids[:100]
+        sight = sight_of(_assist(SMALL), own, ids, as_messages(answer.prompt))
+        each = (read_pivots(own, ids, None, s) for s in (None, sight._replace(view=None), sight))
+        return [TESTS["auto"].evidence(pivots).log_p / np.log(10) for pivots in each]
+
+    print_table(
+        "Answers of | No model | Probabilities | And rivals",
+        (
+            [name, *np.mean([log10_ps(a) for a in answers if a.source == name], axis=0)]
+            for name in dict.fromkeys(answer.source for answer in answers)
+        ),
+    )
+
+
 def on_power(data: Data) -> None:
     """`power` is given only where nothing is found, so it is read under another key."""
     other = spotmark.Profile("vllm", {"key": 2**40 + 1}, SMALL)
@@ -149,19 +185,21 @@ def on_false_alarms(data: Data) -> None:
         "Chat answers, random candidates": (chat, nonsense),
     }
 
-    def cells(name: str) -> list[object]:
+    def cells(name: str, format_name: str = "vllm") -> list[object]:
         (texts, see), p_values = cases[name], []
-        keys = rng.integers(2**63, size=-(-100_000 // len(texts))).tolist()
-        profiles = [loaded(spotmark.Profile("vllm", {"key": key})) for key in keys]
-        for i, ids in enumerate(texts):
-            sight = see(i, ids)
+        sights = [see(i, ids) for i, ids in enumerate(texts)]
+        for _ in range(-(-100_000 // len(texts))):
+            keyed = loaded(spotmark.Profile(format_name, _CONFIGS[format_name](rng)))
             p_values += [
-                TESTS["auto"].evidence(read_pivots(p, ids, None, sight)).p_value for p in profiles
+                TESTS["auto"].evidence(read_pivots(keyed, ids, None, sight)).p_value
+                for ids, sight in zip(texts, sights, strict=True)
             ]
         rates = (f"{np.mean(np.less_equal(p_values, a)):.5f}" for a in (0.01, 0.001, 0.0001))
-        return [name, f"{len(p_values):,}", *rates]
+        return [name, format_name, f"{len(p_values):,}", *rates]
 
-    print_table("Text and assist | Pairs | Flagged at 0.01 | 0.001 | 0.0001", map(cells, cases))
+    others = (cells("Chat answers, their model and prompt", name) for name in list(_CONFIGS)[1:])
+    columns = "Text and assist | Format | Pairs | Flagged at 0.01 | 0.001 | 0.0001"
+    print_table(columns, chain(map(cells, cases), others))
 
 
 def on_cost(data: Data) -> None:

@@ -93,7 +93,9 @@ def marked_values(sample: Sample, view: View, rng: np.random.Generator) -> np.nd
     theirs = ((view.ids[:, 1:, None] == sample.ids[:, None, 1:]) * true[:, None, 1:]).sum(axis=2)
     won_at = rng.exponential(size=len(true))
     lost = theirs * won_at[:, None] + rng.exponential(size=theirs.shape)
-    return with_rivals(np.exp(-true[:, 0] * won_at), np.exp(-lost), normalized(view.rival_weights))
+    return with_rivals(
+        np.exp(-true[:, 0] * won_at), np.exp(-lost), normalized(view.weights[:, 1:-1])
+    )
 
 
 def seen(setting: Setting, views: list[View]) -> Seen:

@@ -35,7 +35,7 @@ class View:
         )
 
     @cached_property
-    def _weights(self) -> Floats:
+    def weights(self) -> Floats:
         """Tempered, with each token counted once, and a last column for all that was not listed."""
         logs = np.nan_to_num(self.log_probabilities, nan=_LEAST_LOG).clip(_LEAST_LOG, 0)
         listed = np.exp(logs)
@@ -50,18 +50,13 @@ class View:
 
     @property
     def surprisals(self) -> Floats:
-        return np.asarray(-np.log(self._weights[:, 0]))
+        return np.asarray(-np.log(self.weights[:, 0]))
 
     @property
     def misfits(self) -> Floats:
         """How much less likely each token was than the model's tokens are. Its own average 0."""
-        weights = self._weights
+        weights = self.weights
         return np.asarray((weights**2).sum(axis=1) - weights[:, 0])
-
-    @property
-    def rival_weights(self) -> Floats:
-        """Of the columns after the first. The token itself has none."""
-        return self._weights[:, 1:-1]
 
     def shared_out(self, values: Floats, text: str, ends: Indices) -> Floats:
         """From one value a token of ours to one a token of another tokenizer, which has `ends`.

@@ -10,6 +10,7 @@ def compile_kernels() -> None:
 
     from spotmark._base.kernels import writable_cache_folder
     from spotmark.formats.registry import BUILT_IN, format_named
+    from spotmark.formats.rivals import Replayable
     from spotmark.profiles.profile import Profile, loaded
     from spotmark.stats.prior.boilerplate import frequent_phrases
     from spotmark.verifier import Verifier
@@ -25,6 +26,8 @@ def compile_kernels() -> None:
         if (sampler := loaded(profiles[-1]).keyed).embeds:
             for t in range(100 * len(profiles), 100 * len(profiles) + 10):
                 ids[t] = sampler.choose(ids[t - 4 : t], rng.random(1000, dtype=np.float32))
+        if isinstance(sampler, Replayable):
+            sampler.replay(ids[None, :4], ids[None, :2], np.full((1, 3), 1 / 3))
         Verifier(profiles[-1]).check_many(token_ids=[ids], localize=False)
     common.say("Compiling the statistics")
     Verifier(profiles * 3).check(token_ids=ids)

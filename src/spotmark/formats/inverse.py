@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from spotmark._base.arrays import Floats32, Indices, TokenIds
+from spotmark._base.arrays import Floats, Floats32, Indices, TokenIds
 from spotmark._base.kernels import kernel
 from spotmark.formats.base import Draws, require_token
 from spotmark.formats.prf import siphash
@@ -32,6 +32,16 @@ class InverseFormat(OwnFormat):
     def draw(self, tokens: TokenIds) -> Draws:
         values = siphash.text_distances(*self._key.reveal(), tokens, self.context_width, self._size)
         return Draws(values, usable=tokens < self._size)
+
+    def replay(self, contexts: TokenIds, candidates: TokenIds, weights: Floats) -> Floats:
+        """The chance of a point as near to the middle of the token's mass as the keyed one is."""
+        points, ranks = siphash.candidate_ranks(
+            *self._key.reveal(), contexts, candidates, self._size
+        )
+        listed = (weights[:, :-1] * (ranks < ranks[:, :1])).sum(axis=1)
+        middles = listed + weights[:, -1] * ranks[:, 0] / self._size + weights[:, 0] / 2
+        gaps = np.abs(points - middles)
+        return np.asarray(np.minimum(middles + gaps, 1) - np.maximum(middles - gaps, 0))
 
     def choose(self, context: TokenIds, logits: Floats32, chance: float = 0.5) -> int:
         uniform, ranks = siphash.vocabulary_ranks(*self._key.reveal(), context, self._size)

@@ -15,6 +15,7 @@ from spotmark.profiles.loaded import LoadedProfile
 from spotmark.stats.pivots import Pivots
 from spotmark.stats.prior.boilerplate import in_boilerplate
 from spotmark.stats.prior.classes import TokenClassifier, classes_of_each, with_assist
+from spotmark.stats.prior.reference import OTHER
 
 
 class Prompt(NamedTuple):
@@ -53,7 +54,8 @@ def read_pivots(
         pivots.classes = with_assist(pivots.classes, sight.surprisals)
         if sight.view is not None:
             known = ids if prompt is None else np.concatenate([prompt, ids])
-            add_rivals(profile.keyed, pivots, known, sight.view.ids, sight.view.rival_weights)
+            listed = sight.view.ids, sight.view.weights
+            add_rivals(profile.keyed, pivots, known, *listed, by_writer=sight.kind != OTHER)
     return pivots
 
 

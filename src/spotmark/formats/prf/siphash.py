@@ -108,24 +108,43 @@ def _draw_below(state: State, label: int | np.int64, width: int, bound: int) -> 
 
 
 @kernel
+def _rank(state: State, token: int, width: int, size: int) -> int:
+    side = math.ceil(math.sqrt(size))
+    left, right = divmod(np.int64(token), side)
+    while True:
+        for step in range(1, _FEISTEL_ROUNDS + 1):
+            mask = _draw_below(state, step << 16 | right, width, side)
+            left, right = right, (left + mask) % side
+        if left * side + right < size:
+            return int(left * side + right + _draw_below(state, 1, width, size)) % size
+
+
+@kernel
+def candidate_ranks(
+    key_low: Word, key_high: Word, contexts: TokenIds, candidates: TokenIds, size: int
+) -> tuple[Floats, Indices]:
+    """For each row, its context's uniform and its candidates' ranks; `size` for an id too large."""
+    uniforms, ranks = np.empty(len(contexts)), np.full(candidates.shape, size)
+    for row, context in enumerate(contexts):
+        state = a, b, c, d = _context_state(key_low, key_high, context)
+        uniforms[row] = _finish(a, b, c, d, Word(0), len(context))
+        for column, token in enumerate(candidates[row]):
+            if token < size:
+                ranks[row, column] = _rank(state, token, len(context), size)
+    return uniforms, ranks
+
+
+@kernel
 def text_distances(
     key_low: Word, key_high: Word, tokens: TokenIds, width: int, size: int
 ) -> Floats:
     """Each position's |U - rank / (size - 1)|; 1 with no whole context or an id too large."""
-    side = math.ceil(math.sqrt(size))
     distances = np.ones(len(tokens))
     for t in range(width, len(tokens)):
         if tokens[t] >= size:
             continue
         state = a, b, c, d = _context_state(key_low, key_high, tokens[t - width : t])
-        left, right = divmod(np.int64(tokens[t]), side)
-        while True:
-            for step in range(1, _FEISTEL_ROUNDS + 1):
-                mask = _draw_below(state, step << 16 | right, width, side)
-                left, right = right, (left + mask) % side
-            if left * side + right < size:
-                break
-        rank = (left * side + right + _draw_below(state, 1, width, size)) % size
+        rank = _rank(state, tokens[t], width, size)
         distances[t] = abs(_finish(a, b, c, d, Word(0), width) - rank / (size - 1))
     return distances
 

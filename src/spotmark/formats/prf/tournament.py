@@ -6,7 +6,7 @@ Each gives a position one bit a layer. A *score* is the weighted sum of a positi
 import numpy as np
 from numpy.typing import NDArray
 
-from spotmark._base.arrays import Indices, TokenIds
+from spotmark._base.arrays import Floats, Floats32, Indices, TokenIds
 from spotmark._base.kernels import inlined, kernel
 
 
@@ -58,3 +58,51 @@ def table_scores(
             entry = word % size if size & (size - 1) else word & (size - 1)
             scores[t] += weights[layer] * table[np.uint64(entry)]
     return scores
+
+
+@kernel
+def candidate_states(
+    first: int, contexts: TokenIds, candidates: TokenIds, offsets: Indices
+) -> Indices:
+    """By row, candidate and offset: the state if the row's context had given one so much higher."""
+    states = np.empty((*candidates.shape, offsets.shape[1]), dtype=np.int64)
+    for row, context in enumerate(contexts):
+        state = np.int64(first)
+        for token in context:
+            state = _step(state, np.int64(token))
+        for column, token in enumerate(candidates[row]):
+            for k, offset in enumerate(offsets[row]):
+                states[row, column, k] = _step(
+                    state, np.int64(np.uint64(offset) + np.uint64(token))
+                )
+    return states
+
+
+@kernel
+def final_odds(bits: Indices, weights: Floats, layers: int) -> Floats32:
+    """The first candidate's log odds after each tournament. `bits` is shaped like the states.
+
+    The last of a row's `weights` is for all other tokens, half of which have each bit.
+    """
+    rows, candidates, games = bits.shape
+    odds, means = np.empty((rows, games), np.float32), np.empty(games, np.float32)
+    masses = np.empty((candidates + 1, games), np.float32)
+    for row in range(rows):
+        for column in range(candidates + 1):
+            masses[column] = weights[row, column]
+        for layer in range(layers):
+            means[:] = masses[-1] / 2
+            for column in range(candidates):
+                for k in range(games):
+                    means[k] += masses[column, k] * np.float32(bits[row, column, k] >> layer & 1)
+            for k in range(games):
+                means[k] = min(means[k], np.float32(0.999))  # So that no mass ever reaches 0.
+                masses[-1, k] *= np.float32(1.5) - means[k]
+            for column in range(candidates):
+                for k in range(games):
+                    bit = np.float32(bits[row, column, k] >> layer & 1)
+                    masses[column, k] = max(
+                        masses[column, k] * (np.float32(1) + bit - means[k]), np.float32(1e-30)
+                    )
+        odds[row] = np.log(masses[0]) - np.log(masses[1:].sum(axis=0))
+    return odds

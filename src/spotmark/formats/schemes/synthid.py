@@ -20,6 +20,8 @@ _PUBLISHED = [654, 400, 836, 123, 340, 443, 597, 160, 57]
 _SAMPLED_STATES, _MARGIN = 2**19, 3  # The margin is in standard errors of the mean score.
 _SETTLING = 0.27  # What a layer adds to the log odds of the token that will win.
 
+_DECOYS, _REPLAYED_RIVALS, _REPLAYED_LAYERS = 63, 7, 32
+
 
 class SynthIdFormat(Format):
     """The pivot is a weighted count of the token's bits. Early layers tell most, and weigh most."""
@@ -51,6 +53,26 @@ class SynthIdFormat(Format):
         # The engines leave a repeated context unmarked, and unrelated ones can share a state.
         inputs = context_digests(tokens, self.context_width), states
         return Draws(tie_breakers(scores, states, self._salt.reveal()), inputs)
+
+    def replay(self, contexts: TokenIds, candidates: TokenIds, weights: Floats) -> Floats:
+        """The tournament's rank among decoys, which play the same candidates after random contexts.
+
+        So nothing is assumed of the bits. A decoy's context is an offset to the real one's state.
+        """
+        kept = np.argsort(-weights[:, 1:-1], axis=1, kind="stable")[:, :_REPLAYED_RIVALS] + 1
+        kept, rows = np.insert(kept, 0, 0, axis=1), np.arange(len(kept))[:, None]
+        players, masses = candidates[rows, kept], weights[rows, kept]
+        masses = np.column_stack([masses, np.maximum(1 - masses.sum(axis=1), 0)])
+        rng = np.random.PCG64([int(self._salt.reveal()), *contexts[0].tolist()])
+        offsets = rng.random_raw((len(kept), _DECOYS + 1)).view(np.int64)
+        ties, offsets[:, 0] = offsets[:, 0] / 2**64 + 0.5, 0
+        states = tournament.candidate_states(self._first_state.reveal(), contexts, players, offsets)
+        layers = min(len(self._weights), _REPLAYED_LAYERS)
+        places = np.pad(1 << np.arange(layers), (0, len(self._weights) - layers))
+        bits = self.scores(states.ravel(), places).reshape(states.shape)
+        odds = tournament.final_odds(bits, masses, layers)
+        above, level = (odds > odds[:, :1]).sum(axis=1), (odds == odds[:, :1]).sum(axis=1)
+        return np.asarray((above + ties * level) / (_DECOYS + 1))
 
     @cached_property
     def _row_scores(self) -> Secret[Indices] | None:

@@ -21,7 +21,6 @@ from spotmark.stats.pivots import Pivots
 
 PLACER = "own-evidence"
 PARAGRAPH_LEVEL = 0.04  # The most often that any of a person's paragraph is in a passage.
-_SURE = 0.6  # Above a half, since taking in a person's words is the worse error.
 _LONGEST_BORROWED_RUN = 16  # Of unscored tokens, which go with their neighbours.
 _NEARBY = 100  # Passages at most this many tokens apart are found together.
 _WEIGHT_OF_THE_OPENING = 0.25  # Many texts are a model's from their first token.
@@ -53,7 +52,7 @@ def passages_in(
 
     Besides the strongest group of nearby passages, a group must have a p-value within the level.
     """
-    inside = chances_inside(pivots) > _SURE
+    inside = chances_inside(pivots) > 0.5
     allowed = np.ones_like(inside) if taken is None else ~taken
     if outline is not None:
         for start, end in _unsupported(pivots, inside, outline.paragraphs()):
