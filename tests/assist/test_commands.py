@@ -27,6 +27,9 @@ def test_check_reads_a_prompt_as_text_or_as_messages(cli, refusal, operator, eng
     assert typed["method"]["assist_gave"] == "probabilities+rivals+prompt"
     assert "--assist" in refusal("check", "answer.txt", "--prompt", "typed.txt")
     assert "holds a key" in refusal(*command, "watermark.json")
+    for written, cause in (" ", "no prompt"), (f"{json.dumps(MESSAGES)[:-1]},]", "not valid JSON"):
+        Path("log.json").write_text(written)
+        assert cause in refusal(*command, "log.json")
     engine.mishaps = [(500, {})] * 3
     assert "assist server failed" in refusal(*command, "typed.txt")
 

@@ -92,7 +92,7 @@ def check(
 
 
 def _read_prompt(path: Path, assist: str | None, spotter: KeySpotter) -> list[dict[str, str]]:
-    from spotmark.assist.prompts import messages_in
+    from spotmark.assist.prompts import as_messages, messages_in
     from spotmark.text.readers import read_source
 
     if assist is None:
@@ -100,7 +100,11 @@ def _read_prompt(path: Path, assist: str | None, spotter: KeySpotter) -> list[di
     try:
         if spotter.finds(text := read_source(path, str(path)).text):
             raise InputError("It holds a key, which must not reach a model.")
-        return [message._asdict() for message in messages_in(text)]
+        if not (messages := messages_in(text)):
+            raise InputError("It holds no prompt.")
+        if path.suffix.lower() in (".json", ".jsonl") and messages == as_messages(text):
+            raise InputError("It is not valid JSON with a list of messages. For text, use .txt.")
+        return [message._asdict() for message in messages]
     except InputError as error:
         raise InputError(f"The --prompt file: {error}") from None
 
