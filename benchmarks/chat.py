@@ -49,7 +49,7 @@ class Remembering(LocalAssist):
     """Keeps its views in build/. That of a text also serves for any start of it."""
 
     def __init__(self, name: str) -> None:
-        super().__init__(name, "bfloat16")
+        super().__init__(name)
         self._folder = Path(__file__).parent.parent / "build/views" / name
         self._folder.mkdir(parents=True, exist_ok=True)
         self._known = [pickle.loads(file.read_bytes()) for file in self._folder.iterdir()]

@@ -111,11 +111,11 @@ def test_it_says_what_was_left_out_and_what_placed_the_passages(verifier, answer
         return wording_of(replace(other, result=replace(other.result, passages=list(passages))))
 
     [whole] = other.result.passages
-    little = wording(replace(whole, end=80, log10_p=-1.5))
+    little = wording(replace(whole, end=80, token_end=20, log10_p=-1.5))
     assert "most of the mark is elsewhere" in little.facts["Where"]
     assert (little.passages[0].p_value, "weak alone" in little.limits[-1]) == ("weak alone", True)
     assert "the mark is there, but too weak" in wording().facts["Where"]
-    assert not re.search("elsewhere|weak alone", repr(wording(whole)))
+    assert not re.search("elsewhere|weak alone", repr(wording(replace(whole, log10_p=-2))))
 
 
 def test_it_says_how_to_repeat_the_check_and_where_the_pages_are(page, verifier, document):

@@ -105,7 +105,11 @@ def test_a_prompt_is_a_text_or_messages_and_is_never_scored(chat):
     assert prompted.method.assist_gave == "probabilities+rivals+prompt"
     assert (prompted.n_tokens, prompted.power) == (plain.check(chat.text).n_tokens, None)
     asked = {"role": "user", "content": [{"type": "text", "text": chat.prompt}]}
-    for messages in [asked], [asked, {"role": "assistant", "content": chat.text}]:
+    for messages in (
+        [asked],
+        {"messages": [asked]},
+        [asked, {"role": "assistant", "content": chat.text}],
+    ):
         assert assisted.check(chat.text, prompt=messages) == prompted
     with pytest.warns(spotmark.SpotmarkWarning, match="prompt is not used"):
         assert plain.check(chat.text, prompt=chat.prompt) == plain.check(chat.text)
@@ -137,3 +141,17 @@ def test_not_found_says_when_even_a_full_mark_would_be_missed(chat):
 def test_a_model_that_cannot_be_loaded_is_named(tmp_path):
     with pytest.raises(spotmark.ConfigError, match="Cannot load the assist model"):
         spotmark.Verifier(profile_of("vllm"), assist=tmp_path)
+
+
+def test_the_power_falls_with_a_stated_temperature(chat):
+    def power(temperature):
+        profile = spotmark.Profile("vllm", {"key": 2**40}, CHAT_MODEL, temperature=temperature)
+        verifier = spotmark.Verifier(profile, assist=CHAT_MODEL)
+        return verifier.check(chat.text, prompt=chat.prompt).power
+
+    assert power(0.1) < 0.3 < power(0.4) < power(1)
+
+
+def test_a_server_without_its_scheme_is_not_taken_for_a_model():
+    with pytest.raises(spotmark.ConfigError, match="http://"):
+        spotmark.Verifier(profile_of("vllm"), assist="127.0.0.1:8000/v1")

@@ -21,6 +21,7 @@ def by_characters(text):
         ("안녕[하세요 세계 여러]분", "세계"),
         ("这是[一个句]子", "一个句"),
         ("ภาษ[าไท]ย", "าไท"),
+        ("it was lost[.\n\nTides rise.]", "Tides rise."),
         ("[whole]", "whole"),
         ("un[break]able", ""),
     ],
@@ -38,3 +39,9 @@ def test_long_lines_stand_alone_and_short_ones_in_groups_that_no_blank_line_divi
     parts = [part.replace("\n", newline) for part in parts]
     bounds = by_characters("".join(parts)).paragraphs()
     assert np.diff(bounds).tolist() == list(map(len, parts))
+
+
+@pytest.mark.parametrize("turn", ["Me: go on\n", "[10:01] Ann: ok\n", "**User:** no\n", "我：好\n"])
+def test_a_speakers_turn_is_never_grouped(turn):
+    parts = ["1. One\n- B: c\n", turn, "2. Two\n", turn, turn]
+    assert np.diff(by_characters("".join(parts)).paragraphs()).tolist() == list(map(len, parts))

@@ -1,5 +1,6 @@
 """A language model's view of a text. It is given words and token ids, and never a key."""
 
+import re
 from pathlib import Path
 
 from spotmark.assist.base import Assist
@@ -17,6 +18,8 @@ def open_assist(name: str | Path) -> Assist:
         from spotmark.assist.server import ServerAssist
 
         return ServerAssist(str(name).strip())
+    if re.match(r"[\w.-]+:\d+(/|$)", str(name)):
+        raise ConfigError("An assist's URL must begin with http:// or https://.")
     with needs_extra("generate"):
         from spotmark.assist.local import load_assist
     return load_assist(str(name))

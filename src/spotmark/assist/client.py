@@ -74,7 +74,8 @@ class Client:
                 words = _words_of(error) if quote and error.code != 401 else ""
                 cause = f"status {error.code}{words.replace(key, '***') if key else words:.300}"
                 if error.code not in _PASSING:
-                    hint = f" Put its API key in {KEY_VARIABLE}." * (error.code in (401, 403))
+                    advice = "It refused the API key" if key else "Put its API key"
+                    hint = f" {advice} in {KEY_VARIABLE}." * (error.code in (401, 403))
                     raise Refused(f"{self.failed(path, cause)}{hint}", error.code) from None
             except (OSError, HTTPException) as error:
                 reason = getattr(error, "reason", error)

@@ -23,6 +23,8 @@ def as_messages(prompt: Any) -> Messages:
     if prompt is None or isinstance(prompt, str):
         text = clean(as_text(prompt or "", "The prompt")).text.strip()
         return (Message("user", text),) if text else ()
+    if isinstance(prompt, Mapping):  # A logged request.
+        prompt = prompt.get("messages")
     if not (isinstance(prompt, Sequence) and all(map(_is_message, prompt))):
         raise InputError(
             'A prompt is a text, or a list of messages like {"role": "user", "content": "..."}.'
@@ -32,7 +34,7 @@ def as_messages(prompt: Any) -> Messages:
     # A logged conversation ends with the answer itself, and a model would only copy that.
     while messages and messages[-1].role == "assistant":
         messages = messages[:-1]
-    return messages
+    return messages if any(each.content.strip() for each in messages) else ()
 
 
 def messages_in(written: Any) -> Messages:

@@ -103,10 +103,10 @@ def _read_prompt(path: Path, assist: str | None, spotter: KeySpotter) -> list[di
         if not (messages := messages_in(text)):
             raise InputError("It holds no prompt.")
         if path.suffix.lower() in (".json", ".jsonl") and messages == as_messages(text):
-            raise InputError("It is not valid JSON with a list of messages. For text, use .txt.")
+            raise InputError('It is not valid JSON like [{"role": "user", "content": "..."}].')
         return [message._asdict() for message in messages]
     except InputError as error:
-        raise InputError(f"The --prompt file: {error}") from None
+        raise InputError(f"--prompt takes a file, and this one cannot be used. {error}") from None
 
 
 def _check_file(

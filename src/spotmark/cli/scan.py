@@ -10,7 +10,7 @@ import typer
 
 from spotmark._base.checks import require_between
 from spotmark.cli import common
-from spotmark.errors import ConfigError, needs_extra
+from spotmark.errors import AssistError, ConfigError, needs_extra
 from spotmark.profiles import DEFAULT_PATH
 
 _INTERRUPTED = 130
@@ -123,6 +123,10 @@ def scan(
     except KeyboardInterrupt:
         common.say("Stopped. Finished shards are kept: run the same command to go on.")
         raise typer.Exit(_INTERRUPTED) from None
+    except AssistError as error:
+        raise AssistError(
+            f"{error} Finished shards are kept: run the same command to go on."
+        ) from None
     print(json.dumps(asdict(summary)) if as_json else describe(summary, out))
     for warning in warnings_of(summary):
         common.say(warning)

@@ -9,6 +9,7 @@ from datetime import timedelta
 from spotmark.cli.common import say
 from spotmark.corpus.progress import Progress
 from spotmark.corpus.summary import ScanSummary
+from spotmark.report.provenance import counted
 from spotmark.text.display import visible_line
 
 _SECONDS_BETWEEN_LOG_LINES = 10
@@ -81,14 +82,14 @@ def describe(summary: ScanSummary, out: str) -> str:
         some = " for some profiles" if "reference" in used else ""
         lines.append(
             f"Tokenizer: {fast.pop()}{some}. The reference confirmed each flagged row, "
-            f"overruled {summary.overruled_by_reference:,}, and was left "
-            f"{summary.left_to_reference:,} texts."
+            f"overruled {summary.overruled_by_reference:,}, and tokenized "
+            f"{counted(summary.left_to_reference, 'text')} by itself."
         )
     else:
         lines.append(f"Tokenizer: {'the reference' if 'reference' in used else 'none needed'}.")
     if summary.assisted_rows:
         lines.append(
-            f"The assist model read {summary.assisted_rows:,} rows, in "
+            f"The assist model read {counted(summary.assisted_rows, 'row')}, in "
             f"{summary.assist_seconds:,.1f} of {summary.checking_seconds:,.1f} seconds of checking."
         )
     return "\n".join(lines)

@@ -86,7 +86,8 @@ def assess(setup: Setup, best: Trial, reader: PivotReader) -> Aid | None:
     profile = setup.keyring.profiles[best.name]
     pivots, power = reader.pivots(profile, best.candidate), None
     if not best.finds_mark(setup):
-        power = chance_of_finding(pivots, math.log(setup.alpha) - best.log_correction(setup))
+        log_level = math.log(setup.alpha) - best.log_correction(setup)
+        power = chance_of_finding(pivots, log_level, profile.decoding)
     used = {"probabilities": True, "rivals": pivots.law != profile.keyed.law}
     used["prompt"] = bool(reader.prompt.messages)
     return Aid("+".join(name for name in used if used[name]), power)

@@ -1,6 +1,7 @@
 """The sentences of a report, so that the terminal and the HTML file say the same."""
 
 import math
+import textwrap
 from dataclasses import dataclass
 
 from spotmark.report.document import Document
@@ -80,6 +81,7 @@ def _explanation(document: Document) -> str:
         ) + f" It also has passages marked by {others}." * bool(others)
     if result.verdict == "inconclusive":
         few = "few tokens" if document.coarse else f"only {counted(result.n_scored, 'token')}"
+        few = few.replace("only 0", "no")
         return (
             f"No watermark showed, but {few} could be scored. "
             f"Below {MIN_SCORED_FOR_NOT_FOUND}, a real one is easily missed."
@@ -143,6 +145,7 @@ def _facts(document: Document) -> dict[str, str]:
             facts["Tokens"] = f"{marked:,} can be singled out as marked; weaker marks cannot"
     if result.power is not None:
         chance = "over 99%" if result.power > 0.99 else f"about {result.power:.0%}"
+        chance = "under 10%" if result.power < 0.1 else chance
         facts["Power"] = f"a mark on all of such a text would be found in {chance} of cases"
     counts = f"{counted(result.n_tokens, 'token')}, {result.n_scored:,} of them scored"
     read = [] if document.coarse else [counts]
@@ -197,8 +200,8 @@ def _limits(result: Result) -> list[str]:
             limits.append("It does not show which part of the text carries it, or how much.")
         else:
             limits += [
-                "The edges of a passage are estimates, and it may hold words that a person "
-                "changed.",
+                "The edges of a passage are estimates, and it may hold words, or a short line, "
+                "that a person wrote.",
                 "Text outside the passages may be a model's too: a paragraph is left out unless "
                 "it has evidence of its own.",
                 "The share of tokens (word pieces) that carry the mark is not the share that a "
@@ -225,7 +228,9 @@ def _passage_rows(document: Document) -> list[PassageRow]:
     for passage, (start, end) in zip(
         document.result.passages or [], document.passage_spans, strict=True
     ):
-        opening = " ".join(document.text[start:end][:200].split()[:6])[:36]
+        opening = next(
+            iter(textwrap.wrap(" ".join(document.text[start:end][:200].split()[:6]), 36)), ""
+        )
         p_value = "≤ " * document.coarse + format_p(passage.log10_p)
         row = PassageRow(
             number=len(rows) + 1,
@@ -240,7 +245,9 @@ def _passage_rows(document: Document) -> list[PassageRow]:
 
 
 def _is_weak(passage: Passage, result: Result) -> bool:
-    return passage.log10_p > math.log10(result.method.alpha)
+    """A passage that is nearly all of the text has the verdict behind it."""
+    is_part = passage.token_end - passage.token_start < 0.9 * result.n_tokens
+    return is_part and passage.log10_p > math.log10(result.method.alpha)
 
 
 def _interval(low: float, high: float) -> str:

@@ -15,6 +15,10 @@ _GAPS = (
 )
 _LINE_BREAK = re.compile(r"[\r\n\v\f\x85\u2028\u2029]\s*")
 _LONG_LINE = 24  # Tokens. A shorter one has too little evidence to be judged alone.
+_SPEAKER = re.compile(
+    r"(?:\[[^\]\n]{1,30}\] ?)?\*{0,2}[^\W\d][\w .'’-]{0,24}\*{0,2}(?::\*{0,2} |：)"
+)
+_CLOSING = re.compile(r"\S[.,;:!?)”。！？]")
 _MID_WORD = re.compile(".ww.|.wjw|wjw.")
 # Thai to Myanmar, Khmer, and Chinese and Japanese.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uff66-\uff9f]")
@@ -47,23 +51,31 @@ class TextOutline:
         self._text, self._ends = text, ends
 
     def paragraphs(self) -> Indices:
-        """Where each begins, and where the last ends. Short lines in a row count as one."""
+        """Where each begins, and where the last ends. Short lines in a row count as one.
+
+        A line that opens like "Ann: " may be another speaker's turn, and so stands alone.
+        """
         breaks = list(_LINE_BREAK.finditer(self._text))
         line_ends = self._ends.searchsorted([each.end() for each in breaks], "right").tolist()
         blank = [len(f"{each[0]}.".splitlines()) > 2 for each in breaks]
         bounds, start = {0}, 0
         opened = 0  # Where the lines began that are still too short to judge.
-        for end, closes in zip([*line_ends, len(self._ends)], [*blank, True], strict=True):
-            if end - start >= _LONG_LINE:
+        turns = [_SPEAKER.match(self._text, at) for at in (0, *(each.end() for each in breaks))]
+        for end, closes, turn in zip(
+            [*line_ends, len(self._ends)], [*blank, True], turns, strict=True
+        ):
+            if turn or end - start >= _LONG_LINE:
                 bounds.add(start)
-            if closes or end - opened >= _LONG_LINE:
+            if closes or turn or end - opened >= _LONG_LINE:
                 bounds.add(opened := end)
             start = end
         return np.array(sorted(bounds))
 
     def whole_words(self, start: int, end: int) -> tuple[int, int]:
         """The range less any white space and parts of words at its ends."""
-        while start < end and (self._splits_word(start) or self._is_blank(start)):
+        while start < end and (
+            self._splits_word(start) or self._is_blank(start) or self._closes(start)
+        ):
             start += 1
         while start < end and (self._splits_word(end) or self._is_blank(end - 1)):
             end -= 1
@@ -74,6 +86,10 @@ class TextOutline:
 
     def _is_blank(self, token: int) -> bool:
         return self._text[self._start_of(token) : self._start_of(token + 1)].isspace()
+
+    def _closes(self, token: int) -> bool:
+        """Whether it is the full stop, or the like, of the word before."""
+        return token > 0 and bool(_CLOSING.match(self._text, self._start_of(token) - 1))
 
     def _splits_word(self, token: int) -> bool:
         at = self._start_of(token)

@@ -12,7 +12,7 @@ from spotmark.stats.detection.screening import promise
 from spotmark.stats.edit_model.hypotheses import hypotheses
 from spotmark.stats.edit_model.running import log_peak, log_peaks
 from spotmark.stats.pivots import Pivots
-from spotmark.stats.prior.reference import weakest
+from spotmark.stats.prior.reference import Decoding, weakest
 
 
 @dataclass(frozen=True)
@@ -61,13 +61,14 @@ class CombinedTest:
         return promise(pivots.law.rough_surprisals(pivots.values), pivots.scored)
 
 
-def chance_of_finding(pivots: Pivots, log_level: float) -> float:
+def chance_of_finding(pivots: Pivots, log_level: float, decoding: Decoding) -> float:
     """That the default test reaches this level, if all of such a text is marked.
 
     An estimate for a weak mark, since one that is too high would make `not_found` say too much.
     """
     weak = replace(pivots, reference=weakest(pivots.reference))
-    return power(weak, log_level + math.log(_ratio_share(int(pivots.scored.sum()))))
+    log_share = math.log(_ratio_share(int(pivots.scored.sum())))
+    return power(weak, log_level + log_share, decoding.free_share)
 
 
 def _ratio_share(n_scored: int) -> float:

@@ -54,14 +54,18 @@ def log_tails(pivots: Pivots, bounds: Indices) -> list[tuple[int, float]]:
     ]
 
 
-def power(pivots: Pivots, log_level: float) -> float:
-    """The chance of reaching this level with these classes, under the reference's typical mark."""
+def power(pivots: Pivots, log_level: float, free_share: float = 1) -> float:
+    """The chance of reaching this level with these classes, under the reference's typical mark.
+
+    Only `free_share` of the positions are taken to follow it, and the others to be forced.
+    """
     null, best = _null(pivots.law, pivots.reference)
     classes = np.broadcast_to(pivots.classes, pivots.scored.shape)[pivots.scored]
     counts, deficits = np.bincount(classes, minlength=len(best)), np.arange(null.masses.shape[1])
     totals = range(int(counts @ null.masses @ deficits) + 1)
     too_high = bisect_right(totals, log_level, key=lambda total: null.log_cdf(counts, total))
     marked = normalized(null.masses * ratios_of_scores((best[:, None] - deficits).clip(min=0)))
+    marked = free_share * marked + (1 - free_share) * null.masses
     log_power = LatticeSum(marked, _PRECISION).log_cdf(counts, max(too_high - 1, 0), keep=False)
     return round(math.exp(log_power), 3) if too_high else 0.0
 

@@ -42,6 +42,11 @@ class Decoding(NamedTuple):
     temperature: float | None = None
     top_p: float | None = None
 
+    @property
+    def free_share(self) -> float:
+        """Below the coldest fitted setting, a model's free choices dwindle with the temperature."""
+        return min(1.0, float((self.temperature or np.inf) / _fitted()["decodings"][:, 0].min()))
+
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Reference:
@@ -130,7 +135,7 @@ def suited(reference: Reference, decoding: Decoding, kind: int | None = None) ->
 @lru_cache(maxsize=256)
 def weakest(reference: Reference) -> Reference:
     """With all the weight on the weakest of its likely strengths."""
-    likely = reference.odds >= reference.odds.max() / 2
+    likely = reference.odds >= reference.odds.max() / 3
     return replace(reference, odds=np.eye(len(likely))[np.argmax(reference.means * likely)])
 
 
