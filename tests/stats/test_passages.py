@@ -16,6 +16,8 @@ class Paragraphs:
     def paragraphs(self):
         return self.bounds
 
+    lines = paragraphs
+
     def whole_words(self, start, end):
         return start, end
 

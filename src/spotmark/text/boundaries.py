@@ -48,28 +48,31 @@ class TextOutline:
     """A text's paragraphs and words, in tokens. `ends` is where in `text` each token ends."""
 
     def __init__(self, text: str, ends: Indices) -> None:
-        self._text, self._ends = text, ends
+        self._text, self._ends, self._breaks = text, ends, list(_LINE_BREAK.finditer(text))
+        after = ends.searchsorted([each.end() for each in self._breaks], "right")
+        self._line_ends = [*after.tolist(), len(ends)]
 
     def paragraphs(self) -> Indices:
         """Where each begins, and where the last ends. Short lines in a row count as one.
 
         A line that opens like "Ann: " may be another speaker's turn, and so stands alone.
         """
-        breaks = list(_LINE_BREAK.finditer(self._text))
-        line_ends = self._ends.searchsorted([each.end() for each in breaks], "right").tolist()
+        breaks = self._breaks
         blank = [len(f"{each[0]}.".splitlines()) > 2 for each in breaks]
         bounds, start = {0}, 0
         opened = 0  # Where the lines began that are still too short to judge.
         turns = [_SPEAKER.match(self._text, at) for at in (0, *(each.end() for each in breaks))]
-        for end, closes, turn in zip(
-            [*line_ends, len(self._ends)], [*blank, True], turns, strict=True
-        ):
+        for end, closes, turn in zip(self._line_ends, [*blank, True], turns, strict=True):
             if turn or end - start >= _LONG_LINE:
                 bounds.add(start)
             if closes or turn or end - opened >= _LONG_LINE:
                 bounds.add(opened := end)
             start = end
         return np.array(sorted(bounds))
+
+    def lines(self) -> Indices:
+        """The same for every line."""
+        return np.unique([0, *self._line_ends])
 
     def whole_words(self, start: int, end: int) -> tuple[int, int]:
         """The range less any white space and parts of words at its ends."""

@@ -22,6 +22,7 @@ from spotmark.stats.pivots import Pivots
 PLACER = "own-evidence"
 PARAGRAPH_LEVEL = 0.04  # The most often that any of a person's paragraph is in a passage.
 _LONGEST_BORROWED_RUN = 16  # Of unscored tokens, which go with their neighbours.
+_ERASED = 0.4  # The share of its marks that a line may have lost to edits.
 _NEARBY = 100  # Passages at most this many tokens apart are found together.
 _WEIGHT_OF_THE_OPENING = 0.25  # Many texts are a model's from their first token.
 
@@ -41,6 +42,9 @@ class Outline(Protocol):
     def paragraphs(self) -> Indices:
         """Where each begins, and where the last ends."""
 
+    def lines(self) -> Indices:
+        """The same for lines, of which a paragraph has one or more."""
+
     def whole_words(self, start: int, end: int) -> tuple[int, int]:
         """The range less any white space and parts of words at its ends."""
 
@@ -57,6 +61,7 @@ def passages_in(
     if outline is not None:
         for start, end in _unsupported(pivots, inside, outline.paragraphs()):
             allowed[start:end] = False
+        allowed &= ~_in_contrary_lines(pivots, inside & allowed, outline)
     inside &= allowed
     for start, end, copied in _long_unscored_runs(pivots):
         is_loop = len(copied) > 0 and inside[start - 1] and inside[copied].all()
@@ -101,6 +106,15 @@ def _unsupported(pivots: Pivots, inside: Mask, bounds: Indices) -> Iterator[tupl
         level = PARAGRAPH_LEVEL * own_shares[start:end].mean()
         if test.evidence(pivots.part(start, end)).p_value > level:
             yield start, end
+
+
+def _in_contrary_lines(pivots: Pivots, inside: Mask, outline: Outline) -> Mask:
+    """Short lines that passed with their neighbours, but look unmarked beside them."""
+    lines, paragraphs = outline.lines(), outline.paragraphs()
+    alone = np.isin(lines[:-1], paragraphs) & np.isin(lines[1:], paragraphs)
+    strength = np.log(_ERASED + (1 - _ERASED) * pivots.ratios[inside]).sum(axis=0).argmax()
+    terms = np.log(_ERASED + (1 - _ERASED) * pivots.ratios[:, strength])
+    return np.repeat((np.add.reduceat(terms, lines[:-1]) < 0) & ~alone, np.diff(lines))
 
 
 def _origins(pivots: Pivots) -> Indices:
