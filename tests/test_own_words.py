@@ -106,14 +106,3 @@ def test_the_interval_allows_that_an_unedited_answer_is_so_whatever_the_verdict(
         for row in shared_rows("data/chat-answers.jsonl")
     ]
     assert np.mean(np.greater_equal(highs, 0.95)) >= 0.92
-
-
-def test_a_short_line_does_not_pass_on_its_neighbours_evidence(verifier, marked_texts, rng):
-    words, theirs, taken = marked_texts[0].split(" "), PROSE_BEFORE.split(), []
-    for cut in range(30, 90):
-        line = " ".join(theirs[rng.integers(len(theirs) - 7) :][:7])
-        before = f"{' '.join(words[:cut])}\n\n{' '.join(words[cut : cut + 13])}"
-        mixture = joined([(True, before), (False, line), (True, " ".join(words[cut + 13 :]))], "\n")
-        as_written = spotmark.Verifier(verifier.profiles, readings="as_written")
-        taken += shares(as_written.check(mixture.text), mixture.text, mixture.persons)
-    assert np.mean(np.greater(taken, 0.5)) <= 0.15

@@ -107,3 +107,14 @@ def test_a_long_document_hides_no_strong_passage(rng):
     truth = abs(np.arange(100_000) - 70_000) < 50
     [found] = search(simulated_uniforms(truth, rng, concentration=0.2), level=0.001)
     assert [found.start, found.end] == pytest.approx([69_947, 70_050], abs=8)
+
+
+def test_a_short_line_does_not_pass_on_its_neighbours_evidence(rng):
+    outline, taken = Paragraphs(0, 100, 130, 230), []
+    outline.lines = lambda: np.array([0, 100, 122, 130, 230])
+    truth = ~np.isin(np.arange(230), range(122, 134))
+    for _ in range(200):
+        found = search(simulated_uniforms(truth, rng), 0.001, outline)
+        taken.append([any(each.start <= t < each.end for each in found) for t in (110, 126)])
+    models, persons = np.mean(taken, axis=0)
+    assert persons < 0.2 < 0.9 < models

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from spotmark.assist import open_assist
-from spotmark.corpus.contents import Content, content_of
+from spotmark.corpus.contents import RowContent, content_of
 from spotmark.corpus.plan import ProfileMark
 from spotmark.corpus.readers.records import Record
 from spotmark.corpus.settings import ScanSettings
@@ -96,7 +96,7 @@ class Checker:
         tally.seconds += time.perf_counter() - start
         return rows
 
-    def _results(self, contents: list[Content], tally: Tally) -> Iterator[Result]:
+    def _results(self, contents: list[RowContent], tally: Tally) -> Iterator[Result]:
         def check(
             some: list[Any], *, fast: bool = False, localize: bool = False
         ) -> Iterator[Result]:
@@ -116,7 +116,7 @@ class Checker:
                     tally.overruled += first.verdict == "watermarked"
             yield result
 
-    def _assisted(self, content: Content, tally: Tally) -> Result:
+    def _assisted(self, content: RowContent, tally: Tally) -> Result:
         """Giving this only to rows whose plain p-value is at most t leaves p-values valid.
 
         A row ends below a level under t only if its assisted p-value does, and below a level of t

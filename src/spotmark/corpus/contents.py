@@ -15,12 +15,12 @@ from spotmark.text.token_ids import as_token_ids
 _LIST_OF_NUMBERS = re.compile(r"\[?([\d\s,]*)\]?", re.ASCII)
 
 
-class Content(NamedTuple):
+class RowContent(NamedTuple):
     words: TextOrIds
     prompt: Messages
 
 
-def content_of(record: Record, settings: ScanSettings) -> Content | InputError:
+def content_of(record: Record, settings: ScanSettings) -> RowContent | InputError:
     try:
         if record.error is not None:
             raise InputError(record.error)
@@ -31,11 +31,11 @@ def content_of(record: Record, settings: ScanSettings) -> Content | InputError:
         content = _decoded(record.content)
         prompt = () if record.prompt is None else messages_in(_decoded(record.prompt))
         if settings.token_ids_column is None:
-            return Content(as_text(content, "Its text"), prompt)
+            return RowContent(as_text(content, "Its text"), prompt)
         numbers = isinstance(content, str) and _LIST_OF_NUMBERS.fullmatch(content.strip())
         if numbers:  # As a CSV cell has them.
             content = [int(each[:20]) for each in numbers[1].replace(",", " ").split()]
-        return Content(as_token_ids(content, "Its content"), prompt)
+        return RowContent(as_token_ids(content, "Its content"), prompt)
     except InputError as error:
         return error
 

@@ -19,7 +19,7 @@ from spotmark.stats.pivots import Pivots
 from spotmark.text.boundaries import TextOutline, boundary_odds
 
 
-class _View(NamedTuple):
+class _Perspective(NamedTuple):
     """A document as one profile sees it, with each token's place in the caller's text."""
 
     trial: Trial
@@ -76,17 +76,17 @@ def locate(setup: Setup, trials: Sequence[Trial], reader: PivotReader) -> Places
     return Places(fraction, sorted(passages, key=_span), repeats, tokens)
 
 
-def _view(setup: Setup, trial: Trial, reader: PivotReader) -> _View:
+def _view(setup: Setup, trial: Trial, reader: PivotReader) -> _Perspective:
     pivots = reader.pivots(setup.keyring.profiles[trial.name], trial.candidate)
     reading, ends = trial.candidate.reading, trial.candidate.tokens.ends
     pivots.edges = boundary_odds(len(pivots.scored), trial.candidate.text, ends)
     if ends is None or reading is None:
-        return _View(trial, pivots, None, None, None)
+        return _Perspective(trial, pivots, None, None, None)
     outline, ends = TextOutline(reading.rewritten.text, ends), reading.rewritten.original_ends(ends)
-    return _View(trial, pivots, outline, np.concatenate([[0], ends])[:-1], ends)
+    return _Perspective(trial, pivots, outline, np.concatenate([[0], ends])[:-1], ends)
 
 
-def _passages(setup: Setup, view: _View, earlier: list[Passage]) -> list[Passage]:
+def _passages(setup: Setup, view: _Perspective, earlier: list[Passage]) -> list[Passage]:
     """One profile's passages, clear of the `earlier` ones of profiles with more evidence."""
     log_correction = view.trial.log_correction(setup)
     log_level = math.log(setup.alpha) - log_correction

@@ -13,7 +13,7 @@ _Ids: TypeAlias = list[Annotated[int, Meta(ge=0, le=2**32 - 1)]]
 _Band: TypeAlias = Annotated[float, Meta(description="The p-value's band: 1, alpha, 1e-6 or 1e-9.")]
 
 
-_Prompt: TypeAlias = Annotated[
+_Asked: TypeAlias = Annotated[
     str | list[dict[str, Any]] | None,
     Meta(description="What the model was asked: a text, or chat messages. Needs level full."),
 ]
@@ -24,14 +24,14 @@ class Content(Struct, kw_only=True, forbid_unknown_fields=True):
 
     text: str | None = None
     token_ids: _Ids | None = None
-    prompt: _Prompt = None
+    prompt: _Asked = None
     id: Annotated[str | int | None, Meta(description="Comes back with the result.")] = None
 
 
 class Options(Struct, kw_only=True, forbid_unknown_fields=True):
     profiles: Annotated[list[str] | None, Meta(description="Try only these.")] = None
     date: Annotated[datetime.date | None, Meta(description="Try those in service then.")] = None
-    prompt: _Prompt = None
+    prompt: _Asked = None
     localize: Annotated[bool, Meta(description="False gives only the verdict, faster.")] = True
     tokens: Annotated[bool, Meta(description="Add token-level values. Needs level full.")] = False
     receipt: Annotated[bool, Meta(description="Add a signed receipt.")] = False

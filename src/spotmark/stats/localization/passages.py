@@ -21,7 +21,8 @@ from spotmark.stats.pivots import Pivots
 
 PLACER = "own-evidence"
 PARAGRAPH_LEVEL = 0.04  # The most often that any of a person's paragraph is in a passage.
-_LONGEST_BORROWED_RUN = 16  # Of unscored tokens, which go with their neighbours.
+_SURE = 0.75  # A token with a lower chance of being inside a passage is doubtful.
+_LONGEST_BORROWED_RUN = 16  # Of unscored or doubtful tokens, which go with their neighbours.
 _ERASED = 0.4  # The share of its marks that a line may have lost to edits.
 _NEARBY = 100  # Passages at most this many tokens apart are found together.
 _WEIGHT_OF_THE_OPENING = 0.25  # Many texts are a model's from their first token.
@@ -56,9 +57,13 @@ def passages_in(
 
     Besides the strongest group of nearby passages, a group must have a p-value within the level.
     """
-    inside = chances_inside(pivots) > 0.5
+    chances = chances_inside(pivots)
+    inside = chances > 0.5
     allowed = np.ones_like(inside) if taken is None else ~taken
-    if outline is not None:
+    if outline is None:  # No paragraph's test stands in the way of a long, doubtful stretch.
+        for start, end in _long_runs(inside & (chances < _SURE)):
+            allowed[start:end] = False
+    else:
         for start, end in _unsupported(pivots, inside, outline.paragraphs()):
             allowed[start:end] = False
         allowed &= ~_in_contrary_lines(pivots, inside & allowed, outline)
@@ -121,10 +126,15 @@ def _origins(pivots: Pivots) -> Indices:
     return np.arange(len(pivots.scored)) if pivots.origins is None else pivots.origins
 
 
+def _long_runs(mask: Mask) -> list[list[int]]:
+    runs = runs_of(mask)
+    return list(runs[runs[:, 1] - runs[:, 0] > _LONGEST_BORROWED_RUN].tolist())
+
+
 def _long_unscored_runs(pivots: Pivots) -> Iterator[tuple[int, int, Indices]]:
     """Each with the earlier positions that it copies."""
-    runs, origins = runs_of(~pivots.scored), _origins(pivots)
-    for start, end in runs[runs[:, 1] - runs[:, 0] > _LONGEST_BORROWED_RUN].tolist():
+    origins = _origins(pivots)
+    for start, end in _long_runs(~pivots.scored):
         yield start, end, origins[start:end][origins[start:end] < start]
 
 
