@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from support import CHAT_MODEL, MODEL, PROSE_AFTER, PROSE_BEFORE, profile_of
+from support import CHAT_MODEL, MODEL, PROSE_AFTER, PROSE_BEFORE, marked_prose, profile_of
 
 import spotmark
 from spotmark import lab
@@ -21,9 +21,14 @@ def assisted():
 
 @pytest.mark.slow
 def test_it_finds_more_of_the_marks_that_survive(assisted, verifier, answer, writer, rng):
-    original = writer.encode(answer)
-    texts = [lab.substitute(original, 0.1, vocab_size=50257, rng=rng) for _ in range(12)]
-    truth = np.concatenate([lab.true_marks(original, ids, 4) for ids in texts])
+    prompts = [f"The {who} said that" for who in ("mayor", "coach", "doctor", "pilot", "judge")]
+    originals = (
+        list(map(writer.encode, [answer, *marked_prose(writer, profile_of("vllm"), prompts)])) * 3
+    )
+    texts = [lab.substitute(each, 0.1, vocab_size=50257, rng=rng) for each in originals]
+    truth = np.concatenate(
+        [lab.true_marks(*pair, 4) for pair in zip(originals, texts, strict=True)]
+    )
 
     def squared_error(verifier):
         results = verifier.check_many(token_ids=texts)
