@@ -75,8 +75,9 @@ def _may_be_unedited(pivots: Pivots, posterior: Posterior) -> bool:
     with probability at most 1 / 40, by Markov's inequality. That is the upper end's share of 5%.
     """
     least = posterior.log_ratio - math.log(40)
-    for free in _FREE_SHARES:
-        log_ratios = np.log1p(np.float32(free) * (pivots.ratios - 1))
-        if log_ratios.sum(axis=0, dtype=np.float64).max() > least:
+    blocks = np.array_split(pivots.ratios, 1 + len(pivots.scored) // 4096)  # To spare memory.
+    for free in map(np.float32, _FREE_SHARES):
+        sums = [np.log(free * block + (1 - free)).sum(axis=0) for block in blocks]
+        if np.sum(sums, axis=0, dtype=np.float64).max() > least:
             return True
     return False
