@@ -8,7 +8,14 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-OFFICE_FILTERS = {"docx": "docx:MS Word 2007 XML", "html": "html:HTML (StarWriter)", "pdf": "pdf"}
+OFFICE_FILTERS = {
+    "docx": "docx:MS Word 2007 XML",
+    "odt": "odt:writer8",
+    "html": "html:HTML (StarWriter)",
+    "rtf": "rtf:Rich Text Format",
+    "txt": "txt:Text (encoded):UTF8",
+    "pdf": "pdf",
+}
 
 
 def wrapped(text: str, width: int) -> str:
@@ -71,5 +78,7 @@ def saved_by_libreoffice(files: Sequence[Path], kind: str, folder: Path) -> list
     with tempfile.TemporaryDirectory() as settings:
         private = f"-env:UserInstallation={Path(settings).as_uri()}"
         convert = "--headless", "--convert-to", OFFICE_FILTERS[kind], "--outdir", folder
-        subprocess.run(["soffice", private, *convert, *files], check=True, capture_output=True)
+        as_document = ["--infilter=HTML (StarWriter)"] * (files[0].suffix == ".html")
+        command = ["soffice", private, *as_document, *convert, *files]
+        subprocess.run(command, check=True, capture_output=True)
     return [folder / f"{file.stem}.{kind}" for file in files]

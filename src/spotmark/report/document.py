@@ -16,7 +16,7 @@ from spotmark.text.readers import Source
 
 Span: TypeAlias = tuple[int, int]
 
-_UNITS = {"text": "Lines", "html": "Paragraphs", "docx": "Paragraphs", "pdf": "Pages"}
+_UNITS = {"text": "Lines", "pdf": "Pages"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +66,7 @@ class Document:
     @property
     def unit(self) -> str:
         """What a reader would count to find a place in the file."""
-        return _UNITS[self.source.kind]
+        return _UNITS.get(self.source.kind, "Paragraphs")
 
     def place(self, start: int, end: int) -> Span:
         """The first and last unit of a range of characters, counted from 1."""

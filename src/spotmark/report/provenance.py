@@ -10,12 +10,24 @@ from spotmark.text.display import visible_line
 from spotmark.text.readings import AS_WRITTEN
 from spotmark.text.repairs.characters import BLANKS
 
-_KINDS = {"text": "plain text", "html": "HTML", "docx": "Word file", "pdf": "PDF"}
+_KINDS = {
+    "text": "plain text",
+    "html": "HTML",
+    "docx": "Word file",
+    "pdf": "PDF",
+    "odt": "OpenDocument text",
+    "rtf": "RTF",
+    "epub": "EPUB",
+    "latex": "LaTeX",
+    "notebook": "Jupyter notebook",
+    "mail": "mail or saved web page",
+}
 _REPAIRS = {
     "invisible": "invisible characters",
     "odd_spaces": "unusual spaces",
     "look_alikes": "look-alike letters",
     "ligatures": "ligatures",
+    "compatibility": "wide or styled characters",
     "accents": "split accents",
     "odd_breaks": "unusual line breaks",
     "reply_marks": "reply marks",
@@ -25,6 +37,8 @@ _REPAIRS = {
     "paragraphs": "lost blank lines",
     "quotes": "curly quotes",
     "dashes": "typeset dashes",
+    "markdown": "the rendering of Markdown",
+    "source": "the typesetting of LaTeX",
 }
 _MOST_LISTED = 8
 

@@ -1,21 +1,17 @@
 """Plain-text files, as documents and as settings."""
 
-import codecs
-import logging
 import os
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from bs4.dammit import UnicodeDammit
+import chardet
 
 from spotmark.errors import InputError
 from spotmark.text.limits import MAX_FILE_BYTES, TOO_LONG
 
-logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # We refuse what it would warn of.
-
 _DOCUMENT_LIMIT = MAX_FILE_BYTES, TOO_LONG
-_EMPTY_FILES = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_LEAST_CONFIDENCE = 0.001  # Even a word or two in an old encoding gets more.
 
 
 def read_text(file: Path | BinaryIO, limit: tuple[int, str] = _DOCUMENT_LIMIT) -> str:
@@ -35,25 +31,19 @@ def read_bytes(file: Path | BinaryIO, limit: tuple[int, str]) -> bytes:
     return content
 
 
-def decode(content: bytes, legacy: str = "windows-1252") -> str:
-    """UTF-8, UTF-16 with a byte order mark, or else the `legacy` encoding."""
-    if content in _EMPTY_FILES:
-        return ""
-    decoded = UnicodeDammit(content, user_encodings=["utf-8", legacy])
-    text = decoded.unicode_markup or "\0"
-    # Scoring a container's bytes as if they were prose would give a misleading "not found".
-    guessed = decoded.original_encoding not in ("utf-8", "utf-16le", "utf-16be", legacy)
-    if (
-        guessed
-        or decoded.contains_replacement_characters
-        or "\0" in text
-        or text[:5] in ("%PDF-", "{\\rtf")
-    ):
-        raise InputError(
-            "It is not plain text in UTF-8, UTF-16 or Windows-1252: it is damaged, in another "
-            "encoding, or another kind of file. Save its text as UTF-8."
-        )
-    return text
+def decode(content: bytes) -> str:
+    found = chardet.detect(
+        content, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(content) + 1
+    )
+    with suppress(UnicodeError):
+        text = content.decode(found["encoding"] or "utf-8")
+        # Scoring other bytes as if they were prose would give a misleading "not found".
+        if found["confidence"] >= _LEAST_CONFIDENCE and "\0" not in text:
+            return text
+    raise InputError(
+        "It is not plain text: it is damaged, in a mix of encodings, or another kind of file. "
+        "Save its text as UTF-8."
+    )
 
 
 def replace_file(path: Path, text: str, mode: int = 0o666) -> None:

@@ -14,10 +14,12 @@ TOO_MANY_SAMPLES = "over the limit of 100 MB for samples. A random part of it wi
 MAX_DOCUMENT_BYTES = 100_000_000  # Pictures and fonts make a file far larger than its text.
 MAX_UNPACKED_BYTES = 300_000_000
 MAX_MARKUP_BYTES = 60_000_000
-MAX_NESTING = 1000
+MAX_NESTING = 20_000  # Of HTML, where a tag that is never closed holds all that follows it.
+MAX_PARTS = 1000  # Of a mail, or embedded in another file.
 MAX_PAGES = 3000
-MAX_PDF_MEMORY = 1_500_000_000
-MAX_PDF_SECONDS = 60
+# For a PDF, and for what pandoc reads.
+MAX_READING_MEMORY = 1_500_000_000
+MAX_READING_SECONDS = 60
 
 
 def as_text(text: object, label: str) -> str:

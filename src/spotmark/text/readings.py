@@ -1,9 +1,9 @@
 """Readings: a few guesses at what the model wrote, from the text as it arrived.
 
 Models write curly quotes, line breaks and odd spaces too, so no repair is safe. The text as
-written is always one reading, and each other adds a step of repairs to the one before. They share
-out a weight of 1, which depends on the text alone. Dividing a p-value by its reading's weight then
-corrects for trying them all.
+written is always one reading. Each of the next adds a step of repairs to the one before, and the
+last put back Markdown or LaTeX. They share out a weight of 1, which depends on the text alone.
+Dividing a p-value by its reading's weight then corrects for trying them all.
 """
 
 import math
@@ -12,10 +12,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
+from spotmark.text.alignment import edits_between
 from spotmark.text.cleanup import clean
+from spotmark.text.formatting import Formatted, Formatting, formatting_of
+from spotmark.text.markdown.restoring import restore
 from spotmark.text.repairs import characters, layout, punctuation
+from spotmark.text.repairs.ligatures import ligatures
 from spotmark.text.repairs.look_alikes import look_alikes
 from spotmark.text.repairs.wrapping import CountTokens, wrapping
 from spotmark.text.rewriting import Edit, Rewritten
@@ -27,29 +31,31 @@ _Repair: TypeAlias = Callable[[str], Iterable[Edit]]
 _HIDING: dict[str, _Repair] = {
     "invisible": characters.invisible,
     "odd_spaces": characters.odd_spaces,
+    "compatibility": characters.compatibility,
     "look_alikes": look_alikes,
 }
-_CHARACTERS = _HIDING | {
-    "ligatures": characters.ligatures,
-    "accents": characters.accents,
-}
-_PUNCTUATION: list[dict[str, _Repair]] = [
-    {"quotes": punctuation.quotes},
-    {"dashes": punctuation.dashes},
-]
+_QUOTES: dict[str, _Repair] = {"quotes": punctuation.quotes}
+_DASHES: dict[str, _Repair] = {"dashes": punctuation.dashes}
 _PLAIN_BYTES = bytes([*range(9, 14), *range(32, 127)])
-_NOT_EVERYDAY = re.compile("[^¡-¬®-ſ‐-‧€™]")
+_NOT_EVERYDAY = re.compile("[^¡-¬®-ŋō-ž‐-‧€™]")
 # Against the text as written, a reading has odds of d / (d + 10), for d edits in 1,000 characters.
 _CHARACTERS_AT_HALF_ODDS = 100
 _LOWEST_ODDS = 0.05
 # An edit wins back about five marks, which is no more than a reading costs.
 _FEWEST_EDITS, _ODDS_FOR_FEWER = 3, 0.2
+# Markdown's odds against the other readings together are d for d edits in 1,000 characters, within
+# these bounds. The lower costs the others 0.1 in log10 p, and is all that a text gets which may be
+# as a model wrote it.
+_MARKDOWN_ODDS = 0.26, 12.0
+_SOURCE_ODDS = 0.26
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Reading:
     name: str  # AS_WRITTEN, or the repairs that changed something, joined by +.
     rewritten: Rewritten
+    # The same before any markup was put back. It has the paragraphs that a reader sees.
+    unmarked: Rewritten
     log_weight: float = 0.0
 
 
@@ -57,55 +63,102 @@ class Reading:
 class Readings:
     each: list[Reading]
     hidden_characters: dict[str, int] | None  # Counts, by names like U+200B.
+    not_checked: tuple[str, ...]
+
+
+class _Repaired(NamedTuple):
+    rewritten: Rewritten
+    names: tuple[str, ...] = ()
+
+    def reading(self, edits: Iterable[Edit] = (), *more: str) -> Reading:
+        name = "+".join((*self.names, *more)) or AS_WRITTEN
+        return Reading(name, self.rewritten.edited(edits), self.rewritten)
 
 
 def as_written(text: str) -> Readings:
-    return Readings([Reading(AS_WRITTEN, clean(text))], None)
+    return Readings([_Repaired(clean(text)).reading()], None, _not_checked(text))
 
 
 def find_readings(text: str, count_tokens: CountTokens) -> Readings:
-    """Up to five readings. A text with little or nothing to repair has one.
+    """Prose with little or nothing to repair has one reading.
 
     >>> [(each.name, each.rewritten.text) for each in find_readings("It’s\\u00a0so", len).each]
     [('as_written', 'It’s\\xa0so'), ('odd_spaces', 'It’s so'), ('odd_spaces+quotes', "It's so")]
     """
-    current, hidden, applied = clean(text), Counter[str](), []
-    readings, odds, length = [Reading(AS_WRITTEN, current)], [1.0], len(current.text)
-    for step in _steps(current.text, count_tokens):
-        for name, repair in step.items():
-            edits = repair(current.text)
-            if name in _HIDING:
-                edits = _counting(edits, current.text, hidden)
-            if (repaired := current.edited(edits)) is not current:
-                current = repaired
-                applied.append(name)
-        if count := current.edits - readings[-1].rewritten.edits:
+    formatting, hidden = formatting_of(text), Counter[str]()
+    written = current = plainest = _Repaired(clean(text))
+    odds = {written.reading(): 1.0}
+    edits, length = written.rewritten.edits, len(written.rewritten.text)
+    for step in _steps(current.rewritten.text, formatting, count_tokens):
+        current = _repaired(current, step, hidden)
+        plainest = plainest if step is _DASHES else current  # Many models write dashes.
+        if count := current.rewritten.edits - edits:
             these = count / (count + length / _CHARACTERS_AT_HALF_ODDS)
             if count >= _FEWEST_EDITS or these >= _ODDS_FOR_FEWER:
-                readings.append(Reading("+".join(applied), current))
-                odds.append(max(these, _LOWEST_ODDS))
+                odds[current.reading()], edits = max(these, _LOWEST_ODDS), edits + count
+    _add(odds, _in_markdown(plainest, formatting))
+    if formatting.source:
+        source = edits_between(written.rewritten.text, formatting.source)
+        _add(odds, [(written.reading(source, "source"), _SOURCE_ODDS)])
+    readings, total = list(odds), sum(odds.values())
     if len(readings) > 1:
-        weights = [math.log(each / sum(odds)) for each in odds]
-        readings = [replace(r, log_weight=w) for r, w in zip(readings, weights, strict=True)]
-    return Readings(readings, {f"U+{ord(each):04X}": n for each, n in sorted(hidden.items())})
+        readings = [replace(each, log_weight=math.log(odds[each] / total)) for each in readings]
+    counts = {f"U+{ord(each):04X}": count for each, count in sorted(hidden.items())}
+    return Readings(readings, counts, _not_checked(text))
 
 
-def _steps(text: str, count_tokens: CountTokens) -> list[dict[str, _Repair]]:
+def _repaired(text: _Repaired, step: dict[str, _Repair], hidden: Counter[str]) -> _Repaired:
+    for name, repair in step.items():
+        edits = repair(text.rewritten.text)
+        if name in _HIDING:
+            edits = _counting(edits, text.rewritten.text, hidden)
+        if (repaired := text.rewritten.edited(edits)) is not text.rewritten:
+            text = _Repaired(repaired, (*text.names, name))
+    return text
+
+
+def _in_markdown(plain: _Repaired, formatting: Formatting) -> Iterator[tuple[Reading, float]]:
+    text = plain.rewritten.text
+    styles, is_rendered = restore(plain.rewritten, formatting)
+    for edits, chance in styles:
+        density = 1000 * len(styles[0][0]) / len(text) * (is_rendered or "wrapping" in plain.names)
+        odds = min(max(density, _MARKDOWN_ODDS[0]), _MARKDOWN_ODDS[1])
+        yield plain.reading(edits, *["markdown"] * bool(edits)), odds * chance
+
+
+def _add(odds: dict[Reading, float], more: Iterable[tuple[Reading, float]]) -> None:
+    """Their odds are against all the readings so far. One that is there already gains them."""
+    total = sum(odds.values())
+    for reading, these in more:
+        same = next((r for r in odds if r.rewritten.text == reading.rewritten.text), reading)
+        odds[same] = odds.get(same, 0) + these * total
+
+
+def _steps(text: str, formatting: Formatting, count: CountTokens) -> list[dict[str, _Repair]]:
     """From what a model is least likely to have written itself, to the most."""
     spacing: dict[str, _Repair] = {
         "odd_breaks": layout.odd_breaks,
         "reply_marks": layout.reply_marks,
-        "wrapping": partial(wrapping, count_tokens=count_tokens),
+        "wrapping": partial(wrapping, count_tokens=count),
         "indents": layout.indents,
         "doubled_spaces": layout.doubled_spaces,
         "paragraphs": layout.paragraphs,
     }
+    if formatting.blocks and any(block.role.kind == "code" for block in formatting.blocks):
+        spacing = {}  # Code has its own, and a file that sets it apart has kept the prose's too.
     # Most texts have few characters beyond ASCII, and a look at those saves searching it all.
     others = text.encode().translate(None, _PLAIN_BYTES).decode()
     if not others:
         return [spacing]
-    steps = [spacing, *_PUNCTUATION]
-    return [_CHARACTERS, *steps] if _NOT_EVERYDAY.search(others) else steps
+    steps = [spacing, _QUOTES, _DASHES]
+    if _NOT_EVERYDAY.search(others):
+        joined: dict[str, _Repair] = {"ligatures": partial(ligatures, count_tokens=count)}
+        steps.insert(0, joined | _HIDING | {"accents": characters.accents})
+    return steps
+
+
+def _not_checked(text: str) -> tuple[str, ...]:
+    return text.not_checked if isinstance(text, Formatted) else ()
 
 
 def _counting(edits: Iterable[Edit], text: str, removed: Counter[str]) -> Iterator[Edit]:

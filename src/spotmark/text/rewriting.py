@@ -38,8 +38,8 @@ class Rewritten:
         passes = *self._passes, np.frombuffer(rows, dtype=np.int64).reshape(-1, 3)
         return Rewritten(out.getvalue(), self.edits + count, passes)
 
-    def original_ends(self, ends: Indices) -> Indices:
-        """Map the ends of ranges back.
+    def original_ends(self, ends: Indices, since: "Rewritten | None" = None) -> Indices:
+        """Map the ends of ranges back to the original, or to a text that this was made from.
 
         A dropped character goes with the one that follows it, or else with the last. One that
         became several goes with the first of them.
@@ -48,11 +48,20 @@ class Rewritten:
         >>> text.text, text.original_ends(np.array([1, 2, 3, 4])).tolist()
         ('a\\nfi', [1, 3, 4, 5])
         """
-        for rows in reversed(self._passes):
+        for rows in reversed(self._passes[len(since._passes) if since else 0 :]):
             _, new_ends, old_ends = rows[rows[:, 0].searchsorted(ends) - 1].T
             moved = old_ends + np.maximum(ends - new_ends, 0)
             ends = np.where(ends == rows[-1, 0], rows[-1, 2], moved)
         return ends
+
+    def places_of(self, original: Indices) -> Indices:
+        """The other way: where places in the original are now."""
+        for rows in self._passes:
+            following = rows[:, 2].searchsorted(original, "right")
+            _, new_ends, old_ends = rows[following - 1].T
+            limits = rows[following.clip(max=len(rows) - 1), 0]
+            original = np.minimum(new_ends + original - old_ends, limits)
+        return original
 
 
 def replacing(pattern: re.Pattern[str], text: str, new: str | Mapping[str, str]) -> Iterator[Edit]:

@@ -1,8 +1,14 @@
 """What a reader takes from a file, with paragraphs spaced as a model would have written them."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, pairwise
 from typing import NamedTuple
+
+from spotmark.text.formatting import Block, Formatted, Formatting, Role, Span, formatting_of
+
+LARGE_PICTURES = "any text in its large pictures"
+EMBEDDED = "other documents that are embedded in it"
+_LEAST_HIDDEN = 20  # Characters. Fewer could neither hold a mark nor break one.
 
 
 class Extract(NamedTuple):
@@ -11,28 +17,113 @@ class Extract(NamedTuple):
     not_checked: tuple[str, ...] = ()  # Parts of the file whose text could not be read.
 
 
-class Paragraph(NamedTuple):
+class Look(NamedTuple):
+    bold: bool = False
+    italic: bool = False
+    code: bool = False
+    link: str = ""
+
+    def marks(self) -> tuple[str, str]:
+        """The Markdown before and after words that look like this."""
+        opening = "**" * self.bold + "*" * self.italic + "`" * self.code
+        closing = opening[::-1]
+        return (f"[{opening}", f"{closing}]({self.link})") if self.link else (opening, closing)
+
+
+class Run(NamedTuple):
     text: str
+    look: Look = Look()
+
+
+class Paragraph(NamedTuple):
+    runs: Sequence[Run]
+    role: Role = Role()
     marker: str = ""  # A list item's bullet or number.
 
+    @property
+    def text(self) -> str:
+        return "".join(run.text for run in self.runs)
 
-def join_paragraphs(paragraphs: Sequence[Paragraph]) -> str:
-    """A blank line between paragraphs, and none between the items of a list.
+
+def hidden_text(characters: int) -> tuple[str, ...]:
+    what = f"{characters:,} characters of hidden text, which a reader does not see at first"
+    return (what,) * (characters >= _LEAST_HIDDEN)
+
+
+def join_paragraphs(paragraphs: Sequence[Paragraph]) -> Formatted:
+    """A blank line between paragraphs, and none between the items of a list or lines of code.
 
     Plain text that is pasted in keeps its blank lines as empty paragraphs. Then none are added.
 
-    >>> join_paragraphs([Paragraph("a"), Paragraph("b", "1. "), Paragraph("c", "2. ")])
+    >>> a, b, c, empty = (Paragraph([Run(text)]) for text in ("a", "b", "c", ""))
+    >>> join_paragraphs([a, b._replace(marker="1. "), c._replace(marker="2. ")])
     'a\\n\\n1. b\\n2. c'
-    >>> join_paragraphs([Paragraph("a"), Paragraph(""), Paragraph("b"), Paragraph("c")])
+    >>> join_paragraphs([a, empty, b, c])
     'a\\n\\nb\\nc'
     """
+    paragraphs = list(_with_code_joined(paragraphs))
     filled = [i for i, each in enumerate(paragraphs) if each.text.strip()]
-    spaced_by_hand = 5 * sum(b - a > 1 for a, b in pairwise(filled)) >= len(filled)
-    pieces = []
+    is_text = [each.role.kind == "text" and not each.role.ruled for each in paragraphs]
+    gaps = sum(b - a > 1 and is_text[a] and is_text[a + 1] for a, b in pairwise(filled))
+    spaced_by_hand = 5 * gaps >= len(filled)
+    pieces, blocks, spans, at = [], [], [], 0
     for before, i in pairwise([-1, *filled]):
-        text, marker = paragraphs[i]
+        (runs, role, marker), text = paragraphs[i], paragraphs[i].text
         if before >= 0:
             close = spaced_by_hand or (marker and paragraphs[before].marker)
             pieces.append("\n" if close and i - before == 1 else "\n\n")
+            at += len(pieces[-1])
+        ruled = any(each.role.ruled for each in paragraphs[before + 1 : i + 1])
+        words = at + len(marker)
+        blocks.append(Block(at, words, words + len(text.rstrip()), role._replace(ruled=ruled)))
+        spans += spans_of(runs, words) if role.kind != "code" else ()
         pieces += marker, text
-    return "".join(pieces)
+        at = words + len(text)
+    return Formatted.of("".join(pieces), Formatting(blocks, spans))
+
+
+def _with_code_joined(paragraphs: Iterable[Paragraph]) -> Iterator[Paragraph]:
+    """A word processor has a paragraph for each line of code."""
+    for is_code, group in groupby(paragraphs, lambda each: each.role.kind == "code"):
+        if is_code:
+            lines = list(group)
+            code = "\n".join(line.text for line in lines).strip("\n")
+            yield lines[0]._replace(runs=[Run(code)])
+        else:
+            yield from group
+
+
+def spans_of(runs: Sequence[Run], at: int = 0) -> list[Span]:
+    """Markdown's marks touch their words, and go once around all that look alike.
+
+    >>> spans_of([Run("a ", Look(bold=True)), Run(" "), Run("b ", Look(bold=True)), Run("c")])
+    [Span(start=0, end=4, opening='**', closing='**')]
+    """
+    spans: list[Span] = []
+    latest = Look()
+    for text, look in runs:
+        for line in text.splitlines(keepends=True):
+            if words := line.strip():
+                start = at + len(line) - len(line.lstrip())
+                if any(look):
+                    first = spans.pop().start if look == latest else start
+                    spans.append(Span(first, start + len(words), *look.marks()))
+                latest = look
+            at += len(line)
+            latest = Look() if line.endswith("\n") else latest
+    return spans
+
+
+def join_extracts(parts: Iterable[Extract]) -> Extract:
+    """Several documents as one, with a blank line between them."""
+    texts, blocks, spans, unread, at = [], list[Block](), list[Span](), list[str](), 0
+    for text, _, not_checked in parts:
+        unread += not_checked
+        if text.strip():
+            own = formatting_of(text)
+            blocks += (Block(a + at, b + at, c + at, role) for a, b, c, role in own.blocks)
+            spans += (Span(a + at, b + at, *marks) for a, b, *marks in own.spans)
+            texts.append(text if text.endswith("\n\n") else text.removesuffix("\n") + "\n\n")
+            at += len(texts[-1])
+    whole = Formatted.of("".join(texts).removesuffix("\n\n"), Formatting(blocks, spans))
+    return Extract(whole, not_checked=tuple(dict.fromkeys(unread)))

@@ -1,153 +1,155 @@
-"""The text that Word shows of a .docx file with its changes accepted, through python-docx."""
+"""The text that Word shows of a .docx file with its changes accepted."""
 
-import zipfile
-from collections import Counter
-from collections.abc import Iterator
-from io import BytesIO
+import posixpath
+from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any
-
-import docx
-from docx.oxml.ns import qn
-from docx.oxml.parser import parse_xml
+from typing import Any, NamedTuple
 
 from spotmark.errors import InputError
-from spotmark.text.limits import MAX_MARKUP_BYTES, MAX_UNPACKED_BYTES
-from spotmark.text.readers.extract import Extract, Paragraph, join_paragraphs
+from spotmark.text.formatting import Role
+from spotmark.text.readers.archive import Archive, attribute, beside, tag_of
+from spotmark.text.readers.concealment import Inked, seen
+from spotmark.text.readers.extract import (
+    EMBEDDED,
+    LARGE_PICTURES,
+    Extract,
+    Paragraph,
+    Run,
+    hidden_text,
+    join_extracts,
+    join_paragraphs,
+)
+from spotmark.text.readers.word_styles import Styles, value
 
-_PARAGRAPH, _RUN, _VALUE = qn("w:p"), qn("w:r"), qn("w:val")
-_DELETED_END = "/".join(map(qn, ("w:pPr", "w:rPr", "w:del")))
-# Tracked deletions, and the second copy that a text box has for older programs.
-_UNSHOWN = {
-    qn("w:del"),
-    qn("w:moveFrom"),
-    "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback",
-}
-_UNREAD = {
-    "(//wp:extent[@cy > 2500000]/..//pic:pic)[1]": "any text in its large pictures",  # Over 7 cm.
-    "(//w:altChunk | //w:object | //w:subDoc)[1]": "other documents that are embedded in it",
-}
-_NOT_PARSED = "word/media/", "word/embeddings/", "word/fonts/"
+# Tracked deletions, a text box's second copy for older programs, and reading aids above words.
+_UNSHOWN = "del", "moveFrom", "Fallback", "rt", "pPr"
+_CHARACTERS = {"tab": "\t", "ptab": "\t", "cr": "\n", "br": "\n", "noBreakHyphen": "-"}
+_LARGE = 2_500_000  # 7 cm, in Word's units.
+_LONGEST_RUNNING_HEAD = 200
 
 
-def read_word(content: bytes) -> Extract:
-    try:
-        _require_word_file(zipfile.ZipFile(BytesIO(content)))
-        document = docx.Document(BytesIO(content))
-        parts = {
-            each.reltype.rpartition("/")[2]: each.target_part
-            for each in document.part.rels.values()
-            if not each.is_external
-        }
-        notes = [parse_xml(parts[name].blob) for name in ("footnotes", "endnotes") if name in parts]
-        styles = list(parts["styles"].element.iter(qn("w:style"))) if "styles" in parts else []
-        lists = _Lists(parts["numbering"].element if "numbering" in parts else None, styles)
-        hiding = {style.get(qn("w:styleId")) for style in styles if _hides(style)}
-        roots = document.element, *notes
-        text = join_paragraphs(
-            [each for root in roots for each in _paragraphs(root, lists, hiding)]
-        )
-        unread = tuple(what for path, what in _UNREAD.items() if document.element.xpath(path))
-    except InputError:
-        raise
-    except Exception:  # A bad archive, bad XML and a missing part share no base class.
-        raise InputError(
-            "It is a damaged Word file or archive, or a kind of Word file other than .docx, such "
-            "as a template. Open it, and save it again as .docx."
-        ) from None
-    if not text and "image" in parts:
+class _Relation(NamedTuple):
+    kind: str
+    target: str
+
+
+def main_part(archive: Archive) -> str | None:
+    """None if the archive is no Word file."""
+    names = [each.target for each in _relations(archive, "").values() if "officeDoc" in each.kind]
+    found = (name for name in [*names, "word/document.xml"] if name in archive)
+    return next((n for n in found if not n.lstrip("/").startswith(("xl/", "ppt/"))), None)
+
+
+def read_word(archive: Archive, read_embedded: Callable[[bytes, str], Extract]) -> Extract:
+    main = str(main_part(archive))
+    relations = _relations(archive, main)
+
+    def parts(*kinds: str) -> list[str]:
+        return [name for kind, name in relations.values() if kind in kinds and name in archive]
+
+    styles, numbering = (next(map(archive.xml, parts(k)), None) for k in ("styles", "numbering"))
+    reader = _Reader(archive, Styles(styles, numbering))
+    shown = main, *parts("footnotes"), *parts("endnotes")
+    text = join_paragraphs([each for name in shown for each in reader.read(name)])
+    margins = {"its comments": ("comments",), "its headers and footers": ("header", "footer")}
+    for what, kinds in margins.items():
+        lengths = [sum(map(len, archive.xml(n).itertext("{*}t"))) for n in parts(*kinds)]
+        if max(lengths, default=0) > _LONGEST_RUNNING_HEAD * (len(kinds) > 1):
+            reader.unread.append(what)
+    found = Extract(text, not_checked=(*dict.fromkeys(reader.unread), *hidden_text(reader.hidden)))
+    if chunks := parts("aFChunk"):  # Whole files, which Word shows as part of this one.
+        found = join_extracts([found, *(read_embedded(archive.read(n), n) for n in chunks)])
+    if not found.text and parts("image"):
         raise InputError("It has pictures but no text. Run text recognition (OCR) on them.")
-    return Extract(text, not_checked=unread)
+    return found
 
 
-def _require_word_file(archive: zipfile.ZipFile) -> None:
-    """zipfile unpacks no more than a member declares, so the declared sizes can be trusted."""
-    members = archive.infolist()
-    if any(each.flag_bits & 1 for each in members):
-        raise InputError("It is an encrypted archive. Unpack it with its password first.")
-    if not any(each.filename.startswith("word/") for each in members):
-        raise InputError(
-            "It is an archive, an OpenDocument file, a spreadsheet or slides, and not a Word file. "
-            "Save its text as .docx, PDF, HTML or plain text."
+def _relations(archive: Archive, part: str) -> dict[str, _Relation]:
+    name = beside(part, f"_rels/{posixpath.basename(part)}.rels")
+    relations = {}
+    for each in archive.xml(name) if name in archive else ():
+        kind, target = each.get("Type", "").rpartition("/")[2], each.get("Target", "")
+        relations[each.get("Id")] = _Relation(
+            kind, target if kind == "hyperlink" else beside(part, target)
         )
-    pictures = [each for each in members if each.filename.startswith(_NOT_PARSED)]
-    unpacked = sum(each.file_size for each in members)
-    if unpacked > MAX_UNPACKED_BYTES:
-        raise InputError(f"Unpacked, it is over the limit of {MAX_UNPACKED_BYTES // 10**6} MB.")
-    # Parsed, XML takes ten times its size. A name can lie, so each picture's first bytes are read.
-    unpacked -= sum(each.file_size for each in pictures if _is_binary(archive.open(each).read(4)))
-    if unpacked > MAX_MARKUP_BYTES:
-        raise InputError(
-            f"It is over the limit of {MAX_MARKUP_BYTES // 10**6} MB of XML. Split it."
-        )
+    return relations
 
 
-def _is_binary(opening: bytes) -> bool:
-    return opening.strip(b" \t\r\n\0\xef\xbb\xbf\xfe\xff")[:1] not in (b"<", b"")
+class _Reader:
+    def __init__(self, archive: Archive, styles: Styles) -> None:
+        self._archive, self._styles = archive, styles
+        self.hidden, self.unread = 0, list[str]()
+
+    def read(self, part: str) -> Iterator[Paragraph]:
+        root, self._relations = self._archive.xml(part), _relations(self._archive, part)
+        for picture in root.iter("{*}pic"):
+            if int(attribute(picture.find(".//{*}xfrm/{*}ext"), "cy") or 0) > _LARGE:
+                self.unread.append(LARGE_PICTURES)
+        if next(root.iter("{*}object", "{*}subDoc"), None) is not None:
+            self.unread.append(EMBEDDED)
+        return self._paragraphs(root)
+
+    def _paragraphs(self, parent: Any) -> Iterator[Paragraph]:
+        """Each paragraph, and then those of any text box or diagram that is anchored in it."""
+        inked, anchors = list[Inked](), []
+        for paragraph, following in pairwise([*_shown(parent, "p"), None]):
+            assert paragraph is not None
+            paragraph_format = self._styles.of_paragraph(paragraph)
+            for run in _shown(paragraph, "r"):
+                look, ink = self._styles.of_run(run, paragraph_format)
+                if ink is None:
+                    self.hidden += len(_text_of(run))
+                    continue
+                if link := self._relations.get(attribute(run.getparent(), "id")):
+                    look = look._replace(link=link.target * (link.kind == "hyperlink"))
+                inked.append(Inked(Run(_text_of(run), look), ink))
+                anchors += (each for each in run if len(each) and tag_of(each) != "rPr")
+            if following is None or paragraph.find("{*}pPr/{*}rPr/{*}del") is None:
+                runs, hidden = seen(inked)
+                self.hidden += hidden
+                role, marker = self._styles.role(paragraph_format)
+                yield Paragraph(runs, _in_its_place(paragraph, role, anchors), marker)
+                for anchor in anchors:
+                    yield from self._paragraphs(anchor)
+                    yield from self._drawn(anchor)
+                inked, anchors = [], []
+
+    def _drawn(self, anchor: Any) -> Iterator[Paragraph]:
+        """WordArt has its text in an attribute, and SmartArt and charts in parts of their own."""
+        for each in _shown(anchor, "textpath", "relIds", "chart"):
+            relation = self._relations.get(attribute(each, "dm") or attribute(each, "id"))
+            if relation and relation.target in self._archive:
+                yield from self._paragraphs(self._archive.xml(relation.target))
+            elif words := each.get("string"):
+                yield Paragraph([Run(words)])
 
 
 def _shown(element: Any, *tags: str) -> Iterator[Any]:
     """The outermost descendants with these tags, in order."""
     for child in element:
-        if child.tag in tags:
+        if (tag := tag_of(child)) in tags:
             yield child
-        elif child.tag not in _UNSHOWN:
+        elif tag not in _UNSHOWN:
             yield from _shown(child, *tags)
 
 
-def _paragraphs(parent: Any, lists: "_Lists", hiding: set[str]) -> Iterator[Paragraph]:
-    """Each paragraph, and then those of any text box that is anchored in it."""
-    runs: list[Any] = []
-    for paragraph, following in pairwise([*_shown(parent, _PARAGRAPH), None]):
-        assert paragraph is not None
-        for run in _shown(paragraph, _RUN):
-            hidden = _hides(run)
-            by_style = hiding and {run.style, paragraph.style} & hiding
-            if hidden is False or not (hidden or by_style):
-                runs.append(run)
-        if following is None or paragraph.find(_DELETED_END) is None:
-            yield Paragraph("".join(run.text for run in runs), lists.marker(paragraph))
-            for run in runs:
-                yield from _paragraphs(run, lists, hiding)
-            runs = []
+def _text_of(run: Any) -> str:
+    pieces = []
+    for child in run:
+        if (tag := tag_of(child)) == "t":
+            pieces.append(child.text or "")
+        elif tag == "ruby":
+            pieces += map(_text_of, _shown(child, "r"))
+        elif tag in _CHARACTERS and attribute(child, "type") not in ("page", "column"):
+            pieces.append(_CHARACTERS[tag])
+    return "".join(pieces)
 
 
-def _hides(run_or_style: Any) -> bool | None:
-    """None if it does not say."""
-    properties = run_or_style.rPr
-    return None if properties is None or properties.vanish is None else properties.vanish.val
-
-
-class _Lists:
-    """Bullets and numbers, which Word keeps outside the text."""
-
-    def __init__(self, numbering: Any, styles: list[Any]) -> None:
-        self._counts: Counter[tuple[str, str]] = Counter()
-        self._by_style = {style.get(qn("w:styleId")): _list_of(style) for style in styles}
-        self._formats: dict[tuple[str, str], str | None] = {}
-        if numbering is not None:
-            kinds = {e.get(qn("w:abstractNumId")): e for e in numbering.iter(qn("w:abstractNum"))}
-            for each in numbering.iter(qn("w:num")):
-                for level in kinds.get(_value(each, "w:abstractNumId"), [])[:16]:
-                    place = each.get(qn("w:numId")), level.get(qn("w:ilvl"))
-                    self._formats[place] = _value(level, "w:numFmt")
-
-    def marker(self, paragraph: Any) -> str:
-        place = _list_of(paragraph) or self._by_style.get(paragraph.style)
-        if place is None or self._formats.get(place) in (None, "none"):
-            return ""
-        self._counts[place] += 1
-        return "- " if self._formats[place] == "bullet" else f"{self._counts[place]}. "
-
-
-def _list_of(element: Any) -> tuple[str, str] | None:
-    """A paragraph's or a style's list, and its level there."""
-    found = element.find(f"{qn('w:pPr')}/{qn('w:numPr')}")
-    if found is None:
-        return None
-    return _value(found, "w:numId") or "", _value(found, "w:ilvl") or "0"
-
-
-def _value(element: Any, child: str) -> str | None:
-    found = element.find(qn(child))
-    return None if found is None else str(found.get(_VALUE))
+def _in_its_place(paragraph: Any, role: Role, anchors: list[Any]) -> Role:
+    if any(attribute(each, "hr") for anchor in anchors for each in anchor):
+        return role._replace(ruled=True)
+    cell = paragraph.getparent()
+    # A cell of several paragraphs is a box on the page, and no Markdown.
+    if tag_of(cell) == "tc" and role.kind == "text" and len(cell.findall("{*}p")) == 1:
+        return Role("cell", sum(1 for _ in cell.itersiblings("{*}tc", preceding=True)))
+    return role._replace(ruled=role.ruled or bool(value(paragraph, "pPr/pBdr/bottom")))

@@ -24,8 +24,9 @@ BLANKS = "\u2800\u3164\uffa0"  # Braille's blank and Hangul's fillers.
 _ODD_SPACE = re.compile(
     f"[{BLANKS}\u00a0\u2000-\u200a\u202f\u205f]|\u3000(?<=[!-~！-～].)(?=[!-~Ａ-ｚ])"
 )
-_LIGATURES = {chr(code): unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
-_LIGATURE = re.compile(f"[{''.join(_LIGATURES)}]")
+_OWN_SIGN = re.compile("[\xa0-\xff\u02b0-\u02ff\u0e33\u0eb3\u1d2c-\u1dbf\u2070-\u2122\u2150-\u215f①-⑳]")
+_WIDE_PUNCTUATION = re.compile("[！-／：-＠［-｀｛-～\ufe50-\ufe6b]")
+_CHINESE = re.compile("[\u2e80-\u2fdf\u3001-\u9fff\uac00-\ud7af]")  # And Japanese and Korean.
 # Accents, Arabic hamza, Hangul vowels and finals, and kana voicing.
 _COMBINING = re.compile("[\u0300-\u036f\u0653-\u0655\u1161-\u11c2\u3099\u309a]+")
 _MOST_ACCENTS = 8
@@ -46,8 +47,26 @@ def odd_spaces(text: str) -> Iterator[Edit]:
     return replacing(_ODD_SPACE, text, " ")
 
 
-def ligatures(text: str) -> Iterator[Edit]:
-    return replacing(_LIGATURE, text, _LIGATURES)
+def compatibility(text: str) -> Iterator[Edit]:
+    """Wide, styled, circled and other forms of plain characters, by Unicode's own tables.
+
+    Models write some signs themselves, such as ² and ½, and wide punctuation in Chinese.
+    """
+    plain = {c: p for c in set(text) if (p := unicodedata.normalize("NFKC", c)) != c}
+    plain = {c: p for c, p in plain.items() if not (c.isspace() or p[0] == " ")}
+    if not plain:
+        return
+    signs = {c for c in plain if _OWN_SIGN.match(c) or not plain[c].isalnum()}
+    wide = {c for c in plain if _WIDE_PUNCTUATION.match(c)}
+    for run in re.finditer(f"[{''.join(plain)}]+", text):
+        start, end = run.span()
+        is_word = end - start > 2 and all(plain[c].isalpha() for c in run[0][:3])
+        if not (is_word or set(run[0]) - signs or run[0][0] in wide):
+            continue
+        in_unspaced = _CHINESE.search(text, max(start - 8, 0), end + 8)
+        for at, character in enumerate(run[0], start):
+            if not in_unspaced if character in wide else is_word or character not in signs:
+                yield at, at + 1, plain[character]
 
 
 def accents(text: str) -> Iterator[Edit]:

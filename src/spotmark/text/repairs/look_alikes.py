@@ -1,7 +1,6 @@
 """Letters swapped for their twins in another alphabet."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
@@ -12,26 +11,17 @@ _Script: TypeAlias = Literal["latin", "other"]
 _RUSSIAN = dict(zip("асеорхуАВСЕНКМОРТХ", "aceopxyABCEHKMOPTX", strict=True))
 _TELLING = _RUSSIAN | dict(
     zip(
-        "іјѕԁһӏԛԝІЈЅԚԜҮ" + "οϲϳΑΒΕΖΗΙΚΜΝΟΡΤΥΧ" + "օսոհɑɡⅰⅼⅽⅾⅿⅴⅹⅠⅬⅭⅮⅯⅤⅩ",
-        "ijsdhlqwIJSQWY" + "ocjABEZHIKMNOPTYX" + "ounhagilcdmvxILCDMVX",
+        "іјѕԁһӏԛԝІЈЅԚԜҮ" + "οϲϳΑΒΕΖΗΙΚΜΝΟΡΤΥΧ" + "օսոհɑɡ",
+        "ijsdhlqwIJSQWY" + "ocjABEZHIKMNOPTYX" + "ounhag",
         strict=True,
     )
 )
-# Full-width and mathematical letters.
-_TELLING |= {
-    chr(code): plain
-    for code in (*range(0xFF21, 0xFF5B), *range(0x1D400, 0x1D6A4))
-    if (plain := unicodedata.normalize("NFKC", chr(code))).isascii() and plain.isalpha()
-}
 # Alone these show no swap: science writes TNFα, and Turkish has ı.
 _TO_LATIN = _TELLING | dict(zip("αινρυı", "aivpui", strict=True))
 _TO_CYRILLIC = {latin: cyrillic for cyrillic, latin in _RUSSIAN.items()}
 
-_TWINS = "".join(letter for letter in _TELLING if letter < "\uff00")
-_STYLED = "\uff21-\uff5a\U0001d400-\U0001d6a3"
 _MIXED = re.compile(
-    f"[{_TWINS}{_STYLED}](?:(?=[A-Za-z])|(?<=[A-Za-z].))"
-    f"|[а-я](?:(?=[aceopxy])|(?<=[aceopxy].))|[{_STYLED}]{{6}}"
+    f"[{''.join(_TELLING)}](?:(?=[A-Za-z])|(?<=[A-Za-z].))|[а-я](?:(?=[aceopxy])|(?<=[aceopxy].))"
 )
 _WORD = re.compile(r"[^\W\d_]+")
 _CYRILLIC = re.compile("[\u0400-\u04ff]")
@@ -64,7 +54,7 @@ def _script_of(word: str) -> _Script | None:
     """None if every letter has a twin."""
     sure = [letter for letter in word if letter not in _TO_LATIN and letter not in _TO_CYRILLIC]
     if not sure:
-        return "latin" if max(word) > "\uff00" else None
+        return None
     return "latin" if all(map(_is_latin, sure)) else "other"
 
 

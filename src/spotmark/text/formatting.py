@@ -1,0 +1,57 @@
+"""A text with what its file says of its looks, which is what rendering makes of Markdown."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Self
+
+
+class Role(NamedTuple):
+    """What a paragraph is."""
+
+    kind: Literal["text", "heading", "item", "code", "cell", "quote"] = "text"
+    level: int = 0  # A heading's, from 1, or a cell's column, from 0.
+    depth: int = 0  # The lists that it is in.
+    language: str = ""  # Of code.
+    ruled: bool = False  # Whether a horizontal rule comes before it.
+
+
+class Block(NamedTuple):
+    """A paragraph. Any bullet or number lies between `start` and `words`."""
+
+    start: int
+    words: int
+    end: int
+    role: Role = Role()
+
+
+class Span(NamedTuple):
+    """Words in bold, italics or code, or a link, with the Markdown that goes around them."""
+
+    start: int
+    end: int
+    opening: str
+    closing: str
+
+
+class Formatting(NamedTuple):
+    """Blocks and spans are in order, and none overlaps another of its kind."""
+
+    blocks: Sequence[Block] = ()  # None where the file does not tell, as a PDF does not.
+    spans: Sequence[Span] = ()
+    source: str = ""  # What the text was typeset from, if a model may have written that itself.
+
+
+class Formatted(str):
+    """The text that a reader sees. It carries the rest from `read_document` to `check`."""
+
+    formatting: Formatting
+    not_checked: tuple[str, ...]
+
+    @classmethod
+    def of(cls, text: str, formatting: Formatting, not_checked: tuple[str, ...] = ()) -> Self:
+        formatted = cls(text)
+        formatted.formatting, formatted.not_checked = formatting, not_checked
+        return formatted
+
+
+def formatting_of(text: str) -> Formatting:
+    return text.formatting if isinstance(text, Formatted) else Formatting()

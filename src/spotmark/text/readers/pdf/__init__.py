@@ -1,0 +1,25 @@
+"""PDF files, each read in a process of its own: one does not say how far it unpacks, and PDFium
+is not thread-safe."""
+
+import importlib.util
+import json
+import os
+import sys
+
+from spotmark.errors import InputError
+from spotmark.text.formatting import Formatted, Formatting, Span
+from spotmark.text.readers.extract import Extract
+from spotmark.text.readers.programs import TOO_LARGE, run_reader
+
+
+def read_pdf(content: bytes) -> Extract:
+    if importlib.util.find_spec("pypdfium2") is None:
+        raise ModuleNotFoundError(name="pypdfium2")
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    done = run_reader([sys.executable, "-P", "-m", __name__], content, environment)
+    if done.returncode:
+        raise InputError(f"It is damaged, or {TOO_LARGE}.")
+    if "error" in (found := json.loads(done.stdout)):
+        raise InputError(found["error"])
+    text = Formatted.of(found["text"], Formatting(spans=[Span(*each) for each in found["spans"]]))
+    return Extract(text, tuple(found["page_starts"]), tuple(found["not_checked"]))
