@@ -113,11 +113,12 @@ class Result:
     tokens: Tokens | None
     reading: str | None = None
     hidden_characters: dict[str, int] | None = field(default=None, hash=False)
+    not_checked: tuple[str, ...] = ()  # Parts of the file that `read_document` could not read.
     method: Method
 
     def to_dict(self, *, tokens: bool = False) -> dict[str, Any]:
         """The result in JSON's types. Token-level values are left out unless asked for."""
-        record = {
+        record: dict[str, Any] = {
             "schema_version": SCHEMA_VERSION,
             "verdict": self.verdict,
             "p_value": self.p_value,
@@ -133,6 +134,8 @@ class Result:
             "hidden_characters": copy(self.hidden_characters),
             "method": dict(zip(_METHOD_FIELDS, _method_values(self.method), strict=True)),
         }
+        if self.not_checked:
+            record["not_checked"] = list(self.not_checked)
         if tokens:
             record["tokens"] = None if self.tokens is None else self.tokens.to_dict()
         return record

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -67,6 +68,11 @@ class Format(ABC):
         """
         raise NotImplementedError
 
+    @cached_property
+    def horizon(self) -> int:
+        """How many tokens are checked together. In more, many inputs would repeat by chance."""
+        return horizon_for(self.context_width)
+
     @property
     def embeds(self) -> bool:
         return type(self).choose is not Format.choose
@@ -74,6 +80,11 @@ class Format(ABC):
     def keyed_input(self, context: TokenIds) -> Hashable:
         """What the sampler sees of a context. It uses the key once for each."""
         return context.tobytes()
+
+
+def horizon_for(width: int) -> int:
+    """For a keyed function that sees this many tokens. With three or more, memory is the limit."""
+    return {1: 2048, 2: 16_384}.get(width, 700_000)
 
 
 def require_token(token: int) -> int:

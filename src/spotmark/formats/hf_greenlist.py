@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from spotmark._base.arrays import Floats, Indices, TokenIds
 from spotmark._base.secrets import PUBLISHED_KEYS, Secret
 from spotmark.errors import ConfigError
-from spotmark.formats.base import MAX_CONTEXT_WIDTH, Draws, Format
+from spotmark.formats.base import MAX_CONTEXT_WIDTH, Draws, Format, horizon_for
 from spotmark.formats.fields import Fields, watermarking_config
 from spotmark.formats.prf import mersenne
 from spotmark.formats.prf.ties import salt_from, tie_breakers
@@ -31,6 +31,7 @@ class HfGreenListFormat(Format):
     version = "greenlist-mt19937-v1"
     needs_vocab_size = True
     reads_prompt = True
+    horizon = horizon_for(2)  # A seed comes from one token of the context.
     caveat = (
         "transformers draws green lists on the model's device. Only text generated on a CPU can "
         "be read: in text from a GPU this profile will find nothing."

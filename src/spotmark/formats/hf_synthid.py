@@ -27,7 +27,7 @@ _FIELDS = (
     "sampling_table",
     "debug_mode",
 )
-_LARGEST_TABLE = 2**24
+_LARGEST_TABLE, _LEAST_HORIZON = 2**24, 512
 
 
 class HfSynthIdFormat(SynthIdFormat):
@@ -54,6 +54,8 @@ class HfSynthIdFormat(SynthIdFormat):
             self._table = Secret(_read_table(config["sampling_table"], size, folder))
         self._first_state = Secret(1)
         self._period = None if size & (size - 1) else size
+        if self._period:  # Only so many states differ, and a window should use few of them.
+            self.horizon = min(self.horizon, max(self._period // 8, _LEAST_HORIZON))
 
     @classmethod
     def fresh_config(cls, context_width: int, vocab_size: int | None) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from spotmark._base.arrays import TokenIds
-from spotmark.pipeline.pivots import joined_pivots, read_pivots
+from spotmark.pipeline.pivots import PivotReader, joined_pivots, read_pivots
 from spotmark.pipeline.setup import Setup
-from spotmark.pipeline.tokens import BATCH_CHARACTERS, TextOrIds, batches, tokenize
-from spotmark.pipeline.verdict import Trial, best_first, conclude, screens
+from spotmark.pipeline.tokens import BATCH_CHARACTERS, Candidates, TextOrIds, batches, tokenize
+from spotmark.pipeline.verdict import Trial, best_first, conclude, screens, weigh
 from spotmark.pipeline.way import check
 from spotmark.result import Result
 from spotmark.stats.detection.base import Evidence
@@ -22,13 +22,25 @@ def check_many(setup: Setup, contents: Iterable[TextOrIds], *, localize: bool) -
         return
     for batch in batches(contents, BATCH_CHARACTERS):
         documents = tokenize(setup, batch, offsets=False)
+        # What needs windows goes the ordinary way.
+        whole = [each for each in documents if _is_one_window(setup, each)]
         evidence = {
-            name: _evidence(setup, name, [c.tokens.ids for each in documents for c in each[name]])
+            name: _evidence(setup, name, [c.tokens.ids for each in whole for c in each[name]])
             for name in setup.keyring.profiles
         }
         for each in documents:
+            if len(whole) < len(documents) and not _is_one_window(setup, each):
+                yield conclude(setup, weigh(setup, each, PivotReader())[0])
+                continue
             trials = (Trial(n, c, next(evidence[n])) for n, own in each.items() for c in own)
             yield conclude(setup, best_first(trials)[0])
+
+
+def _is_one_window(setup: Setup, candidates: Candidates) -> bool:
+    profiles = setup.keyring.profiles
+    return all(
+        len(c.tokens.ids) <= profiles[n].keyed.horizon for n in profiles for c in candidates[n]
+    )
 
 
 def _evidence(setup: Setup, name: str, texts: list[TokenIds]) -> Iterator[Evidence]:

@@ -1,5 +1,6 @@
 """From tokens to the pivots that count, each with what a mark would look like there."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from spotmark.formats.contexts import keyed_pivots
 from spotmark.formats.rivals import add_rivals
 from spotmark.pipeline.sight import Sight, sight_of
 from spotmark.pipeline.tokens import Candidate
+from spotmark.pipeline.windows import Window, windows_of
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.stats.pivots import Pivots
 from spotmark.stats.prior.boilerplate import in_boilerplate
@@ -72,21 +74,31 @@ class PivotReader:
     def __init__(self, prompt: Prompt = NO_PROMPT, assist: Assist | None = None) -> None:
         self.prompt, self.assist = prompt, assist
         self._sights: dict[object, Sight] = {}  # So that the model reads each once.
-        self._latest: tuple[LoadedProfile, Candidate, Pivots] | None = None
+        self._latest: tuple[LoadedProfile, Candidate, Window, Pivots] | None = None
 
-    def pivots(self, profile: LoadedProfile, candidate: Candidate) -> Pivots:
+    def pivots(self, profile: LoadedProfile, candidate: Candidate, window: Window) -> Pivots:
         """Only the latest are kept, so that memory does not grow with the number of profiles."""
-        if self._latest is None or self._latest[:2] != (profile, candidate):
-            self._latest, ids, sight = None, candidate.tokens.ids, self._sight(profile, candidate)
-            pivots = read_pivots(profile, ids, self.prompt.ids, sight, candidate.classes)
-            self._latest = profile, candidate, pivots
-        return self._latest[2]
+        if self._latest is None or self._latest[:3] != (profile, candidate, window):
+            self._latest, ids = None, candidate.tokens.ids[window.start : window.end]
+            classes = candidate.classes if len(ids) == len(candidate.tokens.ids) else None
+            prompt = None if window.start else self.prompt.ids
+            sight = self._sight(profile, ids, (candidate, window))
+            self._latest = (
+                profile,
+                candidate,
+                window,
+                read_pivots(profile, ids, prompt, sight, classes),
+            )
+        return self._latest[3]
 
-    def _sight(self, profile: LoadedProfile, candidate: Candidate) -> Sight | None:
+    def each(self, profile: LoadedProfile, candidate: Candidate) -> Iterator[tuple[Window, Pivots]]:
+        for window in windows_of(len(candidate.tokens.ids), profile.keyed):
+            yield window, self.pivots(profile, candidate, window)
+
+    def _sight(self, profile: LoadedProfile, ids: TokenIds, whose: object) -> Sight | None:
         if self.assist is None:
             return None
-        key = candidate, profile.tokenizer_source and profile.tokenizer
+        key = whose, profile.tokenizer_source and profile.tokenizer
         if key not in self._sights:
-            ids = candidate.tokens.ids
             self._sights[key] = sight_of(self.assist, profile, ids, self.prompt.messages)
         return self._sights[key]

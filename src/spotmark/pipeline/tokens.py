@@ -28,10 +28,6 @@ class Candidate:
     reading: Reading | None = None
     among: Readings | None = None
 
-    @property
-    def text(self) -> str | None:
-        return self.reading.rewritten.text if self.reading else None
-
     @cached_property
     def classes(self) -> Classes:
         return TokenClassifier().classes(self.tokens.ids)

@@ -2,12 +2,17 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from spotmark.pipeline.pivots import PivotReader, bare_pivots
+import numpy as np
+
+from spotmark.pipeline.pivots import PivotReader, Prompt, bare_pivots
 from spotmark.pipeline.setup import Setup
 from spotmark.pipeline.tokens import Candidate, Candidates
+from spotmark.pipeline.windows import Window, windows_of
+from spotmark.profiles.loaded import LoadedProfile
 from spotmark.result import (
     MIN_SCORED_FOR_NOT_FOUND,
     Method,
@@ -19,10 +24,11 @@ from spotmark.result import (
     to_log10,
 )
 from spotmark.stats.detection import screening
-from spotmark.stats.detection.base import Evidence
+from spotmark.stats.detection.base import BulkTest, Evidence
 from spotmark.stats.detection.combined import chance_of_finding
 from spotmark.stats.fraction.interval import Fraction
 from spotmark.stats.localization.passages import PLACER
+from spotmark.stats.pivots import Pivots
 from spotmark.version import __version__
 
 _shared_method = lru_cache(maxsize=256)(Method)  # Most results of a batch have the same one.
@@ -65,13 +71,13 @@ def weigh(setup: Setup, candidates: Candidates, reader: PivotReader) -> list[Tri
 
     def tried(reader: PivotReader) -> list[Trial]:
         return best_first(
-            Trial(name, each, setup.test.evidence(reader.pivots(profiles[name], each)))
+            Trial(name, each, _evidence(setup, reader.each(profiles[name], each)))
             for name, each in pairs
         )
 
     if screens(setup) and (test := setup.bulk_test):
-        quick = (bare_pivots(profiles[name], c.tokens.ids, reader.prompt.ids) for name, c in pairs)
-        pairs = [pairs[i] for i in screening.worth_testing(list(map(test.promise, quick)))]
+        promises = [_promise(test, profiles[name], c, reader.prompt) for name, c in pairs]
+        pairs = [pairs[i] for i in screening.worth_testing(promises)]
     if reader.assist is not None and any(len(own) > 1 for own in candidates.values()):
         # The model is too slow for every reading. It gets the first, and the best without it.
         best = {trial.name: trial.candidate for trial in tried(PivotReader(reader.prompt))}
@@ -79,12 +85,34 @@ def weigh(setup: Setup, candidates: Candidates, reader: PivotReader) -> list[Tri
     return tried(reader)
 
 
+def _evidence(setup: Setup, parts: Iterable[tuple[Window, Pivots]]) -> Evidence:
+    """The best window's, corrected for their number."""
+    each, n_scored = [], 0
+    for window, pivots in parts:
+        each.append(setup.test.evidence(pivots))
+        n_scored += int(np.count_nonzero(pivots.scored[window.own]))
+    if len(each) == 1:
+        return each[0]
+    best = min(each, key=lambda evidence: evidence.log_p)
+    log_p = min(0.0, best.log_p + math.log(len(each)))
+    calibration = "conservative" if best.calibration == "exact" else best.calibration
+    return replace(best, log_p=log_p, n_scored=n_scored, calibration=calibration)
+
+
+def _promise(test: BulkTest, profile: LoadedProfile, candidate: Candidate, prompt: Prompt) -> float:
+    ids = candidate.tokens.ids
+    return max(
+        test.promise(bare_pivots(profile, ids[start:end], None if start else prompt.ids))
+        for start, end, _, _ in windows_of(len(ids), profile.keyed)
+    )
+
+
 def assess(setup: Setup, best: Trial, reader: PivotReader) -> Aid | None:
     """What the assist gave, and where nothing was found, how much that means."""
     if reader.assist is None:
         return None
     profile = setup.keyring.profiles[best.name]
-    pivots, power = reader.pivots(profile, best.candidate), None
+    (_, pivots), power = next(reader.each(profile, best.candidate)), None
     if not best.finds_mark(setup):
         log_level = math.log(setup.alpha) - best.log_correction(setup)
         power = chance_of_finding(pivots, log_level, profile.decoding)
@@ -136,6 +164,7 @@ def conclude(
         tokens=tokens,
         reading=reading.name if reading else None,
         hidden_characters=among.hidden_characters if among else None,
+        not_checked=among.not_checked if among else (),
         method=_shared_method(
             spotmark_version=__version__,
             format=profile.keyed.name,

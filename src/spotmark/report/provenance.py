@@ -31,6 +31,7 @@ _REPAIRS = {
     "accents": "split accents",
     "odd_breaks": "unusual line breaks",
     "reply_marks": "reply marks",
+    "tables": "the copying of a table",
     "wrapping": "line wrapping",
     "indents": "indents",
     "doubled_spaces": "doubled spaces",

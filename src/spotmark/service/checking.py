@@ -59,9 +59,10 @@ def detect(text: str) -> Detection:
         PivotReader(assist=_setup.assist),
     )
     result = conclude(_setup, best := weigh(_setup, candidates, reader)[0])
-    pivots = reader.pivots(_setup.keyring.profiles[best.name], best.candidate)
+    parts = reader.each(_setup.keyring.profiles[best.name], best.candidate)
+    sums = (p.law.terms(p.values[w.own][p.scored[w.own]]).sum() for w, p in parts)
     return {
-        "score": float(pivots.law.terms(pivots.values[pivots.scored]).sum()),
+        "score": float(sum(sums)),
         "p_value": result.p_value,
         "num_scored_tokens": result.n_scored,
         "is_watermarked": result.verdict == "watermarked",

@@ -20,9 +20,9 @@ from spotmark.service.checking import use_setup
 from spotmark.service.refusals import Refusal, busy, log
 from spotmark.service.watching import Watched
 from spotmark.service.worker import Worker
-from spotmark.text.limits import MAX_PDF_SECONDS
+from spotmark.text.limits import MAX_READING_SECONDS
 
-SECONDS_A_REQUEST = MAX_PDF_SECONDS + 30
+SECONDS_A_REQUEST = MAX_READING_SECONDS + 30
 _SECONDS_BETWEEN_LOOKS = 0.5
 _BYTES_TOGETHER = 64_000
 

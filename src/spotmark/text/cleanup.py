@@ -14,6 +14,7 @@ def clean(text: str) -> Rewritten:
     >>> clean("\\ufeffa\\r\\nb\\r").text
     'a\\nb\\n'
     """
+    text = str(text)  # Any formatting that it carries would not hold for its edited versions.
     if not text.isascii():
         # A Python string can hold half of a surrogate pair, which no tokenizer accepts.
         text = _LONE_SURROGATE.sub("\ufffd", text)

@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeAlias
 from spotmark.text.alignment import edits_between
 from spotmark.text.cleanup import clean
 from spotmark.text.formatting import Formatted, Formatting, formatting_of
-from spotmark.text.markdown.restoring import restore
+from spotmark.text.markdown.restoring import may_be_rendered, restore
 from spotmark.text.repairs import characters, layout, punctuation
 from spotmark.text.repairs.ligatures import ligatures
 from spotmark.text.repairs.look_alikes import look_alikes
@@ -47,6 +47,7 @@ _FEWEST_EDITS, _ODDS_FOR_FEWER = 3, 0.2
 # these bounds. The lower costs the others 0.1 in log10 p, and is all that a text gets which may be
 # as a model wrote it.
 _MARKDOWN_ODDS = 0.26, 12.0
+_LONGEST_LINE = 200  # Between breaks, on average, in a text that was wrapped throughout.
 _SOURCE_ODDS = 0.26
 
 
@@ -96,7 +97,8 @@ def find_readings(text: str, count_tokens: CountTokens) -> Readings:
             these = count / (count + length / _CHARACTERS_AT_HALF_ODDS)
             if count >= _FEWEST_EDITS or these >= _ODDS_FOR_FEWER:
                 odds[current.reading()], edits = max(these, _LOWEST_ODDS), edits + count
-    _add(odds, _in_markdown(plainest, formatting))
+    if may_be_rendered(written.rewritten.text, formatting):
+        _add(odds, _in_markdown(plainest, formatting))
     if formatting.source:
         source = edits_between(written.rewritten.text, formatting.source)
         _add(odds, [(written.reading(source, "source"), _SOURCE_ODDS)])
@@ -120,8 +122,9 @@ def _repaired(text: _Repaired, step: dict[str, _Repair], hidden: Counter[str]) -
 def _in_markdown(plain: _Repaired, formatting: Formatting) -> Iterator[tuple[Reading, float]]:
     text = plain.rewritten.text
     styles, is_rendered = restore(plain.rewritten, formatting)
+    is_rendered |= "wrapping" in plain.names and plain.rewritten.edits > len(text) / _LONGEST_LINE
     for edits, chance in styles:
-        density = 1000 * len(styles[0][0]) / len(text) * (is_rendered or "wrapping" in plain.names)
+        density = 1000 * len(styles[0][0]) / len(text) * is_rendered
         odds = min(max(density, _MARKDOWN_ODDS[0]), _MARKDOWN_ODDS[1])
         yield plain.reading(edits, *["markdown"] * bool(edits)), odds * chance
 
@@ -139,6 +142,7 @@ def _steps(text: str, formatting: Formatting, count: CountTokens) -> list[dict[s
     spacing: dict[str, _Repair] = {
         "odd_breaks": layout.odd_breaks,
         "reply_marks": layout.reply_marks,
+        "tables": layout.tables,
         "wrapping": partial(wrapping, count_tokens=count),
         "indents": layout.indents,
         "doubled_spaces": layout.doubled_spaces,

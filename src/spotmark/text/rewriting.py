@@ -20,7 +20,7 @@ class Rewritten:
     edits: int = 0  # In all, since the original.
     # For each pass, a row for each edit that changed the length: where its replacement starts and
     # ends, and where it ended before. The last row has the lengths after and before.
-    _passes: tuple[Indices, ...] = ()
+    passes: tuple[Indices, ...] = ()
 
     def edited(self, edits: Iterable[Edit]) -> "Rewritten":
         """`edits` must be in order, and must not overlap."""
@@ -35,7 +35,7 @@ class Rewritten:
             return self
         out.write(self.text[done:])
         rows.extend((out.tell(), out.tell(), len(self.text)))
-        passes = *self._passes, np.frombuffer(rows, dtype=np.int64).reshape(-1, 3)
+        passes = *self.passes, np.frombuffer(rows, dtype=np.int64).reshape(-1, 3)
         return Rewritten(out.getvalue(), self.edits + count, passes)
 
     def original_ends(self, ends: Indices, since: "Rewritten | None" = None) -> Indices:
@@ -48,7 +48,7 @@ class Rewritten:
         >>> text.text, text.original_ends(np.array([1, 2, 3, 4])).tolist()
         ('a\\nfi', [1, 3, 4, 5])
         """
-        for rows in reversed(self._passes[len(since._passes) if since else 0 :]):
+        for rows in reversed(self.passes[len(since.passes) if since else 0 :]):
             _, new_ends, old_ends = rows[rows[:, 0].searchsorted(ends) - 1].T
             moved = old_ends + np.maximum(ends - new_ends, 0)
             ends = np.where(ends == rows[-1, 0], rows[-1, 2], moved)
@@ -56,7 +56,7 @@ class Rewritten:
 
     def places_of(self, original: Indices) -> Indices:
         """The other way: where places in the original are now."""
-        for rows in self._passes:
+        for rows in self.passes:
             following = rows[:, 2].searchsorted(original, "right")
             _, new_ends, old_ends = rows[following - 1].T
             limits = rows[following.clip(max=len(rows) - 1), 0]

@@ -20,6 +20,7 @@ from spotmark.text.files import stamp_of
 
 # Part of fingerprint v1, so it never changes. It exercises normalizers and pre-tokenizers.
 PROBE = "It's 12345.67,  ISN'T it?\n\n\tx != y; ﬁ e\u0301 ž 中文 Привет 😀 \n end "
+_PIECE, _AROUND = 100_000, 1000  # Characters.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,15 +53,25 @@ class Tokenizer:
         encode = self._backend.encode_batch if offsets else self._backend.encode_batch_fast
         # White space alone is no text, however many tokens it would make.
         words = ["" if each.text.isspace() else each.text for each in cleaned]
-        encodings = encode(words, add_special_tokens=False)
+        encodings = encode([w * (len(w) <= _PIECE) for w in words], add_special_tokens=False)
         results = []
-        for each, encoding in zip(cleaned, encodings, strict=True):
-            ends = None
-            if offsets:
-                ends = np.array([end for _, end in encoding.offsets], dtype=np.int64)
-                ends = each.original_ends(np.maximum.accumulate(ends))
-            results.append(Tokenized(np.array(encoding.ids, dtype=np.uint32), ends))
+        for each, text, encoding in zip(cleaned, words, encodings, strict=True):
+            ids, ends = self._in_pieces(text) if len(text) > _PIECE else _arrays(encoding, offsets)
+            results.append(Tokenized(ids, each.original_ends(ends) if offsets else None))
         return results
+
+    def _in_pieces(self, text: str) -> tuple[TokenIds, Indices]:
+        """The library takes hundreds of bytes a token. Each piece is read with some text around
+        it, so that its tokens are those of the whole."""
+        pieces = []
+        for start in range(0, len(text), _PIECE):
+            first = max(start - _AROUND, 0)
+            piece = text[first : start + _PIECE + _AROUND]
+            ids, ends = _arrays(self._backend.encode(piece, add_special_tokens=False), True)
+            own = (ends > start - first if start else True) & (ends <= start - first + _PIECE)
+            pieces.append((ids[own], (ends[own] + first).astype(np.int32)))
+        all_ids, all_ends = zip(*pieces, strict=True)
+        return np.concatenate(all_ids), np.concatenate(all_ends)
 
     def count(self, word: str) -> int:
         return len(self._backend.encode(word, add_special_tokens=False))
@@ -86,6 +97,11 @@ class Tokenizer:
             self._backend.encode(PROBE, add_special_tokens=False).ids,
         ]
         return "v1-" + hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:20]
+
+
+def _arrays(encoding: tokenizers.Encoding, offsets: bool) -> tuple[TokenIds, Indices]:
+    ends = np.array([end for _, end in encoding.offsets] if offsets else (), dtype=np.int64)
+    return np.array(encoding.ids, dtype=np.uint32), np.maximum.accumulate(ends)
 
 
 _loaded: WeakValueDictionary[Hashable, Tokenizer] = WeakValueDictionary()

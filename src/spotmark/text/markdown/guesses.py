@@ -2,34 +2,65 @@
 
 import re
 from itertools import groupby, pairwise
+from typing import Literal, TypeAlias
 
 from spotmark.text.formatting import Formatting, Role
 from spotmark.text.markdown.outline import Line
 
-_TITLE = re.compile(r"[^\W_a-z][^:：.!?,\n]{1,60}(?=:(?: |$)|：)")
+_TITLE = re.compile(r"[^\W_a-z][^:：.!?,，。、！？\n]{1,60}(?=:(?: |$)|：)")
 _OPENING = re.compile(r"[^\W_a-z]")
 _STOPS = tuple(".!?,;。！？…\"”'’{}")
 _CODE = re.compile(r"[={}\t]|\w\(|^\s")
 _LONGEST_TITLE, _LONGEST_HEADING, _LONGEST_ITEM = 7, 10, 50  # In words.
-_FEWEST_TITLES = 2
+_FEWEST_ITEMS = 2
+
+_Item: TypeAlias = Literal["plain", "titled", "opening"]  # The last has a list within it.
 
 
 def guess(text: str, lines: list[Line], formatting: Formatting) -> None:
     """Each kind is guessed only in a file that has none of it."""
     known = {block.role.kind for block in formatting.blocks}
-    bold = {span.start for span in formatting.spans if span.opening.startswith("**")}
+    has_bold = any(span.opening.startswith("**") for span in formatting.spans)
     words = [text[line.words : line.end] for line in lines]
-    titles = [_title(each) for each in words]
-    names = [each[:length] for each, length in zip(words, titles, strict=True) if length]
-    if 3 * len(set(names)) <= 2 * len(names):  # Speakers' names recur, and titles seldom do.
-        titles = [length * (line.role.kind == "item") for length, line in zip(titles, lines, strict=True)]
-    if "item" not in known and not any(line.role.kind == "item" and not line.number for line in lines):
-        _lost_lists(lines, words, titles, is_page=not formatting.blocks and bool(bold))
-    if "heading" not in known and not (bold and formatting.blocks):
-        _headings(lines, words, by_look=bool(bold))
-    if not bold and "item" not in known:
+    titles = _titles(lines, words)
+    if not known & {"item", "heading"}:
+        _numbered_headings(lines, words, titles)
+    has_bullets = any(line.role.kind == "item" and not line.number for line in lines)
+    if "item" not in known and not has_bullets:
+        _lost_lists(lines, _kinds_of_item(lines, words, titles))
+    if "heading" not in known and not (has_bold and formatting.blocks):
+        for line, own in zip(lines[:-1], words, strict=False):
+            looks_so = line.look == "**" if has_bold else _is_capitalized(own)
+            if _is_free(line) and looks_so and _could_head(own):
+                line.role, line.is_guess = Role("heading"), True
+    if "item" not in known and not has_bold:
         for line, length in zip(lines, titles, strict=True):
-            line.colon = (line.words + length) * bool(length and line.role.kind == "item")
+            line.title_end = line.words + length if length and line.role.kind == "item" else 0
+
+
+def _numbered_headings(lines: list[Line], words: list[str], titles: list[int]) -> None:
+    """A short numbered line above other text is a title. With none of it indented, it heads it."""
+    for i, (line, following) in enumerate(pairwise(lines)):
+        is_short = _could_head(words[i]) and _is_capitalized(words[i]) and not titles[i]
+        if line.number and is_short and not following.number:
+            if line.words - line.start == len(f"{line.number}. "):
+                line.role, line.words, line.is_guess = Role("heading"), line.start, True
+                line.number = ""
+            else:
+                titles[i] = len(words[i])
+
+
+def _titles(lines: list[Line], words: list[str]) -> list[int]:
+    """Speakers' names look like titles, as do Step 1 and Step 2, but recur."""
+    lengths = list(map(_title, words))
+    names = [
+        own[:length].rstrip("0123456789")
+        for own, length in zip(words, lengths, strict=True)
+        if length
+    ]
+    if 3 * len(set(names)) > 2 * len(names):
+        return lengths
+    return [n * (line.role.kind == "item") for n, line in zip(lengths, lines, strict=True)]
 
 
 def _title(words: str) -> int:
@@ -48,53 +79,53 @@ def _could_head(words: str) -> bool:
         bool(_OPENING.match(words))
         and words.count(" ") < _LONGEST_HEADING
         and len(words) < 8 * _LONGEST_HEADING
-        and not (words.endswith(_STOPS) or _CODE.search(words))
+        and not (words.endswith(_STOPS) or "，" in words or _CODE.search(words))
     )
 
 
 def _is_capitalized(words: str) -> bool:
-    return all(not word[0].islower() for word in words.split() if len(word) > 4)
+    long = [word for word in words.split() if len(word) > 3]
+    return 4 * sum(word[0].islower() for word in long) <= len(long)
 
 
-def _headings(lines: list[Line], words: list[str], *, by_look: bool) -> None:
-    for line, own in zip(lines[:-1], words, strict=False):
-        looks_so = line.look == "**" if by_look else _is_capitalized(own)
-        if _is_free(line) and looks_so and _could_head(own):
-            line.role, line.is_guess = Role("heading"), True
-
-
-def _lost_lists(lines: list[Line], words: list[str], titles: list[int], *, is_page: bool) -> None:
-    """A browser copies a list without its bullets and numbers."""
+def _kinds_of_item(lines: list[Line], words: list[str], titles: list[int]) -> list[_Item | None]:
+    """A browser copies a list without its bullets and numbers, and prints bullets as shapes."""
     could = [
-        _is_free(line) and not (_CODE.search(own) or (is_page and line.look == "**"))
+        _is_free(line) and line.look != "**" and not _CODE.search(own)
         for line, own in zip(lines, words, strict=True)
     ]
-    has_blank_lines = any(line.apart for line in lines)
-    packed = [False] * len(lines)  # Lines in a row, in a text whose paragraphs stand apart.
-    for i, (before, line) in enumerate(pairwise(words), 1):
-        short = max(before.count(" "), line.count(" ")) < _LONGEST_ITEM
-        if has_blank_lines and short and could[i - 1] and could[i] and not lines[i].apart:
+    packed = [False] * (len(lines) + 1)  # Lines in a row, in a text whose paragraphs stand apart.
+    for i in range(1, len(lines)) if any(line.apart for line in lines) else ():
+        short = max(words[i - 1].count(" "), words[i].count(" ")) < _LONGEST_ITEM
+        if short and could[i - 1] and could[i] and not lines[i].apart:
             packed[i - 1] = packed[i] = True
-    kinds = []
-    for i, (own, length) in enumerate(zip(words, titles, strict=True)):
-        is_last = i + 1 == len(lines)
-        leads = length + 1 == len(own) and not is_last
-        if not could[i]:
-            kinds.append("")
-        elif length and (not leads or (lines[i + 1].apart and packed[i + 1])):
-            kinds.append("titled")
-        else:
-            heads = _could_head(own) and _is_capitalized(own) and not is_last
-            heads = heads and (" " in own or not _could_head(words[i + 1]) or lines[i].apart)
-            kinds.append("plain" * (packed[i] and not (heads or own.endswith(":"))))
-    for is_list, group in groupby(zip(lines, kinds, words, strict=True), lambda each: bool(each[1])):
-        items, depth = list(group), 1
-        for line, kind, own in items if is_list and len(items) >= _FEWEST_TITLES else ():
-            opens = kind == "titled" and own.endswith(":")
-            line.role, line.is_guess = Role("item", depth=1 if opens else depth), True
-            line.number = "0" * (kind == "titled" and line.role.depth == 1)
-            depth = 2 if opens else depth
-    for before, line in pairwise(lines):
-        if line.is_guess and before.role.kind == "item" and not line.number:
-            under = before.number and not before.is_guess
-            line.role = line.role._replace(depth=max(line.role.depth, before.role.depth + bool(under)))
+
+    def kind(i: int) -> _Item | None:
+        own = words[i]
+        if own.endswith(":"):
+            return "opening" if titles[i] and packed[i + 1] and lines[i + 1].apart else None
+        if titles[i]:
+            return "titled"
+        beside = [j for j in (i - 1, i + 1) if packed[j] and _is_capitalized(words[j])]
+        stands_out = not any(_could_head(words[j]) and not titles[j] for j in beside)
+        is_announced = i > 0 and words[i - 1].endswith(":")
+        heads = packed[i + 1] and stands_out and _could_head(own) and _is_capitalized(own)
+        return "plain" if packed[i] and (is_announced or not heads) else None
+
+    return [kind(i) if could[i] else None for i in range(len(lines))]
+
+
+def _lost_lists(lines: list[Line], kinds: list[_Item | None]) -> None:
+    for is_list, group in groupby(range(len(lines)), lambda i: kinds[i] is not None):
+        if not is_list or len(own := list(group)) < _FEWEST_ITEMS:
+            continue
+        opened = next((i for i in own if kinds[i] == "opening"), len(lines))
+        outer = {i for i in own if i < opened or kinds[i] == "opening"}
+        is_titled = all(kinds[i] != "plain" for i in outer)
+        above = lines[own[0] - 1].role.depth if own[0] else 0
+        for i in own:
+            lines[i].role, lines[i].is_guess = (
+                Role("item", depth=above + 1 + (i not in outer)),
+                True,
+            )
+            lines[i].number = "1" * (is_titled and lines[i].role.depth == 1)

@@ -23,7 +23,7 @@ class Line:
     continues: bool = False  # Whether it is in the paragraph of the line before.
     look: str = ""  # The marks that are around all of it.
     is_guess: bool = False  # Whether nothing shows its bullet or number, or its heading's level.
-    colon: int = 0  # Where a title ends that may have been bold.
+    title_end: int = 0  # Of an opening title that may have been bold, before any colon.
 
 
 def outline(text: str, formatting: Formatting) -> tuple[list[Line], list[Span]]:
@@ -42,7 +42,8 @@ def outline(text: str, formatting: Formatting) -> tuple[list[Line], list[Span]]:
 
 def _lines(text: str, formatting: Formatting) -> Iterator[Line]:
     blocks, done, nesting = iter(formatting.blocks), 0, _Nesting()
-    block, no_more = Block(0, 0, 0), Block(*[len(text) + 1] * 3)
+    beyond = len(text) + 1
+    block, no_more = Block(0, 0, 0), Block(beyond, beyond, beyond)
     for found in _LINE.finditer(text):
         start, end = found.span()
         if end <= done:

@@ -1,5 +1,6 @@
 """From an outline and a style to the edits that put the Markdown back."""
 
+import re
 from collections.abc import Iterator, Sequence
 from heapq import merge
 from itertools import groupby
@@ -9,15 +10,20 @@ from spotmark.text.markdown.outline import Line
 from spotmark.text.markdown.styles import Style
 from spotmark.text.rewriting import Edit
 
+_RUNS_IN = re.compile("[^:.!] [A-Z][a-z ]")
 _LONG_ITEM = 80  # Characters. Numbered items this long usually have blank lines between them.
 
 
 class Writer:
-    def __init__(self, text: str, lines: list[Line], spans: Sequence[Span], *, spaced: bool) -> None:
+    def __init__(
+        self, text: str, lines: list[Line], spans: Sequence[Span], *, spaced: bool
+    ) -> None:
         """If the text is `spaced`, its blank lines between items are probably the model's."""
         self._text, self._lines, self._spaced = text, lines, spaced
         self._has_blank_lines = any(line.apart for line in lines)
-        self._loose = [loose for group in _lists(lines) for loose in [_is_loose(group)] * len(group)]
+        self._loose = [
+            loose for group in _lists(lines) for loose in [_is_loose(group)] * len(group)
+        ]
         headings = {line.words for line in lines if line.is_guess and line.role.kind == "heading"}
         self._inline = [
             edit
@@ -25,6 +31,11 @@ class Writer:
             if start not in headings
             for edit in ((start, start, opening), (end, end, closing))
         ]
+        # A single line break after a title in bold is rendered as a space.
+        starts = {line.words for line in lines if line.role.kind != "cell"}
+        run_in = (span.end for span in spans if span.start in starts and span.opening == "**")
+        breaks = [(at, at + 1, "\n") for at in run_in if _RUNS_IN.match(text, at - 1)]
+        self._inline = list(merge(self._inline, breaks, key=lambda edit: edit[0]))
 
     def edits(self, style: Style) -> list[Edit]:
         # At one place, a line's opening comes before a span's, and its closing after.
@@ -43,6 +54,7 @@ class Writer:
                 if kind == "cell" and before.role.kind == "cell" and not level and rows == 1:
                     gap += "|" + " --- |" * columns + "\n"
                 yield (before.end, line.start, gap), True
+            indents = [""] if not depth else indents
             indent = indents[min(depth - (kind == "item"), len(indents) - 1)]
             opening, closing = self._text[line.start : line.words] if not depth else indent, ""
             count = count + (depth == 1 and kind == "item") if depth else 0
@@ -62,9 +74,11 @@ class Writer:
                     opening = f"{indent}```{language}\n{indent}"
                 closing = f"\n{indent}```" * (following is None or following.kind != "code")
             yield (line.start, line.words, opening), False
-            if line.colon and self._text[line.colon] == ":":
+            if line.title_end:
+                colon = self._text[line.title_end : line.title_end + 1].strip("\n ")
                 yield (line.words, line.words, style.title[0]), False
-                yield (line.colon, line.colon + 1, style.title[1]), True
+                after = style.title[1].replace(":", colon)
+                yield (line.title_end, line.title_end + len(colon), after), True
             yield (line.end, line.end, closing), True
 
     def _gap(self, before: Line, line: Line, style: Style, loose: bool) -> str:
@@ -78,7 +92,11 @@ class Writer:
             apart = False
         elif is_item and before.role.depth:
             usual = line.apart if self._spaced else loose
-            usual |= line.role.depth == 1 and before.role.depth > 1 and not self._spaced
+            usual |= (
+                line.role.depth == 1
+                and before.role.depth > 1
+                and (line.is_guess or not self._spaced)
+            )
             apart = style.spacing == "loose" or (style.spacing == "usual" and usual)
             apart &= line.role.depth == 1
         elif kinds[0] == "heading" or before.look == "**":
@@ -95,11 +113,10 @@ class Writer:
 
 def _marker(line: Line, style: Style, count: int) -> str:
     number = line.number
-    if line.is_guess and line.role.depth == 1:
-        choice = style.titled_lists if line.number else style.plain_lists
-        if choice == "none":
+    if line.is_guess and number:
+        if style.titled_lists == "none":
             return ""
-        number = str(count) * (choice == "numbers")
+        number = str(count) * (style.titled_lists == "numbers")
     return f"{number}.{' ' * (1 + (len(style.bullet) > 2))}" if number else style.bullet
 
 

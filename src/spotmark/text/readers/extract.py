@@ -66,7 +66,7 @@ def join_paragraphs(paragraphs: Sequence[Paragraph]) -> Formatted:
     is_text = [each.role.kind == "text" and not each.role.ruled for each in paragraphs]
     gaps = sum(b - a > 1 and is_text[a] and is_text[a + 1] for a, b in pairwise(filled))
     spaced_by_hand = 5 * gaps >= len(filled)
-    pieces, blocks, spans, at = [], [], [], 0
+    pieces, blocks, spans, at = [], [], list[Span](), 0
     for before, i in pairwise([-1, *filled]):
         (runs, role, marker), text = paragraphs[i], paragraphs[i].text
         if before >= 0:

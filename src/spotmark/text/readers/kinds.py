@@ -19,7 +19,9 @@ _BY_SUFFIX: dict[str, FileKind] = {
     ".fodt": "odt",
 }
 _BY_OPENING: dict[FileKind, re.Pattern[str]] = {
-    "html": re.compile(r"\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html)\b", re.I | re.S),
+    "html": re.compile(
+        r"\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html)\b", re.I | re.S
+    ),
     "latex": re.compile(r"(\s*%.*\n)*+\s*\\(documentclass|PassOptionsToPackage)\b"),
     "notebook": re.compile(r'\s*\{\s*"(cells"\s*:\s*\[|nbformat")'),
     "odt": re.compile(r"\s*<\?xml[^>]*>\s*<office:document\b"),

@@ -16,7 +16,9 @@ def role_named(style: str) -> Role | None:
         return Role("heading", int(heading[1] or 1))
     if _CODE.search(style):
         return Role("code")
-    return Role("quote") if _QUOTE.search(style) else Role(ruled=True) if _RULE.match(style) else None
+    return (
+        Role("quote") if _QUOTE.search(style) else Role(ruled=True) if _RULE.match(style) else None
+    )
 
 
 def is_fixed_width(font: str) -> bool:

@@ -56,7 +56,9 @@ def _converted(source: str, kind: str) -> tuple[str, str]:
     if (program := shutil.which("pandoc")) is None:
         raise InputError("Reading it needs pandoc 2.15 or later on the path. Install that.")
     if len(source) > limits.MAX_MARKUP_BYTES:
-        raise InputError(f"It is over the limit of {limits.MAX_MARKUP_BYTES // 10**6} MB of markup.")
+        raise InputError(
+            f"It is over the limit of {limits.MAX_MARKUP_BYTES // 10**6} MB of markup."
+        )
     memory = "+RTS", f"-M{limits.MAX_READING_MEMORY}", "-RTS"
     options = "--sandbox", "--verbose", "--wrap=none", "--no-highlight", "--mathjax", "--to=html"
     done = run_reader([program, *memory, *options, f"--from={kind}"], source.encode())

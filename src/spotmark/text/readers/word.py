@@ -91,7 +91,7 @@ class _Reader:
 
     def _paragraphs(self, parent: Any) -> Iterator[Paragraph]:
         """Each paragraph, and then those of any text box or diagram that is anchored in it."""
-        inked, anchors = list[Inked](), []
+        inked, anchors = list[Inked](), list[Any]()
         for paragraph, following in pairwise([*_shown(parent, "p"), None]):
             assert paragraph is not None
             paragraph_format = self._styles.of_paragraph(paragraph)

@@ -24,7 +24,9 @@ BLANKS = "\u2800\u3164\uffa0"  # Braille's blank and Hangul's fillers.
 _ODD_SPACE = re.compile(
     f"[{BLANKS}\u00a0\u2000-\u200a\u202f\u205f]|\u3000(?<=[!-~！-～].)(?=[!-~Ａ-ｚ])"
 )
-_OWN_SIGN = re.compile("[\xa0-\xff\u02b0-\u02ff\u0e33\u0eb3\u1d2c-\u1dbf\u2070-\u2122\u2150-\u215f①-⑳]")
+_OWN_SIGN = re.compile(
+    "[\xa0-\xff\u02b0-\u02ff\u0e33\u0eb3\u1d2c-\u1dbf\u2070-\u2122\u2150-\u215f①-⑳]"
+)
 _WIDE_PUNCTUATION = re.compile("[！-／：-＠［-｀｛-～\ufe50-\ufe6b]")
 _CHINESE = re.compile("[\u2e80-\u2fdf\u3001-\u9fff\uac00-\ud7af]")  # And Japanese and Korean.
 # Accents, Arabic hamza, Hangul vowels and finals, and kana voicing.

@@ -15,6 +15,8 @@ _DOUBLED = re.compile(r"  (?<=\S  )(?<!^\d\.  )(?<!^[-*]  ) *(?=\S)", re.MULTILI
 _DOUBLED_OR_TAB = re.compile(rf"{_DOUBLED.pattern}|\t(?<=\S\t)(?=\S)", re.MULTILINE)
 _INDENT = re.compile(r"^(?:\t+| {4,})(?=[\"“]?[A-Z][\w'’,]* \w+,? \w.{60})", re.MULTILINE)
 _REPLY_MARK = re.compile(r"^>(?: ?>)* ?", re.MULTILINE)
+_TABBED_ROWS = re.compile(r"(?:^[^\t\n]++\t.*(?:\n|\Z)){3,}", re.MULTILINE)
+_TABBED_ITEM = re.compile(r"(?:\D|\d+[.)])\t")  # As Word copies a list.
 _ODD_BREAKS = "\v\f\x85\u2028\u2029"
 _ODD_BREAK = re.compile(f"[{_ODD_BREAKS}]")
 _SHORTEST_PARAGRAPH = 120
@@ -53,3 +55,18 @@ def paragraphs(text: str) -> Iterator[Edit]:
         long = max(len(line), len(following)) >= _SHORTEST_PARAGRAPH
         if long and not in_a_list and SENTENCE_END.search(line[-8:].rstrip()):
             yield at - 1, at, "\n\n"
+
+
+def tables(text: str) -> Iterator[Edit]:
+    """A browser copies a table with tabs between its cells, where a model wrote Markdown's bars."""
+    for table in _TABBED_ROWS.finditer(text) if "\t" in text else ():
+        at, rows = table.start(), table[0].removesuffix("\n").split("\n")
+        if len({row.count("\t") for row in rows}) > 1 or all(map(_TABBED_ITEM.match, rows)):
+            continue
+        rule = "\n|" + " --- |" * (rows[0].count("\t") + 1)
+        for row in rows:
+            end = at + len(row)
+            yield at, at, "| "
+            yield from ((at + i, at + i + 1, " | ") for i, c in enumerate(row) if c == "\t")
+            yield end, end, " |" + rule
+            at, rule = end + 1, ""
