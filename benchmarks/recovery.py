@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from forms import FORMS, OFFICE_FILTERS, saved_by_libreoffice
+from forms import FORMS, saved_by_libreoffice
 from trials import GPT2, Data, print_table
 
 import spotmark
@@ -26,7 +26,7 @@ def on_forms(data: Data) -> None:
         files = [Path(name, f"{i}.txt") for i in range(len(texts))]
         for file, text in zip(files, texts, strict=True):
             file.write_text(text, encoding="utf-8-sig")
-        for kind in OFFICE_FILTERS:
+        for kind in "docx", "html", "pdf":
             saved = saved_by_libreoffice(files, kind, Path(name))
             versions[f"LibreOffice's .{kind}"] = list(map(spotmark.read_document, saved))
 

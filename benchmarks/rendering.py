@@ -65,8 +65,8 @@ def _render(texts: list[str], folder: Path) -> None:
     (folder / "done").touch()
 
 
-def forms_of(texts: list[str]) -> Iterator[tuple[str, list[Path]]]:
-    folder = _BUILD / hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:12]
+def forms_of(texts: list[str], build: Path = _BUILD) -> Iterator[tuple[str, list[Path]]]:
+    folder = build / hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:12]
     if not (folder / "done").exists():
         _render(texts, folder)
     for first in sorted(folder.glob("*/0.*"), key=lambda file: (file.suffix, file.parent)):
@@ -81,24 +81,28 @@ def answers_in(paths: list[str]) -> Iterator[tuple[str, spotmark.Profile]]:
             yield row["text"], spotmark.Profile(name, row["config"], row["tokenizer"])
 
 
-def main(paths: list[str]) -> None:
+def evidence_kept(
+    paths: list[str], build: Path = _BUILD
+) -> Iterator[tuple[str, str, float, float]]:
+    """For each form, how many are found, and the shares kept as written and with readings."""
     texts, profiles = zip(*(a for a in answers_in(paths) if _MARKDOWN.search(a[0])), strict=True)
 
-    def measured(versions: list[str], readings: str = "auto") -> tuple[int, float]:
+    def measured(versions: list[str], readings: str = "auto") -> tuple[str, float]:
         results = [
             spotmark.Verifier(profile, readings=readings).check(text, localize=False)
             for profile, text in zip(profiles, versions, strict=True)
         ]
-        return sum(r.verdict == "watermarked" for r in results), sum(r.log10_p for r in results)
+        found = sum(result.verdict == "watermarked" for result in results)
+        return f"{found} of {len(results)}", sum(result.log10_p for result in results)
 
     found, whole = measured(list(texts))
-    rows = [["as generated", found, "", "100%"]]
-    for name, files in forms_of(list(texts)):
+    yield "as generated", found, 1, 1
+    for name, files in forms_of(list(texts), build):
         versions = list(map(spotmark.read_document, files))
-        (count, kept), (_, unaided) = measured(versions), measured(versions, "as_written")
-        rows.append([name, count, f"{unaided / whole:.0%}", f"{kept / whole:.0%}"])
-    print_table(f"Form | Found, of {len(texts)} | Evidence kept as written | With readings", rows)
+        (found, kept), (_, unaided) = measured(versions), measured(versions, "as_written")
+        yield name, found, unaided / whole, kept / whole
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    rows = ([*row[:2], f"{row[2]:.0%}", f"{row[3]:.0%}"] for row in evidence_kept(sys.argv[1:]))
+    print_table("Form | Found | Evidence kept as written | With readings", rows)

@@ -126,6 +126,7 @@ def test_a_text_over_the_limit_is_refused_before_the_tokenizer_loads():
 
 def test_many_profiles_read_their_tokenizer_once_until_it_changes(tmp_path, monkeypatch):
     (file := tmp_path / "tokenizer.json").write_text(load_tokenizer(MODEL).definition)
+    spotmark.Verifier(profile_of("vllm")).check(token_ids=[1] * 9)  # Numba reads files at first.
     reads, read = [], Path.read_text
     monkeypatch.setattr(Path, "read_text", lambda p, **k: reads.append(p) or read(p, **k))
     verifier = spotmark.Verifier([profile_of("vllm", tmp_path, key=n + 99) for n in range(30)])

@@ -11,7 +11,7 @@ from spotmark.text.limits import MAX_FILE_BYTES
 TEXTS = [
     "",
     "ab",
-    "Café “naïve” — it’s 5 €.\r\n",
+    "The café was “naïve” about it — it’s only 5 € for the two of them.\r\n",
     "An even é!",
     "\x1b[31mred\x1b[0m, and more words",
     '{"key": 12}\n',
@@ -22,6 +22,19 @@ TEXTS = [
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("text", TEXTS, ids=range(len(TEXTS)))
 def test_every_usual_encoding_gives_the_same_text(text, encoding):
+    assert read_text(BytesIO(text.encode(encoding))) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("城市需要树木，因为树木可以改善空气，也给居民提供阴凉。", "gbk"),
+        ("これは日本語の文章です。今日はいい天気ですね。", "shift_jis"),
+        ("Он сказал, что у нас всё хорошо, а сор вынесут завтра утром.", "cp1251"),
+        ("Příliš žluťoučký kůň úpěl ďábelské ódy a šel domů.", "cp1250"),
+    ],
+)
+def test_other_languages_encodings_are_read(text, encoding):
     assert read_text(BytesIO(text.encode(encoding))) == text
 
 

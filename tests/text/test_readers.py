@@ -1,7 +1,5 @@
 """Word files, web pages and PDFs."""
 
-import shutil
-import zipfile
 from contextlib import suppress
 from io import BytesIO
 from itertools import product
@@ -9,6 +7,7 @@ from itertools import product
 import docx
 import pypdfium2
 import pytest
+from documents import archive, needs_libreoffice, saved
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from forms import OFFICE_FILTERS, saved_by_libreoffice
@@ -19,20 +18,6 @@ import spotmark
 from spotmark.report.document import Document
 from spotmark.text import limits
 from spotmark.text.readers import parse_source, read_source
-
-needs_libreoffice = pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
-
-
-def saved(thing, **options):
-    thing.save(content := BytesIO(), **options)
-    return content.getvalue()
-
-
-def archive(members):
-    with zipfile.ZipFile(content := BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file:
-        for name, data in members.items():
-            file.writestr(name, data)
-    return content.getvalue()
 
 
 def scan():
@@ -62,7 +47,7 @@ def word_overlap(file, verifier, marked):
 
 
 @needs_libreoffice
-@pytest.mark.parametrize("kind", OFFICE_FILTERS)
+@pytest.mark.parametrize("kind", ["docx", "odt", "html", "pdf"])
 @pytest.mark.slow
 def test_what_libreoffice_saves_has_its_passage_on_the_right_words(
     kind, verifier, answer, tmp_path
@@ -140,6 +125,38 @@ def test_a_web_page_is_read_as_a_browser_shows_it(encoding):
     assert text == "Café “so”\n\nA bold word <&\nnext\n\n3. One\n4. Two\n\n a  b\n\nEnd"
 
 
+def test_old_html_with_unclosed_tags_is_an_ordinary_file():
+    assert parse_source(b"<p><font size=2><b>word " * 3000, "a.htm").text.split() == ["word"] * 3000
+
+
+def test_a_line_break_in_the_source_is_no_space_in_chinese():
+    assert (
+        parse_source("<p>城市需\n  要，树木\nand\ntrees".encode(), "a.html").text
+        == "城市需要，树木 and trees"
+    )
+
+
+@pytest.mark.parametrize(
+    ("markup", "unread"),
+    [
+        ("<div hidden>{}</div>", "hidden text"),
+        ("<template>{}</template>", "hidden text"),
+        ('<script>show("{}")</script>', "scripts"),
+        ('<iframe srcdoc="{}"></iframe>', "frames"),
+        ('<embed src="a.pdf">', "embedded"),
+        ('<img src="a.png" height="900">', "pictures"),
+        ("<svg><text>{}</text></svg>", None),
+        ('<input value="{}">', None),
+        ("</body></html>{}", None),
+    ],
+)
+def test_what_a_page_may_show_is_read_or_named(markup, unread):
+    words = "these are the words of an answer that is somewhere in this long page of ours"
+    source = parse_source(f"<html><body>{PROSE_BEFORE * 3}{markup.format(words)}".encode())
+    assert (words in source.text) == (unread is None)
+    assert [unread in each for each in source.not_checked] == [True] * bool(unread)
+
+
 def test_a_page_may_declare_its_encoding():
     page = '<meta charset="windows-1251"><p>Привет'.encode("cp1251")
     assert parse_source(page, "a.HTM").text == "Привет"
@@ -160,16 +177,14 @@ def test_markdown_and_code_keep_the_models_own_marks(tmp_path):
         (lambda: saved(docx.Document())[:5000], "", "damaged Word file"),
         (lambda: archive({"word/document.xml": "<no"}), "", "damaged Word file"),
         (lambda: archive({"content.xml": "<a/>"}), "", "not a Word file"),
-        (lambda: archive({"word/a.xml": b" <" * 31_000_000}), "", "60 MB of XML"),
+        (lambda: archive({"word/document.xml": b" <" * 31_000_000}), "", "60 MB of XML"),
         (lambda: b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "", "encrypted"),
         (lambda: b"\xd0\xcf\x11\xe0", "", "old Office file"),
-        (lambda: b"{\\rtf1 text}", "a.doc", "RTF"),
         (lambda: saved(Image.new("L", (9, 9)), format="PNG"), "", "picture"),
         (lambda: b"\x7fELF\0\0\1", "", "not plain text"),
-        (lambda: b"To: a\r\nMIME-Version: 1.0\r\n\r\nSGk=", "", "mail"),
-        (lambda: "“Quoted” words ".encode() * 30 + b"\xff", "", "damaged"),
+        (lambda: "城市需要树木，居民方面。".encode() * 30 + b"\xff", "", "damaged"),
         (lambda: b"", "a.pdf", "empty"),
-        (lambda: b"<div>" * 2000, "a.html", "nested"),
+        (lambda: b"<div>" * 30_000, "a.html", "nested"),
         (lambda: b"<script>render()</script>", "a.html", "scripts"),
     ],
 )

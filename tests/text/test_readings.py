@@ -74,6 +74,8 @@ def _keep_the_tokenizer_loaded(verifier):
         ("“It’s well–known” – or…", '"It\'s well-known" - or...'),
         ("ａｌｍｏｓｔ ａｌｌ\u2800ⅰn\u3164a\tli\x7fne", "almost all in a line"),
         (f"\t{PROSE_BEFORE}\n\n    {PROSE_AFTER}", f"{PROSE_BEFORE}\n\n{PROSE_AFTER}"),
+        ("Ｉｔ＇ｓ　５，　ｓｏ．　ⓐⓑⓒ ½", "It's 5, so. abc ½"),
+        ("⼈⼝和⼤⼩，ＡＩ（新）", "人口和大小，AI（新）"),
         ("1.  One  thing\n2.  Two", "1.  One thing\n2.  Two"),
         (
             "This is a long exam-\nple of a very well-\nknown thing.",
@@ -101,6 +103,8 @@ def test_the_last_reading_is_what_was_written(arrived, written):
         "Ο κόσμος είναι ΜΕΓΑΣ. TNFα and 5 μm.",
         "می\u200cخواهم کتاب\u200cها را بخوانم\u200f.",
         "क्\u200dष ภาษา\u200bไทย 👩\u200d👩\u200d👧 ❤\ufe0f 1\ufe0f\u20e3",
+        "He wrote 10 m² (½ of it), x₁ and ①™. 他说：好，（是）！",
+        "Łódź, Ōsaka and İstanbul are cities; Gdańsk și Brașov too.",
         "Roses are red,\nViolets are blue.\n\n- one thing here\n- another thing",
         "```\nfor item in things\n    print(item)\n```",
         PROSE_BEFORE.replace("’", "'").replace("—", ", "),
@@ -116,7 +120,7 @@ def test_real_writing_is_not_repaired(text):
 def test_weights_sum_to_one_and_every_reading_leads_back(text):
     found = readings(text).each
     assert sum(math.exp(each.log_weight) for each in found) == pytest.approx(1)
-    assert len(found) <= 5
+    assert len(found) <= 11
     for each in (each.rewritten for each in found if each.rewritten.text):
         ends = each.original_ends(np.arange(1, len(each.text) + 1))
         assert ends[0] > 0

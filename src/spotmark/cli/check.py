@@ -25,7 +25,7 @@ def check(
     files: Annotated[
         list[str],
         typer.Argument(
-            metavar="FILE", help="Text, Markdown, HTML, .docx or PDF; - is standard input."
+            metavar="FILE", help="Text, Word, PDF, HTML, mail and more; - is standard input."
         ),
     ],
     config: common.ConfigOption = DEFAULT_PATH,

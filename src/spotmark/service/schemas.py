@@ -46,7 +46,7 @@ class CheckRequest(Options, kw_only=True):
 
 
 class UploadRequest(Options, kw_only=True):
-    """A document: plain text, Markdown, HTML, .docx or PDF."""
+    """A document: any kind of file that `spotmark check` reads."""
 
     file: Annotated[str, Meta(extra_json_schema={"format": "binary"})]
 

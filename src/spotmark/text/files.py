@@ -11,7 +11,7 @@ from spotmark.errors import InputError
 from spotmark.text.limits import MAX_FILE_BYTES, TOO_LONG
 
 _DOCUMENT_LIMIT = MAX_FILE_BYTES, TOO_LONG
-_LEAST_CONFIDENCE = 0.001  # Even a word or two in an old encoding gets more.
+_LEAST_CONFIDENCE = 0.0005  # Bytes that fit no encoding get less, and even a word or two more.
 
 
 def read_text(file: Path | BinaryIO, limit: tuple[int, str] = _DOCUMENT_LIMIT) -> str:
@@ -38,7 +38,7 @@ def decode(content: bytes) -> str:
     with suppress(UnicodeError):
         text = content.decode(found["encoding"] or "utf-8")
         # Scoring other bytes as if they were prose would give a misleading "not found".
-        if found["confidence"] >= _LEAST_CONFIDENCE and "\0" not in text:
+        if found["confidence"] >= _LEAST_CONFIDENCE and "\0" not in text and text[:5] != "%PDF-":
             return text
     raise InputError(
         "It is not plain text: it is damaged, in a mix of encodings, or another kind of file. "

@@ -14,7 +14,7 @@ class Role(NamedTuple):
     ruled: bool = False  # Whether a horizontal rule comes before it.
 
 
-class Block(NamedTuple):
+class TextBlock(NamedTuple):
     """A paragraph. Any bullet or number lies between `start` and `words`."""
 
     start: int
@@ -23,7 +23,7 @@ class Block(NamedTuple):
     role: Role = Role()
 
 
-class Span(NamedTuple):
+class Inline(NamedTuple):
     """Words in bold, italics or code, or a link, with the Markdown that goes around them."""
 
     start: int
@@ -35,8 +35,8 @@ class Span(NamedTuple):
 class Formatting(NamedTuple):
     """Blocks and spans are in order, and none overlaps another of its kind."""
 
-    blocks: Sequence[Block] = ()  # None where the file does not tell, as a PDF does not.
-    spans: Sequence[Span] = ()
+    blocks: Sequence[TextBlock] = ()  # None where the file does not tell, as a PDF does not.
+    spans: Sequence[Inline] = ()
     source: str = ""  # What the text was typeset from, if a model may have written that itself.
 
 

@@ -22,15 +22,15 @@ def guess(text: str, lines: list[Line], formatting: Formatting) -> None:
     known = {block.role.kind for block in formatting.blocks}
     has_bold = any(span.opening.startswith("**") for span in formatting.spans)
     words = [text[line.words : line.end] for line in lines]
-    titles = _titles(lines, words)
+    titles, is_other = _titles(lines, words)
     if not known & {"item", "heading"}:
         _numbered_headings(lines, words, titles)
     has_bullets = any(line.role.kind == "item" and not line.number for line in lines)
     if "item" not in known and not has_bullets:
-        _lost_lists(lines, _kinds_of_item(lines, words, titles))
+        _lost_lists(lines, _kinds_of_item(lines, words, titles, is_other))
     if "heading" not in known and not (has_bold and formatting.blocks):
-        for line, own in zip(lines[:-1], words, strict=False):
-            looks_so = line.look == "**" if has_bold else _is_capitalized(own)
+        for line, own, other in zip(lines[:-1], words, is_other, strict=False):
+            looks_so = line.look == "**" if has_bold else _is_capitalized(own) and not other
             if _is_free(line) and looks_so and _could_head(own):
                 line.role, line.is_guess = Role("heading"), True
     if "item" not in known and not has_bold:
@@ -50,17 +50,21 @@ def _numbered_headings(lines: list[Line], words: list[str], titles: list[int]) -
                 titles[i] = len(words[i])
 
 
-def _titles(lines: list[Line], words: list[str]) -> list[int]:
-    """Speakers' names look like titles, as do Step 1 and Step 2, but recur."""
+def _titles(lines: list[Line], words: list[str]) -> tuple[list[int], list[bool]]:
+    """The length of each line's title, and whether it only seems to have one.
+
+    Speakers' names recur, and a line that is the only one to end at its colon announces the next.
+    """
     lengths = list(map(_title, words))
-    names = [
-        own[:length].rstrip("0123456789")
-        for own, length in zip(words, lengths, strict=True)
-        if length
+    names = [own[:n].rstrip("0123456789") for own, n in zip(words, lengths, strict=True) if n]
+    recur = 3 * len(set(names)) <= 2 * len(names)
+    bare = [n + 1 == len(own) > 1 for n, own in zip(lengths, words, strict=True)]
+    announces = sum(bare) == 1
+    is_other = [
+        n > 0 and line.role.kind != "item" and (announces if is_bare else recur)
+        for line, n, is_bare in zip(lines, lengths, bare, strict=True)
     ]
-    if 3 * len(set(names)) > 2 * len(names):
-        return lengths
-    return [n * (line.role.kind == "item") for n, line in zip(lengths, lines, strict=True)]
+    return [n * (not other) for n, other in zip(lengths, is_other, strict=True)], is_other
 
 
 def _title(words: str) -> int:
@@ -88,11 +92,13 @@ def _is_capitalized(words: str) -> bool:
     return 4 * sum(word[0].islower() for word in long) <= len(long)
 
 
-def _kinds_of_item(lines: list[Line], words: list[str], titles: list[int]) -> list[_Item | None]:
+def _kinds_of_item(
+    lines: list[Line], words: list[str], titles: list[int], is_other: list[bool]
+) -> list[_Item | None]:
     """A browser copies a list without its bullets and numbers, and prints bullets as shapes."""
     could = [
-        _is_free(line) and line.look != "**" and not _CODE.search(own)
-        for line, own in zip(lines, words, strict=True)
+        _is_free(line) and line.look != "**" and not (other or _CODE.search(own))
+        for line, own, other in zip(lines, words, is_other, strict=True)
     ]
     packed = [False] * (len(lines) + 1)  # Lines in a row, in a text whose paragraphs stand apart.
     for i in range(1, len(lines)) if any(line.apart for line in lines) else ():

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from spotmark.text.formatting import Block, Formatting, Role, Span
+from spotmark.text.formatting import Formatting, Inline, Role, TextBlock
 
 _LINE = re.compile(r"[^\n]*\S")
 _MARKER = re.compile(r"([ \t]*)(?:(?:([-*+•◦▪■●○‣–·]|[o§](?=\t))|(\d{1,3})[.)])[ \t]+(?=\S))?")
@@ -26,7 +26,7 @@ class Line:
     title_end: int = 0  # Of an opening title that may have been bold, before any colon.
 
 
-def outline(text: str, formatting: Formatting) -> tuple[list[Line], list[Span]]:
+def outline(text: str, formatting: Formatting) -> tuple[list[Line], list[Inline]]:
     """With the spans that are within lines."""
     lines, spans = list(_lines(text, formatting)), _rejoined(text, formatting)
     if 5 * sum(s.end - s.start for s in spans if s.opening == "`") > 4 * len(text):
@@ -43,7 +43,7 @@ def outline(text: str, formatting: Formatting) -> tuple[list[Line], list[Span]]:
 def _lines(text: str, formatting: Formatting) -> Iterator[Line]:
     blocks, done, nesting = iter(formatting.blocks), 0, _Nesting()
     beyond = len(text) + 1
-    block, no_more = Block(0, 0, 0), Block(beyond, beyond, beyond)
+    block, no_more = TextBlock(0, 0, 0), TextBlock(beyond, beyond, beyond)
     for found in _LINE.finditer(text):
         start, end = found.span()
         if end <= done:
@@ -88,9 +88,9 @@ class _Nesting:
         self._open = []
 
 
-def _rejoined(text: str, formatting: Formatting) -> list[Span]:
+def _rejoined(text: str, formatting: Formatting) -> list[Inline]:
     """A page breaks a bold phrase at the end of its line."""
-    spans: list[Span] = []
+    spans: list[Inline] = []
     for span in formatting.spans:
         if spans and spans[-1][2:] == span[2:] and text[spans[-1].end : span.start] in ("", " "):
             span = span._replace(start=spans.pop().start)

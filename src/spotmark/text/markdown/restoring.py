@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spotmark.text.formatting import Block, Formatting, Span
+from spotmark.text.formatting import Formatting, Inline, TextBlock
 from spotmark.text.markdown.guesses import guess
 from spotmark.text.markdown.outline import Line, outline
 from spotmark.text.markdown.styles import CHANCES, Style
-from spotmark.text.markdown.writing import Writer
+from spotmark.text.markdown.writing import MarkdownWriter
 from spotmark.text.rewriting import Edit, Rewritten
 
 # A line that opens with a bullet, a number or a title, or that is short and has no full stop.
@@ -44,7 +44,7 @@ def restore(repaired: Rewritten, formatting: Formatting) -> Restored:
     lines, spans = outline(text, formatting)
     guess(text, lines, formatting)
     spaced = any(line.apart for line in lines) and not formatting.blocks
-    writer = Writer(text, lines, spans, spaced=spaced)
+    writer = MarkdownWriter(text, lines, spans, spaced=spaced)
     choices = [_choices(writer, field) for field in CHANCES]
     ranked = sorted(
         (
@@ -53,7 +53,7 @@ def restore(repaired: Rewritten, formatting: Formatting) -> Restored:
         ),
         key=lambda each: -each[0],
     )
-    most = max(1, min(_MOST_STYLES, _MOST_CHARACTERS // len(text)))
+    most = max(1, min(_MOST_STYLES, _MOST_CHARACTERS // (len(text) + 1)))
     kept = [each for each in ranked[:most] if each[0] >= _LEAST_CHANCE * ranked[0][0]]
     styles = [(writer.edits(Style(*values)), chance) for chance, values in kept]
     if max(len(edits) for edits, _ in styles) < _FEWEST_EDITS:
@@ -74,12 +74,12 @@ def _moved(formatting: Formatting, text: Rewritten) -> Formatting:
         return formatting
     edges = np.array([block[:3] for block in blocks] + [(*span[:2], 0) for span in spans])
     moved = iter(text.places_of(edges.ravel()).reshape(-1, 3).tolist())
-    blocks = [Block._make((*next(moved), block.role)) for block in blocks]
-    spans = [Span(a, b, *span[2:]) for span, (a, b, _) in zip(spans, moved, strict=True) if a < b]
+    blocks = [TextBlock._make((*next(moved), block.role)) for block in blocks]
+    spans = [Inline(a, b, *span[2:]) for span, (a, b, _) in zip(spans, moved, strict=True) if a < b]
     return Formatting(blocks, spans)
 
 
-def _choices(writer: Writer, field: str) -> list[tuple[Any, float]]:
+def _choices(writer: MarkdownWriter, field: str) -> list[tuple[Any, float]]:
     """A field's values with their chances. Those that give nearly the same text count as one."""
     distinct: list[tuple[Any, set[Edit]]] = []
     chances: dict[Any, float] = {}

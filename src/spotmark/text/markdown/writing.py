@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from heapq import merge
 from itertools import groupby
 
-from spotmark.text.formatting import Span
+from spotmark.text.formatting import Inline
 from spotmark.text.markdown.outline import Line
 from spotmark.text.markdown.styles import Style
 from spotmark.text.rewriting import Edit
@@ -14,9 +14,9 @@ _RUNS_IN = re.compile("[^:.!] [A-Z][a-z ]")
 _LONG_ITEM = 80  # Characters. Numbered items this long usually have blank lines between them.
 
 
-class Writer:
+class MarkdownWriter:
     def __init__(
-        self, text: str, lines: list[Line], spans: Sequence[Span], *, spaced: bool
+        self, text: str, lines: list[Line], spans: Sequence[Inline], *, spaced: bool
     ) -> None:
         """If the text is `spaced`, its blank lines between items are probably the model's."""
         self._text, self._lines, self._spaced = text, lines, spaced

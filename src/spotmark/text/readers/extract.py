@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from spotmark.text.formatting import Block, Formatted, Formatting, Role, Span, formatting_of
+from spotmark.text.formatting import Formatted, Formatting, Inline, Role, TextBlock, formatting_of
 
 LARGE_PICTURES = "any text in its large pictures"
 EMBEDDED = "other documents that are embedded in it"
@@ -66,7 +66,7 @@ def join_paragraphs(paragraphs: Sequence[Paragraph]) -> Formatted:
     is_text = [each.role.kind == "text" and not each.role.ruled for each in paragraphs]
     gaps = sum(b - a > 1 and is_text[a] and is_text[a + 1] for a, b in pairwise(filled))
     spaced_by_hand = 5 * gaps >= len(filled)
-    pieces, blocks, spans, at = [], [], list[Span](), 0
+    pieces, blocks, spans, at = [], [], list[Inline](), 0
     for before, i in pairwise([-1, *filled]):
         (runs, role, marker), text = paragraphs[i], paragraphs[i].text
         if before >= 0:
@@ -75,7 +75,7 @@ def join_paragraphs(paragraphs: Sequence[Paragraph]) -> Formatted:
             at += len(pieces[-1])
         ruled = any(each.role.ruled for each in paragraphs[before + 1 : i + 1])
         words = at + len(marker)
-        blocks.append(Block(at, words, words + len(text.rstrip()), role._replace(ruled=ruled)))
+        blocks.append(TextBlock(at, words, words + len(text.rstrip()), role._replace(ruled=ruled)))
         spans += spans_of(runs, words) if role.kind != "code" else ()
         pieces += marker, text
         at = words + len(text)
@@ -93,13 +93,13 @@ def _with_code_joined(paragraphs: Iterable[Paragraph]) -> Iterator[Paragraph]:
             yield from group
 
 
-def spans_of(runs: Sequence[Run], at: int = 0) -> list[Span]:
+def spans_of(runs: Sequence[Run], at: int = 0) -> list[Inline]:
     """Markdown's marks touch their words, and go once around all that look alike.
 
     >>> spans_of([Run("a ", Look(bold=True)), Run(" "), Run("b ", Look(bold=True)), Run("c")])
-    [Span(start=0, end=4, opening='**', closing='**')]
+    [Inline(start=0, end=4, opening='**', closing='**')]
     """
-    spans: list[Span] = []
+    spans: list[Inline] = []
     latest = Look()
     for text, look in runs:
         for line in text.splitlines(keepends=True):
@@ -107,7 +107,7 @@ def spans_of(runs: Sequence[Run], at: int = 0) -> list[Span]:
                 start = at + len(line) - len(line.lstrip())
                 if any(look):
                     first = spans.pop().start if look == latest else start
-                    spans.append(Span(first, start + len(words), *look.marks()))
+                    spans.append(Inline(first, start + len(words), *look.marks()))
                 latest = look
             at += len(line)
             latest = Look() if line.endswith("\n") else latest
@@ -116,13 +116,13 @@ def spans_of(runs: Sequence[Run], at: int = 0) -> list[Span]:
 
 def join_extracts(parts: Iterable[Extract]) -> Extract:
     """Several documents as one, with a blank line between them."""
-    texts, blocks, spans, unread, at = [], list[Block](), list[Span](), list[str](), 0
+    texts, blocks, spans, unread, at = [], list[TextBlock](), list[Inline](), list[str](), 0
     for text, _, not_checked in parts:
         unread += not_checked
         if text.strip():
             own = formatting_of(text)
-            blocks += (Block(a + at, b + at, c + at, role) for a, b, c, role in own.blocks)
-            spans += (Span(a + at, b + at, *marks) for a, b, *marks in own.spans)
+            blocks += (TextBlock(a + at, b + at, c + at, role) for a, b, c, role in own.blocks)
+            spans += (Inline(a + at, b + at, *marks) for a, b, *marks in own.spans)
             texts.append(text if text.endswith("\n\n") else text.removesuffix("\n") + "\n\n")
             at += len(texts[-1])
     whole = Formatted.of("".join(texts).removesuffix("\n\n"), Formatting(blocks, spans))

@@ -39,7 +39,7 @@ def read_open_document(archive: Archive) -> Extract:
 
 def read_roots(*roots: Any) -> Extract:
     """The first has the body. A flat file has no other."""
-    reader = _Reader(roots)
+    reader = _BodyReader(roots)
     reader.asides.append(roots[0].find("{*}body"))
     for each in reader.asides:  # It grows as they are read.
         reader.show(each)
@@ -51,7 +51,7 @@ def read_roots(*roots: Any) -> Extract:
     return Extract(join_paragraphs(reader.page.paragraphs), not_checked=unread)
 
 
-class _Reader:
+class _BodyReader:
     def __init__(self, roots: tuple[Any, ...]) -> None:
         self.page, self.unread, self.asides = Page(), list[str](), list[Any]()
         named = (e for root in roots[::-1] for e in root.iter("{*}style", "{*}list-style"))

@@ -53,7 +53,9 @@ class FileReader:
         if b"opendocument.text" in media_type:
             with damage_in("OpenDocument file"):
                 return "odt", open_document.read_open_document(archive)
-        raise InputError(f"It is an archive, a spreadsheet or slides, and no text. {READABLE}")
+        raise InputError(
+            f"It is an archive, a spreadsheet or slides, and not a Word file. {READABLE}"
+        )
 
     def _read_embedded(self, content: bytes, name: str) -> Extract:
         """One that cannot be read is named, and the rest are still checked."""

@@ -48,7 +48,7 @@ def read_word(archive: Archive, read_embedded: Callable[[bytes, str], Extract]) 
         return [name for kind, name in relations.values() if kind in kinds and name in archive]
 
     styles, numbering = (next(map(archive.xml, parts(k)), None) for k in ("styles", "numbering"))
-    reader = _Reader(archive, Styles(styles, numbering))
+    reader = _WordReader(archive, Styles(styles, numbering))
     shown = main, *parts("footnotes"), *parts("endnotes")
     text = join_paragraphs([each for name in shown for each in reader.read(name)])
     margins = {"its comments": ("comments",), "its headers and footers": ("header", "footer")}
@@ -75,7 +75,7 @@ def _relations(archive: Archive, part: str) -> dict[str, _Relation]:
     return relations
 
 
-class _Reader:
+class _WordReader:
     def __init__(self, archive: Archive, styles: Styles) -> None:
         self._archive, self._styles = archive, styles
         self.hidden, self.unread = 0, list[str]()

@@ -21,13 +21,11 @@ _IS_SHAPED = re.compile(
 _IS_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff]")
 
 BLANKS = "\u2800\u3164\uffa0"  # Braille's blank and Hangul's fillers.
-_ODD_SPACE = re.compile(
-    f"[{BLANKS}\u00a0\u2000-\u200a\u202f\u205f]|\u3000(?<=[!-~！-～].)(?=[!-~Ａ-ｚ])"
-)
+_ODD_SPACE = re.compile(f"[{BLANKS}\u00a0\u2000-\u200a\u202f\u205f]")
 _OWN_SIGN = re.compile(
     "[\xa0-\xff\u02b0-\u02ff\u0e33\u0eb3\u1d2c-\u1dbf\u2070-\u2122\u2150-\u215f①-⑳]"
 )
-_WIDE_PUNCTUATION = re.compile("[！-／：-＠［-｀｛-～\ufe50-\ufe6b]")
+_WIDE_PUNCTUATION = re.compile("[\u3000！-／：-＠［-｀｛-～\ufe50-\ufe6b]")
 _CHINESE = re.compile("[\u2e80-\u2fdf\u3001-\u9fff\uac00-\ud7af]")  # And Japanese and Korean.
 # Accents, Arabic hamza, Hangul vowels and finals, and kana voicing.
 _COMBINING = re.compile("[\u0300-\u036f\u0653-\u0655\u1161-\u11c2\u3099\u309a]+")
@@ -55,7 +53,7 @@ def compatibility(text: str) -> Iterator[Edit]:
     Models write some signs themselves, such as ² and ½, and wide punctuation in Chinese.
     """
     plain = {c: p for c in set(text) if (p := unicodedata.normalize("NFKC", c)) != c}
-    plain = {c: p for c, p in plain.items() if not (c.isspace() or p[0] == " ")}
+    plain = {c: p for c, p in plain.items() if p[0] != " " or c == "\u3000"}
     if not plain:
         return
     signs = {c for c in plain if _OWN_SIGN.match(c) or not plain[c].isalnum()}

@@ -16,7 +16,7 @@ _DOUBLED_OR_TAB = re.compile(rf"{_DOUBLED.pattern}|\t(?<=\S\t)(?=\S)", re.MULTIL
 _INDENT = re.compile(r"^(?:\t+| {4,})(?=[\"“]?[A-Z][\w'’,]* \w+,? \w.{60})", re.MULTILINE)
 _REPLY_MARK = re.compile(r"^>(?: ?>)* ?", re.MULTILINE)
 _TABBED_ROWS = re.compile(r"(?:^[^\t\n]++\t.*(?:\n|\Z)){3,}", re.MULTILINE)
-_TABBED_ITEM = re.compile(r"(?:\D|\d+[.)])\t")  # As Word copies a list.
+_TABBED_ITEM = re.compile(r"(?:\W|o|\d+[.)])\t")  # As Word copies a list.
 _ODD_BREAKS = "\v\f\x85\u2028\u2029"
 _ODD_BREAK = re.compile(f"[{_ODD_BREAKS}]")
 _SHORTEST_PARAGRAPH = 120

@@ -7,7 +7,7 @@ import os
 import sys
 
 from spotmark.errors import InputError
-from spotmark.text.formatting import Formatted, Formatting, Span
+from spotmark.text.formatting import Formatted, Formatting, Inline
 from spotmark.text.readers.extract import Extract
 from spotmark.text.readers.programs import TOO_LARGE, run_reader
 
@@ -21,5 +21,5 @@ def read_pdf(content: bytes) -> Extract:
         raise InputError(f"It is damaged, or {TOO_LARGE}.")
     if "error" in (found := json.loads(done.stdout)):
         raise InputError(found["error"])
-    text = Formatted.of(found["text"], Formatting(spans=[Span(*each) for each in found["spans"]]))
+    text = Formatted.of(found["text"], Formatting(spans=[Inline(*each) for each in found["spans"]]))
     return Extract(text, tuple(found["page_starts"]), tuple(found["not_checked"]))

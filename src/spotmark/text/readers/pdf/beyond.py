@@ -8,7 +8,7 @@ from typing import Any
 
 from pypdfium2 import raw
 
-from spotmark.text.readers.pdf.lines import Line
+from spotmark.text.readers.pdf.lines import PageLine
 
 SCANNED = "any text in the pictures that fill {}"
 PICTURED = "any text in large pictures on {}"
@@ -68,7 +68,7 @@ def pictures(page: Any, text: Any) -> dict[str, bool]:
     }
 
 
-def legible(lines: list[Line]) -> tuple[list[Line], bool]:
+def legible(lines: list[PageLine]) -> tuple[list[PageLine], bool]:
     """The lines that are more letters than not, and whether much of the page is nonsense.
 
     A font may give no letters, or the wrong ones. Then many words come out with no vowel.

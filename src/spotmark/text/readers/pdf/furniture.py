@@ -4,14 +4,14 @@ import re
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from spotmark.text.readers.pdf.lines import Line
+from spotmark.text.readers.pdf.lines import PageLine
 
 _PAGE_NUMBER = re.compile(r"\W*(page )?(0|[ivx]{1,5})( ?(of|/) ?0)?\W*")
 _LONGEST_HEAD, _MOST_ROWS = 200, 3
 _FEWEST_LINE_NUMBERS = 3
 
 
-def without_furniture(pages: list[list[Line]]) -> list[list[Line]]:
+def without_furniture(pages: list[list[PageLine]]) -> list[list[PageLine]]:
     """A line is a running head if it stands apart at a page's edge, as it does on other pages."""
     pages = [_without_line_numbers(lines) for lines in pages]
     edges = [{line: _pattern(line) for line in _at_the_edges(lines)} for lines in pages]
@@ -26,11 +26,11 @@ def without_furniture(pages: list[list[Line]]) -> list[list[Line]]:
     ]
 
 
-def _pattern(line: Line) -> str:
+def _pattern(line: PageLine) -> str:
     return re.sub(r"\d+", "0", line.text.lower())
 
 
-def _at_the_edges(lines: list[Line]) -> list[Line]:
+def _at_the_edges(lines: list[PageLine]) -> list[PageLine]:
     """The few rows at the top, and at the bottom, that a gap parts from the rest."""
     found, downward = [], sorted(lines, key=lambda line: -line.bottom)
     for inward in downward, downward[::-1]:
@@ -44,9 +44,9 @@ def _at_the_edges(lines: list[Line]) -> list[Line]:
     return [line for line in found if len(line.text) <= _LONGEST_HEAD]
 
 
-def _without_line_numbers(lines: list[Line]) -> list[Line]:
+def _without_line_numbers(lines: list[PageLine]) -> list[PageLine]:
     """They rise evenly down a margin of their own."""
-    margins: defaultdict[int, list[Line]] = defaultdict(list)
+    margins: defaultdict[int, list[PageLine]] = defaultdict(list)
     for line in lines:
         if len(line.text) < 6 and line.text.isdecimal():
             margins[next((x for x in margins if abs(x - line.left) < 20), int(line.left))] += [line]

@@ -35,7 +35,7 @@ class _Box(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class PageLine:
     """A line, or as much of one as has no wide gap in it."""
 
     runs: list[Run]
@@ -63,7 +63,7 @@ class Line:
         return abs(self.bottom - other.bottom) < self.height / 2 and not self.overlaps(other)
 
 
-def lines_of(page: Any) -> list[Line]:
+def lines_of(page: Any) -> list[PageLine]:
     codes = (raw.FPDFText_GetUnicode(page.raw, at) for at in range(page.count_chars()))
     characters = "".join(chr(code) if 0 < code < 0x110000 else "\ufffd" for code in codes)
     pieces, glyphs, lines = list(characters), _Glyphs(page, characters), []
@@ -82,7 +82,7 @@ def lines_of(page: Any) -> list[Line]:
             left, right = min(first.left, end.left), max(first.right, end.right)
             space = "".join(pieces[before + 1 : start]).translate(_SPELLED) or " "
             place = left, right, first.bottom, max(first.top - first.bottom, 1)
-            lines.append(Line(runs, *place, is_upright, hidden, space))
+            lines.append(PageLine(runs, *place, is_upright, hidden, space))
     return lines
 
 
