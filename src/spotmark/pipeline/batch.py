@@ -7,7 +7,7 @@ import numpy as np
 from spotmark._base.arrays import TokenIds
 from spotmark.pipeline.pivots import PivotReader, joined_pivots, read_pivots
 from spotmark.pipeline.setup import Setup
-from spotmark.pipeline.tokens import BATCH_CHARACTERS, Candidates, TextOrIds, batches, tokenize
+from spotmark.pipeline.tokens import BATCH_CHARACTERS, TextOrIds, batches, tokenize
 from spotmark.pipeline.verdict import Trial, best_first, conclude, screens, weigh
 from spotmark.pipeline.way import check
 from spotmark.result import Result
@@ -22,25 +22,18 @@ def check_many(setup: Setup, contents: Iterable[TextOrIds], *, localize: bool) -
         return
     for batch in batches(contents, BATCH_CHARACTERS):
         documents = tokenize(setup, batch, offsets=False)
-        # What needs windows goes the ordinary way.
-        whole = [each for each in documents if _is_one_window(setup, each)]
+        # A batch with a text that may need windows goes the ordinary way.
+        longest = max(len(c.tokens.ids) for each in documents for own in each.values() for c in own)
+        if longest > min(profile.keyed.horizon for profile in setup.keyring.profiles.values()):
+            yield from (conclude(setup, weigh(setup, d, PivotReader())[0]) for d in documents)
+            continue
         evidence = {
-            name: _evidence(setup, name, [c.tokens.ids for each in whole for c in each[name]])
+            name: _evidence(setup, name, [c.tokens.ids for each in documents for c in each[name]])
             for name in setup.keyring.profiles
         }
         for each in documents:
-            if len(whole) < len(documents) and not _is_one_window(setup, each):
-                yield conclude(setup, weigh(setup, each, PivotReader())[0])
-                continue
             trials = (Trial(n, c, next(evidence[n])) for n, own in each.items() for c in own)
             yield conclude(setup, best_first(trials)[0])
-
-
-def _is_one_window(setup: Setup, candidates: Candidates) -> bool:
-    profiles = setup.keyring.profiles
-    return all(
-        len(c.tokens.ids) <= profiles[n].keyed.horizon for n in profiles for c in candidates[n]
-    )
 
 
 def _evidence(setup: Setup, name: str, texts: list[TokenIds]) -> Iterator[Evidence]:

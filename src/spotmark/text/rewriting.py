@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from io import StringIO
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
@@ -24,15 +25,15 @@ class Rewritten:
 
     def edited(self, edits: Iterable[Edit]) -> "Rewritten":
         """`edits` must be in order, and must not overlap."""
+        if (first := next(edits := iter(edits), None)) is None:  # As for most repairs of a text.
+            return self
         out, rows, done, count = StringIO(newline=""), array("q", (-1, 0, 0)), 0, 0
-        for start, end, replacement in edits:
+        for start, end, replacement in chain([first], edits):
             out.write(self.text[done:start])
             out.write(replacement)
             if len(replacement) != end - start:
                 rows.extend((out.tell() - len(replacement), out.tell(), end))
             done, count = end, count + 1
-        if not count:
-            return self
         out.write(self.text[done:])
         rows.extend((out.tell(), out.tell(), len(self.text)))
         passes = *self.passes, np.frombuffer(rows, dtype=np.int64).reshape(-1, 3)

@@ -16,8 +16,8 @@ from spotmark.text.rewriting import Edit, Rewritten
 
 # A line that opens with a bullet, a number or a title, or that is short and has no full stop.
 _CUE = re.compile(
-    r"\n[ \t]*+(?:[-*+•◦▪■●○‣–·o§][ \t]|\d{1,3}[.)]\s"
-    r"|[^\n:：.,，。]{2,60}+[:：]|[^\n]{1,80}+(?<![.!?\"”。！？])\n)"
+    r"\n(?!\n)[ \t]*+(?:[-*+•◦▪■●○‣–·o§][ \t]|\d{1,3}[.)]\s"
+    r"|[^\n:：.,，。]{2,60}+[:：]|.{1,80}+(?<![.!?\"”。！？])\n)"
 )
 _STILL_MARKDOWN = re.compile(r"\*\*\w|```|^#{2,6} |^\|", re.MULTILINE)
 _AS_A_MODEL_TYPES = re.compile(r" *(?:[-*] |\d+[.)] {1,2})|\* {3}")
