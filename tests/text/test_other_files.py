@@ -46,6 +46,13 @@ def test_a_mail_is_read_once_with_its_attachments(verifier, answer):
     assert unread.startswith("the attachment “photo.png” (It is a picture")
 
 
+@pytest.mark.parametrize("line_end", [b"\r\n", b"\r", b"  \n"])
+def test_a_mails_line_ends_do_not_break_its_words(line_end):
+    head, body = bytes(mail("word" * 40, cte="quoted-printable")).split(b"\n\n")
+    content = (head + b"\n\n").replace(b"\n", line_end.strip(b" ")) + body.replace(b"\n", line_end)
+    assert parse_source(content, "a.eml").text.strip() == "word" * 40
+
+
 def test_flowed_lines_are_joined():
     content = (
         b"MIME-Version: 1.0\r\nContent-Type: text/plain; format=flowed\r\n\r\nOne \r\nline\r\nTwo"
@@ -124,7 +131,7 @@ def test_latex_opens_no_other_file_and_names_what_it_left_out(tmp_path):
         f"\\begin{{abstract}}Gist\\end{{abstract}} Shown \\input{{{tmp_path}/secret.tex}}"
         "\\revised{one two three four five six seven eight nine ten}"
     )
-    found = parse_source(source.encode(), "a.tex")
+    found = parse_source(f"% A comment\r{source}".encode(), "a.tex")
     assert found.text == "Gist\n\nShown"
     assert "includes" in found.not_checked[0]
     assert "\\revised" in found.not_checked[1]

@@ -2,6 +2,7 @@
 
 import email
 import email.policy
+import re
 from collections.abc import Callable, Iterator
 from email.message import Message
 
@@ -11,11 +12,15 @@ from spotmark.text.readers.extract import LARGE_PICTURES, Extract, join_extracts
 from spotmark.text.readers.web_page import read_markup
 
 _LARGE_PICTURE = 30_000  # Bytes. A logo under a signature has fewer.
+_PADDED_BREAK = re.compile(rb"=[ \t]+(?=\r?\n)")  # RFC 2045 lets a mail server pad lines.
 _BODIES = "text/plain", "text/html", "multipart/"
 _FURNITURE = "text/css", "font/", "application/pgp-signature", "application/pkcs7-signature"
 
 
 def read_mail(content: bytes, read_embedded: Callable[[bytes, str], Extract]) -> Extract:
+    content = _PADDED_BREAK.sub(
+        b"=", content if b"\n" in content else content.replace(b"\r", b"\n")
+    )
     try:
         message = email.message_from_bytes(content, policy=email.policy.default)
         return join_extracts(_shown(message, read_embedded))

@@ -35,7 +35,7 @@ def read_rtf(content: bytes) -> Extract:
 
 def read_latex(content: bytes) -> Extract:
     """A model may have written the LaTeX itself, so the source is kept for a reading."""
-    source = decode(content).replace("\r\n", "\n")
+    source = re.sub("\r\n?", "\n", decode(content))
     uncommented = _COMMENT.sub("", source)
     unread = ["the files that it includes"] * bool(_INCLUDED.search(uncommented))
     try:
