@@ -53,6 +53,18 @@ def test_a_mails_line_ends_do_not_break_its_words(line_end):
     assert parse_source(content, "a.eml").text.strip() == "word" * 40
 
 
+@pytest.mark.parametrize("opening", [b"\xef\xbb\xbf", b"\n", b"From a Sat Jan  3 01:05:34 2026\n"])
+def test_a_mail_is_known_by_its_content(opening):
+    assert parse_source(opening + bytes(mail("Words", cte="base64"))).text == "Words"
+
+
+def test_a_mailbox_gives_every_mail_and_a_stub_gives_way_to_the_plain_form():
+    message, line = mail("The whole of the text"), b"From a Sat Jan  3 01:05:34 2026\n"
+    message.add_alternative("<p>Stub", subtype="html")
+    content = line + bytes(message) + b"\n" + line + bytes(mail("Next", cte="base64"))
+    assert parse_source(content).text == "The whole of the text\n\nNext"
+
+
 def test_flowed_lines_are_joined():
     content = (
         b"MIME-Version: 1.0\r\nContent-Type: text/plain; format=flowed\r\n\r\nOne \r\nline\r\nTwo"
@@ -72,7 +84,8 @@ def test_attachments_share_the_mails_limits(monkeypatch):
 
 def test_a_notebook_gives_its_cells_and_what_they_show():
     outputs = [
-        {"text": ["Printed\n"]},
+        {"text": ["Prin"]},
+        {"text": "ted\n"},
         {"data": {"text/plain": ["'It\\'s one\\nor two'"]}},
         {"data": {"text/html": "<p>A table", "text/plain": "The same table"}},
         {"data": {"image/png": "AAAA", "text/plain": "<Figure>"}},
@@ -125,16 +138,15 @@ def test_latex_that_a_model_wrote_is_read_as_its_source(verifier):
 
 
 @needs_pandoc
-def test_latex_opens_no_other_file_and_names_what_it_left_out(tmp_path):
+def test_latex_opens_no_other_file_and_keeps_what_pandoc_would_drop(tmp_path):
     (tmp_path / "secret.tex").write_text("Secret")
     source = (
-        f"\\begin{{abstract}}Gist\\end{{abstract}} Shown \\input{{{tmp_path}/secret.tex}}"
-        "\\revised{one two three four five six seven eight nine ten}"
+        f"\\begin{{abstract}}Gist\\end{{abstract}} Shown as text \\input{{{tmp_path}/secret.tex}}"
+        "\\answer{It's one two three four five six seven eight.} \\iffalse " + "no " * 9 + "\\fi"
     )
     found = parse_source(f"% A comment\r{source}".encode(), "a.tex")
-    assert found.text == "Gist\n\nShown"
+    assert found.text == "Gist\n\nShown as text\n\nIt's one two three four five six seven eight."
     assert "includes" in found.not_checked[0]
-    assert "\\revised" in found.not_checked[1]
 
 
 @needs_pandoc

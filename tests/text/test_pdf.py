@@ -43,6 +43,11 @@ def test_a_table_is_read_by_rows():
     assert read(list(cells)).text.splitlines() == list(map("{} {}".format, names, uses))
 
 
+def test_a_cell_of_several_lines_is_read_whole():
+    cells = [drawn(LINES[2 * i :][:2], 50 + 175 * (i % 3), 740 - 30 * (i // 3)) for i in range(18)]
+    assert read(list(chain(*cells))).text.split() == WORDS
+
+
 def test_running_heads_and_line_numbers_are_not_the_text():
     pages = [
         [

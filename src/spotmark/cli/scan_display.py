@@ -96,6 +96,11 @@ def describe(summary: ScanSummary, out: str) -> str:
 
 
 def warnings_of(summary: ScanSummary) -> Iterator[str]:
+    if summary.partly_checked:
+        yield (
+            f"Warning: a part of {summary.partly_checked:,} of the documents could not be read. "
+            "Their rows name it under not_checked."
+        )
     for example in summary.error_examples:
         if example not in summary.unread_files:
             yield f"Warning: {example}"

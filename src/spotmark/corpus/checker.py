@@ -162,8 +162,7 @@ def _origin(record: Record) -> Row:
         identifier = identifier.decode(errors="backslashreplace")
     elif not isinstance(identifier, int | float):
         identifier = str(identifier).encode(errors="backslashreplace").decode()
-    row = {"id": identifier, "file": record.file, "position": record.position}
-    return row | {"not_checked": record.not_checked} if record.not_checked else row
+    return {"id": identifier, "file": record.file, "position": record.position}
 
 
 def _telling_phrases(content: TextOrIds, result: Result) -> set[str]:

@@ -27,6 +27,7 @@ class ScanSummary:
     not_found: int
     inconclusive: int
     errors: int
+    partly_checked: int
     error_examples: list[str]
     unread_files: list[str]
     tokens: int
@@ -54,6 +55,7 @@ def summarize(tally: Tally, plan: Plan, corpus_fdr: float) -> ScanSummary:
         not_found=tally.verdicts.get("not_found", 0),
         inconclusive=tally.verdicts.get("inconclusive", 0),
         errors=tally.errors,
+        partly_checked=tally.partly_checked,
         error_examples=tally.error_examples,
         unread_files=sorted(set(tally.unread_files)),
         tokens=tally.tokens,

@@ -19,6 +19,7 @@ class Tally:
     rows: int = 0
     verdicts: dict[str, int] = field(default_factory=dict)
     errors: int = 0
+    partly_checked: int = 0
     tokens: int = 0
     # Flagged rows, by how many twentieths of a decade their p-value lies below alpha.
     histogram: dict[int, int] = field(default_factory=dict)
@@ -41,6 +42,7 @@ class Tally:
     def count_verdict(self, result: Result) -> None:
         self.rows += 1
         self.tokens += result.n_tokens
+        self.partly_checked += bool(result.not_checked)
         self.verdicts[result.verdict] = self.verdicts.get(result.verdict, 0) + 1
         if result.verdict == "watermarked":
             edge = bin_of(result.p_value, result.method.alpha)

@@ -157,14 +157,16 @@ def _passages(setup: Setup, view: _Perspective, earlier: list[Passage]) -> list[
         if _has_mark(setup, view, pivots):
             found = passages_in(pivots, log_level, outline, taken[start:end])
             stretches += (replace(s, start=s.start + start, end=s.end + start) for s in found)
-    return [
+    passages = (
         Passage(
             **view.place(stretch.start, stretch.end),
             profile=view.trial.name,
             log10_p=to_log10(min(0.0, stretch.log_p + log_correction)),
         )
         for stretch in _united(stretches)
-    ]
+    )
+    # One that lies wholly in markup that was put back has no words to show.
+    return [each for each in passages if each.start is None or each.start != each.end]
 
 
 def _united(stretches: list[Stretch]) -> Iterator[Stretch]:

@@ -9,6 +9,7 @@ from spotmark.text.rewriting import Edit
 
 _WORD = re.compile(r"\w+")
 _ANCHOR = 3  # Words. So many in a row, found once in each text, are taken to be the same place.
+_LONGEST_INSERT = 120  # Characters. More would be words with no place in the old text.
 _MOST_COMPARED = 250_000  # Pairs of words, between two anchors.
 
 
@@ -22,7 +23,7 @@ def edits_between(old: str, new: str) -> Iterator[Edit]:
     pairs = _same_words([word[0] for word in olds], [word[0] for word in news])
     spans = ((olds[i].span(), news[j].span()) for i, j in pairs)
     for (start, end), (new_start, new_end) in (*spans, ((len(old),) * 2, (len(new),) * 2)):
-        if old[done:start] != new[written:new_start]:
+        if old[done:start] != new[written:new_start] and new_start - written <= _LONGEST_INSERT:
             yield done, start, new[written:new_start]
         done, written = end, new_end
 

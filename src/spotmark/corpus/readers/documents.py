@@ -37,4 +37,4 @@ def _record(file: InputFile) -> Record:
         return Record(file.name, None, error=f"Cannot read it: {error.strerror}.")
     except InputError as error:
         return Record(file.name, None, error=str(error))
-    return Record(file.name, None, content=source.text, not_checked=source.not_checked)
+    return Record(file.name, None, content=source.text)

@@ -25,7 +25,6 @@ class Record(NamedTuple):
     id: Any = None
     content: Any = None
     error: str | None = None
-    not_checked: tuple[str, ...] = ()
     prompt: Any = None
 
 

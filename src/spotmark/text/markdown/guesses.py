@@ -127,11 +127,13 @@ def _lost_lists(lines: list[Line], kinds: list[_Item | None]) -> None:
             continue
         opened = next((i for i in own if kinds[i] == "opening"), len(lines))
         outer = {i for i in own if i < opened or kinds[i] == "opening"}
-        is_titled = all(kinds[i] != "plain" for i in outer)
         above = lines[own[0] - 1].role.depth if own[0] else 0
         for i in own:
             lines[i].role, lines[i].is_guess = (
                 Role("item", depth=above + 1 + (i not in outer)),
                 True,
             )
-            lines[i].number = "1" * (is_titled and lines[i].role.depth == 1)
+        for is_titled, alike in groupby(sorted(outer), lambda i: kinds[i] != "plain"):
+            if len(items := list(alike)) >= _FEWEST_ITEMS and is_titled and not above:
+                for i in items:
+                    lines[i].number = "1"

@@ -57,7 +57,8 @@ class MarkdownWriter:
             indents = [""] if not depth else indents
             indent = indents[min(depth - (kind == "item"), len(indents) - 1)]
             opening, closing = self._text[line.start : line.words] if not depth else indent, ""
-            count = count + (depth == 1 and kind == "item") if depth else 0
+            if depth == 0 or (depth == 1 and kind == "item"):
+                count = count + 1 if line.number else 0
             rows = rows + (level == 0) if kind == "cell" else 0
             if kind == "item":
                 marker = _marker(line, style, count)

@@ -14,7 +14,7 @@ _PLAIN_SUFFIXES = ".txt", ".text", ".md", ".markdown"
 _BY_SUFFIX: dict[str, FileKind] = {
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
     **dict.fromkeys((".tex", ".latex", ".ltx"), "latex"),
-    **dict.fromkeys((".eml", ".mht", ".mhtml"), "mail"),
+    **dict.fromkeys((".eml", ".mbox", ".mht", ".mhtml"), "mail"),
     ".ipynb": "notebook",
     ".fodt": "odt",
 }
@@ -26,7 +26,9 @@ _BY_OPENING: dict[FileKind, re.Pattern[str]] = {
     "notebook": re.compile(r'\s*\{\s*"(cells"\s*:\s*\[|nbformat")'),
     "odt": re.compile(r"\s*<\?xml[^>]*>\s*<office:document\b"),
 }
-_MAIL = re.compile(rb"[\w-]+: (?:[^\r\n]+\r?\n)*?MIME-Version:|MIME-Version:", re.IGNORECASE)
+_MAIL = re.compile(
+    rb"[\xef\xbb\xbf\r\n]*(?:(?:From |[\w-]+: )(?:[^\r\n]+\r?\n)*?)?MIME-Version:", re.IGNORECASE
+)
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _NOT_READ = {
     b"\x1f\x8b": "It is compressed with gzip. Unpack it first.",
@@ -51,6 +53,8 @@ def kind_of(content: bytes, suffix: str) -> FileKind | Literal["archive"]:
         raise InputError("It is encrypted. Open it with its password, and save a copy without.")
     if cause := next((why for sign, why in _NOT_READ.items() if content.startswith(sign)), None):
         raise InputError(cause)
+    if b"<?mso-application" in content[:200]:
+        raise InputError(f"It is an Office file in the XML of 2003. {READABLE}")
     if _MAIL.match(content, 0, 20_000):
         return "mail"
     if suffix in (".pdf", ".docx", ".odt", ".epub", ".rtf"):

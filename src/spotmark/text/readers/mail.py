@@ -13,17 +13,24 @@ from spotmark.text.readers.web_page import read_markup
 
 _LARGE_PICTURE = 30_000  # Bytes. A logo under a signature has fewer.
 _PADDED_BREAK = re.compile(rb"=[ \t]+(?=\r?\n)")  # RFC 2045 lets a mail server pad lines.
-_BODIES = "text/plain", "text/html", "multipart/"
-_FURNITURE = "text/css", "font/", "application/pgp-signature", "application/pkcs7-signature"
+_NEXT_MAIL = re.compile(rb"\n(?=From \S+ +\w{3} \w{3} )")
+_FURNITURE = (
+    "text/css",
+    "text/calendar",
+    "font/",
+    "application/pgp-signature",
+    "application/pkcs7-signature",
+)
 
 
 def read_mail(content: bytes, read_embedded: Callable[[bytes, str], Extract]) -> Extract:
-    content = _PADDED_BREAK.sub(
-        b"=", content if b"\n" in content else content.replace(b"\r", b"\n")
-    )
+    """One mail, or a mailbox of them."""
+    content = content if b"\n" in content else content.replace(b"\r", b"\n")
+    content = _PADDED_BREAK.sub(b"=", content).lstrip(b"\xef\xbb\xbf\r\n")
+    mails = _NEXT_MAIL.split(content) if content.startswith(b"From ") else [content]
     try:
-        message = email.message_from_bytes(content, policy=email.policy.default)
-        return join_extracts(_shown(message, read_embedded))
+        messages = (email.message_from_bytes(each, policy=email.policy.default) for each in mails)
+        return join_extracts(part for each in messages for part in _shown(each, read_embedded))
     except RecursionError:
         raise InputError("It is a mail whose parts are nested too deeply to read.") from None
 
@@ -32,10 +39,12 @@ def _shown(part: Message, read_embedded: Callable[[bytes, str], Extract]) -> Ite
     kind, name = part.get_content_type(), part.get_filename() or ""
     if part.is_multipart():
         inner = [each for each in part.get_payload() if isinstance(each, Message)]
-        if kind == "multipart/alternative":  # A mail program shows the last that it can.
-            inner = [e for e in inner if e.get_content_type().startswith(_BODIES)][-1:] or inner
-        for each in inner:
-            yield from _shown(each, read_embedded)
+        shown = [join_extracts(_shown(each, read_embedded)) for each in inner]
+        if kind == "multipart/alternative":
+            # A mail program shows the last form, which is the richest, unless that is a stub.
+            least = max((len(each.text) for each in shown), default=0) / 2
+            shown = [each for each in shown if len(each.text) >= least][-1:]
+        yield from shown
         return
     content = part.get_payload(decode=True)
     assert isinstance(content, bytes)

@@ -1,7 +1,8 @@
 """Jupyter notebooks: their cells as they were typed, and the output that they show."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
 from spotmark.errors import InputError
@@ -26,7 +27,7 @@ def _shown(cell: dict[str, Any]) -> Iterator[Extract]:
     yield Extract("".join(cell.get("source") or cell.get("input", "")))
     if cell.get("attachments"):
         yield Extract("", not_checked=(LARGE_PICTURES,))
-    for output in cell.get("outputs", ()):
+    for output in _joined(cell.get("outputs", ())):
         forms = output.get("data", {"text/plain": output.get("text", output.get("evalue", ""))})
         if "text/markdown" in forms:
             yield Extract("".join(forms["text/markdown"]))
@@ -36,6 +37,15 @@ def _shown(cell: dict[str, Any]) -> Iterator[Extract]:
             yield Extract("", not_checked=(LARGE_PICTURES,))
         else:
             yield Extract(_printed("".join(forms.get("text/plain", ""))))
+
+
+def _joined(outputs: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """What is printed a little at a time is saved so, and shown as one text."""
+    for is_printed, alike in groupby(outputs, lambda output: "text" in output):
+        if is_printed:
+            yield {"text": [piece for output in alike for piece in output["text"]]}
+        else:
+            yield from alike
 
 
 def _printed(text: str) -> str:

@@ -20,6 +20,7 @@ from spotmark.text.readers.page import Page
 
 _SHORT_PAGE = 1000
 _LARGE = 265  # Pixels, which make 7 cm.
+_LONGEST_ICON = 10_000  # Characters. Any other picture that states no height may be large.
 _SCRIPTED_PROSE = re.compile(r"(?:[^\W\d]{1,20},? ){12}|[\u2e80-\u9fff]{30}|(?:\\u[4-9]...){30}")
 # In HTML, <title/> and the like would take in the rest of the page.
 _EMPTY_ELEMENT = re.compile(r"<(title|script|style|textarea|iframe)\b[^<>]*/>")
@@ -41,7 +42,7 @@ def read_markup(markup: str) -> Extract:
     unread = {
         "what its frames show": {"iframe", "frame"} & page.tags,
         EMBEDDED: {"object", "embed"} & page.tags,
-        LARGE_PICTURES: page.has_large_picture or (is_short and page.has_unsized_picture),
+        LARGE_PICTURES: page.has_large_picture,
         page.SCRIPTS: page.has_scripted_prose or (is_short and "script" in page.tags),
     }
     named = *(what for what, found in unread.items() if found), *hidden_text(page.hidden)
@@ -68,15 +69,16 @@ class _Watcher(Page):
     def __init__(self) -> None:
         super().__init__()
         self.tags, self._script = set[str](), list[str]()
-        self.has_large_picture = self.has_unsized_picture = self.has_scripted_prose = False
+        self.has_large_picture = self.has_scripted_prose = False
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         self.tags.add(tag)
         self._script = [""] * (tag == "script")
         if tag in ("img", "image", "canvas"):
             height = re.match("[0-9]{1,6}", attributes.get("height", ""))
-            self.has_large_picture |= bool(height and int(height[0]) > _LARGE)
-            self.has_unsized_picture |= not height
+            source = attributes.get("src", "")
+            is_icon = source.startswith("data:") and len(source) < _LONGEST_ICON
+            self.has_large_picture |= int(height[0]) > _LARGE if height else not is_icon
         super().start(tag, attributes)
 
     def data(self, text: str) -> None:

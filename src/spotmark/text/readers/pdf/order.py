@@ -45,11 +45,17 @@ def _parted(band: list[PageLine], gutter: float) -> list[PageLine]:
 
 
 def _alternates(band: list[PageLine], gutter: float) -> bool:
-    """Whether there is running text on both sides, drawn by turns."""
-    sides = [line.left < gutter for line in band]
-    prose = Counter(side for side, line in zip(sides, band, strict=True) if _goes_on(line))
-    fewest, switches = min(prose[True], prose[False]), sum(a != b for a, b in pairwise(sides))
-    return switches > fewest >= _FEWEST_IN_A_COLUMN
+    """Whether running text on both sides is drawn by turns. A table's cell is drawn whole."""
+    turns = Counter(
+        (line.left < gutter, (before.left < gutter) != (line.left < gutter))
+        for before, line in pairwise(band)
+        if _goes_on(line)
+    )
+    fewest = min(turns[True, True], turns[False, True])
+    return (
+        fewest >= _FEWEST_IN_A_COLUMN
+        and turns[True, False] + turns[False, False] < turns.total() / 2
+    )
 
 
 def _goes_on(line: PageLine) -> bool:
