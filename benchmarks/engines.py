@@ -10,7 +10,7 @@ from peer import VERSIONS, sglang_watermarking, vllm_watermarking
 from speed import KEY, SAMPLE, VOCABULARY, race, use_one_core
 
 import spotmark
-from spotmark.formats import hf_greenlist
+from spotmark.formats import devices
 
 _SYNTHID = {"keys": list(range(7001, 7031)), "ngram_len": 5}
 
@@ -63,6 +63,7 @@ def synthid(texts: np.ndarray) -> None:
 def green_list(texts: np.ndarray) -> None:
     """Random ids share few seeds, and no list is kept from one round to the next."""
     model = transformers.GPT2Config(vocab_size=VOCABULARY)
+    on_a_gpu = {"vocab_size": VOCABULARY, "device": "A100"}
     for scheme, width in ("lefthash", 1), ("selfhash", 4):
         config = {"hashing_key": KEY >> 20, "seeding_scheme": scheme, "context_width": width}
         detector = transformers.WatermarkDetector(
@@ -71,7 +72,8 @@ def green_list(texts: np.ndarray) -> None:
         check = ours("hf-greenlist", config | {"vocab_size": VOCABULARY}, texts)
         jobs = {
             "transformers' detector": partial(detector, torch.tensor(texts)),
-            "spotmark": lambda check=check: (hf_greenlist.green_list.cache_clear(), check()),
+            "spotmark": lambda check=check: (devices.green_list.cache_clear(), check()),
+            "spotmark, an A100's lists": ours("hf-greenlist", config | on_a_gpu, texts),
         }
         race(f"Green list, `{scheme}`", jobs, len(texts), 3)
 

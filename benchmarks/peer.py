@@ -9,11 +9,13 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from itertools import accumulate
 from pathlib import Path
 from types import ModuleType
 from unittest.mock import MagicMock
 
 VERSIONS = {"vllm": "0.35.0", "sglang": "1.0.1"}
+LIBRARIES = {"markllm": "0.1.5", "synthid_text": "0.2.1", "textseal": "0.0.5"}
 
 
 def vllm_watermarking() -> ModuleType:
@@ -26,16 +28,30 @@ def sglang_watermarking() -> ModuleType:
     return _unpacked("sglang.srt.sampling.watermarking", "sglang/kernels/ops/sampling/synthid.py")
 
 
+def library(module: str) -> ModuleType:
+    """One module of a library, without what the packages above it would import."""
+    package, *between, _ = module.split(".")
+    folder = _folder(package, f"{package}/", f"{package}/")
+    for name in accumulate([package, *between], "{}.{}".format):
+        sys.modules.setdefault(name, ModuleType(name)).__path__ = [
+            str(folder / name.replace(".", "/"))
+        ]
+    return importlib.import_module(module)
+
+
 def _unpacked(module: str, file: str) -> ModuleType:
-    package = module.partition(".")[0]
-    folder = Path(__file__).parent.parent / "build" / f"{package}-{VERSIONS[package]}"
-    if not (folder / file).exists():
+    sys.path.insert(0, str(_folder(module.partition(".")[0], module.replace(".", "/") + "/", file)))
+    return importlib.import_module(module)
+
+
+def _folder(package: str, *inside: str) -> Path:
+    version = (VERSIONS | LIBRARIES)[package]
+    folder = Path(__file__).parent.parent / "build" / f"{package}-{version}"
+    if not (folder / inside[-1]).exists():
         with tempfile.TemporaryDirectory() as downloads:
             pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
-            release = f"{package}=={VERSIONS[package]}"
+            release = f"{package}=={version}"
             subprocess.run([*pip, "--only-binary=:all:", "--dest", downloads, release], check=True)
             with zipfile.ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:
-                inside = module.replace(".", "/") + "/", file
                 wheel.extractall(folder, [n for n in wheel.namelist() if n.startswith(inside)])
-    sys.path.insert(0, str(folder))
-    return importlib.import_module(module)
+    return folder

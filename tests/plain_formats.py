@@ -3,6 +3,7 @@
 import hmac
 import math
 import struct
+from itertools import groupby
 
 import numpy as np
 
@@ -97,3 +98,36 @@ def inverse_choice(key, context, logits):
     order = sorted(range(len(logits)), key=rank)
     cumulative = np.cumsum([math.exp(logits[token]) for token in order])
     return order[np.searchsorted(cumulative / cumulative[-1], uniform)]
+
+
+def cuda_values(seed, count, card_threads, wide):
+    """As PyTorch's kernel runs: each thread steps its stream, and strides through the tensor."""
+    threads, values = min(card_threads, 256 * -(-count // 256)), {}
+    steps = (count - 1) // (threads * (2 if wide else 4)) + 1
+    for thread in range(threads):
+        own = []
+        for step in range(steps):
+            a, b, c, d = philox([step, 0, thread, 0], seed % 2**32, seed >> 32)
+            own += [a << 32 | b, c << 32 | d] if wide else [a, b, c, d]
+        values |= {thread + threads * turn: value for turn, value in enumerate(own)}
+    return [values[i] for i in range(count)], steps
+
+
+def cuda_permutation(seed, size, card_threads):
+    """With the number of places at which keys tied."""
+    bits = math.ceil(math.log2(size - (6 * size**2 + 1) / (12 * math.log(0.9))))
+    width = 32 if bits <= 32 else 64
+    values, steps = cuda_values(seed, size, card_threads, wide=True)
+    signed = [value % (2**width - 1) - 2 ** (width - 1) for value in values]
+    # A radix sort flips the sign bit, and then reads the low bits.
+    keys = [(key + 2 ** (width - 1)) % 2**bits for key in signed]
+    order, ties = [], 0
+    for _, alike in groupby(sorted(range(size), key=keys.__getitem__), keys.__getitem__):
+        if len(island := list(alike)) > 1:
+            words = iter(philox([steps, 0, len(order), 0], seed % 2**32, seed >> 32))
+            for i in range(len(island) - 1, 0, -1):
+                other = next(words) % (i + 1)
+                island[i], island[other] = island[other], island[i]
+            ties += 1
+        order += island
+    return order, ties

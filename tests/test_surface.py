@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from importlib.metadata import entry_points
 
 import pytest
 from support import ROOT
@@ -33,7 +34,7 @@ def test_nothing_that_was_released_is_gone(file):
     [
         (
             common.FORMAT_NAMES,
-            BUILT_IN,
+            sorted({*BUILT_IN, *entry_points(group="spotmark.formats").names}),
             "gumbel hf-greenlist hf-synthid inverse li sglang sglang-synthid vllm",
         ),
         (

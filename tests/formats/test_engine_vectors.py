@@ -64,7 +64,7 @@ def test_green_lists():
     for case, keyed in cases("hf-greenlist", "hf-greenlist"):
         tokens, known = ids(case["tokens"]), [flag != "-" for flag in case["green"]]
         seeds = keyed.seeds(tokens)[known]
-        assert seeds.tolist() == [seed % 2**32 for seed in case["seeds"] if seed is not None]
+        assert seeds.tolist() == [seed for seed in case["seeds"] if seed is not None]
         pivots, green = keyed_pivots(keyed, tokens), flags(case["green"].replace("-", ""))
         assert pivots.values[known, 0].tolist() == green
         checked = pivots.scored & known

@@ -8,15 +8,17 @@ from typing import Generic, TypeVar
 
 from spotmark.errors import ConfigError
 
-# Defaults in engines and papers, and the example key of docs/formats.md.
-PUBLISHED_KEYS = frozenset({0, 42, 15485863, 0x000102030405060708090A0B0C0D0E0F})
+# Defaults in engines and papers, and the example keys of SGLang's docs and of docs/formats.md.
+PUBLISHED_KEYS = frozenset(
+    {0, 42, 15485863, 0x0123456789ABCDEF, 0xFEDCBA9876543210, 0x000102030405060708090A0B0C0D0E0F}
+)
 
 _LOOKS_LIKE_A_KEY = re.compile(r"[{}]|[0-9a-fA-F]{32}|^\s*(0[xX])?[0-9a-fA-F]*\d[0-9a-fA-F]*\s*$")
 
 # A long number; a list of keys; or a short key with its field's name.
 _TELLTALE = re.compile(
     r"(?<![.0-9a-fA-F])[0-9a-fA-F]{12,}|(?<=\[)[-0-9,]{9,}"
-    r'|"(?:key|key_b|hashing_key|seed)":"?-?\w{5,11}(?!\w)'
+    r'|"(?:key|key_b|(?:hashing|hash|secret)_key|seed)":"?-?\w{5,11}(?!\w)|key:-?\d{5,11}(?!\d)'
 )
 
 _Value = TypeVar("_Value")

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 BAD_INPUT = 2
 # Spelled out, like the imports inside functions, so that help need not wait for NumPy and Numba.
-FORMAT_NAMES = "gumbel, hf-greenlist, hf-synthid, inverse, li, sglang, sglang-synthid, vllm"
+FORMAT_NAMES = (
+    "gumbel, hf-greenlist, hf-synthid, inverse, li, markllm-exp, markllm-kgw, sglang, "
+    "sglang-synthid, textseal, vllm"
+)
 TEST_NAMES = "auto, combined, edit, ratio, sum, ars, log, ind, optimal, neg, optimal-inverse, trgof"
 LOCALIZER_NAMES = "auto, edit, spot, aol, wiser, winmax"
 ESTIMATOR_NAMES = "auto, edit, optimal, refined, initial"

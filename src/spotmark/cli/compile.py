@@ -29,6 +29,10 @@ def compile_kernels() -> None:
         if isinstance(sampler, Replayable):
             sampler.replay(ids[None, :4], ids[None, :2], np.full((1, 3), 1 / 3))
         Verifier(profiles[-1]).check_many(token_ids=[ids], localize=False)
+    for name in "hf-greenlist", "hf-synthid":
+        on_a_gpu = format_named(name).fresh_config(1, 1000) | {"device": "T4"}
+        size = {"vocab_size": 1000} if name == "hf-greenlist" else {}
+        loaded(Profile(name, on_a_gpu | size)).keyed.draw(ids)
     common.say("Compiling the statistics")
     Verifier(profiles * 3).check(token_ids=ids)
     Verifier(profiles).stream().feed(ids)

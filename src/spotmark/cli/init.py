@@ -5,7 +5,7 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,12 +15,19 @@ from spotmark.errors import ConfigError
 from spotmark.profiles import DEFAULT_PATH
 from spotmark.text.display import visible_line
 
-_KEY_FOLDER = "spotmark-keys"
+if TYPE_CHECKING:
+    from spotmark.formats.base import Format
+    from spotmark.text.tokenizer import Tokenizer
+
+_KEY_FOLDER, _TOKENIZER_FOLDER = "spotmark-keys", "spotmark-tokenizers"
 
 
 def init(
     tokenizer: Annotated[
-        str, typer.Option(help="The model's tokenizer: a hub name, a folder or a tokenizer.json.")
+        str,
+        typer.Option(
+            help="The model's tokenizer: a hub NAME or NAME@REVISION, a folder or a file."
+        ),
     ],
     format_name: Annotated[
         str | None,
@@ -30,7 +37,9 @@ def init(
     ] = None,
     engine_config: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="The engine's JSON config. Without it, a key is made."),
+        typer.Option(
+            metavar="FILE", help="The engine's config, in JSON or YAML. Without it, a key is made."
+        ),
     ] = None,
     name: Annotated[
         str | None, typer.Option(help="The profile's name. By default, its format's.")
@@ -44,6 +53,13 @@ def init(
     dual_key: Annotated[
         bool, typer.Option("--dual-key", help="With a fresh vllm or sglang key: make it dual.")
     ] = False,
+    device: Annotated[
+        str | None,
+        typer.Option(
+            help="For a green list or hf-synthid: where the model runs. cpu, a card such as A100, "
+            "or its number of threads."
+        ),
+    ] = None,
     sampling_table: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="For hf-synthid: a table exported from a GPU."),
@@ -70,7 +86,6 @@ def init(
     )
     from spotmark.profiles.profile import as_date, loaded
     from spotmark.text.files import replace_file
-    from spotmark.text.tokenizer import load_tokenizer
 
     if engine_config is not None:
         _require_engine_options(engine_config, format_name, context_width is not None or dual_key)
@@ -85,10 +100,8 @@ def init(
     entry = ProfileEntry(
         name=name,
         format=format_class.name,
-        tokenizer=relative_to_file(Path(tokenizer), config)
-        if Path(tokenizer).exists()
-        else tokenizer,
         engine_config=relative_to_file(key_path, config),
+        device=device,
         sampling_table=relative_to_file(sampling_table, config) if sampling_table else None,
         temperature=temperature,
         top_p=top_p,
@@ -98,18 +111,24 @@ def init(
     # Everything that can be refused is, before anything is written.
     if vocab_size is not None and not format_class.needs_vocab_size:
         raise ConfigError(f"The {entry.format} format needs no --vocab-size.")
+    if device is not None and not format_class.draws_on_the_device:
+        raise ConfigError(f"The {entry.format} format is the same on every device: drop --device.")
     given = {} if engine_config is None else read_engine_config(key_path)
+    copy_path = config.parent / _TOKENIZER_FOLDER / f"{name}.json"
+    vocabulary, place = _tokenizer_of(tokenizer, copy_path, config)
+    entry = replace(entry, **place, tokenizer_fingerprint=vocabulary.fingerprint)
     if format_class.needs_vocab_size and vocab_size is None and "vocab_size" not in given:
-        vocab_size = _vocab_size_of(tokenizer)
-    if vocab_size is not None and given.get("vocab_size", vocab_size) != vocab_size:
-        raise ConfigError(f"--vocab-size is {vocab_size}, but {key_path} has another 'vocab_size'.")
+        vocab_size = _vocab_size_of(tokenizer, vocabulary, format_class)
+    for field, value in {"vocab_size": vocab_size, "device": device}.items():
+        if value is not None and str(given.get(field, value)) != str(value):
+            option = "--" + field.replace("_", "-")
+            raise ConfigError(f"{option} is {value}, but {key_path} has another {field!r}.")
     fresh = None
     if engine_config is None:
         fresh = format_class.fresh_config(4 if context_width is None else context_width, vocab_size)
         fresh |= format_class.second_key() if dual_key else {}
     entry = replace(entry, vocab_size=None if "vocab_size" in (fresh or {}) else vocab_size)
-    caveat = loaded(entry.open(config, fresh)).keyed.caveat
-    entry = replace(entry, tokenizer_fingerprint=load_tokenizer(tokenizer).fingerprint)
+    keyed = loaded(entry.open(config, fresh)).keyed
     text = with_entry(config, entry)
 
     if fresh is not None:
@@ -117,13 +136,19 @@ def init(
         write_secret_file(key_path, json.dumps(fresh) + "\n")
     elif os.name == "posix" and key_path.stat().st_mode & 0o044:
         common.say(f"Warning: other users can read {key_path}. To stop that: chmod 600 {key_path}")
+    if entry.tokenizer == relative_to_file(copy_path, config):
+        copy_path.parent.mkdir(exist_ok=True)
+        replace_file(copy_path, vocabulary.definition)
+        print(visible_line(f"Converted the tokenizer, and saved it as {copy_path}."))
     replace_file(config, text)
-    if caveat:
-        common.say(f"Warning: {caveat}")
+    if keyed.caveat:
+        common.say(f"Warning: {keyed.caveat}")
 
     print(visible_line(f"Added profile {name!r} ({entry.format}) to {config}."))
     if fresh is not None:
         print(visible_line(f"Its key is in {key_path}. Keep that file secret, and back it up."))
+    if device is not None:
+        print(visible_line(f"It reads text that was generated on this device: {device}."))
     print("Text that was decoded greedily, or at temperature 0, may carry no mark.")
     elsewhere = "" if config == DEFAULT_PATH else f" --config {config}"
     print(visible_line(f"Next: spotmark check{elsewhere} FILE"))
@@ -132,7 +157,7 @@ def init(
 def _require_engine_options(path: str, format_name: str | None, fresh_options: bool) -> None:
     if path.lstrip().startswith("{"):
         raise ConfigError(
-            "--engine-config takes a file. Save the JSON in one: a key on the command line "
+            "--engine-config takes a file. Save the config in one: a key on the command line "
             "stays in the shell's history."
         )
     if format_name is None:
@@ -141,13 +166,37 @@ def _require_engine_options(path: str, format_name: str | None, fresh_options: b
         raise ConfigError("--context-width and --dual-key are for a fresh key only.")
 
 
-def _vocab_size_of(tokenizer: str) -> int:
+def _tokenizer_of(source: str, copy: Path, config: Path) -> "tuple[Tokenizer, dict[str, Any]]":
+    """With a profile's fields for it. One that has to be converted is to be kept as `copy`."""
+    from spotmark.profiles.file import relative_to_file
+    from spotmark.text.conversion import converted, needs_converting
+    from spotmark.text.hub import commit_of, fetched, on_hub
+    from spotmark.text.tokenizer import Tokenizer, load_tokenizer
+
+    if needs_converting(source):
+        tokenizer = Tokenizer(converted(source))
+        if copy.exists() and load_tokenizer(copy).fingerprint != tokenizer.fingerprint:
+            raise ConfigError(f"{copy} holds another tokenizer. Choose another --name.")
+        return tokenizer, {"tokenizer": relative_to_file(copy, config)}
+    tokenizer = load_tokenizer(source)
+    if place := on_hub(source):
+        commit = commit_of(fetched(place, "tokenizer.json"))
+        return tokenizer, {"tokenizer": place.name, "tokenizer_revision": commit}
+    return tokenizer, {"tokenizer": relative_to_file(Path(source), config)}
+
+
+def _vocab_size_of(source: str, tokenizer: "Tokenizer", keyed: "type[Format]") -> int:
     from spotmark.text.tokenizer import output_width
 
-    size, from_model = output_width(tokenizer)
-    if not from_model:
+    own, models = max(tokenizer.vocabulary().values()) + 1, output_width(source)
+    if keyed.counts_the_tokenizer and models not in (None, own):
         common.say(
-            f"Warning: no model's config.json is with this tokenizer, so its own size, {size}, is "
+            f"Warning: the tokenizer's size, {own}, is taken, as the library does by default. If "
+            f"it was given the model's, nothing will be found: pass --vocab-size {models}."
+        )
+    elif models is None:
+        common.say(
+            f"Warning: no model's config.json is with this tokenizer, so its own size, {own}, is "
             "taken. If the model's vocab_size differs, nothing will be found: pass --vocab-size."
         )
-    return size
+    return own if keyed.counts_the_tokenizer or models is None else models

@@ -31,8 +31,10 @@ class Format(ABC):
     """One keyed function under one key. spotmark decides which positions count."""
 
     name: ClassVar[str]
-    version: ClassVar[str]  # Names the keyed function. What a name computes never changes.
+    version: str  # Names the keyed function. What a name computes never changes.
     needs_vocab_size: ClassVar[bool] = False
+    counts_the_tokenizer: ClassVar[bool] = False  # If that size is by default the tokenizer's own.
+    draws_on_the_device: ClassVar[bool] = False  # Whether its config takes a `device`.
     reads_prompt: ClassVar[bool] = False  # Whether the first contexts run into the prompt.
     shortens_context: ClassVar[bool] = False  # Whether a short prompt still gives a real one.
 
@@ -40,7 +42,7 @@ class Format(ABC):
     law: Law = GumbelLaw()
     key_is_published = False
     key_file: Path | None = None  # If the config only points to the key.
-    caveat: str | None = None  # Marked text that this config cannot read.
+    caveat: str | None = None  # Text that this config cannot read, or would leave unmarked.
     routes_by_chance = False
 
     @abstractmethod

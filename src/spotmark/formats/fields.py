@@ -1,15 +1,19 @@
 """Reading a config's fields. Errors name a field and never a value, which could be a key."""
 
 import difflib
+import json
 import math
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from spotmark._base.secrets import quote_unless_secret
 from spotmark.errors import ConfigError
+
+_SERVER_ARGUMENTS = frozenset({"model", "model-path", "model_path", "host", "port"})
 
 
 class Fields:
@@ -83,5 +87,31 @@ def watermarking_config(config: Mapping[str, Any]) -> Mapping[str, Any]:
         if not {"watermarking_config", "do_sample", "transformers_version"}.isdisjoint(config):
             raise ConfigError("This generation config has no 'watermarking_config' in it.")
         return config
-    added = {name: config[name] for name in ("vocab_size", "sampling_table") if name in config}
-    return {**inner, **added}
+    ours = "vocab_size", "sampling_table", "device"
+    return {**inner, **{name: config[name] for name in ours if name in config}}
+
+
+def watermark_config(config: Mapping[str, Any]) -> Mapping[str, Any]:
+    """vLLM's or SGLang's own fields, also from all of a server's arguments.
+
+    >>> watermark_config({"watermark-config": '{"key": 1}', "watermark_config.alpha": 0})
+    {'key': 1, 'alpha': 0}
+    """
+    found: dict[str, Any] = {}
+    for name, value in config.items():
+        option, _, field = str(name).lstrip("-").partition(".")
+        if option.replace("-", "_") == "watermark_config":
+            found |= {field: value} if field else _as_object(value)
+    if not found and not _SERVER_ARGUMENTS.isdisjoint(config):
+        raise ConfigError("These are a server's arguments, with no 'watermark-config' among them.")
+    return found or config
+
+
+def _as_object(value: Any) -> Mapping[str, Any]:
+    with suppress(TypeError, ValueError, RecursionError):
+        value = json.loads(value)
+    if not (isinstance(value, Mapping) and value):
+        raise ConfigError(
+            "Its 'watermark-config' has no fields. If it names a file, give that file instead."
+        )
+    return value

@@ -13,8 +13,9 @@ from spotmark._base.arrays import Indices
 from spotmark._base.secrets import Secret, quote_unless_secret
 from spotmark.errors import ConfigError
 from spotmark.formats.base import MAX_CONTEXT_WIDTH
+from spotmark.formats.devices import UNSTATED, Gpu, device_of
 from spotmark.formats.fields import Fields, watermarking_config
-from spotmark.formats.prf import mersenne, tournament
+from spotmark.formats.prf import tournament
 from spotmark.formats.schemes.synthid import SynthIdFormat
 
 _FIELDS = (
@@ -26,6 +27,7 @@ _FIELDS = (
     "sampling_table_seed",
     "sampling_table",
     "debug_mode",
+    "device",
 )
 _LARGEST_TABLE, _LEAST_HORIZON = 2**24, 512
 
@@ -33,6 +35,7 @@ _LARGEST_TABLE, _LEAST_HORIZON = 2**24, 512
 class HfSynthIdFormat(SynthIdFormat):
     name = "hf-synthid"
     version = "synthid-table-v1"
+    draws_on_the_device = True
 
     def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
         config = watermarking_config(config)
@@ -43,15 +46,13 @@ class HfSynthIdFormat(SynthIdFormat):
         self._read_keys(fields, most=256)
         size = fields.integer("sampling_table_size", 2, _LARGEST_TABLE, default=2**16)
         seed = fields.integer("sampling_table_seed", -(2**63), 2**64 - 1, default=0)
-        if config.get("sampling_table") is None:
-            self._table = Secret(mersenne.bits(seed % 2**32, size))
-            self.caveat = (
-                "transformers draws SynthID's sampling table on the model's device, and this "
-                "profile has the CPU's. It will find nothing in text generated on a GPU, unless "
-                "you export that table and pass --sampling-table. See docs/engines.md."
-            )
-        else:
+        device = device_of(config)
+        if config.get("sampling_table") is not None:  # As its device drew it, whichever that was.
             self._table = Secret(_read_table(config["sampling_table"], size, folder))
+        else:
+            self._table = Secret(device.bits(seed, size))
+            self.caveat = UNSTATED if config.get("device") is None else None
+            self.version = "synthid-philox-table-v1" if isinstance(device, Gpu) else self.version
         self._first_state = Secret(1)
         self._period = None if size & (size - 1) else size
         if self._period:  # Only so many states differ, and a window should use few of them.

@@ -12,17 +12,28 @@ from spotmark._base.arrays import Floats32, TokenIds
 from spotmark._base.secrets import PUBLISHED_KEYS, Secret
 from spotmark.errors import ConfigError
 from spotmark.formats.base import Draws, Format
-from spotmark.formats.fields import Fields
+from spotmark.formats.fields import Fields, watermark_config
 from spotmark.formats.prf import murmur
 from spotmark.formats.schemes.gumbel_max import choose_by_uniforms
 
 SERVER_FIELDS = "default_enabled", "enforce_all"
+MARKING = {"default_enabled": True}
 _FIELDS = "key", "key_b", "context_window", "mixing_probability", "max_probability", *SERVER_FIELDS
 
 
-def without_nulls(config: Mapping[str, Any]) -> dict[str, Any]:
+def own_fields(config: Mapping[str, Any]) -> dict[str, Any]:
     """SGLang takes null for unset, also in the fields of its other algorithm."""
-    return {name: value for name, value in config.items() if value is not None}
+    return {name: value for name, value in watermark_config(config).items() if value is not None}
+
+
+def unless_it_marks(config: Mapping[str, Any]) -> str | None:
+    """A caveat, since a key alone does not turn the watermark on."""
+    if any(config.get(name) is True for name in SERVER_FIELDS):
+        return None
+    return (
+        "With this config, SGLang marks only the requests that ask for it. To mark the rest, add "
+        '"default_enabled": true, or "enforce_all": true to allow no opting out.'
+    )
 
 
 class SglangFormat(Format):
@@ -32,7 +43,7 @@ class SglangFormat(Format):
     shortens_context = True
 
     def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
-        config = without_nulls(config)
+        config = own_fields(config)
         if "keys" in config:
             raise ConfigError("A config with 'keys' is for SynthID. Its format is sglang-synthid.")
         fields = Fields(config, self.name, _FIELDS)
@@ -46,10 +57,11 @@ class SglangFormat(Format):
         self._threshold = int(share * 2**32) if dual_key else 2**32
         self._keys = Secret(np.array([keys[0], keys[-1]], dtype="<u8").view("<u4"))
         self.key_is_published = not PUBLISHED_KEYS.isdisjoint(keys)
+        self.caveat = unless_it_marks(config)
 
     @classmethod
     def fresh_config(cls, context_width: int, vocab_size: int | None) -> dict[str, Any]:
-        return {"key": secrets.token_hex(8), "context_window": context_width}
+        return {"key": secrets.token_hex(8), "context_window": context_width, **MARKING}
 
     @classmethod
     def second_key(cls) -> dict[str, Any]:

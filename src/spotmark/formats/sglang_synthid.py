@@ -14,7 +14,7 @@ from spotmark.errors import ConfigError
 from spotmark.formats.fields import Fields
 from spotmark.formats.prf import tournament
 from spotmark.formats.schemes.synthid import SynthIdFormat
-from spotmark.formats.sglang import SERVER_FIELDS, without_nulls
+from spotmark.formats.sglang import MARKING, SERVER_FIELDS, own_fields, unless_it_marks
 
 _FIELDS = "keys", "ngram_len", "context_history_size", "skip_first_ngram_calls", "num_candidates"
 
@@ -24,7 +24,7 @@ class SglangSynthIdFormat(SynthIdFormat):
     version = "synthid-sha256-v1"
 
     def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
-        config = without_nulls(config)
+        config = own_fields(config)
         if "key" in config:
             raise ConfigError("A config with 'key' is for Gumbel-max. Its format is sglang.")
         fields = Fields(config, self.name, (*_FIELDS, *SERVER_FIELDS))
@@ -35,10 +35,12 @@ class SglangSynthIdFormat(SynthIdFormat):
             raise fields.invalid("keys", "all different")
         digest = hashlib.sha256(np.array(keys, dtype="<i8").tobytes()).digest()
         self._first_state = Secret(int.from_bytes(digest) % (2**63 - 1))
+        self.caveat = unless_it_marks(config)
 
     @classmethod
     def fresh_config(cls, context_width: int, vocab_size: int | None) -> dict[str, Any]:
-        return {"keys": [secrets.randbits(63) for _ in range(30)], "ngram_len": context_width + 1}
+        keys = [secrets.randbits(63) for _ in range(30)]
+        return {"keys": keys, "ngram_len": context_width + 1, **MARKING}
 
     def scores(self, states: Indices, weights: Indices) -> Indices:
         return tournament.hashed_scores(states, self._keys.reveal(), weights)

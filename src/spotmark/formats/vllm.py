@@ -13,7 +13,7 @@ from spotmark._base.arrays import Floats32, TokenIds
 from spotmark._base.secrets import PUBLISHED_KEYS, Secret, quote_unless_secret
 from spotmark.errors import ConfigError
 from spotmark.formats.base import MAX_CONTEXT_WIDTH, Draws, Format
-from spotmark.formats.fields import Fields
+from spotmark.formats.fields import Fields, watermark_config
 from spotmark.formats.prf import philox
 from spotmark.formats.schemes.gumbel_max import choose_by_uniforms
 from spotmark.stats.laws.pair import PairLaw
@@ -38,6 +38,11 @@ class VllmFormat(Format):
     version = "philox4x32-10-v1"
 
     def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
+        config = watermark_config(config)
+        if "allow_request_opt_out" in config or config.get("algorithm") == "gumbel_dual_key":
+            raise ConfigError(
+                "This config is TensorRT-LLM's, whose watermark spotmark cannot read."
+            )
         fields = Fields(config, self.name, _FIELDS)
         algorithm = fields.choice("algorithm", "gumbel", "dual_key_gumbel")
         self.routes_by_chance = algorithm == "dual_key_gumbel"

@@ -17,6 +17,7 @@ import tomli_w
 from spotmark._base.checks import require_whole
 from spotmark._base.secrets import quote_unless_secret
 from spotmark.errors import ConfigError, InputError
+from spotmark.formats.fields import watermark_config
 from spotmark.profiles.profile import Profile, as_date, in_service, loaded
 from spotmark.text.files import read_text
 
@@ -31,10 +32,12 @@ class ProfileEntry:
     name: str
     format: str
     tokenizer: str | None = None
+    tokenizer_revision: str | None = None
     tokenizer_fingerprint: str | None = None
     engine_config: str
     # What the engine takes from its model, and so leaves out of its config:
     vocab_size: int | None = None
+    device: str | None = None
     sampling_table: str | None = None
     active_from: datetime.date | None = None
     active_until: datetime.date | None = None
@@ -59,9 +62,13 @@ class ProfileEntry:
             local = folder / Path(self.tokenizer).expanduser()
             if local.exists() or self.tokenizer.startswith("."):
                 tokenizer = local.absolute()
+            elif self.tokenizer_revision:
+                tokenizer = f"{self.tokenizer.partition('@')[0]}@{self.tokenizer_revision}"
         config = dict(fresh or read_engine_config(config_path))
         if self.vocab_size is not None:
             config["vocab_size"] = self.vocab_size
+        if self.device is not None:
+            config["device"] = self.device
         if self.sampling_table is not None:
             config["sampling_table"] = (folder / Path(self.sampling_table).expanduser()).absolute()
         return Profile(
@@ -130,7 +137,9 @@ def files_named_by(path: Path) -> list[Path]:
             files += config, calibration_path(path, entry.name)
             for name in filter(None, (entry.sampling_table, entry.tokenizer)):
                 files += (local := folder / Path(name).expanduser()), local / "tokenizer.json"
-            if isinstance(key_file := read_engine_config(config).get("key_file"), str):
+            if isinstance(
+                key_file := watermark_config(read_engine_config(config)).get("key_file"), str
+            ):
                 files.append(config.parent / key_file)
     return files
 
@@ -138,7 +147,8 @@ def files_named_by(path: Path) -> list[Path]:
 def with_entry(path: Path, entry: ProfileEntry) -> str:
     """The file's text with one more profile. What is there stays, comments included."""
     text = _read(path) if path.exists() else _HEADER
-    use = {n: getattr(entry, n) for n in ("active_from", "active_until", "temperature", "top_p")}
+    uses = "active_from", "active_until", "temperature", "top_p", "tokenizer_revision"
+    use = {name: getattr(entry, name) for name in uses}
     for other in _parse(text, path):
         if other.name == entry.name:
             raise ConfigError(
@@ -171,6 +181,8 @@ def _read(path: Path) -> str:
 
 def read_engine_config(path: Path) -> dict[str, Any]:
     text = _read(path)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return _from_yaml(text, path)
     try:
         config = json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
@@ -183,6 +195,21 @@ def read_engine_config(path: Path) -> dict[str, Any]:
         config = None
     if not isinstance(config, dict):
         raise ConfigError(f'{path} must hold one JSON object, such as {{"key": ...}}.')
+    return config
+
+
+def _from_yaml(text: str, path: Path) -> dict[str, Any]:
+    """As vLLM and SGLang read their --config."""
+    import yaml
+
+    try:
+        config = yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:  # Its message quotes the line.
+        mark = getattr(error, "problem_mark", None)
+        where = f" (line {mark.line + 1}, column {mark.column + 1})" if mark else ""
+        raise ConfigError(f"{path} is not valid YAML{where}.") from None
+    if not isinstance(config, dict):
+        raise ConfigError(f"{path} must hold the server's arguments, such as watermark-config.")
     return config
 
 
@@ -228,6 +255,8 @@ def _entry(table: dict[str, Any], where: str) -> ProfileEntry:
             table[name] = as_date(f"{where}: {name!r}", value)
         elif name == "vocab_size":
             require_whole(f"{where}: {name!r}", value, 2, 2**32)
+        elif name == "device" and isinstance(value, int):
+            table[name] = str(value)
         elif name in ("temperature", "top_p"):
             continue  # The profile checks them.
         elif not (isinstance(value, str) and value.strip() and min(value) >= " "):

@@ -13,15 +13,17 @@ from spotmark.formats.registry import format_named
 from spotmark.profiles.calibration import Calibration, load_calibration
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.stats.prior.reference import Decoding
+from spotmark.text.hub import on_hub
 
 
 class Profile:
     """A format, its secret config, and the tokenizer of the model that wrote the text.
 
-    `config` is the engine's own config; it cannot be read back. `tokenizer` is a hub name, a
-    folder or a `tokenizer.json`. It is loaded at the first text, and token ids need none. If
-    `tokenizer_fingerprint` is given, a tokenizer with any other is refused. Paths in `config`
-    are relative to `config_folder`. `calibration` is a file that `spotmark calibrate` wrote.
+    `config` is the engine's own config; it cannot be read back. `tokenizer` is a hub name, which
+    may end in `@revision`, a folder or a `tokenizer.json`. It is loaded at the first text, and
+    token ids need none. If `tokenizer_fingerprint` is given, a tokenizer with any other is refused.
+    Paths in `config` are relative to `config_folder`. `calibration` is a file that
+    `spotmark calibrate` wrote.
     `active_from` and `active_until` are the first and last days on which the key marked text.
     `temperature` and `top_p` are those that the model usually samples with, if they are known.
     """
@@ -76,7 +78,9 @@ class Profile:
 
     @property
     def tokenizer(self) -> str | Path | None:
-        return self._loaded.tokenizer_source
+        """Without any revision, so that it can name the model too."""
+        source = self._loaded.tokenizer_source
+        return (on_hub(source) or [source])[0] if source else source
 
     @property
     def context_width(self) -> int:

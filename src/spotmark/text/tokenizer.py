@@ -14,12 +14,14 @@ import numpy as np
 import tokenizers
 
 from spotmark._base.arrays import Indices, TokenIds
-from spotmark.errors import ConfigError, first_line
+from spotmark.errors import ConfigError
 from spotmark.text.cleanup import clean
 from spotmark.text.files import stamp_of
+from spotmark.text.hub import fetched, on_hub
 
 # Part of fingerprint v1, so it never changes. It exercises normalizers and pre-tokenizers.
 PROBE = "It's 12345.67,  ISN'T it?\n\n\tx != y; ﬁ e\u0301 ž 中文 Привет 😀 \n end "
+_CONVERTS = "If it is another kind of vocabulary, `spotmark init --tokenizer` converts it."
 _PIECE, _AROUND = 100_000, 1000  # Characters.
 
 
@@ -120,46 +122,22 @@ def load_tokenizer(source: str | Path) -> Tokenizer:
     except OSError as error:
         raise ConfigError(f"Cannot read the tokenizer {path}: {error.strerror}.") from None
     except Exception:  # The library raises a bare Exception, which may quote the file.
-        raise ConfigError(f"{path} is not a Hugging Face tokenizer.json in UTF-8.") from None
+        raise ConfigError(
+            f"{path} is not a Hugging Face tokenizer.json in UTF-8. {_CONVERTS}"
+        ) from None
     _loaded[stamp] = _loaded[tokenizer.definition] = tokenizer
     return tokenizer
 
 
-def output_width(source: str | Path) -> tuple[int, bool]:
-    """The width of the model's output layer and True, or else its tokenizer's size and False."""
-    width = max(load_tokenizer(source).vocabulary().values()) + 1
+def output_width(source: str | Path) -> int | None:
+    """The width of the model's output layer, if its config lies with this tokenizer."""
     with suppress(ConfigError, OSError, ValueError, KeyError):  # A tokenizer may come alone.
         config = json.loads(_locate(source, "config.json").read_bytes())
-        return int(config.get("text_config", config)["vocab_size"]), True
-    return width, False
+        return int(config.get("text_config", config)["vocab_size"])
+    return None
 
 
 def _locate(source: str | Path, file: str) -> Path:
-    path = Path(source)
-    if path.is_dir():
-        return path / file
-    return (
-        _from_hub(str(source), file) if not path.exists() and _could_be_hub_name(source) else path
-    )
-
-
-def _could_be_hub_name(source: str | Path) -> bool:
-    if isinstance(source, Path) or source.startswith((".", "/", "~")):
-        return False
-    return source.count("/") <= 1 and not source.endswith(".json")
-
-
-def _from_hub(name: str, file: str) -> Path:
-    """Prefer the cached copy: checking then needs no network, and the ids stay as they were."""
-    import huggingface_hub
-
-    try:
-        cached = huggingface_hub.try_to_load_from_cache(name, file)
-        if isinstance(cached, str):
-            return Path(cached)
-        return Path(huggingface_hub.hf_hub_download(name, file))
-    except Exception as error:  # The hub's errors and its HTTP client's share no base class.
-        raise ConfigError(
-            f"The tokenizer {name!r} is no file or folder, and the Hugging Face hub gave no "
-            f"{file} for it ({first_line(error)}). Check the name, or give a path."
-        ) from None
+    if place := on_hub(source):
+        return fetched(place, file)
+    return Path(source, file) if Path(source).is_dir() else Path(source)

@@ -19,7 +19,7 @@ _TOKEN_DOMAIN = Word(0x574D544B)
 
 
 @inlined
-def _philox(a: Word, b: Word, c: Word, d: Word, key_low: Word, key_high: Word) -> Block:
+def philox(a: Word, b: Word, c: Word, d: Word, key_low: Word, key_high: Word) -> Block:
     for _ in range(10):
         first, second = Word(0xD2511F53) * (a & _LOW), Word(0xCD9E8D57) * (c & _LOW)
         a, b, c, d = (second >> _HALF) ^ b ^ key_low, second, (first >> _HALF) ^ d ^ key_high, first
@@ -31,7 +31,7 @@ def _philox(a: Word, b: Word, c: Word, d: Word, key_low: Word, key_high: Word) -
 @inlined
 def _token_block(key: Word, group: Word, a: Word, b: Word, c: Word, d: Word) -> Block:
     """The words of tokens 4 * group to 4 * group + 3, from a context's state."""
-    return _philox(group, a, b, c, key ^ d, (key >> _HALF) ^ _TOKEN_DOMAIN)
+    return philox(group, a, b, c, key ^ d, (key >> _HALF) ^ _TOKEN_DOMAIN)
 
 
 @inlined
@@ -55,7 +55,7 @@ def _context_states(key: Word, tokens: TokenIds, width: int, count: int) -> Toke
                     states[lane, i] ^= np.uint32(0xFFFFFFFF - lane)
         a, b, c, d = states[0], states[1], states[2], states[3]
         for i in range(count):
-            a[i], b[i], c[i], d[i] = _philox(
+            a[i], b[i], c[i], d[i] = philox(
                 Word(a[i]), Word(b[i]), Word(c[i]), Word(d[i]), key ^ Word(offset), key >> _HALF
             )
     return states
