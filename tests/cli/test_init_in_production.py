@@ -60,6 +60,9 @@ def test_a_servers_own_file_is_read(cli, document, file, content):
         ("model: m\nport: 8000", "no 'watermark-config'"),
         ("watermark-config: /run/secret.json", "give that file"),
         ("- a", "server's arguments"),
+        (f"watermark-config: {{key:{KEY}}}", "not shown"),
+        (f"watermark-config: {{key={KEY}}}", "not shown"),
+        (f"key: !!bool {KEY}", "not valid YAML"),
     ],
 )
 def test_one_without_a_watermark_is_refused(cli, content, cause):
@@ -98,6 +101,15 @@ def test_the_device_is_a_plain_choice(cli, name):
     assert "device" not in Path(entry()["engine_config"]).read_text()  # The engine would refuse it.
 
 
+def test_what_would_probably_find_nothing_draws_a_warning(cli):
+    sized = "--format", "hf-greenlist", "--device", "cpu", "--vocab-size", "50000"
+    assert "has 50257 tokens" in cli("init", "--tokenizer", MODEL, *sized).err
+    other = init_with(cli, "a.yaml", f"model: org/other\nwatermark-config: {{key: {KEY}}}")
+    assert "the server runs org/other" in other.err
+    seldom = {"key": "a1b2c3", "default_enabled": True, "max_probability": 0.01}
+    assert "few will be marked" in init_with(cli, "b.json", json.dumps(seldom), name="sglang").err
+
+
 def test_a_device_is_refused_where_it_would_mean_nothing(refusal):
     assert "same on every device" in refusal("init", "--tokenizer", MODEL, "--device", "A100")
 
@@ -129,6 +141,12 @@ def sentencepiece_model(folder):
     for name in "spiece.model", "tokenizer_config.json":
         shutil.copy(huggingface_hub.hf_hub_download("google/flan-t5-small", name), folder)
     return folder, sentencepiece.SentencePieceProcessor(str(folder / "spiece.model")).encode(TEXT)
+
+
+def vocabulary_and_merges(folder):
+    for name in "vocab.json", "merges.txt":
+        shutil.copy(huggingface_hub.hf_hub_download(MODEL, name), folder)
+    return folder, load_tokenizer(MODEL).tokenize([TEXT], offsets=False)[0].ids.tolist()
 
 
 def tiktoken_file(folder):
@@ -168,7 +186,9 @@ def gguf_file(folder):
 
 
 @pytest.mark.filterwarnings("default::spotmark.errors.SpotmarkWarning")
-@pytest.mark.parametrize("make", [sentencepiece_model, tiktoken_file, tekken_file, gguf_file])
+@pytest.mark.parametrize(
+    "make", [sentencepiece_model, vocabulary_and_merges, tiktoken_file, tekken_file, gguf_file]
+)
 def test_another_vocabulary_is_converted_once_and_gives_its_own_ids(cli, make, tmp_path):
     (folder := tmp_path / "model").mkdir()
     source, ids = make(folder)

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -107,3 +108,23 @@ def test_lines_are_read_once_wherever_a_file_is_cut(read, texts, shard_bytes):
     records = read("a.jsonl", "\n".join(lines).encode(), shard_bytes)
     expected = [(number, text) for number, text in enumerate(texts, 1) if text is not None]
     assert [(record.position, record.content) for record in records] == expected
+
+
+def test_quotes_in_an_unquoted_tsv_swallow_no_rows(read):
+    texts = ['"Never again, he said.', "Another.", 'And that was the end."', 'A "b" c']
+    content = "id\ttext\n" + "".join(f"{n}\t{text}\n" for n, text in enumerate(texts))
+    assert [record.content for record in read("bare.tsv", content.encode())] == texts
+
+
+def test_where_quotes_could_mean_either_an_option_settles_it(scan):
+    Path("a.tsv").write_text('text\n"One\nTwo"\nThree\n')
+    assert "--quoting standard or --quoting none" in scan("a.tsv").err
+    for quoting, rows in ("standard", 2), ("none", 3):
+        assert scan("a.tsv", "--quoting", quoting, out=quoting).summary["rows"] == rows
+
+
+@pytest.mark.parametrize(("name", "content"), [("a.png", b"\x89PNG"), ("a.jsonl", b"")])
+def test_a_scan_that_checked_nothing_fails(scan, name, content):
+    Path(name).write_bytes(content)
+    done = scan(name)
+    assert (done.status, "No row could be checked" in done.err) == (2, True)

@@ -13,7 +13,9 @@ PUBLISHED_KEYS = frozenset(
     {0, 42, 15485863, 0x0123456789ABCDEF, 0xFEDCBA9876543210, 0x000102030405060708090A0B0C0D0E0F}
 )
 
-_LOOKS_LIKE_A_KEY = re.compile(r"[{}]|[0-9a-fA-F]{32}|^\s*(0[xX])?[0-9a-fA-F]*\d[0-9a-fA-F]*\s*$")
+_LOOKS_LIKE_A_KEY = re.compile(
+    r"[{}]|[0-9a-fA-F]{16}|\d{12}|[:=]\W*\w*\d{4}|^\s*(0[xX])?[0-9a-fA-F]*\d[0-9a-fA-F]*\s*$"
+)
 
 # A long number; a list of keys; or a short key with its field's name.
 _TELLTALE = re.compile(

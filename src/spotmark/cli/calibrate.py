@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -12,7 +13,7 @@ import typer
 
 from spotmark._base.checks import require_between
 from spotmark.cli import common
-from spotmark.errors import ConfigError, InputError
+from spotmark.errors import ConfigError, InputError, needs_extra
 from spotmark.profiles import DEFAULT_PATH
 from spotmark.text.display import visible_line
 
@@ -22,18 +23,20 @@ if TYPE_CHECKING:
     from spotmark.profiles.loaded import LoadedProfile
 
 _FEW_SAMPLES = 100
+_LINES = ".txt", ".text", ".md", ".log", ".json", ".jsonl", ".ndjson"
 _Report = TypeVar("_Report")
 
 
 def calibrate(
     marked: Annotated[
-        list[Path] | None,
+        list[str] | None,
         typer.Option(metavar="FILE", help="Unedited output of the marking model."),
     ] = None,
     unmarked: Annotated[
-        list[Path] | None,
+        list[str] | None,
         typer.Option(metavar="FILE", help="Texts like those you check, with no mark."),
     ] = None,
+    text_column: common.TextColumnOption = None,
     config: common.ConfigOption = DEFAULT_PATH,
     profile: Annotated[
         list[str] | None, typer.Option(help="Calibrate only this profile. May be repeated.")
@@ -41,12 +44,11 @@ def calibrate(
     alpha: Annotated[float, typer.Option(help="The level at which to measure.")] = 0.001,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, a line a profile.")] = False,
 ) -> None:
-    """Fit a profile to your traffic, from JSON Lines with `text`. Later commands use the fit."""
+    """Fit a profile to your traffic, from what `scan` reads. Later commands use the fit."""
     from spotmark.audit.calibrating import fit_prior, learn_boilerplate, tokenize_distinct
     from spotmark.profiles.file import calibration_path, load_profiles
     from spotmark.profiles.profile import loaded
     from spotmark.text.files import replace_file
-    from spotmark.text.samples import read_samples
 
     if not (marked or unmarked):
         raise ConfigError("Give samples with --marked FILE, --unmarked FILE or both.")
@@ -55,12 +57,12 @@ def calibrate(
     if marked and len(profiles) > 1:
         names = ", ".join(each.name for each in profiles)
         raise ConfigError(f"Name the one --profile that marked the samples: {names}.")
-    texts = {path: read_samples(path, ("text",)) for path in (marked or []) + (unmarked or [])}
+    texts = {path: _samples(path, text_column) for path in (marked or []) + (unmarked or [])}
 
     def study(
         step: Callable[[LoadedProfile, Sequence[TokenIds], float], tuple[LoadedProfile, _Report]],
         current: LoadedProfile,
-        paths: list[Path] | None,
+        paths: list[str] | None,
     ) -> tuple[LoadedProfile, _Report | None]:
         if not paths:
             return current, None
@@ -68,7 +70,7 @@ def calibrate(
         try:
             return step(current, tokenize_distinct(current, samples), alpha)
         except InputError as error:
-            raise InputError(f"{', '.join(map(str, paths))}: {error}") from None
+            raise InputError(f"{', '.join(paths)}: {error}") from None
 
     for current in map(loaded, profiles):
         current, on_unmarked = study(learn_boilerplate, current, unmarked)
@@ -89,6 +91,21 @@ def calibrate(
             _print_unmarked(on_unmarked, alpha)
         if on_marked:
             _print_marked(on_marked, alpha)
+
+
+def _samples(name: str, text_column: list[str] | None) -> list[str]:
+    """Lines of text, or of JSON with `text`, are read with no extra."""
+    from spotmark.text.samples import read_samples
+
+    path = Path(name)
+    is_lines = path.suffix.lower() in _LINES or (not path.suffix and not path.is_dir())
+    if is_lines and not text_column and not re.search(r"://|[*?]", name):
+        return read_samples(path, ("text",))
+    with needs_extra("corpus"):
+        from spotmark.corpus.samples import samples_in
+        from spotmark.corpus.settings import ScanSettings
+
+    return samples_in(name, ScanSettings(text_column=common.text_columns(text_column)))
 
 
 def _warn(marked: MarkedReport | None, unmarked: UnmarkedReport | None, alpha: float) -> None:

@@ -41,6 +41,13 @@ AssistOption = Annotated[
         "or the URL of a vLLM or SGLang server, to which the text is sent.",
     ),
 ]
+TextColumnOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="The column with a text or chat messages, or COLUMN.FIELD. By default, text. "
+        "May be repeated."
+    ),
+]
 ConfigOption = Annotated[Path, typer.Option("--config", help="The file of profiles.")]
 DateOption = Annotated[
     str | None,
@@ -166,3 +173,9 @@ def write_report(
 
         path.write_text(render_html(documents, unread), encoding="utf-8")
         say(f"Wrote {path}")
+
+
+def text_columns(given: list[str] | None) -> str | tuple[str, ...]:
+    """One stays a string, as stored plans have it."""
+    names = tuple(dict.fromkeys(given or ["text"]))
+    return names[0] if len(names) == 1 else names

@@ -113,16 +113,23 @@ def init(
         raise ConfigError(f"The {entry.format} format needs no --vocab-size.")
     if device is not None and not format_class.draws_on_the_device:
         raise ConfigError(f"The {entry.format} format is the same on every device: drop --device.")
+    if device is not None and sampling_table is not None:
+        raise ConfigError("An exported table stands for its device. Drop --device or the table.")
     given = {} if engine_config is None else read_engine_config(key_path)
     copy_path = config.parent / _TOKENIZER_FOLDER / f"{name}.json"
     vocabulary, place = _tokenizer_of(tokenizer, copy_path, config)
     entry = replace(entry, **place, tokenizer_fingerprint=vocabulary.fingerprint)
     if format_class.needs_vocab_size and vocab_size is None and "vocab_size" not in given:
         vocab_size = _vocab_size_of(tokenizer, vocabulary, format_class)
+    elif vocab_size is not None:
+        _doubt_vocab_size(vocab_size, tokenizer, vocabulary)
+    _doubt_tokenizer(tokenizer, given)
     for field, value in {"vocab_size": vocab_size, "device": device}.items():
         if value is not None and str(given.get(field, value)) != str(value):
             option = "--" + field.replace("_", "-")
-            raise ConfigError(f"{option} is {value}, but {key_path} has another {field!r}.")
+            raise ConfigError(
+                f"{option} is {value}, but {key_path} has another {field!r}. Drop one."
+            )
     fresh = None
     if engine_config is None:
         fresh = format_class.fresh_config(4 if context_width is None else context_width, vocab_size)
@@ -183,6 +190,26 @@ def _tokenizer_of(source: str, copy: Path, config: Path) -> "tuple[Tokenizer, di
         commit = commit_of(fetched(place, "tokenizer.json"))
         return tokenizer, {"tokenizer": place.name, "tokenizer_revision": commit}
     return tokenizer, {"tokenizer": relative_to_file(Path(source), config)}
+
+
+def _doubt_tokenizer(source: str, server_arguments: dict[str, Any]) -> None:
+    from spotmark.text.hub import on_hub
+
+    named = next(
+        filter(None, map(server_arguments.get, ("tokenizer", "model", "model-path"))), None
+    )
+    ours, theirs = on_hub(source), isinstance(named, str) and on_hub(named)
+    if ours and theirs and "/" in theirs.name and ours.name != theirs.name:
+        common.say(f"Warning: the server runs {theirs.name}. Is {ours.name} the same tokenizer?")
+
+
+def _doubt_vocab_size(size: int, source: str, tokenizer: "Tokenizer") -> None:
+    from spotmark.text.tokenizer import output_width
+
+    own, models = max(tokenizer.vocabulary().values()) + 1, output_width(source)
+    if size < own or (models and size not in (own, models)):
+        known = f"the tokenizer has {own} tokens" + (f", and its model {models}" if models else "")
+        common.say(f"Warning: --vocab-size is {size}, but {known}. A wrong size finds nothing.")
 
 
 def _vocab_size_of(source: str, tokenizer: "Tokenizer", keyed: "type[Format]") -> int:

@@ -27,6 +27,7 @@ def profiles(
         ends = ("from", entry.active_from), ("until", entry.active_until)
         period = " ".join(f"{word} {day}" for word, day in ends if day) or "always"
         answer = "yes" if calibrated else "no"
-        rows.append((entry.name, entry.format, entry.tokenizer or "none", period, answer))
+        on = f" on {entry.device}" if entry.device else ""
+        rows.append((entry.name, entry.format + on, entry.tokenizer or "none", period, answer))
     if not as_json:
         common.print_table(rows)

@@ -21,7 +21,7 @@ def scan(
         list[str],
         typer.Argument(
             metavar="INPUT",
-            help="JSON Lines, CSV or Parquet files, documents, folders, patterns or fsspec URLs.",
+            help="Tables, WET files, documents, folders, patterns or fsspec URLs.",
         ),
     ],
     out: Annotated[
@@ -31,12 +31,30 @@ def scan(
         Literal["jsonl", "parquet"], typer.Option(help="The format of the rows.")
     ] = "jsonl",
     input_format: Annotated[
-        Literal["jsonl", "csv", "parquet", "documents"],
+        Literal["jsonl", "csv", "parquet", "arrow", "wet", "documents"],
         typer.Option(help="How to read files whose names do not say that they are tables."),
     ] = "documents",
-    text_column: Annotated[
-        str, typer.Option(help="The column to check, or COLUMN.FIELD.")
-    ] = "text",
+    text_column: common.TextColumnOption = None,
+    quoting: Annotated[
+        Literal["auto", "standard", "none"],
+        typer.Option(help="Whether quotation marks enclose cells in CSV and TSV."),
+    ] = "auto",
+    keep_column: Annotated[
+        list[str] | None, typer.Option(help="Copy this column into the rows. May be repeated.")
+    ] = None,
+    group_by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Break the summary down by this column.")
+    ] = None,
+    clean: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Write a copy without what is found.")
+    ] = None,
+    clean_mode: Annotated[
+        Literal["drop", "cut"], typer.Option(help="Drop a flagged row, or cut its passages out.")
+    ] = "drop",
+    clean_by: Annotated[
+        Literal["fdr", "alpha"],
+        typer.Option(help="Clean the rows within the FDR threshold, or all that are flagged."),
+    ] = "fdr",
     id_column: Annotated[
         str | None, typer.Option(help="By default `id` if there is one, and else FILE:POSITION.")
     ] = None,
@@ -84,16 +102,22 @@ def scan(
     require_between("--assist-below", assist_below, min(alpha, 1), 1, ends=True)
     if assist is None and (prompt_column or assist_below < 1):
         raise ConfigError("--prompt-column and --assist-below need an --assist.")
+    if clean is None and (clean_mode, clean_by) != ("drop", "fdr"):
+        raise ConfigError("--clean-mode and --clean-by need a --clean folder.")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # Threads would not survive a fork.
     with needs_extra("corpus"):
         from spotmark.cli.scan_display import describe, showing_progress, warnings_of
         from spotmark.corpus import scan as scanning
+        from spotmark.corpus.cleaning import CleanRequest
         from spotmark.corpus.settings import ScanSettings
 
     profiles = common.hinted_profiles(config, profile, date)
     settings = ScanSettings(
         input_format=input_format,
-        text_column=text_column,
+        text_column=common.text_columns(text_column),
+        quoting=quoting,
+        keep_column=tuple(keep_column or ()),
+        group_by=group_by,
         id_column=id_column,
         token_ids_column=token_ids_column,
         output_format=output_format,
@@ -117,9 +141,12 @@ def scan(
         scheduler=scheduler,
         shard_bytes=None if shard_mb is None else int(shard_mb * 10**6),
     )
+    request = None if clean is None else CleanRequest(clean, clean_mode, clean_by)
     try:
         with showing_progress() as watch:
-            summary = scanning.scan(inputs, out, profiles, settings, resources, corpus_fdr, watch)
+            summary = scanning.scan(
+                inputs, out, profiles, settings, resources, corpus_fdr, watch, request
+            )
     except KeyboardInterrupt:
         common.say("Stopped. Finished shards are kept: run the same command to go on.")
         raise typer.Exit(_INTERRUPTED) from None
@@ -130,5 +157,6 @@ def scan(
     print(json.dumps(asdict(summary)) if as_json else describe(summary, out))
     for warning in warnings_of(summary):
         common.say(warning)
-    if summary.unread_files:
+    uncopied = summary.clean and summary.clean.uncopied_files
+    if summary.unread_files or uncopied or summary.errors == summary.rows:
         raise typer.Exit(common.BAD_INPUT)

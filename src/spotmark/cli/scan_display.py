@@ -13,7 +13,7 @@ from spotmark.report.provenance import counted
 from spotmark.text.display import visible_line
 
 _SECONDS_BETWEEN_LOG_LINES = 10
-_MOST_FILES_NAMED = 20
+_MOST_FILES_NAMED = _MOST_GROUPS_SHOWN = 20
 
 
 class _Meter:
@@ -92,7 +92,35 @@ def describe(summary: ScanSummary, out: str) -> str:
             f"The assist model read {counted(summary.assisted_rows, 'row')}, in "
             f"{summary.assist_seconds:,.1f} of {summary.checking_seconds:,.1f} seconds of checking."
         )
-    return "\n".join(lines)
+    return "\n".join([*lines, *_by_group(summary), *_cleaned(summary)])
+
+
+def _by_group(summary: ScanSummary) -> Iterator[str]:
+    groups = list((summary.groups or {}).items())
+    for value, each in groups[:_MOST_GROUPS_SHOWN]:
+        errors = f", {each.errors:,} with an error" * bool(each.errors)
+        name = visible_line(value[:60])
+        yield f"  {name}: {each.watermarked:,} of {each.rows:,} watermarked{errors}"
+    if (more := len(groups) - _MOST_GROUPS_SHOWN) > 0:
+        yield f"  _summary.json has {counted(more, 'more group')}."
+
+
+def _cleaned(summary: ScanSummary) -> Iterator[str]:
+    if (clean := summary.clean) is None:
+        return
+    basis = "alpha" if clean.by == "alpha" else "the false discovery threshold"
+    if clean.threshold is None:
+        yield f"Copied to {visible_line(clean.folder)} unchanged, since no row is within {basis}."
+    else:
+        cut = f", {clean.cut:,} cut, {clean.unplaced:,} kept with no passage to cut"
+        yield (
+            f"Cleaned into {visible_line(clean.folder)} by {basis}, p_value <= {clean.threshold}: "
+            f"{counted(clean.dropped, 'row')} dropped{cut * (clean.mode == 'cut')}."
+        )
+    if beyond := summary.watermarked - summary.rows_within_threshold if clean.by == "fdr" else 0:
+        yield f"Flagged rows beyond that, and kept: {beyond:,}. --clean-by alpha takes them too."
+    if clean.unchecked:
+        yield f"Rows that could not be checked, and were kept: {clean.unchecked:,}."
 
 
 def warnings_of(summary: ScanSummary) -> Iterator[str]:
@@ -116,3 +144,7 @@ def warnings_of(summary: ScanSummary) -> Iterator[str]:
     yield from (f"Error: {cause}" for cause in summary.unread_files[:_MOST_FILES_NAMED])
     if (more := len(summary.unread_files) - _MOST_FILES_NAMED) > 0:
         yield f"Error: {more:,} more files could not be read. _summary.json lists them."
+    for cause in summary.clean.uncopied_files[:_MOST_FILES_NAMED] if summary.clean else ():
+        yield f"Error: The cleaned copy lacks {cause}"
+    if summary.errors == summary.rows and not summary.unread_files:
+        yield "Error: No row could be checked, so this scan says nothing of the corpus."

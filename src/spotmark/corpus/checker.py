@@ -1,26 +1,25 @@
 """From records to rows: a quick verdict for all, and the whole result for those flagged."""
 
 import hashlib
-import json
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, TypeAlias
+from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
 from spotmark.assist import open_assist
+from spotmark.corpus.assisting import check_by_turns
 from spotmark.corpus.contents import RowContent, content_of
 from spotmark.corpus.plan import ProfileMark
 from spotmark.corpus.readers.records import Record
+from spotmark.corpus.rows import Row, as_json, as_string, origin_of, place_of, placed_in_strings
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.tally import Tally
 from spotmark.errors import InputError
 from spotmark.formats.contexts import keyed_pivots
-from spotmark.pipeline import way
 from spotmark.pipeline.batch import check_many
-from spotmark.pipeline.pivots import Prompt
 from spotmark.pipeline.setup import Setup
 from spotmark.pipeline.tokens import TextOrIds
 from spotmark.profiles.keyring import Keyring
@@ -30,10 +29,8 @@ from spotmark.result import Result
 from spotmark.text.fast_tokenizer import FastTokenizer, fast_tokenizer
 from spotmark.text.tokenizer import Tokenized, Tokenizer
 
-Row: TypeAlias = dict[str, Any]
-
 _SECOND_LOOK = 3  # A first pass's p-value within this factor of alpha goes to the reference.
-_TELLING_PHRASES = 5
+_TELLING_PHRASES, _LONGEST_GROUP = 5, 200
 
 
 class Checker:
@@ -81,17 +78,23 @@ class Checker:
         results = self._results(
             [each for each in contents if not isinstance(each, InputError)], tally
         )
-        rows = []
+        rows, kept, group = [], self._settings.kept_columns, self._settings.group_by
         for record, content in zip(records, contents, strict=True):
-            row = _origin(record)
+            row = origin_of(record)
             if isinstance(content, InputError):
                 row["error"] = str(content)
-                tally.count_error(f"{_place(record)}: {content}")
+                tally.count_error(f"{place_of(record)}: {content}")
             else:
                 row |= (result := next(results)).to_dict()
                 tally.count_verdict(result)
                 if result.verdict == "watermarked":
-                    tally.count_phrases(_telling_phrases(content.words, result), _place(record))
+                    tally.count_phrases(_telling_phrases(content.words, result), place_of(record))
+                    for name in ("passages", "repeats") if content.strings else ():
+                        row[name] = list(placed_in_strings(row[name], content))
+            if kept:
+                row |= zip_longest(kept, map(as_json, record.kept))
+            if group:
+                tally.count_group(as_string(row[group])[:_LONGEST_GROUP], row.get("verdict"))
             rows.append(row)
         tally.seconds += time.perf_counter() - start
         return rows
@@ -122,10 +125,8 @@ class Checker:
         A row ends below a level under t only if its assisted p-value does, and below a level of t
         or more only if its plain one does.
         """
-        start, setup = time.perf_counter(), replace(self._setup, assist=self._assist)
-        check = partial(way.check, setup, content.words, Prompt(messages=content.prompt))
-        if (result := check(localize=False)).verdict == "watermarked":
-            result = check(localize=True)
+        start = time.perf_counter()
+        result = check_by_turns(replace(self._setup, assist=self._assist), content)
         tally.assisted += 1
         tally.assist_seconds += time.perf_counter() - start
         return result
@@ -148,28 +149,11 @@ class _Metered:
         return tokens
 
 
-def _place(record: Record) -> str:
-    return record.file if record.position is None else f"{record.file}:{record.position}"
-
-
-def _origin(record: Record) -> Row:
-    identifier = record.id
-    if identifier is None or identifier == "" or identifier != identifier:  # The last is NaN.
-        identifier = _place(record)
-    elif isinstance(identifier, list | dict):
-        identifier = json.dumps(identifier, default=str)
-    elif isinstance(identifier, bytes):
-        identifier = identifier.decode(errors="backslashreplace")
-    elif not isinstance(identifier, int | float):
-        identifier = str(identifier).encode(errors="backslashreplace").decode()
-    return {"id": identifier, "file": record.file, "position": record.position}
-
-
 def _telling_phrases(content: TextOrIds, result: Result) -> set[str]:
     """Digests of the few tokens that gave the most evidence, each with its context."""
-    tokens, phrases = result.tokens, set()
-    assert tokens is not None
-    assert tokens.surprisal is not None
+    tokens, phrases = result.tokens, set[str]()
+    if tokens is None or tokens.surprisal is None:  # As when each turn was checked by itself.
+        return phrases
     for last in np.argsort(tokens.surprisal)[-_TELLING_PHRASES:]:
         first, end = max(last - result.method.context_width, 0), last + 1
         if tokens.start is not None and tokens.end is not None:

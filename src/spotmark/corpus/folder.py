@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import IO, Any, NamedTuple
 
 import msgspec
 
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.settings import OutputFormat
-from spotmark.corpus.storage import absolute, is_local, locate, written_whole
+from spotmark.corpus.storage import absolute, is_local, locate, make_folder, sizes_in, written_whole
 from spotmark.corpus.tally import Tally
 from spotmark.errors import ConfigError
 
@@ -56,9 +55,9 @@ class Folder:
         """On a local disk, one scan at a time. Drafts that an earlier one left are removed."""
         import filelock
 
-        filesystem, path = locate(f"{self.url}/{_OWN}")
+        _, path = locate(f"{self.url}/{_OWN}")
         for inner in "drafts", "ledger":
-            filesystem.makedirs(f"{path}/{inner}", exist_ok=True)
+            make_folder(f"{self.url}/{_OWN}/{inner}", "--out")
         lock = filelock.FileLock(f"{path}/lock") if is_local(self.url) else None
         try:
             if lock:
@@ -83,6 +82,18 @@ class Folder:
 
     def shard_file(self, shard: Shard) -> AbstractContextManager[IO[bytes]]:
         return self._file(f"{shard.name}.{self._suffix}")
+
+    def opened_shard(self, shard: Shard) -> IO[bytes]:
+        filesystem, path = locate(f"{self.url}/{shard.name}.{self._suffix}")
+        stream: IO[bytes] = filesystem.open(path, "rb")
+        return stream
+
+    def read_own(self, name: str) -> bytes | None:
+        return self._read(f"{_OWN}/{name}")
+
+    def write_own(self, name: str, content: bytes) -> None:
+        make_folder(f"{self.url}/{_OWN}/{name}".rpartition("/")[0], "--out")
+        self._write(f"{_OWN}/{name}", content)
 
     def shard_size(self, shard: Shard) -> int:
         filesystem, path = locate(f"{self.url}/{shard.name}.{self._suffix}")
@@ -127,12 +138,7 @@ class Folder:
             return None
 
     def _sizes(self, inner: str) -> dict[str, Any]:
-        filesystem, path = locate(f"{self.url}/{inner}")
-        try:
-            listing = filesystem.ls(path, detail=True)
-        except FileNotFoundError:
-            return {}
-        return {PurePosixPath(each["name"]).name: each["size"] for each in listing}
+        return sizes_in(f"{self.url}/{inner}")
 
     def _remove(self, name: str) -> None:
         filesystem, path = locate(f"{self.url}/{name}")

@@ -1,5 +1,6 @@
 """From the paths, folders and patterns that a user names, to files."""
 
+import re
 from collections.abc import Iterator, Sequence
 from glob import has_magic
 from posixpath import commonpath
@@ -10,18 +11,24 @@ from spotmark.corpus.storage import InputFile, absolute, file_info, locate
 from spotmark.errors import InputError
 
 _NOT_DATA = "_SUCCESS", "_metadata", "_common_metadata", "_temporary", "__MACOSX", "Thumbs.db"
+DATASET_FILES = "state.json", "dataset_info.json"
+# What `datasets` keeps beside its tables.
+_OF_A_DATASET = re.compile(r"/((state|dataset_info|dataset_dict)\.json|cache-\w+\.arrow)$")
 
 
-def find_files(names: Sequence[str], out: str) -> list[InputFile]:
-    """Each file once, in a fixed order. Nothing under `out` is input."""
+def find_files(names: Sequence[str], *written: str) -> list[InputFile]:
+    """Each file once, in a fixed order. Nothing in the folders that are `written` is input."""
     found: dict[str, InputFile] = {}
+    outside = ", outside --out" + " and --clean" * (len(written) > 1) if written else ""
     for name in names:
-        files = [file for file in _expand(name) if not file.url.startswith(f"{out}/")]
+        files = [f for f in _expand(name) if not f.url.startswith(tuple(f"{w}/" for w in written))]
         if not files:
-            raise InputError(f"{name}: There is no file to scan there, outside --out.")
+            raise InputError(f"{name}: There is no file to read there{outside}.")
         for file in files:
             found.setdefault(file.url, file)
-    return sorted(found.values(), key=lambda file: file.url)
+    is_saved = any(url.endswith(".arrow") for url in found)
+    data = (file for file in found.values() if not (is_saved and _OF_A_DATASET.search(file.url)))
+    return sorted(data, key=lambda file: file.url)
 
 
 def _expand(name: str) -> Iterator[InputFile]:
@@ -53,7 +60,10 @@ def _files_at(
     elif info["name"] not in above:
         listing = filesystem.find(path, detail=True)
         scans = tuple(each.removesuffix(PLAN) for each in listing if each.endswith(f"/{PLAN}"))
+        folders = {inner.rpartition("/")[0] for inner in listing}
         for inner, known in sorted(listing.items()):
+            if inner in folders:  # A marker too.
+                continue
             if not _is_data(tail := inner.removeprefix(path)) or inner.startswith(scans):
                 continue
             if known.get("islink") or known["type"] != "file":
@@ -66,6 +76,8 @@ def _files_at(
 
 def _is_data(path: str) -> bool:
     """Not what version control, Word, Spark or a file manager leaves in a folder."""
+    if path.endswith(("/", "_$folder$")):  # An object store's marker for a folder.
+        return False
     return not any(part.startswith((".", "~$")) or part in _NOT_DATA for part in path.split("/"))
 
 

@@ -1,20 +1,21 @@
 """Rows to bytes."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 import msgspec
 import pyarrow as pa
 
-from spotmark.corpus.checker import Row
-from spotmark.corpus.settings import OutputFormat
+from spotmark.corpus.rows import Row, as_string
+from spotmark.corpus.settings import OutputFormat, ScanSettings
 
 _ROWS_A_GROUP = 20_000
 
 _TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
 _PLACE = dict.fromkeys(("start", "end", "token_start", "token_end"), _WHOLE)
-_PASSAGE = {**_PLACE, "profile": _TEXT, "log10_p": _REAL}
+_STRING = {"column": _TEXT, "turn": _WHOLE}
+_PASSAGE = {**_PLACE, "profile": _TEXT, "log10_p": _REAL, **_STRING}
 _METHOD = {
     **dict.fromkeys(("spotmark_version", "format", "format_version"), _TEXT),
     **dict.fromkeys(("context_width", "profiles_tried", "readings_tried"), _WHOLE),
@@ -43,26 +44,28 @@ SCHEMA = pa.schema(
         "method": pa.struct(_METHOD),
         "not_checked": pa.list_(_TEXT),
         "error": _TEXT,
-        "repeats": pa.list_(pa.struct(_PLACE)),
+        "repeats": pa.list_(pa.struct(_PLACE | _STRING)),
         "power": _REAL,
     }
 )
 
 
-def write_rows(
-    batches: Iterable[list[Row]], stream: IO[bytes], output_format: OutputFormat
-) -> None:
-    if output_format == "jsonl":
+def write_rows(batches: Iterable[list[Row]], stream: IO[bytes], settings: ScanSettings) -> None:
+    if settings.output_format == "jsonl":
         encoder = msgspec.json.Encoder()
         for rows in batches:
             stream.write(encoder.encode_lines(rows))
         return
     import pyarrow.parquet as pq
 
-    with pq.ParquetWriter(stream, SCHEMA, compression="zstd") as writer:
+    kept = settings.kept_columns
+    schema = pa.schema([*SCHEMA, *(pa.field(name, _TEXT) for name in kept)])
+    with pq.ParquetWriter(stream, schema, compression="zstd") as writer:
         waiting: list[pa.RecordBatch] = []
         for rows in batches:
-            waiting.append(pa.RecordBatch.from_pylist(list(map(_for_parquet, rows)), SCHEMA))
+            waiting.append(
+                pa.RecordBatch.from_pylist([_for_parquet(r, kept) for r in rows], schema)
+            )
             if sum(map(len, waiting)) >= _ROWS_A_GROUP:
                 writer.write_table(pa.Table.from_batches(waiting))
                 waiting.clear()
@@ -70,9 +73,20 @@ def write_rows(
             writer.write_table(pa.Table.from_batches(waiting))
 
 
-def _for_parquet(row: Row) -> Row:
+def flagged_rows(stream: IO[bytes], output_format: OutputFormat) -> Iterator[Row]:
+    """Back from a shard's bytes."""
+    if output_format == "jsonl":
+        likely = (msgspec.json.decode(line) for line in stream if b'"watermarked"' in line)
+        yield from (row for row in likely if row.get("verdict") == "watermarked")
+        return
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    for batch in pq.ParquetFile(stream).iter_batches(_ROWS_A_GROUP, use_threads=False):
+        yield from batch.filter(pc.equal(batch["verdict"], "watermarked")).to_pylist()
+
+
+def _for_parquet(row: Row, kept: tuple[str, ...]) -> Row:
     hidden = row.get("hidden_characters")
-    return row | {
-        "id": str(row["id"]),
-        "hidden_characters": None if hidden is None else json.dumps(hidden),
-    }
+    strings = {name: as_string(row[name]) for name in ("id", *kept) if row.get(name) is not None}
+    return row | strings | {"hidden_characters": None if hidden is None else json.dumps(hidden)}

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from spotmark.corpus.folder import LedgerEntry
+from spotmark.corpus.folder import LedgerEntry, Shard
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.tally import Tally
 
@@ -24,6 +24,9 @@ class Progress:
             self._written[entry.shard.piece] += 1
             if entry.last:
                 self._needed[entry.shard.piece] = entry.shard.number + 1
+
+    def shards_of(self, piece: int) -> list[Shard]:
+        return [Shard(piece, number) for number in range(self._needed[piece])]
 
     def unfinished_pieces(self) -> list[int]:
         return [n for n in range(self._pieces) if self._written[n] != self._needed.get(n)]

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Executor, wait
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from pathlib import Path
 from uuid import uuid4
@@ -14,15 +14,17 @@ from uuid import uuid4
 from spotmark.assist import is_url
 from spotmark.corpus import executors
 from spotmark.corpus.checker import Checker
+from spotmark.corpus.cleaning import Cleaner, CleanRequest
 from spotmark.corpus.contents import content_of
 from spotmark.corpus.folder import Folder
 from spotmark.corpus.inputs import find_files
+from spotmark.corpus.output import SCHEMA
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.progress import Progress
 from spotmark.corpus.readers import Piece, kind_of, read_piece
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.splitting import split, usual_shard_bytes
-from spotmark.corpus.storage import InputFile, is_local
+from spotmark.corpus.storage import InputFile, is_local, make_folder
 from spotmark.corpus.summary import ScanSummary, summarize
 from spotmark.corpus.worker import Job, run_task, share_with_forks
 from spotmark.errors import ConfigError, InputError, SpotmarkError
@@ -51,13 +53,20 @@ def scan(
     resources: Resources,
     corpus_fdr: float,
     watch: Callable[[Progress], None],
+    clean: CleanRequest | None = None,
 ) -> ScanSummary:
     """`watch` is called before the work starts, and now and then until it ends."""
     folder = Folder(out, settings.output_format)
-    files = find_files(inputs, folder.url)
+    make_folder(folder.url, "--out", check_only=True)
+    cleaner = Cleaner(clean, folder, settings) if clean else None
+    files = find_files(inputs, folder.url, *([cleaner.url] if cleaner else ()))
+    if taken := set(settings.kept_columns) & set(SCHEMA.names):
+        raise ConfigError(
+            f"A row has a field {taken.pop()!r} of its own, so no such column is kept."
+        )
     _require_readable(files, settings)
     checker = Checker(profiles, settings)
-    with _explaining_a_full_disk(), folder.claimed():
+    with _explaining_a_full_disk("--out or --clean" if clean else "--out"), folder.claimed():
         if (plan := folder.read_plan()) is not None:
             _require_same(plan.differences(settings, checker.marks, files))
         job = Job(
@@ -71,7 +80,7 @@ def scan(
             if plan
             else resources.shard_bytes or usual_shard_bytes(files),
         )
-        with _workers(job, checker, files, resources) as (executor, slots):
+        with _workers(job, checker, files, resources, cleaner) as (executor, slots):
             if plan is None:
                 pieces = tuple(split(files, settings, job.shard_bytes, executor))
                 plan = Plan(
@@ -82,20 +91,27 @@ def scan(
                 )
                 folder.write_plan(plan)
             progress = _run(plan, job, folder, executor, slots, watch)
-        summary = summarize(progress.tally, plan, corpus_fdr)
+            summary = summarize(progress.tally, plan, corpus_fdr)
+            if cleaner:
+                summary = replace(summary, clean=cleaner.run(plan, progress, summary, executor))
         folder.write_summary(json.dumps(asdict(summary)).encode() + b"\n")
     return summary
 
 
 def _workers(
-    job: Job, checker: Checker, files: list[InputFile], resources: Resources
+    job: Job,
+    checker: Checker,
+    files: list[InputFile],
+    resources: Resources,
+    cleaner: Cleaner | None,
 ) -> AbstractContextManager[tuple[Executor, int]]:
     if resources.scheduler is not None:
         return executors.cluster(resources.scheduler)
     checker.warm_up()
     share_with_forks(job, checker)
     # A remote file system has threads and connections that do not survive a fork.
-    may_fork = is_local(job.out) and not any("://" in file.url for file in files)
+    may_fork = is_local(job.out) and (not cleaner or is_local(cleaner.url))
+    may_fork &= not any("://" in file.url for file in files)
     # Nor do torch's. A model uses every core by itself, and each worker would load a copy.
     has_model = job.settings.assist is not None and not is_url(job.settings.assist)
     workers = resources.workers or (1 if has_model else executors.usable_cores())
@@ -152,6 +168,13 @@ def _require_readable(files: Sequence[InputFile], settings: ScanSettings) -> Non
                 r for chunk in islice(read_piece(piece, settings), 1) for r in chunk.records()
             ]
             contents = [content_of(record, settings) for record in records]
+            for name, cells in zip(
+                settings.kept_columns,
+                zip(*(r.kept for r in records if r.kept), strict=True),
+                strict=False,
+            ):
+                if all(cell is None for cell in cells) and piece.kind == "jsonl":
+                    raise InputError(f"There is no column {name!r} to keep in its first rows.")
             if not all(isinstance(each, InputError) for each in contents):
                 return
             causes += [f"{file.name}:{record.position}: {contents[0]}" for record in records[:1]]
@@ -168,13 +191,13 @@ def _require_same(differences: Iterator[str]) -> None:
 
 
 @contextmanager
-def _explaining_a_full_disk() -> Iterator[None]:
+def _explaining_a_full_disk(option: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         raise SpotmarkError(
-            f"The disk of --out is full ({error.strerror}). Finished shards are kept: make room, "
-            "and run the same command to go on."
+            f"The disk of {option} is full ({error.strerror}). Finished shards are kept: make "
+            "room, and run the same command to go on."
         ) from None

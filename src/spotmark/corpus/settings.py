@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 OutputFormat: TypeAlias = Literal["jsonl", "parquet"]
-InputKind: TypeAlias = Literal["jsonl", "csv", "parquet", "documents"]
+InputKind: TypeAlias = Literal["jsonl", "csv", "parquet", "arrow", "wet", "documents"]
 TokenizerChoice: TypeAlias = Literal["auto", "reference"]
 
 
@@ -13,7 +13,7 @@ class ScanSettings:
     """Everything that decides a row. Each field is named after its option."""
 
     input_format: InputKind = "documents"  # Of files whose names do not tell.
-    text_column: str = "text"
+    text_column: str | tuple[str, ...] = "text"
     id_column: str | None = None
     token_ids_column: str | None = None
     output_format: OutputFormat = "jsonl"
@@ -24,3 +24,14 @@ class ScanSettings:
     assist: str | None = None
     assist_below: float = 1.0
     prompt_column: str | None = None
+    quoting: Literal["auto", "standard", "none"] = "auto"
+    keep_column: tuple[str, ...] = ()
+    group_by: str | None = None
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        return (self.text_column,) if isinstance(self.text_column, str) else self.text_column
+
+    @property
+    def kept_columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, (*self.keep_column, self.group_by))))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 from uuid import uuid4
 
@@ -31,6 +31,29 @@ def locate(url: str) -> tuple[Any, str]:
 
 def is_local(url: str) -> bool:
     return isinstance(locate(url)[0], LocalFileSystem)
+
+
+def sizes_in(url: str) -> dict[str, int]:
+    """Of what lies in a folder, by name. A store may list a marker for the folder itself."""
+    filesystem, path = locate(url)
+    try:
+        listing = filesystem.ls(path, detail=True)
+    except FileNotFoundError:
+        return {}
+    named = ((each["name"], each["size"]) for each in listing if each["name"] != f"{path}/")
+    return {PurePosixPath(name).name: size for name, size in named}
+
+
+def make_folder(url: str, option: str, *, check_only: bool = False) -> None:
+    """An object store has no folders, and to make one there would create a mistyped bucket."""
+    filesystem, path = locate(url)
+    if hasattr(filesystem, "split_path"):
+        if not filesystem.exists(bucket := filesystem.split_path(path)[0]):
+            raise ConfigError(
+                f"{option}: There is no bucket {bucket!r}. Check its name, or create it."
+            )
+    elif not check_only:
+        filesystem.makedirs(path, exist_ok=True)
 
 
 def absolute(filesystem: Any, path: str) -> str:

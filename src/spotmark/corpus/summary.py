@@ -18,6 +18,26 @@ class Boilerplate:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GroupCounts:
+    rows: int
+    watermarked: int
+    errors: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class CleanSummary:
+    folder: str
+    mode: str
+    by: str
+    threshold: float | None
+    dropped: int
+    cut: int
+    unplaced: int  # Flagged, but kept, having no passage to cut.
+    unchecked: int  # Kept, having an error.
+    uncopied_files: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class ScanSummary:
     """The fields are described in docs/scanning.md."""
 
@@ -44,6 +64,8 @@ class ScanSummary:
     tokenizing_seconds: float
     assisted_rows: int
     assist_seconds: float
+    groups: dict[str, GroupCounts] | None
+    clean: CleanSummary | None = None
 
 
 def summarize(tally: Tally, plan: Plan, corpus_fdr: float) -> ScanSummary:
@@ -72,7 +94,19 @@ def summarize(tally: Tally, plan: Plan, corpus_fdr: float) -> ScanSummary:
         tokenizing_seconds=round(tally.tokenizing_seconds, 3),
         assisted_rows=tally.assisted,
         assist_seconds=round(tally.assist_seconds, 3),
+        groups=_groups(tally) if plan.settings.group_by else None,
     )
+
+
+def _groups(tally: Tally) -> dict[str, GroupCounts]:
+    """The largest first."""
+    flagged, errors = tally.group_flagged, tally.group_errors
+    return {
+        value: GroupCounts(
+            rows=rows, watermarked=flagged.get(value, 0), errors=errors.get(value, 0)
+        )
+        for value, rows in sorted(tally.group_rows.items(), key=lambda each: (-each[1], each[0]))
+    }
 
 
 def _boilerplate(tally: Tally) -> Boilerplate | None:

@@ -12,6 +12,7 @@ BINS_A_DECADE = 20
 _LAST_BIN = 40 * BINS_A_DECADE
 _MOST_PHRASES = 2000
 _MOST_EXAMPLES = 5
+_MOST_GROUPS, OTHER_GROUPS = 1000, "(other values)"
 
 
 @dataclass(kw_only=True)
@@ -26,6 +27,10 @@ class Tally:
     # Flagged rows, by digests of the phrases that gave them the most evidence.
     phrases: dict[str, int] = field(default_factory=dict)
     phrase_examples: dict[str, str] = field(default_factory=dict)
+    # By the value of the column that the summary is broken down by.
+    group_rows: dict[str, int] = field(default_factory=dict)
+    group_flagged: dict[str, int] = field(default_factory=dict)
+    group_errors: dict[str, int] = field(default_factory=dict)
     error_examples: list[str] = field(default_factory=list)
     unread_files: list[str] = field(default_factory=list)  # Each with its cause.
     overruled: int = 0  # Flagged in the first pass, and not by the reference tokenizer.
@@ -54,6 +59,14 @@ class Tally:
         if len(self.error_examples) < _MOST_EXAMPLES:
             self.error_examples.append(message)
 
+    def count_group(self, value: str, verdict: str | None) -> None:
+        """`verdict` is None for a row with an error."""
+        if value not in self.group_rows and len(self.group_rows) >= _MOST_GROUPS:
+            value = OTHER_GROUPS
+        own = {"watermarked": self.group_flagged, None: self.group_errors}.get(verdict, {})
+        for counts in self.group_rows, own:
+            counts[value] = counts.get(value, 0) + 1
+
     def count_phrases(self, digests: Iterable[str], place: str) -> None:
         for digest in digests:
             self.phrases[digest] = self.phrases.get(digest, 0) + 1
@@ -71,6 +84,9 @@ class Tally:
         del self.error_examples[_MOST_EXAMPLES:]
         if len(self.phrases) > 2 * _MOST_PHRASES:
             self.keep_phrases(_MOST_PHRASES)
+        for value in [each for each in self.group_rows if each != OTHER_GROUPS][_MOST_GROUPS:]:
+            for counts in self.group_rows, self.group_flagged, self.group_errors:
+                counts[OTHER_GROUPS] = counts.get(OTHER_GROUPS, 0) + counts.pop(value, 0)
 
     def keep_phrases(self, count: int) -> None:
         self.phrases = dict(Counter(self.phrases).most_common(count))

@@ -8,12 +8,13 @@ from functools import lru_cache, partial
 from itertools import count
 from pathlib import Path
 
-from spotmark.corpus.checker import Checker, Row
+from spotmark.corpus.checker import Checker
 from spotmark.corpus.folder import Folder, LedgerEntry, Shard
 from spotmark.corpus.output import write_rows
 from spotmark.corpus.plan import ProfileMark, profile_differences
 from spotmark.corpus.readers import Piece, read_piece
 from spotmark.corpus.readers.records import Chunk, Record
+from spotmark.corpus.rows import Row
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.tally import Tally
 from spotmark.errors import ConfigError, InputError, SpotmarkWarning
@@ -89,7 +90,7 @@ def _write_shard(shard: Shard, reader: "_ShardReader", checker: Checker, folder:
         checker.rows(chunk.records(), tally) for chunk in reader.next_shard(tally)
     )
     with folder.shard_file(shard) as stream:
-        write_rows(batches, stream, reader.job.settings.output_format)
+        write_rows(batches, stream, reader.job.settings)
         if changed := next((file for file in reader.piece.files if file.has_changed()), None):
             raise InputError(f"{changed.name} changed during the scan. Scan into a new folder.")
     tally.keep_phrases(_PHRASES_A_SHARD)

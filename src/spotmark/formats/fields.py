@@ -112,6 +112,7 @@ def _as_object(value: Any) -> Mapping[str, Any]:
         value = json.loads(value)
     if not (isinstance(value, Mapping) and value):
         raise ConfigError(
-            "Its 'watermark-config' has no fields. If it names a file, give that file instead."
+            "The server's 'watermark-config' must have fields, such as `key: ...` with its space, "
+            "or be valid JSON. If it names a file, give that file instead."
         )
     return value

@@ -17,6 +17,10 @@ from spotmark.formats.prf import murmur
 from spotmark.formats.schemes.gumbel_max import choose_by_uniforms
 
 SERVER_FIELDS = "default_enabled", "enforce_all"
+_SELDOM = (
+    "SGLang marks a token only if no candidate is likelier than 'max_probability'. This config's "
+    "is so low that few will be marked."
+)
 MARKING = {"default_enabled": True}
 _FIELDS = "key", "key_b", "context_window", "mixing_probability", "max_probability", *SERVER_FIELDS
 
@@ -31,8 +35,8 @@ def unless_it_marks(config: Mapping[str, Any]) -> str | None:
     if any(config.get(name) is True for name in SERVER_FIELDS):
         return None
     return (
-        "With this config, SGLang marks only the requests that ask for it. To mark the rest, add "
-        '"default_enabled": true, or "enforce_all": true to allow no opting out.'
+        "If SGLang runs with this config, it marks only the requests that ask for it. To mark the "
+        'rest, add "default_enabled": true, or "enforce_all": true to allow no opting out.'
     )
 
 
@@ -53,11 +57,11 @@ class SglangFormat(Format):
         share = fields.share("mixing_probability", default=0.5)
         if not 0 < share < 1 or (share != 0.5 and not dual_key):
             raise fields.invalid("mixing_probability", "between 0 and 1, and needs a 'key_b'")
-        fields.share("max_probability", default=1)
+        surest = fields.share("max_probability", default=1)
         self._threshold = int(share * 2**32) if dual_key else 2**32
         self._keys = Secret(np.array([keys[0], keys[-1]], dtype="<u8").view("<u4"))
         self.key_is_published = not PUBLISHED_KEYS.isdisjoint(keys)
-        self.caveat = unless_it_marks(config)
+        self.caveat = unless_it_marks(config) or (_SELDOM if surest < 0.5 else None)
 
     @classmethod
     def fresh_config(cls, context_width: int, vocab_size: int | None) -> dict[str, Any]:

@@ -29,6 +29,8 @@ class TextSealFormat(Format):
     reads_prompt = True
 
     def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
+        if isinstance(inner := config.get("watermark"), Mapping):  # As its own YAML files have it.
+            config = inner
         fields = Fields(config, self.name, (*_OWN, *_OTHERS))
         fields.choice("watermark_type", "gumbelmax")
         fields.choice("method", "uniform")

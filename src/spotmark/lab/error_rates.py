@@ -70,7 +70,9 @@ def error_rates(
 
 def marked_uniforms(deltas: Floats, rng: np.random.Generator) -> Floats:
     is_light = rng.random(deltas.shape) < deltas
-    return rng.random(deltas.shape) ** np.where(is_light, deltas / (VOCABULARY - 1), 1 - deltas)
+    return np.asarray(
+        rng.random(deltas.shape) ** np.where(is_light, deltas / (VOCABULARY - 1), 1 - deltas)
+    )
 
 
 def marked_distances(deltas: Floats, rng: np.random.Generator) -> Floats:

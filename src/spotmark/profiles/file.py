@@ -187,7 +187,8 @@ def read_engine_config(path: Path) -> dict[str, Any]:
         config = json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         raise ConfigError(
-            f"{path} is not valid JSON: {error.msg} (line {error.lineno}, column {error.colno})."
+            f"{path} is not valid JSON: {error.msg} (line {error.lineno}, column {error.colno}). "
+            "If it is YAML, its name must end in .yaml."
         ) from None
     except ConfigError:
         raise
@@ -204,7 +205,7 @@ def _from_yaml(text: str, path: Path) -> dict[str, Any]:
 
     try:
         config = yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:  # Its message quotes the line.
+    except Exception as error:  # Of many kinds, and their messages quote the file.
         mark = getattr(error, "problem_mark", None)
         where = f" (line {mark.line + 1}, column {mark.column + 1})" if mark else ""
         raise ConfigError(f"{path} is not valid YAML{where}.") from None

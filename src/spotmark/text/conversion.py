@@ -13,7 +13,7 @@ from typing import Any
 from spotmark.errors import ConfigError, SpotmarkWarning, first_line, needs_extra
 from spotmark.text.hub import NotOnHubError, fetched, on_hub
 
-_VOCABULARIES = "tekken*.json", "*.model", "*.tiktoken", "*.gguf"
+_VOCABULARIES = "tekken*.json", "*.model", "*.model.v[0-9]*", "*.tiktoken", "*.gguf", "vocab.json"
 _MODEL_FILES = "tokenizer_config.json", "config.json"
 
 
@@ -42,7 +42,7 @@ def converted(source: str) -> str:
     except Exception as error:  # It raises whatever its parsers do.
         raise ConfigError(
             f"{source} has no tokenizer.json, and transformers could not make one "
-            f"({first_line(error)}). Name the model that it came from, or a .gguf file on disk."
+            f"({first_line(error)}). Name the model that it came from, or its vocabulary's file."
         ) from None
 
 
@@ -61,13 +61,16 @@ def _loaded(source: str, transformers: Any) -> Any:
     assert file is not None
     if file.suffix == ".gguf":
         return transformers.AutoTokenizer.from_pretrained(file.parent, gguf_file=file.name)
-    is_tekken = file.suffix == ".json"  # Which says all that there is to say by itself.
-    if not is_tekken and any((file.parent / name).exists() for name in _MODEL_FILES):
+    is_tekken = file.name.startswith("tekken")  # Which says all that there is to say by itself.
+    has_model = any((file.parent / name).exists() for name in _MODEL_FILES)
+    if has_model and not is_tekken and (Path(source).is_dir() or file.suffix == ".model"):
         return transformers.AutoTokenizer.from_pretrained(file.parent, **options)
+    if file.name == "vocab.json":
+        return transformers.GPT2Tokenizer.from_pretrained(file.parent)
     if not is_tekken:
         warnings.warn(
-            f"No tokenizer_config.json lies beside {file.name}, so how the model cuts text into "
-            "words is a guess, which is right for Llama. Try it on a text that is marked.",
+            f"{file.name} alone does not say how the model cuts text into words, or whether it "
+            "shifts the ids. They are taken to be as in Llama. Try a text that you know is marked.",
             SpotmarkWarning,
             stacklevel=2,
         )

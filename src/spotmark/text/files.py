@@ -31,14 +31,19 @@ def read_bytes(file: Path | BinaryIO, limit: tuple[int, str]) -> bytes:
     return content
 
 
-def decode(content: bytes) -> str:
+def encoding_of(content: bytes) -> str:
+    """Empty for bytes that fit none."""
     found = chardet.detect(
         content, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(content) + 1
     )
-    with suppress(UnicodeError):
-        text = content.decode(found["encoding"] or "utf-8")
+    return (found["encoding"] or "utf-8") if found["confidence"] >= _LEAST_CONFIDENCE else ""
+
+
+def decode(content: bytes) -> str:
+    with suppress(UnicodeError, LookupError):
+        text = content.decode(encoding_of(content))
         # Scoring other bytes as if they were prose would give a misleading "not found".
-        if found["confidence"] >= _LEAST_CONFIDENCE and "\0" not in text and text[:5] != "%PDF-":
+        if "\0" not in text and text[:5] != "%PDF-":
             return text
     raise InputError(
         "It is not plain text: it is damaged, in a mix of encodings, or another kind of file. "

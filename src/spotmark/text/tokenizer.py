@@ -132,7 +132,8 @@ def load_tokenizer(source: str | Path) -> Tokenizer:
 def output_width(source: str | Path) -> int | None:
     """The width of the model's output layer, if its config lies with this tokenizer."""
     with suppress(ConfigError, OSError, ValueError, KeyError):  # A tokenizer may come alone.
-        config = json.loads(_locate(source, "config.json").read_bytes())
+        beside = Path(source).parent if Path(source).is_file() else source
+        config = json.loads(_locate(beside, "config.json").read_bytes())
         return int(config.get("text_config", config)["vocab_size"])
     return None
 

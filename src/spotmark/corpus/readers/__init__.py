@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from spotmark.corpus.readers import delimited, documents, json_lines
+from spotmark.corpus.readers import arrow, delimited, documents, json_lines
 from spotmark.corpus.readers.records import Chunk
 from spotmark.corpus.readers.streams import CODECS
 from spotmark.corpus.settings import InputKind, ScanSettings
@@ -18,6 +18,10 @@ _KINDS: dict[str, InputKind] = {
     ".tsv": "csv",
     ".parquet": "parquet",
     ".pq": "parquet",
+    ".arrow": "arrow",
+    ".feather": "arrow",
+    ".wet": "wet",
+    ".warc": "wet",
 }
 
 
@@ -49,6 +53,12 @@ def read_piece(piece: Piece, settings: ScanSettings) -> Iterator[Chunk]:
         from spotmark.corpus.readers.parquet import read_groups
 
         return read_groups(file, piece.start, piece.end, settings)
+    if piece.kind == "arrow":
+        return arrow.read_whole(file, settings)
+    if piece.kind == "wet":
+        from spotmark.corpus.readers import crawl
+
+        return crawl.read_whole(file, settings)
     if piece.kind == "csv":
         return delimited.read_whole(file, settings)
     if piece.end is None:

@@ -4,18 +4,18 @@ import csv
 import io
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Self
+from typing import IO, Self
 
 from spotmark.corpus.readers import streams
 from spotmark.corpus.readers.records import MAX_ROW_BYTES, Chunk, Columns, Record, in_chunks
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError
-from spotmark.text.files import decode
+from spotmark.text.files import decode, encoding_of
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
@@ -56,24 +56,112 @@ class _Header:
     columns: Columns
 
 
-def read_whole(file: InputFile, settings: ScanSettings) -> Iterator[Chunk]:
+class DelimitedTable:
+    """A file that has been read as far as its header."""
+
+    def __init__(
+        self, lines: _Lines, opening: list[str], settings: ScanSettings, name: str
+    ) -> None:
+        header = _find_header([opening[0].removeprefix("\ufeff"), *opening[1:]], settings)
+        self.delimiter, self.names, self.columns = header.delimiter, header.names, header.columns
+        self.columns.require_kept(self.names)
+        self.opening, self._lines, self._first = (
+            "".join(opening[: header.line]),
+            lines,
+            header.line + 1,
+        )
+        self._quoting = settings.quoting
+        self._is_tabbed = self.delimiter == "\t" or (
+            self.delimiter == _NO_DELIMITER and ".tsv" in name.lower()
+        )
+        lines.keep(header.line)
+
+    def rows(self) -> Iterator[tuple[int, list[str] | str, str]]:
+        """Each one's first line's number, its cells or else an error, and its text as written."""
+        lines, number = self._lines, self._first
+        parser = csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            strict=True,
+            skipinitialspace=self.names[-1].startswith(" "),  # As in `id, text`.
+            quoting=csv.QUOTE_NONE if self._quoting == "none" else csv.QUOTE_MINIMAL,
+        )
+        with streams.damage_as_bad_input():
+            while True:
+                lines.taken.clear()
+                try:
+                    cells: list[str] | str | None = next(parser, None)
+                except csv.Error:
+                    cells = self._with_other_quoting()
+                if cells is None:
+                    return
+                if len(lines.taken) > 1 and self._are_rows_of_their_own(number):
+                    cells = self._as_it_stands()
+                yield number, cells, "".join(lines.taken)
+                number += len(lines.taken)
+
+    def _are_rows_of_their_own(self, number: int) -> bool:
+        """In many TSV files quotes mean nothing, so one that opens a cell need not close it."""
+        if self._quoting != "auto" or not self._is_tabbed:
+            return False
+        split = [line.split("\t") for line in self._lines.taken if line.strip()]
+        whole = [len(cells) == len(self.names) and bool(cells[0]) for cells in split]
+        if len(self.names) > 1 and (all(whole) or 2 * sum(whole[1:]) < len(whole[1:])):
+            return all(whole)
+        raise InputError(
+            f"The quotation mark on line {number:,} may open a cell of several lines, or be part "
+            "of the text. Say which, with --quoting standard or --quoting none."
+        )
+
+    def _with_other_quoting(self) -> list[str] | str:
+        """Spark puts a backslash before an inner quote."""
+        lines = self._lines
+        if any('\\"' in line for line in lines.taken):
+            lines.keep(0)
+            with suppress(csv.Error):
+                return next(
+                    csv.reader(lines, delimiter=self.delimiter, strict=True, escapechar="\\")
+                )
+        cells = self._as_it_stands()
+        if self._is_tabbed and self._quoting == "auto" and len(cells) == len(self.names):
+            return cells
+        return 'A quote is not closed, or one inside a quoted cell is not doubled ("").'
+
+    def _as_it_stands(self) -> list[str]:
+        self._lines.keep(1)
+        return self._lines.taken[0].rstrip("\r\n").split("\t")
+
+
+@contextmanager
+def opened(
+    file: InputFile, settings: ScanSettings
+) -> Iterator[tuple[DelimitedTable | None, IO[bytes]]]:
+    """None for an empty file. With the file that lies under it."""
     csv.field_size_limit(MAX_ROW_BYTES)
     with streams.opened(file) as (stream, stored):
-        lines = _Lines(io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline=""))
+        lines = _Lines(io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline=""))
         opening = list(islice(lines, _MOST_LINES_ABOVE_HEADER + 1))
-        if not any(line.strip() for line in opening):
-            return
-        header = _find_header(opening, settings)
-        lines.keep(header.line)
-        for rows, size in in_chunks(_rows(lines, header)):
-            yield Chunk(size, stored.tell(), partial(_records, file.name, rows, header))
+        is_empty = not any(line.strip("\ufeff").strip() for line in opening)
+        yield None if is_empty else DelimitedTable(lines, opening, settings, file.name), stored
+
+
+def read_whole(file: InputFile, settings: ScanSettings) -> Iterator[Chunk]:
+    with opened(file, settings) as (table, stored):
+        if table is not None:
+            filled = (
+                ((number, cells), len(written))
+                for number, cells, written in table.rows()
+                if any(map(str.strip, cells)) or written.rstrip() == '""'
+            )
+            for rows, size in in_chunks(filled):
+                yield Chunk(size, stored.tell(), partial(_records, file.name, rows, table))
 
 
 def _find_header(opening: list[str], settings: ScanSettings) -> _Header:
     """The first line that names the columns asked for. A title or Excel's `sep=` may be above."""
     first_error, most_names = None, 0
     for number, line in enumerate(opening, 1):
-        splits = {each: next(csv.reader([_decoded(line)], delimiter=each)) for each in _DELIMITERS}
+        splits = {each: next(csv.reader([decoded(line)], delimiter=each)) for each in _DELIMITERS}
         delimiter = max(splits, key=lambda each: len(splits[each]))
         names = splits[delimiter]
         try:
@@ -87,65 +175,41 @@ def _find_header(opening: list[str], settings: ScanSettings) -> _Header:
     raise first_error or InputError("It has no header.")
 
 
-def _rows(lines: _Lines, header: _Header) -> Iterator[tuple[_Row, int]]:
-    padded = header.names[-1].startswith(" ")  # As in `id, text`.
-    parser = csv.reader(lines, delimiter=header.delimiter, strict=True, skipinitialspace=padded)
-    number = header.line + 1
-    with streams.damage_as_bad_input():
-        while True:
-            lines.taken.clear()
-            try:
-                cells: list[str] | str | None = next(parser, None)
-            except csv.Error:
-                cells = _with_other_quoting(lines, header)
-            if cells is None:
-                return
-            if any(map(str.strip, cells)) or lines.taken[0].rstrip() == '""':
-                yield (number, cells), sum(map(len, lines.taken))
-            number += len(lines.taken)
-
-
-def _with_other_quoting(lines: _Lines, header: _Header) -> list[str] | str:
-    """Spark puts a backslash before an inner quote, and in many TSV files quotes mean nothing."""
-    if any('\\"' in line for line in lines.taken):
-        lines.keep(0)
-        with suppress(csv.Error):
-            return next(csv.reader(lines, delimiter=header.delimiter, strict=True, escapechar="\\"))
-    lines.keep(1)
-    cells = lines.taken[0].rstrip("\r\n").split("\t")
-    if header.delimiter == "\t" and len(cells) == len(header.names):
-        return cells
-    return 'A quote is not closed, or one inside a quoted cell is not doubled ("").'
-
-
-def _records(name: str, rows: list[_Row], header: _Header) -> list[Record]:
-    names, columns, records = header.names, header.columns, []
-    content_at = names.index(columns.content.name)
-    id_at, prompt_at = (names.index(c.name) if c else None for c in (columns.id, columns.prompt))
+def _records(name: str, rows: list[_Row], table: DelimitedTable) -> list[Record]:
+    names, columns, records = table.names, table.columns, []
+    places = {column: names.index(column.name) for column in columns.all}
     for number, cells in rows:
         identifier = None
         try:
             if isinstance(cells, str):
                 raise InputError(cells)
-            if id_at is not None and id_at < len(cells):
-                identifier = _decoded(cells[id_at]).strip()
-            if len(cells) <= content_at or any(map(str.strip, cells[len(names) :])):
+            if columns.id and places[columns.id] < len(cells):
+                identifier = decoded(cells[places[columns.id]]).strip()
+            if len(cells) <= places[columns.content] or any(map(str.strip, cells[len(names) :])):
                 raise InputError(
                     f"The header has {len(names)} cells and this row has {len(cells)}. A cell "
                     "with a delimiter or a line break in it needs quotes."
                 )
-            prompt = None if prompt_at is None else _decoded("".join(cells[prompt_at:][:1]))
-            content = _decoded(cells[content_at])
-            records.append(Record(name, number, identifier, content, prompt=prompt))
+            values = {column: decoded("".join(cells[at : at + 1])) for column, at in places.items()}
+            records.append(columns.record(name, number, values.get)._replace(id=identifier))
         except InputError as error:
             records.append(Record(name, number, identifier, error=str(error)))
     return records
 
 
-def _decoded(cell: str) -> str:
+def decoded(cell: str) -> str:
     """The stream keeps bytes that are not UTF-8 as surrogates, which do not encode."""
     try:
         cell.encode()
     except UnicodeEncodeError:
         return decode(cell.encode(errors="surrogateescape"))
     return cell
+
+
+def encoded_like(text: str, cell: str) -> str:
+    """The other way, for what is left of a cell."""
+    if decoded(cell) == cell:
+        return text
+    return text.encode(encoding_of(cell.encode(errors="surrogateescape"))).decode(
+        errors="surrogateescape"
+    )

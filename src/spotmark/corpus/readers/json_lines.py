@@ -111,19 +111,15 @@ def _records(
     for number, line in lines:
         row: dict[str, Any] = {}
         try:
-            row = _parse(line)
-            columns = _columns(tuple(row), settings)
-            identifier = columns.id and columns.id.within(row[columns.id.name])
-            content = columns.content.within(row[columns.content.name])
-            prompt = columns.prompt and columns.prompt.within(row[columns.prompt.name])
-            records.append(Record(name, number, identifier, content, prompt=prompt))
+            row = parse(line)
+            records.append(_columns(tuple(row), settings).record_in(name, number, row))
         except InputError as error:
             identifier = row.get(settings.id_column or "id")
             records.append(Record(name, number, identifier, error=str(error)))
     return records
 
 
-def _parse(line: bytes | None) -> dict[str, Any]:
+def parse(line: bytes | None) -> dict[str, Any]:
     if line is None:
         raise InputError(ROW_TOO_LONG)
     try:

@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
-from spotmark.corpus.readers.records import CHUNK_BYTES, Chunk, Column, Columns, Record
+from spotmark.corpus.readers import arrow
+from spotmark.corpus.readers.records import CHUNK_BYTES, Chunk, Columns
 from spotmark.corpus.readers.streams import damage_as_bad_input
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.storage import InputFile
-
-_MOST_ROWS_AT_ONCE = 512  # Sizes in the footer are after dictionary encoding, so can mislead.
 
 
 def group_sizes(file: InputFile) -> list[int]:
@@ -28,31 +25,15 @@ def read_groups(
     with file.open() as stream, damage_as_bad_input():
         table = pq.ParquetFile(stream, buffer_size=CHUNK_BYTES, pre_buffer=False)
         columns, footer = Columns.among(table.schema_arrow.names, settings), table.metadata
-        names = list({each.name for each in (columns.content, columns.id, columns.prompt) if each})
+        columns.require_kept(table.schema_arrow.names)
+        names = list({each.name for each in columns.all})
         before = done = sum(footer.row_group(i).num_rows for i in range(start))
         for number in range(start, footer.num_row_groups if end is None else end):
             group = footer.row_group(number)
             fitting = group.num_rows * CHUNK_BYTES // max(group.total_byte_size, 1)
-            rows = max(1, min(fitting, _MOST_ROWS_AT_ONCE))
+            # Sizes in the footer are after dictionary encoding, so can mislead.
+            rows = max(1, min(fitting, arrow.MOST_ROWS_AT_ONCE))
             for batch in table.iter_batches(rows, [number], names, use_threads=False):
-                records = partial(_records, file.name, batch, done + 1, columns)
+                records = partial(arrow.records, file.name, batch, done + 1, columns)
                 done += len(batch)
                 yield Chunk(batch.nbytes, file.size * (done - before) // footer.num_rows, records)
-
-
-def _records(name: str, batch: pa.RecordBatch, first: int, columns: Columns) -> list[Record]:
-    cells = (_values(batch, each) for each in (columns.id, columns.content, columns.prompt))
-    return [
-        Record(name, position, identifier, content, prompt=prompt)
-        for position, (identifier, content, prompt) in enumerate(zip(*cells, strict=True), first)
-    ]
-
-
-def _values(batch: pa.RecordBatch, column: Column | None) -> list[Any]:
-    if column is None:
-        return [None] * len(batch)
-    try:
-        cells = batch[column.name].to_pylist()
-    except UnicodeDecodeError:  # Writers do not all check. As bytes, each row is judged alone.
-        cells = batch[column.name].cast(pa.large_binary()).to_pylist()
-    return list(map(column.within, cells))

@@ -1,6 +1,6 @@
 """What every reader gives: chunks of records."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,6 +26,8 @@ class Record(NamedTuple):
     content: Any = None
     error: str | None = None
     prompt: Any = None
+    more: Sequence[Any] = ()  # The content of any further text columns.
+    kept: Sequence[Any] = ()
 
 
 class Chunk(NamedTuple):
@@ -40,12 +42,12 @@ class Column(NamedTuple):
     """A name as one table has it, and the fields or list positions to follow inside a cell."""
 
     name: str
-    path: Sequence[str] = ()
+    path: tuple[str, ...] = ()
 
     def within(self, cell: Any) -> Any:
         for step in self.path:
-            if isinstance(cell, list) and step.isdecimal() and int(step) < len(cell):
-                cell = cell[int(step)]
+            if isinstance(cell, list) and step.removeprefix("-").isdecimal():
+                cell = cell[int(step)] if -len(cell) <= int(step) < len(cell) else None
             else:
                 cell = cell.get(step) if isinstance(cell, dict) else None
         return cell
@@ -54,8 +56,22 @@ class Column(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Columns:
     content: Column
-    id: Column | None
-    prompt: Column | None
+    id: Column | None = None
+    prompt: Column | None = None
+    more: tuple[Column, ...] = ()
+    kept: tuple[Column, ...] = ()
+
+    @property
+    def all(self) -> list[Column]:
+        return list(filter(None, (self.content, self.id, self.prompt, *self.more, *self.kept)))
+
+    def record(self, file: str, position: int, value: Callable[[Column], Any]) -> Record:
+        identifier, prompt = self.id and value(self.id), self.prompt and value(self.prompt)
+        more, kept = [*map(value, self.more)], [*map(value, self.kept)]
+        return Record(file, position, identifier, value(self.content), None, prompt, more, kept)
+
+    def record_in(self, file: str, position: int, row: Mapping[str, Any]) -> Record:
+        return self.record(file, position, lambda column: column.within(row.get(column.name)))
 
     @classmethod
     def among(
@@ -65,19 +81,32 @@ class Columns:
             if (name := _named(wanted, listed)) is not None:
                 return Column(name)
             outer, *path = wanted.split(".")
-            return Column(name, path) if nested and (name := _named(outer, listed)) else None
+            return Column(name, tuple(path)) if nested and (name := _named(outer, listed)) else None
 
-        listed, wanted = list(names), settings.token_ids_column or settings.text_column
-        content, identifier = find(wanted), find(settings.id_column or "id")
-        if content is None:
-            option = "--token-ids-column" if settings.token_ids_column else "--text-column"
-            raise _missing(wanted, listed, option)
-        if identifier is None and settings.id_column:
-            raise _missing(settings.id_column, listed, "--id-column")
-        prompt = find(settings.prompt_column) if settings.prompt_column else None
-        if prompt is None and settings.prompt_column:
-            raise _missing(settings.prompt_column, listed, "--prompt-column")
-        return cls(content, identifier, prompt)
+        def required(wanted: str, option: str) -> Column:
+            if (found := find(wanted)) is None:
+                raise _missing(wanted, listed, option)
+            return found
+
+        listed, ids = list(names), settings.token_ids_column
+        option = "--token-ids-column" if ids else "--text-column"
+        content, *more = (
+            required(each, option) for each in ([ids] if ids else settings.text_columns)
+        )
+        identifier = (
+            required(settings.id_column, "--id-column") if settings.id_column else find("id")
+        )
+        prompt = (
+            required(settings.prompt_column, "--prompt-column") if settings.prompt_column else None
+        )
+        # A row of JSON may well lack one.
+        kept = (find(each) or Column(each) for each in settings.kept_columns)
+        return cls(content, identifier, prompt, tuple(more), tuple(kept))
+
+    def require_kept(self, names: Iterable[str]) -> None:
+        listed = list(names)
+        if lacking := next((each for each in self.kept if each.name not in listed), None):
+            raise _missing(lacking.name, listed, "--keep-column")
 
 
 def _named(wanted: str, names: list[str]) -> str | None:

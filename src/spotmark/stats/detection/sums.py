@@ -78,7 +78,7 @@ class SumTest:
             return (surprisals >= -math.log1p(-self._delta)).astype(np.float64)
         log_r = np.log(np.maximum(-np.expm1(-surprisals), _TINY))
         if self.score == "log":
-            return log_r
+            return np.asarray(log_r)
         terms = [
             math.log(chance / p) + (1 / p - 1) * log_r
             for p, chance in zip(*distinct_probabilities(self._delta), strict=True)
@@ -120,7 +120,7 @@ class SumTest:
         largest, clip = 1 - self._delta, self.clip or _DEFAULT_CLIP
         marked = np.maximum(1 - distances / largest, 0) / largest
         ratios = marked / np.maximum(1 - distances, _TINY)
-        return np.log(np.clip(ratios, math.exp(-clip), math.exp(clip)))
+        return np.asarray(np.log(np.clip(ratios, math.exp(-clip), math.exp(clip))))
 
 
 SUM_TESTS = {"sum": SumTest()} | {score: SumTest(score) for score in SCORES}

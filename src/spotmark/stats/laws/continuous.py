@@ -58,14 +58,14 @@ class GumbelLaw(ContinuousLaw):
     """Gumbel-max: uniform without the mark, and U**p for a marked token of probability p."""
 
     def surprisals(self, values: Floats) -> Floats:
-        return -np.log1p(-np.minimum(values, _LARGEST_UNIFORM))
+        return np.asarray(-np.log1p(-np.minimum(values, _LARGEST_UNIFORM)))
 
     def rough_surprisals(self, values: Floats) -> Floats:
         return -np.log(1 + 2.0**-52 - values)
 
     def power(self, level: Floats, probability: Floats, rivals: float = 0) -> Floats:
         with np.errstate(divide="ignore"):
-            return -np.expm1(np.log1p(-level) / probability)
+            return np.asarray(-np.expm1(np.log1p(-level) / probability))
 
     def null_values(self, uniforms: Floats) -> Floats:
         return uniforms[:, 0]

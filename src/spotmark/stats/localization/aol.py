@@ -57,7 +57,7 @@ def _smooth(values: Floats, shifts: int, min_level: int) -> Floats:
                 if forecast >= 0:
                     totals[order[t]] += forecast
                     counts[order[t]] += 1
-    return totals / np.maximum(counts, 1)
+    return np.asarray(totals / np.maximum(counts, 1))
 
 
 @kernel

@@ -30,7 +30,7 @@ def worst_marked_cdf(watermark: str, delta: float, x: Floats) -> Floats:
         return 1 - InverseLaw().null_cdf(np.minimum((1 - np.sqrt(x)) / (1 - delta), 1))
     if watermark == "two-token":
         require_between("With two tokens, delta", delta, 0, 0.5, ends=True)
-        return np.maximum(x - delta, 0) + np.maximum(x - (1 - delta), 0)
+        return np.asarray(np.maximum(x - delta, 0) + np.maximum(x - (1 - delta), 0))
     probabilities, chances = distinct_probabilities(delta)
     return chances @ x ** (1 / probabilities[:, None])
 

@@ -33,7 +33,8 @@ _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _NOT_READ = {
     b"\x1f\x8b": "It is compressed with gzip. Unpack it first.",
     b"\xfd7zXZ": "It is compressed with xz. Unpack it first.",
-    b"ARROW1": "It is an Arrow file. To scan it, save it as Parquet.",
+    b"ARROW1": "It is a table of many texts. Use `spotmark scan --input-format arrow`.",
+    b"WARC/1.": "It is a web crawl of many pages. Use `spotmark scan --input-format wet`.",
     _OLD_OFFICE: f"It is an old Office file, such as .doc or Outlook's .msg. {READABLE}",
     **dict.fromkeys(
         (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*"),

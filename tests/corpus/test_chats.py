@@ -1,0 +1,157 @@
+"""Chat logs, several columns, and columns that are carried along."""
+
+import json
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import CHAT_MODEL, MODEL, PROSE_AFTER, PROSE_BEFORE, shared
+
+from spotmark.corpus.turns import as_prompt, utterances
+
+
+def write_lines(rows, name="log.jsonl"):
+    Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return name
+
+
+def said(role, content, **more):
+    return {"role": role, "content": content, **more}
+
+
+CALL = {"type": "function", "function": {"name": "f", "arguments": "C"}}
+
+
+@pytest.mark.parametrize(
+    ("cell", "written"),
+    [
+        ([said("system", "x"), said("user", "x"), said("assistant", "A"), said("tool", "x")], "A"),
+        ([said("assistant", [{"type": "text", "text": "A"}, {"type": "image_url"}])], "A"),
+        ([said("assistant", "B", reasoning="A", reasoning_content="A", tool_calls=[CALL])], "ABC"),
+        (
+            [
+                said(
+                    "assistant",
+                    [
+                        {"type": "thinking", "thinking": "A"},
+                        {"type": "tool_result", "content": "x"},
+                    ],
+                )
+            ],
+            "A",
+        ),
+        ([{"from": "human", "value": "x"}, {"from": "gpt", "value": "A"}], "A"),
+        ([{"role": "model", "parts": [{"text": "A"}]}], "A"),
+        ({"model": "x", "messages": [said("user", "x")]}, ""),
+        (
+            {
+                "choices": [
+                    {"index": 0, "message": said("assistant", "A")},
+                    {"index": 1, "text": "B"},
+                ]
+            },
+            "AB",
+        ),
+        (
+            {
+                "output": [
+                    {"type": "reasoning", "summary": [{"text": "A"}]},
+                    {"type": "function_call", "arguments": "B"},
+                ]
+            },
+            "AB",
+        ),
+        (json.dumps([said("user", "x"), said("assistant", "A")]), "A"),
+    ],
+)
+def test_only_what_the_assistant_wrote_is_read(cell, written):
+    assert "".join(each.text for each in utterances(cell)) == written
+
+
+@pytest.mark.parametrize(
+    "cell", ["[1] A footnote", '{"a": 1}', '[{"text": "x"}]', ["a"], {"text": "x"}]
+)
+def test_other_cells_are_no_chats(cell):
+    assert utterances(cell) is None
+
+
+def test_the_earlier_turns_are_the_prompt():
+    chat = [{"from": "human", "value": "Q"}, {"from": "gpt", "value": "A"}] * 2
+    assert as_prompt(utterances(chat)[1].earlier) == [
+        said("user", "Q"),
+        said("assistant", "A"),
+        said("user", "Q"),
+    ]
+
+
+@pytest.mark.parametrize("options", [(), ("--assist", MODEL), ("--output-format", "parquet")])
+def test_a_row_says_which_turn_each_passage_is_in(scan, answer, options):
+    parts = [{"type": "text", "text": PROSE_AFTER}, {"type": "text", "text": f"Well.\n\n{answer}"}]
+    chat = [
+        said("user", "Hi"),
+        said("assistant", PROSE_BEFORE),
+        said("user", "Go"),
+        said("assistant", parts),
+    ]
+    quoted = [said("user", answer), said("assistant", PROSE_BEFORE)]
+    done = scan(
+        write_lines([{"messages": chat}, {"messages": quoted}]),
+        "--text-column",
+        "messages",
+        *options,
+    )
+    marked, other = done.rows or pq.read_table("out").to_pylist()
+    assert other["verdict"] == "not_found"
+    [passage] = marked["passages"]
+    assert (passage["column"], passage["turn"]) == ("messages.3.content.1.text", 3)
+    assert (passage["start"], passage["end"]) == pytest.approx((7, 7 + len(answer)), abs=8)
+    assert ("prompt" in (marked["method"]["assist_gave"] or "")) == ("--assist" in options)
+
+
+def test_negative_indexes_and_several_columns(scan, answer):
+    rows = [{"a": PROSE_BEFORE, "m": [{"t": "x"}] * n + [{"t": answer}]} for n in (0, 3)]
+    rows.append({"a": answer, "m": []})
+    done = scan(write_lines(rows), "--text-column", "a", "--text-column", "m.-1.t")
+    places = [(row["passages"][0]["column"], row["passages"][0]["start"]) for row in done.rows]
+    assert places == [("m.-1.t", 0), ("m.-1.t", 0), ("a", 0)]
+
+
+def test_columns_are_kept_and_the_summary_is_broken_down(scan, answer):
+    rows = [
+        {"text": t, "meta": {"site": s}, "n": 1}
+        for t, s in [(answer, "a"), ("x", "a"), (None, "b")]
+    ]
+    done = scan(write_lines(rows), "--keep-column", "n", "--group-by", "meta.site")
+    assert [(row["n"], row["meta.site"]) for row in done.rows] == [(1, "a"), (1, "a"), (1, "b")]
+    assert done.summary["groups"] == {
+        "a": {"rows": 2, "watermarked": 1, "errors": 0},
+        "b": {"rows": 1, "watermarked": 0, "errors": 1},
+    }
+    pq.write_table(pa.Table.from_pylist(rows), "a.parquet")
+    assert "no column 'm'" in scan("a.parquet", "--keep-column", "m", out="other").err
+    assert "no column 'm'" in scan("log.jsonl", "--group-by", "m", out="other").err
+    assert "of its own" in scan("a.parquet", "--keep-column", "verdict", out="other").err
+
+
+def test_calibrate_reads_the_same_inputs(scan, cli, answer):
+    chats = [[said("user", "Hi"), said("assistant", f"{n} {PROSE_BEFORE}")] * 2 for n in range(3)]
+    pq.write_table(pa.table({"messages": chats}), "a.parquet")
+    done = cli("calibrate", "--unmarked", "a.parquet", "--text-column", "messages", "--json")
+    assert json.loads(done.out)["unmarked"]["samples"] == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "verdicts"),
+    [
+        ("chat.parquet", ["--text-column", "messages"], [True] * 3),
+        ("long-window.jsonl.zst", [], [True] * 3),
+        ("unquoted.tsv", [], [False, False, True, False, False]),
+    ],
+)
+def test_the_shared_corpora_give_their_right_results(scan, name, options, verdicts):
+    Path("watermark.json").write_text('{"key": 20261225}')
+    config = Path("spotmark.toml")
+    config.write_text(config.read_text().replace(MODEL, CHAT_MODEL))
+    rows = scan(str(shared(f"inputs/{name}")), *options).rows
+    assert [row["verdict"] == "watermarked" for row in rows] == verdicts

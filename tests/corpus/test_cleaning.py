@@ -1,0 +1,274 @@
+"""`--clean`, in every format, and the formats of crawls and data sets."""
+
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import datasets
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from corpora import json_lines, texts_with
+from documents import run, word_file
+from pyarrow import feather
+from support import PROSE_AFTER, PROSE_BEFORE, marked_ids, profile_of, wait_until
+from warcio.archiveiterator import ArchiveIterator
+from warcio.warcwriter import WARCWriter
+
+from spotmark.corpus.readers.streams import zstd
+
+
+def as_lines(rows):
+    return "".join(json.dumps(row, ensure_ascii=False) + "\r\n" for row in rows)
+
+
+def from_lines(text):
+    return [json.loads(line) for line in text.split("\r\n") if line]
+
+
+def as_table(rows, delimiter=","):
+    writer = csv.DictWriter(text := io.StringIO(), rows[0], delimiter=delimiter)
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def from_table(text, delimiter=","):
+    return list(csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter))
+
+
+def packed(module):
+    return (
+        lambda rows, path: path.write_bytes(module.compress(as_lines(rows).encode())),
+        lambda path: from_lines(module.decompress(path.read_bytes()).decode()),
+    )
+
+
+def encoded(write, read, encoding, **options):
+    return (
+        lambda rows, path: path.write_bytes(write(rows, **options).encode(encoding)),
+        lambda path: read(path.read_bytes().decode(encoding), **options),
+    )
+
+
+def write_wet(rows, path):
+    with path.open("wb") as file:
+        writer = WARCWriter(file, gzip=path.suffix == ".gz")
+        writer.write_record(writer.create_warcinfo_record("a", {"software": "b"}))
+        for row in rows:
+            payload = io.BytesIO(row["text"].encode())
+            writer.write_record(writer.create_warc_record(row["site"], "conversion", payload))
+
+
+def read_wet(path):
+    with path.open("rb") as file:
+        records = ArchiveIterator(file, check_digests="raise")
+        return [
+            {
+                "site": each.rec_headers["WARC-Target-URI"],
+                "text": each.content_stream().read().decode(),
+            }
+            for each in records
+            if each.rec_type == "conversion"
+        ]
+
+
+def save_splits(rows, path):
+    train, test = (datasets.Dataset.from_list(each) for each in (rows[:20], rows[20:]))
+    datasets.DatasetDict(train=train, valid=test).save_to_disk(path)
+
+
+FORMATS = {
+    "a.jsonl": encoded(as_lines, from_lines, "utf-8"),
+    "utf16.jsonl": encoded(as_lines, from_lines, "utf-16"),
+    "a.jsonl.gz": packed(gzip),
+    "a.jsonl.xz": packed(lzma),
+    "a.jsonl.bz2": packed(bz2),
+    "a.jsonl.zst": packed(zstd),
+    "excel.csv": encoded(as_table, from_table, "utf-8-sig"),
+    "windows.tsv": encoded(as_table, from_table, "cp1252", delimiter="\t"),
+    "a.parquet": (
+        lambda rows, path: pq.write_table(pa.Table.from_pylist(rows), path, row_group_size=7),
+        lambda path: pq.read_table(path).to_pylist(),
+    ),
+    "a.arrow": (
+        lambda rows, path: feather.write_feather(pa.Table.from_pylist(rows), path),
+        lambda path: feather.read_table(path).to_pylist(),
+    ),
+    "saved": (
+        save_splits,
+        lambda path: [r for each in datasets.load_from_disk(path).values() for r in each],
+    ),
+    "a.warc.wet": (write_wet, read_wet),
+    "a.warc.wet.gz": (write_wet, read_wet),
+}
+
+
+@pytest.fixture
+def rows(document):
+    texts = texts_with(document.encode("cp1252", "replace").decode("cp1252"), 30, words=40)
+    return [{"site": f"http://example.org/{n}", "text": text} for n, text in enumerate(texts)]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_copy_loads_as_the_input_did_less_what_was_found(scan, rows, name):
+    write, read = FORMATS[name]
+    Path("in").mkdir()
+    write(rows, Path("in", name))
+    before, own = contents("in"), "" if name == "saved" else name
+    summary = scan("in", "--clean", "dropped", "--workers", "1").summary
+    assert (summary["rows"], summary["errors"], summary["clean"]["dropped"]) == (30, 0, 2)
+    assert read(Path("dropped", own)) == [row for n, row in enumerate(rows) if n % 25 != 3]
+
+    assert (
+        scan("in", "--clean", "cut", "--clean-mode", "cut", "--workers", "1").summary["clean"][
+            "cut"
+        ]
+        == 2
+    )
+    for n, (was, now) in enumerate(zip(rows, read(Path("cut", own)), strict=True)):
+        if n % 25 == 3:
+            assert now["text"].split() == f"{PROSE_BEFORE} {PROSE_AFTER}".split()
+        assert now == was | ({"text": now["text"]} if n % 25 == 3 else {})
+    assert contents("in") == before
+
+
+def test_other_lines_are_kept_to_the_byte_and_counted(scan, cli, document):
+    kept = [b'{"text":  "A"  , "n": 1.10}\n', b"\n", b"broken\n", b'{"text": null}']
+    Path("a.jsonl").write_bytes(b"".join([*kept[:2], json_lines([document]), *kept[2:]]))
+    printed = cli("scan", "a.jsonl", "--out", "out", "--clean", "clean", "--shard-mb", "0.001").out
+    assert Path("clean/a.jsonl").read_bytes() == b"".join(kept)
+    assert "false discovery threshold, p_value <= 0.001: 1 row dropped" in printed
+    assert "could not be checked, and were kept: 2" in printed
+    assert [path.name for path in Path("clean").iterdir()] == ["a.jsonl"]
+
+
+def test_the_threshold_is_the_fdrs_or_alpha(scan, document):
+    Path("a.jsonl").write_bytes(json_lines(texts_with(document, 100)))
+    for by in "fdr", "alpha":
+        summary = scan("a.jsonl", "--alpha", "0.2", "--clean", by, "--clean-by", by).summary
+        taken = summary["rows_within_threshold" if by == "fdr" else "watermarked"]
+        assert summary["clean"]["dropped"] == taken
+        assert Path(by, "a.jsonl").read_bytes().count(b"\n") == 100 - taken
+    assert summary["watermarked"] > summary["rows_within_threshold"]
+    assert "another --clean-mode" in scan("a.jsonl", "--alpha", "0.2", "--clean", "alpha").err
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_chat_loses_only_the_assistants_marked_words(scan, answer, as_text):
+    def chat(words):
+        turns = [
+            ("user", answer),
+            ("assistant", f"{PROSE_BEFORE}\n\n{words}"),
+            ("assistant", words),
+        ]
+        messages = [{"role": role, "content": content} for role, content in turns]
+        return json.dumps(messages) if as_text else messages
+
+    pq.write_table(pa.table({"messages": [chat(answer)]}), "a.parquet")
+    options = "--text-column", "messages", "--output-format", "parquet"
+    scan("a.parquet", *options, "--clean", "clean", "--clean-mode", "cut")
+    [[left]] = pq.read_table("clean/a.parquet").to_pydict().values()
+    user, first, repeat = (each["content"] for each in (json.loads(left) if as_text else left))
+    assert (user, first.strip()) == (answer, PROSE_BEFORE)
+    assert len(repeat) < len(answer) / 10
+
+
+def test_token_ids_and_documents_are_cut_where_they_can_be(scan, rng, document):
+    ids = [*range(2000, 2300), *marked_ids(profile_of("vllm"), 200, rng)]
+    Path("a.csv").write_text(f'ids\n"{ids}"\n')
+    scan("a.csv", "--token-ids-column", "ids", "--clean", "ids", "--clean-mode", "cut")
+    assert len(json.loads(from_table(Path("ids/a.csv").read_text())[0]["ids"])) == pytest.approx(
+        300, abs=15
+    )
+
+    Path("in/deep").mkdir(parents=True)
+    Path("in/deep/a.txt").write_text(document)
+    Path("in/b.docx").write_bytes(word_file(f"<w:p>{run(document)}</w:p>"))
+    Path("in/c.png").write_bytes(b"\x89PNG")
+    clean = scan("in", "--clean", "in/clean", "--clean-mode", "cut", out="other").summary["clean"]
+    assert (clean["cut"], clean["dropped"], clean["unchecked"]) == (1, 1, 1)
+    assert sorted(map(str, contents("in/clean"))) == ["in/clean/c.png", "in/clean/deep/a.txt"]
+    assert (
+        scan("in", "--clean", "in/clean", "--clean-mode", "cut", out="other").summary["clean"]
+        == clean
+    )
+
+
+@pytest.mark.parametrize(
+    ("folder", "cause"),
+    [("in", "new or empty"), (".", "apart"), ("out/a", "apart"), ("link", "new or empty")],
+)
+def test_the_input_is_never_written_to(scan, document, folder, cause):
+    Path("in").mkdir()
+    Path("link").symlink_to("in")
+    Path("in/a.jsonl").write_bytes(json_lines([document]))
+    assert cause in scan("in", "--clean", folder).err
+    assert list(contents("in").values()) == [json_lines([document])]
+
+
+@pytest.mark.slow
+def test_killed_at_random_and_resumed_it_is_the_same(scan, document):
+    Path("in").mkdir()
+    for n in range(40):
+        Path(f"in/{n}.jsonl.xz").write_bytes(
+            lzma.compress(json_lines(texts_with(document, 100 + n)))
+        )
+    options = "--clean-mode", "cut", "--tokenizer", "reference"
+    scan("in", "--clean", "whole", *options, out="first")
+    command = [
+        sys.executable,
+        "-m",
+        "spotmark",
+        "scan",
+        "in",
+        "--out",
+        "out",
+        "--clean",
+        "clean",
+        *options,
+    ]
+    rng, counts = random.Random(0), []
+    for least in 0, 1, 10, 20:
+        process = subprocess.Popen(command, start_new_session=True, stdout=subprocess.DEVNULL)
+        wait_until(
+            lambda n=least: (
+                len(list(Path("clean").glob("*.xz"))) >= n and list(Path("out").glob("part*"))
+            )
+        )
+        time.sleep(rng.random() / 50)
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        counts.append(len(list(Path("clean").glob("*.xz"))))
+    assert any(0 < count < 40 for count in counts)
+    assert scan("in", "--clean", "clean", *options).summary["clean"]["cut"] > 100
+    assert {p.name: c for p, c in contents("clean").items()} == {
+        p.name: c for p, c in contents("whole").items()
+    }
+    assert scan("clean", out="again").summary["rows_within_threshold"] == 0
+
+
+def test_a_crawl_is_not_taken_for_one_document(scan, cli, rows):
+    write_wet(rows, Path("crawl"))
+    assert "--input-format wet" in cli("check", "crawl").err
+    assert (
+        scan("crawl", "--input-format", "wet", "--keep-column", "url").rows[1]["url"]
+        == rows[1]["site"]
+    )
+    Path("cut.wet").write_bytes(Path("crawl").read_bytes()[:-50])
+    done = scan("cut.wet", out="other")
+    assert (done.status, len(done.rows), "cut short" in done.err) == (2, 30, True)
