@@ -79,7 +79,7 @@ def scan(
     readings: common.ReadingsOption = "auto",
     tokenizer: Annotated[
         Literal["auto", "reference"],
-        typer.Option(help="auto uses a faster one for the first pass, if it gives the same ids."),
+        typer.Option(help="auto takes shortcuts on rows far from alpha; reference takes none."),
     ] = "auto",
     workers: Annotated[
         int | None, typer.Option(min=1, max=1024, help="Processes. By default, one a core.")

@@ -26,6 +26,7 @@ from spotmark.profiles.keyring import Keyring
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.profiles.profile import Profile
 from spotmark.result import Result
+from spotmark.stats.detection.combined import CombinedTest, ScreenedTest
 from spotmark.text.fast_tokenizer import FastTokenizer, fast_tokenizer
 from spotmark.text.tokenizer import Tokenized, Tokenizer
 
@@ -49,6 +50,11 @@ class Checker:
             for tokenizer in set(by_profile)
             if tokenizer is not None
         }
+        self._doubtful = settings.alpha * (_SECOND_LOOK if any(self._fast.values()) else 1)
+        self._first_test = self._setup.test
+        if settings.tokenizer == "auto" and isinstance(self._first_test, CombinedTest):
+            assisted = settings.assist_below if self._assist else 0
+            self._first_test = ScreenedTest(min(max(settings.alpha * _SECOND_LOOK, assisted), 1))
         self.marks = tuple(map(self._mark, loaded, by_profile))
 
     def _mark(self, profile: LoadedProfile, tokenizer: Tokenizer | None) -> ProfileMark:
@@ -70,14 +76,14 @@ class Checker:
         sample = np.arange(64, dtype=np.uint32)
         for localize in False, True:
             list(check_many(self._setup, [sample], localize=localize))
+        list(check_many(replace(self._setup, test=self._first_test), [sample], localize=False))
 
     def rows(self, records: list[Record], tally: Tally) -> list[Row]:
         """A row for each record, counted in `tally`."""
         start = time.perf_counter()
         contents = [content_of(record, self._settings) for record in records]
-        results = self._results(
-            [each for each in contents if not isinstance(each, InputError)], tally
-        )
+        readable = [each for each in contents if not isinstance(each, InputError)]
+        results = iter(list(self._results(readable, tally)))
         rows, kept, group = [], self._settings.kept_columns, self._settings.group_by
         for record, content in zip(records, contents, strict=True):
             row = origin_of(record)
@@ -104,19 +110,22 @@ class Checker:
             some: list[Any], *, fast: bool = False, localize: bool = False
         ) -> Iterator[Result]:
             metered = {t: _Metered(t, f if fast else None, tally) for t, f in self._fast.items()}
-            return check_many(replace(self._setup, stand_ins=metered), some, localize=localize)
+            test = self._first_test if fast else self._setup.test
+            setup = replace(self._setup, test=test, stand_ins=metered)
+            return check_many(setup, some, localize=localize)
 
-        doubtful = self._settings.alpha * (_SECOND_LOOK if any(self._fast.values()) else 1)
-        firsts = check([each.words for each in contents], fast=True)
+        # A stage at a time, so that each one's code and tables stay in the processor's cache.
+        firsts = list(check([each.words for each in contents], fast=True))
         for content, first in zip(contents, firsts, strict=True):
             result = first
-            if self._assist and first.p_value <= max(self._settings.assist_below, doubtful):
+            if self._assist and first.p_value <= max(self._settings.assist_below, self._doubtful):
                 result = self._assisted(content, tally)
-            elif first.p_value <= doubtful:
-                result = next(check([content.words], localize=True))
-                if result.verdict != "watermarked":
-                    result = next(check([content.words]))
-                    tally.overruled += first.verdict == "watermarked"
+            elif first.p_value <= self._doubtful:
+                is_flagged = first.verdict == "watermarked"
+                result = next(check([content.words], localize=is_flagged))
+                if (result.verdict == "watermarked") != is_flagged:
+                    result = next(check([content.words], localize=not is_flagged))
+                    tally.overruled += is_flagged
             yield result
 
     def _assisted(self, content: RowContent, tally: Tally) -> Result:
@@ -139,10 +148,13 @@ class _Metered:
     reference: Tokenizer
     fast: FastTokenizer | None
     tally: Tally
+    compared: bool = False
 
     def tokenize(self, texts: Sequence[str], *, offsets: bool) -> list[Tokenized]:
         start = time.perf_counter()
-        if not (tokens := self.fast and self.fast.ids(texts)):
+        tokens = self.fast and self.fast.ids(texts, compare=not self.compared)
+        self.compared = bool(tokens)
+        if not tokens:
             tokens = self.reference.tokenize(texts, offsets=offsets)
             self.tally.handed_back += len(texts) if self.fast else 0
         self.tally.tokenizing_seconds += time.perf_counter() - start

@@ -131,6 +131,8 @@ def screens(setup: Setup) -> bool:
 
 def best_first(trials: Iterable[Trial]) -> list[Trial]:
     """Each profile's best trial. Of equal p-values, the one on more positions comes first."""
+    if len(trials := list(trials)) == 1:
+        return trials
     best: dict[str, tuple[float, Trial]] = {}
     for trial in trials:
         log_p = min(0.0, trial.evidence.log_p - trial.candidate.log_weight)

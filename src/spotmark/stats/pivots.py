@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spotmark._base.arrays import Classes, Floats, Floats32, Indices, Mask
+from spotmark._base.arrays import Classes, Floats, Floats32, Indices, Mask, Scores
 from spotmark.stats.laws.base import Law
 from spotmark.stats.prior.reference import Reference, plain_reference
 
@@ -42,9 +42,16 @@ class Pivots:
         ratios[~self.scored] = 1
         return ratios
 
+    @cached_property
+    def scores(self) -> Scores:
+        """The law's rounded log ratios for a typical mark, whether scored or not."""
+        return self.law.scores(self.values, self.reference, self.classes)
+
     def part(self, start: int, end: int) -> "Pivots":
         """These positions as a text of their own. What was not scored stays so."""
-        at = slice(start, end)
+        return self.only(slice(start, end))
+
+    def only(self, at: slice | Mask) -> "Pivots":
         classes = self.classes if isinstance(self.classes, int) else self.classes[at]
         values, scored = self.values[at], self.scored[at]
         return replace(

@@ -27,9 +27,10 @@ class FastTokenizer:
     def __init__(self, reference: Tokenizer, backend: Any) -> None:
         self._reference, self._backend = reference, backend
 
-    def ids(self, texts: Sequence[str]) -> list[Tokenized] | None:
+    def ids(self, texts: Sequence[str], *, compare: bool = True) -> list[Tokenized] | None:
         """For cleaned texts. None if it fails, or differs from the reference on their opening."""
-        return self._ids(texts) if self.agrees(texts[0][:_SAMPLE_CHARACTERS]) else None
+        differs = compare and not self.agrees(texts[0][:_SAMPLE_CHARACTERS])
+        return None if differs else self._ids(texts)
 
     def _ids(self, texts: Sequence[str]) -> list[Tokenized] | None:
         words = ["" if text.isspace() else text for text in texts]

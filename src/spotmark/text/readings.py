@@ -37,6 +37,8 @@ _HIDING: dict[str, _Repair] = {
 _QUOTES: dict[str, _Repair] = {"quotes": punctuation.quotes}
 _DASHES: dict[str, _Repair] = {"dashes": punctuation.dashes}
 _PLAIN_BYTES = bytes([*range(9, 14), *range(32, 127)])
+_PROSE_BYTES = bytes([10, *range(32, 127)])
+_SINGLE_BREAK = re.compile(r"\n(?:>|(?<!\n\n)(?!\n))")  # Or one that opens a quoted mail.
 _NOT_EVERYDAY = re.compile("[^¡-¬®-ŋō-ž‐-‧€™]")
 # Against the text as written, a reading has odds of d / (d + 10), for d edits in 1,000 characters.
 _CHARACTERS_AT_HALF_ODDS = 100
@@ -86,6 +88,8 @@ def find_readings(text: str, count_tokens: CountTokens) -> Readings:
     >>> [(each.name, each.rewritten.text) for each in find_readings("It’s\\u00a0so", len).each]
     [('as_written', 'It’s\\xa0so'), ('odd_spaces', 'It’s so'), ('odd_spaces+quotes', "It's so")]
     """
+    if _is_plain_prose(text):
+        return Readings([Reading(AS_WRITTEN, unedited := Rewritten(text), unedited)], {}, ())
     formatting, hidden = formatting_of(text), Counter[str]()
     written = current = plainest = _Repaired(clean(text))
     odds = {written.reading(): 1.0}
@@ -93,10 +97,9 @@ def find_readings(text: str, count_tokens: CountTokens) -> Readings:
     for step in _steps(current.rewritten.text, formatting, count_tokens):
         current = _repaired(current, step, hidden)
         plainest = plainest if step is _DASHES else current  # Many models write dashes.
-        if count := current.rewritten.edits - edits:
-            these = count / (count + length / _CHARACTERS_AT_HALF_ODDS)
-            if count >= _FEWEST_EDITS or these >= _ODDS_FOR_FEWER:
-                odds[current.reading()], edits = max(these, _LOWEST_ODDS), edits + count
+        if (count := current.rewritten.edits - edits) and _earns_a_reading(count, length):
+            odds[current.reading()] = max(_odds_of(count, length), _LOWEST_ODDS)
+            edits += count
     if may_be_rendered(written.rewritten.text, formatting):
         _add(odds, _in_markdown(plainest, formatting))
     if formatting.source:
@@ -107,6 +110,24 @@ def find_readings(text: str, count_tokens: CountTokens) -> Readings:
         readings = [replace(each, log_weight=math.log(odds[each] / total)) for each in readings]
     counts = {f"U+{ord(each):04X}": count for each, count in sorted(hidden.items())}
     return Readings(readings, counts, _not_checked(text))
+
+
+def _is_plain_prose(text: str) -> bool:
+    """A quick way to tell of much of a corpus that no repair would earn it a second reading."""
+    if type(text) is not str or not text.isascii() or text.encode().translate(None, _PROSE_BYTES):
+        return False
+    if "\n" in text and (_SINGLE_BREAK.search(text) or may_be_rendered(text, Formatting())):
+        return False
+    doubled = text.count("  ")
+    return not (doubled and _earns_a_reading(doubled, len(text)))
+
+
+def _odds_of(edits: int, length: int) -> float:
+    return edits / (edits + length / _CHARACTERS_AT_HALF_ODDS)
+
+
+def _earns_a_reading(edits: int, length: int) -> bool:
+    return edits >= _FEWEST_EDITS or _odds_of(edits, length) >= _ODDS_FOR_FEWER
 
 
 def _repaired(text: _Repaired, step: dict[str, _Repair], hidden: Counter[str]) -> _Repaired:
@@ -139,6 +160,9 @@ def _add(odds: dict[Reading, float], more: Iterable[tuple[Reading, float]]) -> N
 
 def _steps(text: str, formatting: Formatting, count: CountTokens) -> list[dict[str, _Repair]]:
     """From what a model is least likely to have written itself, to the most."""
+    # Most texts have few characters beyond ASCII, and a look at those saves searching it all.
+    others = text.encode().translate(None, _PLAIN_BYTES).decode()
+    is_odd = bool(others and _NOT_EVERYDAY.search(others))
     spacing: dict[str, _Repair] = {
         "odd_breaks": layout.odd_breaks,
         "reply_marks": layout.reply_marks,
@@ -150,12 +174,8 @@ def _steps(text: str, formatting: Formatting, count: CountTokens) -> list[dict[s
     }
     if formatting.blocks and any(block.role.kind == "code" for block in formatting.blocks):
         spacing = {}  # Code has its own, and a file that sets it apart has kept the prose's too.
-    # Most texts have few characters beyond ASCII, and a look at those saves searching it all.
-    others = text.encode().translate(None, _PLAIN_BYTES).decode()
-    if not others:
-        return [spacing]
-    steps = [spacing, _QUOTES, _DASHES]
-    if _NOT_EVERYDAY.search(others):
+    steps = [spacing, _QUOTES, _DASHES] if others else [spacing]
+    if is_odd:
         joined: dict[str, _Repair] = {"ligatures": partial(ligatures, count_tokens=count)}
         steps.insert(0, joined | _HIDING | {"accents": characters.accents})
     return steps

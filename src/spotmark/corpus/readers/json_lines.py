@@ -4,7 +4,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import cache, partial
 from typing import Any, cast
 
 import msgspec
@@ -27,8 +27,6 @@ from spotmark.text.files import decode
 _BLANK = b" \t\r\n\xef\xbb\xbf\x1a"
 _ONE_VALUE = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*\{|\{[ \t]*\r?\n\s+")')
 _CR_ONLY = re.compile(rb"[^\n]*?\}\r\{")
-
-_columns = lru_cache(maxsize=64)(Columns.among)
 
 
 def read_whole(file: InputFile, settings: ScanSettings) -> Iterator[Chunk]:
@@ -107,12 +105,12 @@ def _skip_line(stream: io.BufferedReader, most: int | None) -> int:
 def _records(
     name: str, lines: list[tuple[int, bytes | None]], settings: ScanSettings
 ) -> list[Record]:
-    records = []
+    records, columns = [], cache(partial(Columns.among, settings=settings))
     for number, line in lines:
         row: dict[str, Any] = {}
         try:
             row = parse(line)
-            records.append(_columns(tuple(row), settings).record_in(name, number, row))
+            records.append(columns(tuple(row)).record_in(name, number, row))
         except InputError as error:
             identifier = row.get(settings.id_column or "id")
             records.append(Record(name, number, identifier, error=str(error)))

@@ -8,7 +8,7 @@ import numpy as np
 from spotmark._base.arrays import Indices
 from spotmark.stats.detection.base import Evidence
 from spotmark.stats.detection.ratio import log_tails, power
-from spotmark.stats.detection.screening import promise
+from spotmark.stats.detection.screening import best_stretches, promise
 from spotmark.stats.edit_model.hypotheses import hypotheses
 from spotmark.stats.edit_model.running import log_peak, log_peaks
 from spotmark.stats.pivots import Pivots
@@ -59,6 +59,28 @@ class CombinedTest:
         if not pivots.law.continuous:
             return math.inf
         return promise(pivots.law.rough_surprisals(pivots.values), pivots.scored)
+
+
+@dataclass(frozen=True)
+class ScreenedTest(CombinedTest):
+    """Of many texts, only those that might reach `level` get the edit test, which is the slow one.
+
+    The others keep the ratio test's term. That is never below the combined p-value, so it is valid.
+    """
+
+    level: float
+
+    def evidence_of_each(self, pivots: Pivots, bounds: Indices) -> list[Evidence]:
+        wholes, log_level = log_tails(pivots, bounds), math.log(self.level)
+        # The edit test pays for finding a stretch's start, which leaves this a wide margin.
+        chosen = best_stretches(pivots.scores, pivots.scored, bounds) >= -log_level
+        chosen |= [log_p <= log_level / 2 for _, log_p in wholes]
+        lengths, peaks = np.diff(bounds), np.zeros(len(wholes))
+        if chosen.any():
+            model = hypotheses("whether", pivots.reference, pivots.context_width)
+            ratios = pivots.only(chosen.repeat(lengths)).ratios
+            peaks[chosen] = log_peaks(model, ratios, np.cumsum([0, *lengths[chosen]]))
+        return [_combined(*whole, peak) for whole, peak in zip(wholes, peaks.tolist(), strict=True)]
 
 
 def chance_of_finding(pivots: Pivots, log_level: float, decoding: Decoding) -> float:

@@ -42,12 +42,10 @@ class RatioTest:
 
 def log_tails(pivots: Pivots, bounds: Indices) -> list[tuple[int, float]]:
     """For texts joined end to end, how many positions each has scored, and its log p-value."""
-    law, reference, classes = pivots.law, pivots.reference, pivots.classes
-    if isinstance(classes, int):
+    if isinstance(classes := pivots.classes, int):
         classes = np.full(len(pivots.scored), classes, dtype=np.uint8)
-    deficits, best = _null(law, reference)
-    scores = law.scores(pivots.values, reference, classes)
-    counts, sizes, totals = _tally(scores, classes, pivots.scored, bounds, best)
+    deficits, best = _null(pivots.law, pivots.reference)
+    counts, sizes, totals = _tally(pivots.scores, classes, pivots.scored, bounds, best)
     return [
         (size, deficits.log_cdf(row, total))
         for row, size, total in zip(counts, sizes.tolist(), totals.tolist(), strict=True)

@@ -1,6 +1,6 @@
-"""A quick look at each of many keys, to choose those worth the full test.
+"""A quick look at each of many keys or texts, to choose those worth the full test.
 
-Leaving a key out can only raise the smallest p-value, so the choice needs no correction.
+Leaving a test out can only raise the smallest p-value, so the choice needs no correction.
 """
 
 import math
@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spotmark._base.arrays import Floats, Mask
+from spotmark._base.arrays import Floats, Indices, Mask, Scores
 from spotmark._base.kernels import kernel
+from spotmark.stats.laws.tabulated import EVEN_SCORE, STEPS_A_NAT
 
 ALWAYS_TESTED = 8
 _TILT = 0.4  # Marked surprisals are taken to have a mean of 1 / (1 - 0.4).
@@ -32,3 +33,16 @@ def promise(surprisals: Floats, scored: Mask) -> float:
             stretch = max(stretch + (_TILT * surprisals[t] + math.log(1 - _TILT)), 0.0)
             n, best, excess = n + 1, max(best, stretch), excess + (surprisals[t] - 1)
     return max(max(excess, 0.0) ** 2 / (2 * n), best - math.log(n) + 3)
+
+
+@kernel
+def best_stretches(scores: Scores, scored: Mask, bounds: Indices) -> Floats:
+    """For texts joined end to end, the highest log ratio that a stretch of each has."""
+    best = np.empty(len(bounds) - 1)
+    for text in range(len(best)):
+        stretch = peak = 0.0
+        for t in range(bounds[text], bounds[text + 1]):
+            stretch = max(stretch + (scores[t] - EVEN_SCORE) * scored[t], 0.0)
+            peak = max(peak, stretch)
+        best[text] = peak / STEPS_A_NAT
+    return best

@@ -15,6 +15,7 @@ from spotmark.stats.prior.reference import Reference
 STEPS_A_NAT = 8
 # A score allows for this share of erased marks, so that no one position can undo the others.
 _ERASED = 0.1
+EVEN_SCORE = -STEPS_A_NAT * math.log(_ERASED)  # That of a likelihood ratio of 1.
 
 
 class CellLaw(Law):
