@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -22,12 +23,11 @@ from speed import use_one_core
 from tokenizers import Tokenizer
 
 CORES = sorted(os.sched_getaffinity(0))
-ONE_READING = "--readings", "as_written"
 SCANS = {
-    "`scan`, one reading": (1, *ONE_READING),
-    "the same with the reference tokenizer": (1, *ONE_READING, "--tokenizer", "reference"),
-    "`scan`, default readings": (1,),
-    "`scan`, one reading, two cores": (2, *ONE_READING),
+    "`scan`": (1,),
+    "with `--clean`": (1, "--clean", "clean"),
+    "with SGLang's SynthID, 30 keys": (1, "--config", "synthid.toml"),
+    "on two cores": (2,),
 }
 _PEER_DOCUMENTS = 2000  # Its time a document does not depend on their number, and has no start-up.
 
@@ -38,8 +38,9 @@ class Run(NamedTuple):
     summary: dict
 
 
-def scan(corpus: Path, cores: int, *options: str) -> Run:
-    shutil.rmtree(corpus.with_name("out"), ignore_errors=True)
+def scan(corpus: Path, cores: int, *options: str, source: Path | None = None) -> Run:
+    for name in "out", "clean":
+        shutil.rmtree(corpus.with_name(name), ignore_errors=True)
     # A child's peak starts from its parent's size, so a small process stands between.
     measure = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
@@ -51,6 +52,7 @@ def scan(corpus: Path, cores: int, *options: str) -> Run:
         [sys.executable, "-S", "-c", measure, *command, *options],
         cwd=corpus.parent,
         preexec_fn=lambda: os.sched_setaffinity(0, CORES[:cores]),
+        env=os.environ | ({"PYTHONPATH": str(source.resolve())} if source else {}),
         capture_output=True,
         check=True,
     ).stdout.splitlines()
@@ -69,10 +71,12 @@ def peer_seconds(corpus: Path) -> float:
     return (time.perf_counter() - start) / _PEER_DOCUMENTS
 
 
-def against_the_peer(corpus: Path, rounds: int) -> None:
-    peers, runs = [], {name: [] for name in SCANS}
+def against_the_peer(corpus: Path, rounds: int, earlier: Path | None) -> None:
+    peers, runs = [], defaultdict(list)
     for _ in range(rounds):
         peers.append(peer_seconds(corpus))
+        if earlier:
+            runs["`scan` of the earlier release"].append(scan(corpus, 1, source=earlier))
         for name, arguments in SCANS.items():
             runs[name].append(scan(corpus, *arguments))
     peer = statistics.median(peers)
@@ -83,7 +87,7 @@ def against_the_peer(corpus: Path, rounds: int) -> None:
         one, share = seconds / summary["rows"], summary["tokenizing_seconds"] / seconds
         print(
             f"| {name} | {one * 1e6:,.0f} µs | {peer / one:.1f}× "
-            f"| {summary['tokens'] / seconds:,.0f} | {share / SCANS[name][0]:.0%} "
+            f"| {summary['tokens'] / seconds:,.0f} | {share / SCANS.get(name, (1,))[0]:.0%} "
             f"| {summary['watermarked']:,} |"
         )
 
@@ -91,7 +95,7 @@ def against_the_peer(corpus: Path, rounds: int) -> None:
 def growth(small: Path, large: Path) -> None:
     print("\n| Documents, on two cores | Time | Largest process |\n|---|---|---|")
     for corpus in small, large:
-        run = scan(corpus, 2, *ONE_READING)
+        run = scan(corpus, 2)
         print(f"| {run.summary['rows']:,} | {run.seconds:.1f} s | {run.megabytes:.0f} MB |")
 
 
@@ -102,19 +106,30 @@ def write_corpus(path: Path, articles: Path, count: int) -> Path:
     return path
 
 
+def write_synthid_profile(folder: Path) -> None:
+    (folder / "synthid.json").write_text(json.dumps({"keys": [KEY - i for i in range(30)]}))
+    (folder / "synthid.json").chmod(0o600)
+    profile = (folder / "spotmark.toml").read_text().replace("key.json", "synthid.json")
+    (folder / "synthid.toml").write_text(profile.replace('"vllm"', '"sglang-synthid"'))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("articles", type=Path, help="JSON Lines with a news article as `text`")
     parser.add_argument("--documents", type=int, default=100_000)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--earlier", type=Path, help="the `src` folder of a release to compare")
     arguments = parser.parse_args()
     use_one_core()
     with tempfile.TemporaryDirectory() as name:
         write_profile(folder := Path(name))
         large = write_corpus(folder / "large.jsonl", arguments.articles, arguments.documents)
         small = write_corpus(folder / "small.jsonl", arguments.articles, arguments.documents // 10)
-        scan(small, 2)  # Compiles the kernels.
-        against_the_peer(large, arguments.rounds)
+        write_synthid_profile(folder)
+        for source in None, arguments.earlier:  # Compiles the kernels.
+            scan(small, 2, source=source)
+        scan(small, 2, "--config", "synthid.toml")
+        against_the_peer(large, arguments.rounds, arguments.earlier)
         growth(small, large)
 
 

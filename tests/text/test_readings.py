@@ -213,3 +213,18 @@ def test_unmarked_text_holds_the_level_in_every_form(rng):
         p_values.append([each.p_value for each in verifier.check_many(texts, localize=False)])
     for one_form in np.transpose(p_values):
         assert_holds_level(one_form, levels=(0.4, 0.1, 0.01))
+
+
+_PROSE_PARTS = ["It was so. " * 30, "and", " ", "  ", "    ", "\n", "\n\n", "> ", "- ", "A: ", "\0"]
+
+
+@given(st.lists(st.sampled_from(_PROSE_PARTS), max_size=12).map("".join))
+def test_the_quick_way_for_plain_prose_gives_what_the_long_way_does(text):
+    class NotQuick(str):
+        pass
+
+    quick, long = (
+        ([(r.name, r.rewritten.text, r.log_weight) for r in found.each], found.hidden_characters)
+        for found in (find_readings(text, len), find_readings(NotQuick(text), len))
+    )
+    assert quick == long

@@ -14,6 +14,9 @@ from spotmark.stats.edit_model.running import log_peak, log_peaks
 from spotmark.stats.pivots import Pivots
 from spotmark.stats.prior.reference import Decoding, weakest
 
+# A screen reads a typical mark's scores, which fall further behind a strong one's with each token.
+_STRICTEST_SCREEN = 0.003
+
 
 @dataclass(frozen=True)
 class EditTest:
@@ -71,7 +74,7 @@ class ScreenedTest(CombinedTest):
     level: float
 
     def evidence_of_each(self, pivots: Pivots, bounds: Indices) -> list[Evidence]:
-        wholes, log_level = log_tails(pivots, bounds), math.log(self.level)
+        wholes, log_level = log_tails(pivots, bounds), math.log(max(self.level, _STRICTEST_SCREEN))
         # The edit test pays for finding a stretch's start, which leaves this a wide margin.
         chosen = best_stretches(pivots.scores, pivots.scored, bounds) >= -log_level
         chosen |= [log_p <= log_level / 2 for _, log_p in wholes]
