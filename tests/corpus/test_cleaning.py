@@ -188,6 +188,25 @@ def test_a_chat_loses_only_the_assistants_marked_words(scan, answer, as_text):
     assert len(repeat) < len(answer) / 10
 
 
+@pytest.mark.parametrize("ensure_ascii", [False, True])
+def test_a_tools_arguments_stay_json(scan, answer, ensure_ascii):
+    arguments = json.dumps({"path": "é😀", "body": f'{answer}"😀\n'}, ensure_ascii=ensure_ascii)
+    turn = {"role": "assistant", "tool_calls": [{"function": {"arguments": arguments}}]}
+    Path("a.jsonl").write_text(json.dumps({"text": [turn]}))
+    scan("a.jsonl", "--clean", "clean", "--clean-mode", "cut")
+    [turn] = json.loads(Path("clean/a.jsonl").read_text())["text"]
+    left = json.loads(turn["tool_calls"][0]["function"]["arguments"])
+    assert left.keys() == {"path", "body"}
+    assert len(left["body"]) < len(answer) / 2
+
+
+def test_a_cleaned_dataset_shares_no_cache_with_its_input(scan, rows):
+    datasets.Dataset.from_list(rows).save_to_disk("in")
+    scan("in", "--clean", "clean")
+    states = (json.loads(Path(name, "state.json").read_text()) for name in ("in", "clean"))
+    assert len({state["_fingerprint"] for state in states}) == 2
+
+
 def test_token_ids_and_documents_are_cut_where_they_can_be(scan, rng, document):
     ids = [*range(2000, 2300), *marked_ids(profile_of("vllm"), 200, rng)]
     Path("a.csv").write_text(f'ids\n"{ids}"\n')
@@ -200,18 +219,23 @@ def test_token_ids_and_documents_are_cut_where_they_can_be(scan, rng, document):
     Path("in/deep/a.txt").write_text(document)
     Path("in/b.docx").write_bytes(word_file(f"<w:p>{run(document)}</w:p>"))
     Path("in/c.png").write_bytes(b"\x89PNG")
-    clean = scan("in", "--clean", "in/clean", "--clean-mode", "cut", out="other").summary["clean"]
+    clean = scan("in", "--clean", "clean", "--clean-mode", "cut", out="other").summary["clean"]
     assert (clean["cut"], clean["dropped"], clean["unchecked"]) == (1, 1, 1)
-    assert sorted(map(str, contents("in/clean"))) == ["in/clean/c.png", "in/clean/deep/a.txt"]
+    assert sorted(map(str, contents("clean"))) == ["clean/c.png", "clean/deep/a.txt"]
     assert (
-        scan("in", "--clean", "in/clean", "--clean-mode", "cut", out="other").summary["clean"]
-        == clean
+        scan("in", "--clean", "clean", "--clean-mode", "cut", out="other").summary["clean"] == clean
     )
 
 
 @pytest.mark.parametrize(
     ("folder", "cause"),
-    [("in", "new or empty"), (".", "apart"), ("out/a", "apart"), ("link", "new or empty")],
+    [
+        ("in", "new or empty"),
+        (".", "apart"),
+        ("out/a", "apart"),
+        ("link", "new or empty"),
+        ("in/new", "within the input"),
+    ],
 )
 def test_the_input_is_never_written_to(scan, document, folder, cause):
     Path("in").mkdir()

@@ -72,7 +72,7 @@ def describe(summary: ScanSummary, out: str) -> str:
         *(f"  {count:{width},} {name}" for name, count in counts.items()),
         f"False alarms to expect at alpha {summary.alpha:g}, on average over keys: at most "
         + (f"{expected:,.0f}." if expected >= 100 else f"{expected:.2g}."),
-        f"No threshold that keeps any row holds the false discovery rate to {rate}."
+        f"No row stands out from chance at a false discovery rate of {rate}."
         if summary.fdr_threshold is None
         else f"For a false discovery rate of at most {rate}, take the rows with p_value <= "
         f"{summary.fdr_threshold}: {summary.rows_within_threshold:,} of them.",

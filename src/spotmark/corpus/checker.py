@@ -100,7 +100,8 @@ class Checker:
             if kept:
                 row |= zip_longest(kept, map(as_json, record.kept))
             if group:
-                tally.count_group(as_string(row[group])[:_LONGEST_GROUP], row.get("verdict"))
+                value = "(no value)" if row[group] is None else as_string(row[group])
+                tally.count_group(value[:_LONGEST_GROUP], row.get("verdict"))
             rows.append(row)
         tally.seconds += time.perf_counter() - start
         return rows

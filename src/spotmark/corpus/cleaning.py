@@ -2,6 +2,7 @@
 
 import hashlib
 import posixpath
+import re
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -84,6 +85,14 @@ class Cleaner:
             )
         make_folder(self.url, "--clean", check_only=True)
 
+    def require_outside(self, inputs: Sequence[str]) -> None:
+        for name in inputs:
+            if self.url.startswith(absolute(*locate(name)).rstrip("/") + "/"):
+                raise ConfigError(
+                    f"--clean lies within the input {name}, whose next scan would read each row "
+                    "twice. Choose a folder outside it."
+                )
+
     def run(
         self, plan: Plan, progress: Progress, summary: ScanSummary, executor: Executor
     ) -> CleanSummary:
@@ -103,7 +112,7 @@ class Cleaner:
         for copied in executor.map(self.copy, tasks, [cleaning] * len(tasks)):
             counts.update(copied.counts)
             failures += copied.failures
-        self._copy_dataset_files(tasks)
+        self._copy_dataset_files(tasks, stored)
         filesystem, drafts = locate(f"{self.url}/{_DRAFTS}")
         with suppress(FileNotFoundError):
             filesystem.rm(drafts, recursive=True)
@@ -182,11 +191,14 @@ class Cleaner:
     def _place(self, url: str, root: str) -> str:
         return f"{self.url}/{url.removeprefix(root).replace('://', '/').lstrip('/')}"
 
-    def _copy_dataset_files(self, tasks: list[_Task]) -> None:
+    def _copy_dataset_files(self, tasks: list[_Task], plan: bytes) -> None:
         for url in _dataset_files([(task.kind, task.files) for task in tasks]):
             filesystem, path = locate(url)
+            content = filesystem.cat_file(path)
+            # `datasets` keys its caches on this, and the copy has other rows.
+            fresh = hashlib.sha256(content + plan).hexdigest()[:16].encode()
             with written_whole(self._place(url, tasks[0].root), f"{self.url}/{_DRAFTS}") as out:
-                out.write(filesystem.cat_file(path))
+                out.write(re.sub(rb'("_fingerprint": *")\w+', rb"\g<1>" + fresh, content))
 
 
 def _dataset_files(tables: Iterable[tuple[InputKind, Sequence[InputFile]]]) -> set[str]:

@@ -74,8 +74,10 @@ def _as_row(cells: list[str], before: str, delimiter: str) -> str:
     if is_bare and not any(each[:1] == each[-1:] == '"' for each in line.split("\t")):
         return "\t".join(cells) + before[len(line) :]
     # A table of one column shows no delimiter, so a cell of it may be cut at any.
-    quoting = csv.QUOTE_ALL if len(cells) == 1 else csv.QUOTE_MINIMAL
-    csv.writer(text := io.StringIO(), delimiter=delimiter, quoting=quoting).writerow(cells)
+    text = io.StringIO()
+    csv.writer(
+        text, delimiter=delimiter, quoting=csv.QUOTE_ALL if len(cells) == 1 else csv.QUOTE_MINIMAL
+    ).writerow(cells)
     return text.getvalue().removesuffix("\r\n") + before[len(line) :]
 
 

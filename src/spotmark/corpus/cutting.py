@@ -1,6 +1,7 @@
 """What becomes of a flagged row in a cleaned copy."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass
@@ -10,7 +11,10 @@ from spotmark.corpus.contents import label_of, strings_in, token_ids_in
 from spotmark.corpus.readers.records import Columns
 from spotmark.corpus.rows import Row
 from spotmark.corpus.settings import ScanSettings
-from spotmark.corpus.turns import with_text
+from spotmark.corpus.turns import ARGUMENTS, with_text
+
+_JSON_STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)(?:"(\s*:)?|\\?\Z)', re.DOTALL)
+_JSON_CHARACTER = re.compile(r"\\u[dD][89abAB]..\\u....|\\u....|\\.|.", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -69,17 +73,29 @@ class Cutter:
         ]
         for label, (name, path), string in strings:
             if own := [(s["start"], s["end"]) for s in spans if s.get("column") in (None, label)]:
+                steps = (*path, *string.steps)
+                if steps and steps[-1] in ARGUMENTS and string.text.lstrip().startswith(("{", "[")):
+                    own = list(_within_json_strings(string.text, own))
                 try:
-                    cells[name] = with_text(
-                        cells[name], (*path, *string.steps), _without(string.text, own)
-                    )
+                    cells[name] = with_text(cells[name], steps, _without(string.text, own))
                 except LookupError:  # As in a tool's arguments, which are no string.
                     return False
         return True
 
 
+def _within_json_strings(text: str, ranges: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """Only whole characters of the values, so that a tool's arguments stay valid JSON."""
+    is_cut = bytearray(len(text))
+    for start, end in ranges:
+        is_cut[start:end] = b"\1" * (end - start)
+    for value in (each for each in _JSON_STRING.finditer(text) if not each[2]):
+        characters = _JSON_CHARACTER.finditer(text, *value.span(1))
+        yield from (each.span() for each in characters if is_cut[each.start()])
+
+
 def _without(items: Any, ranges: list[tuple[int, int]]) -> Any:
     left, done = items[:0], 0
     for start, end in sorted(ranges):
-        left, done = left + items[done:start], max(done, end)
+        left += items[done:start]
+        done = max(done, end)
     return left + items[done:]

@@ -59,6 +59,8 @@ def scan(
     folder = Folder(out, settings.output_format)
     make_folder(folder.url, "--out", check_only=True)
     cleaner = Cleaner(clean, folder, settings) if clean else None
+    if cleaner:
+        cleaner.require_outside(inputs)
     files = find_files(inputs, folder.url, *([cleaner.url] if cleaner else ()))
     if taken := set(settings.kept_columns) & set(SCHEMA.names):
         raise ConfigError(
@@ -174,7 +176,7 @@ def _require_readable(files: Sequence[InputFile], settings: ScanSettings) -> Non
                 strict=False,
             ):
                 if all(cell is None for cell in cells) and piece.kind == "jsonl":
-                    raise InputError(f"There is no column {name!r} to keep in its first rows.")
+                    raise InputError(f"Its first rows have no column {name!r} to keep or group by.")
             if not all(isinstance(each, InputError) for each in contents):
                 return
             causes += [f"{file.name}:{record.position}: {contents[0]}" for record in records[:1]]

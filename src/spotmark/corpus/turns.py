@@ -17,7 +17,7 @@ _WRITTEN = (
     *("content", "parts", "text", "value", "refusal"),
     *("tool_calls", "function_call", "function", "arguments", "input"),
 )
-_ARGUMENTS = "arguments", "input"
+ARGUMENTS = "arguments", "input"
 # A response's items that have no role. A tool's result is not among them.
 _OWN_ITEMS = "reasoning", "function_call", "custom_tool_call"
 _DEEPEST = 12
@@ -104,7 +104,7 @@ def _strings(value: Any, steps: Steps) -> Iterator[tuple[Steps, str]]:
     elif isinstance(value, list):
         for index, item in enumerate(value):
             yield from _strings(item, (*steps, index))
-    elif isinstance(value, Mapping) and steps and steps[-1] in _ARGUMENTS:
+    elif isinstance(value, Mapping) and steps and steps[-1] in ARGUMENTS:
         yield steps, json.dumps(value, ensure_ascii=False, default=str)
     elif isinstance(value, Mapping) and "result" not in str(value.get("type")):
         for name in (name for name in _WRITTEN if name in value):
