@@ -55,7 +55,7 @@ def test_each_row_is_what_check_gives(scan, corpus, texts, verifier, tokenizer):
 def test_a_fast_tokenizer_that_is_wrong_accuses_nobody(scan, corpus, texts, monkeypatch, rng):
     honest, forged = FastTokenizer.ids, np.uint32(marked_ids(profile_of("vllm"), 100, rng))
     monkeypatch.setattr(
-        FastTokenizer, "ids", lambda self, some: [*honest(self, some)[:-1], Tokenized(forged)]
+        FastTokenizer, "ids", lambda self, some, **_: [*honest(self, some)[:-1], Tokenized(forged)]
     )
     done = scan(corpus, tokenizer="auto")
     assert (done.summary["watermarked"], done.summary["overruled_by_reference"]) == (4, 1)

@@ -94,7 +94,7 @@ def test_a_declared_format_is_found_and_cannot_replace_one_of_ours(site, rng):
     profile = spotmark.Profile("toy", {"key": KEY}, MODEL)
     assert spotmark.Verifier(profile).check(marked_text(keyed_of(profile), rng)).log10_p < -20
     assert format_named("vllm").version == "philox4x32-10-v1"
-    with pytest.raises(spotmark.ConfigError, match="sglang-synthid, toy, vllm"):
+    with pytest.raises(spotmark.ConfigError, match="textseal, toy, vllm"):
         spotmark.Profile("tyo", {"key": KEY})
 
 
