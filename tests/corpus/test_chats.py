@@ -155,3 +155,10 @@ def test_the_shared_corpora_give_their_right_results(scan, name, options, verdic
     config.write_text(config.read_text().replace(MODEL, CHAT_MODEL))
     rows = scan(str(shared(f"inputs/{name}")), *options).rows
     assert [row["verdict"] == "watermarked" for row in rows] == verdicts
+
+
+def test_a_chat_whose_assistant_has_an_unknown_name_is_not_taken_for_clean(scan, answer):
+    rows = [{"text": [said("user", "Hello"), said(role, answer)]} for role in ("AI", "agent")]
+    summary = scan(write_lines(rows)).summary
+    assert (summary["watermarked"], summary["errors"]) == (1, 1)
+    assert "'agent'" in summary["error_examples"][0]

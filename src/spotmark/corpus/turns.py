@@ -9,7 +9,8 @@ from spotmark.errors import InputError
 
 Steps: TypeAlias = tuple[str | int, ...]
 
-_ASSISTANT = "assistant", "model", "gpt"
+_ASSISTANT = "assistant", "model", "gpt", "ai", "bot", "chatbot"
+_OTHERS = "user", "human", "system", "developer", "tool", "function", "observation"
 _LISTS = "messages", "choices", "output"
 # The fields that hold a model's words, or lead to them, in the order in which it writes them.
 _WRITTEN = (
@@ -47,6 +48,10 @@ def utterances(cell: Any) -> list[Utterance] | None:
         cell = cell[within[0]]
     if not (isinstance(cell, list) and any(map(_is_turn, cell))):
         return None
+    speakers = {_speaker(each) for each in cell if _is_turn(each)}
+    if speakers.isdisjoint((None, *_ASSISTANT)) and (unknown := speakers.difference(_OTHERS)):
+        role = min(map(str, unknown))[:40]
+        raise InputError(f"It has no assistant's turn. If {role!r} is one, call it 'assistant'.")
     return [
         each for turn, one in enumerate(cell) for each in _of_turn(one, (*within, turn), turn, cell)
     ]
