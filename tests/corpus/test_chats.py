@@ -6,9 +6,23 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import CHAT_MODEL, MODEL, PROSE_AFTER, PROSE_BEFORE, shared
+from support import (
+    CHAT_MODEL,
+    MODEL,
+    PROSE_AFTER,
+    PROSE_BEFORE,
+    assert_holds_level,
+    profile_of,
+    shared,
+)
 
+from spotmark.corpus.assisting import check_by_turns
+from spotmark.corpus.contents import content_of
+from spotmark.corpus.readers.records import Record
+from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.turns import as_prompt, utterances
+from spotmark.pipeline.setup import Setup
+from spotmark.profiles.keyring import Keyring
 
 
 def write_lines(rows, name="log.jsonl"):
@@ -162,3 +176,17 @@ def test_a_chat_whose_assistant_has_an_unknown_name_is_not_taken_for_clean(scan,
     summary = scan(write_lines(rows)).summary
     assert (summary["watermarked"], summary["errors"]) == (1, 1)
     assert "'agent'" in summary["error_examples"][0]
+
+
+def test_the_best_of_a_chats_turns_holds_its_level(rng):
+    setup, words = (
+        Setup.of(Keyring.of([profile_of("vllm")]), 1e-9, test="sum"),
+        PROSE_BEFORE.split(),
+    )
+
+    def p_value():
+        turns = [said("assistant", " ".join(rng.choice(words, 20))) for _ in range(4)]
+        content = content_of(Record("log", 1, None, turns), ScanSettings())
+        return check_by_turns(setup, content).p_value
+
+    assert_holds_level([p_value() for _ in range(600)])

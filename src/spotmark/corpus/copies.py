@@ -17,7 +17,7 @@ from spotmark.corpus.storage import InputFile
 from spotmark.text.files import decode
 from spotmark.text.readers.kinds import kind_of
 
-_ROWS_AT_ONCE, _GROUP_BYTES = 512, 64_000_000
+_GROUP_BYTES = 64_000_000
 
 
 def cleaned_document(file: InputFile, cutter: Cutter) -> bytes | None:
@@ -87,15 +87,14 @@ def _parquet(file: InputFile, out: IO[bytes], cutter: Cutter, settings: ScanSett
     with file.open() as stream:
         table = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         codec = table.metadata.row_group(0).column(0).compression.replace("UNCOMPRESSED", "NONE")
-        batches = table.iter_batches(_ROWS_AT_ONCE, use_threads=False)
+        batches = table.iter_batches(arrow.MOST_ROWS_AT_ONCE, use_threads=False)
         with pq.ParquetWriter(out, table.schema_arrow, compression=codec) as writer:
             group, size = list[pa.RecordBatch](), 0
             most_rows = table.metadata.row_group(0).num_rows
             for batch in _cleaned_batches(batches, cutter, settings):
                 group.append(batch)
-                if (size := size + batch.nbytes) > _GROUP_BYTES or sum(
-                    map(len, group)
-                ) >= most_rows:
+                size += batch.nbytes
+                if size > _GROUP_BYTES or sum(map(len, group)) >= most_rows:
                     writer.write_table(pa.Table.from_batches(group))
                     group, size = [], 0
             if group:
