@@ -114,7 +114,10 @@ class _Handler(BaseHTTPRequestHandler):
             status, reply = 401, {"error": "Unauthorized"}
         else:
             status, reply = server.answer(self.path, body)
+        if status is None:  # As a server that dies.
+            return None
         self.send_response(status)
+        self.send_header("Retry-After", "7")
         self.send_header("Location", "/elsewhere")
         self.end_headers()
         with suppress(OSError):
@@ -128,8 +131,12 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def model_server(writer, engine="vllm"):
-    with ModelServer(writer, engine) as server:
+def running(server):
+    with server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+def model_server(writer, engine="vllm"):
+    return running(ModelServer(writer, engine))

@@ -84,7 +84,8 @@ def test_every_method_reads_every_format(engine_texts):
             assert json.loads(result.to_json(tokens=True))["tokens"]["score"]
         assert spotmark.Verifier(profile).check(token_ids=ids).fraction.estimate > 0.5, name
         assert spotmark.Verifier(profile).stream().feed(ids).verdict == "watermarked"
-        assert fit_prior(loaded(profile), samples, 0.001)[1].power[200].rate == 1
+        texts = [row["text"] for row in rows if row["format"] == name]
+        assert fit_prior(loaded(profile), texts, 0.001)[1].power[200].rate == 1
 
 
 @pytest.mark.parametrize(

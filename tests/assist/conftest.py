@@ -23,7 +23,7 @@ def chat():
 @pytest.fixture
 def engine(writer, monkeypatch):
     """vLLM's routes, on the model that wrote the `answer`."""
-    monkeypatch.setattr(client, "_PAUSES", (0, 0))
+    monkeypatch.setattr(client, "time", SimpleNamespace(sleep=lambda seconds: None))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with model_server(writer) as server:
         yield server

@@ -39,7 +39,8 @@ def test_a_fit_is_reported_saved_and_used(cli, operator, answers, rng):
 
     outcome = cli("calibrate", "--marked", "marked.jsonl")
     assert outcome.status == 0
-    assert re.search(r"first 50 tokens +100% +\(5 of 5;", outcome.out)
+    assert re.search(r"first 50 tokens +83.3% +\(5 of 6;", outcome.out)  # The unmarked one counts.
+    assert re.search(r"whole +83.3% +\(5 of 6;", outcome.out)
     assert "1 of the 6 marked samples show no mark" in outcome.err
     prior = json.loads(FILE.read_text())["prior"]
 

@@ -5,17 +5,29 @@ import os
 import time
 import urllib.error
 import urllib.request
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from http.client import HTTPException
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from spotmark._base.checks import require_between
-from spotmark.errors import AssistError, ConfigError
+from spotmark.errors import AssistError, ConfigError, SpotmarkError
 
-KEY_VARIABLE, TIMEOUT_VARIABLE = "SPOTMARK_ASSIST_KEY", "SPOTMARK_ASSIST_TIMEOUT"
-_PAUSES = 0.5, 2.0  # Seconds before each further try.
 _PASSING = 408, 429, 500, 502, 503, 504
+_LONGEST_PAUSE = 60  # Seconds, however long a server asks to be left alone for.
+
+
+class ServerRole(NamedTuple):
+    """What a server is to the user."""
+
+    name: str
+    variables: str  # How the names of its _KEY and _TIMEOUT in the environment begin.
+    timeout: float
+    pauses: tuple[float, ...]  # Seconds before each further try.
+
+
+ASSIST = ServerRole("assist server", "SPOTMARK_ASSIST", timeout=60, pauses=(0.5, 2.0))
 
 
 class Refused(AssistError):
@@ -34,37 +46,40 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 class Client:
     """The API key is read from the environment each time, so that nothing here holds it."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, role: ServerRole) -> None:
+        self._role, self._key_variable = role, f"{role.variables}_KEY"
+        self._timeout_variable = f"{role.variables}_TIMEOUT"
         try:
             parts = urlsplit(url)
             valid = parts.hostname and parts.port != 0 and url.isascii() and " " not in url
         except ValueError:
             valid = False
-        if not valid or "@" in parts.netloc or parts.query:
+        if not valid or parts.scheme not in ("http", "https") or "@" in parts.netloc or parts.query:
             raise ConfigError(
-                "The assist's URL must be like http://HOST:8000/v1, with no password or query. "
-                f"An API key goes in the environment variable {KEY_VARIABLE}."
+                f"The {role.name}'s URL must be like http://HOST:8000/v1, with no password or "
+                f"query. An API key goes in the environment variable {self._key_variable}."
             )
         path = parts.path.rstrip("/").removesuffix("/completions").removesuffix("/chat")
         self.root = f"{parts.scheme}://{parts.netloc}{path.removesuffix('/v1')}"
-        seconds: Any = os.environ.get(TIMEOUT_VARIABLE, 60)
+        seconds: Any = os.environ.get(self._timeout_variable, role.timeout)
         with suppress(ValueError):
             seconds = float(seconds)
-        self._timeout = require_between(TIMEOUT_VARIABLE, seconds, 0, 86_400)
+        self._timeout = require_between(self._timeout_variable, seconds, 0, 86_400)
 
     def ask(self, path: str, body: dict[str, Any] | None = None, *, quote: bool = True) -> Any:
         """With `quote`, an error has the server's words. Leave it off if they could echo a text."""
         key, headers = (
-            os.environ.get(KEY_VARIABLE, "").strip(),
+            os.environ.get(self._key_variable, "").strip(),
             {"Content-Type": "application/json"},
         )
         if not (key.isascii() and key.isprintable()):
-            raise ConfigError(f"{KEY_VARIABLE} must be one line of ASCII.")
+            raise ConfigError(f"{self._key_variable} must be one line of ASCII.")
         if key:
             headers["Authorization"] = f"Bearer {key}"
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(self.root + path, data, headers)
-        for pause in (*_PAUSES, 0):
+        for pause in (*self._role.pauses, None):
+            asked = ""
             try:
                 with urllib.request.build_opener(_NoRedirects).open(
                     request, None, self._timeout
@@ -75,20 +90,34 @@ class Client:
                 cause = f"status {error.code}{words.replace(key, '***') if key else words:.300}"
                 if error.code not in _PASSING:
                     advice = "It refused the API key" if key else "Put its API key"
-                    hint = f" {advice} in {KEY_VARIABLE}." * (error.code in (401, 403))
+                    hint = f" {advice} in {self._key_variable}." * (error.code in (401, 403))
                     raise Refused(f"{self.failed(path, cause)}{hint}", error.code) from None
+                asked = error.headers.get("Retry-After", "")
             except (OSError, HTTPException) as error:
                 reason = getattr(error, "reason", error)
                 cause = getattr(reason, "strerror", None) or type(reason).__name__
                 if isinstance(reason, TimeoutError):
-                    cause = f"no answer in {self._timeout:g} s, which {TIMEOUT_VARIABLE} sets"
+                    cause = f"no answer in {self._timeout:g} s, which {self._timeout_variable} sets"
             except ValueError:
                 raise self.failed(path, "the answer is not JSON") from None
-            time.sleep(pause)
-        raise self.failed(path, f"{cause}, in {len(_PAUSES) + 1} tries")
+            if pause is not None:
+                time.sleep(
+                    max(pause, min(float(asked), _LONGEST_PAUSE) if asked.isdecimal() else 0)
+                )
+        raise self.failed(path, f"{cause}, in {len(self._role.pauses) + 1} tries")
 
     def failed(self, path: str, cause: str) -> AssistError:
-        return AssistError(f"The assist server failed at {self.root}{path} ({cause}).")
+        return AssistError(f"The {self._role.name} failed at {self.root}{path} ({cause}).")
+
+    @contextmanager
+    def reading(self, path: str) -> Iterator[None]:
+        """Around code that takes an answer apart."""
+        try:
+            yield
+        except SpotmarkError:
+            raise
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
+            raise self.failed(path, "the answer is not as vLLM or SGLang gives it") from None
 
 
 def _words_of(error: urllib.error.HTTPError) -> str:

@@ -2,18 +2,16 @@
 
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
 
 from spotmark.assist.base import Assist
-from spotmark.assist.client import Client, Refused
+from spotmark.assist.client import ASSIST, Client, Refused, ServerRole
 from spotmark.assist.prompts import Messages
 from spotmark.assist.view import CANDIDATES, View
-from spotmark.errors import ConfigError, InputError, SpotmarkError, SpotmarkWarning
+from spotmark.errors import ConfigError, InputError, SpotmarkWarning
 
 _USUAL_WINDOW, _LONGEST_WINDOW = 2048, 16_384
 _SPARE = 8  # For the one token that is generated, and those that SGLang holds back.
@@ -25,14 +23,14 @@ _Step = tuple[str, list[tuple[int, float]]]
 class ServerAssist(Assist):
     """`url` may end in #MODEL, to choose among several."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, role: ServerRole = ASSIST) -> None:
         url, _, wanted = url.partition("#")
-        self._client, self._candidates = Client(url), CANDIDATES
-        with self._reading("/v1/models"):
-            self._card = _chosen(self._client.ask("/v1/models")["data"], unquote(wanted))
-            self._model = {"model": str(self._card["id"])}
-            window = int(self._card.get("max_model_len") or _USUAL_WINDOW)
-        self.name = f"{self._card['id']} at {self._client.root}"
+        self.client, self._candidates = Client(url, role), CANDIDATES
+        with self.client.reading("/v1/models"):
+            self.card = _chosen(self.client.ask("/v1/models")["data"], unquote(wanted))
+            self._model = {"model": str(self.card["id"])}
+            window = int(self.card.get("max_model_len") or _USUAL_WINDOW)
+        self.name = f"{self.card['id']} at {self.client.root}"
         self.window = max(min(window, _LONGEST_WINDOW) - _SPARE, _SPARE)
 
     def encode(self, text: str, *, special: bool = False) -> list[int]:
@@ -49,15 +47,15 @@ class ServerAssist(Assist):
         return None
 
     def _tokenize(self, body: dict[str, Any]) -> list[int]:
-        with self._reading("/tokenize"):
-            reply = self._client.ask("/tokenize", self._model | body, quote=False)
+        with self.client.reading("/tokenize"):
+            reply = self.client.ask("/tokenize", self._model | body, quote=False)
             return list(map(int, reply["tokens"]))
 
     def predict(self, ids: list[int], count: int) -> View:
-        sglang = self._card.get("owned_by") == "sglang"
+        sglang = self.card.get("owned_by") == "sglang"
         listed = np.repeat(np.array(ids[-count:], dtype=np.uint32)[:, None], CANDIDATES + 1, axis=1)
         log_probabilities = np.full(listed.shape, -np.inf)
-        with self._reading("/generate" if sglang else "/v1/completions"):
+        with self.client.reading("/generate" if sglang else "/v1/completions"):
             steps = (self._sglang_steps if sglang else self._vllm_steps)(ids, count)
             for row, (_, pairs) in zip(range(count), steps, strict=True):
                 at = row, slice(len(pairs))
@@ -72,7 +70,7 @@ class ServerAssist(Assist):
             "prompt_logprobs": self._candidates,
         }
         try:
-            reply = self._client.ask("/v1/completions", self._model | body)
+            reply = self.client.ask("/v1/completions", self._model | body)
         except Refused as refusal:
             limit = re.search(r"greater than max allowed: (\d+)", str(refusal))
             if not (limit and 0 < int(limit[1]) < self._candidates):
@@ -102,9 +100,9 @@ class ServerAssist(Assist):
             "logprob_start_len": len(ids) - count - 1,  # The first that it gives has no values.
             "top_logprobs_num": CANDIDATES,
             "return_text_in_logprobs": True,
-            **({"lora_path": self._card["id"]} if self._card.get("parent") else {}),
+            **({"lora_path": self.card["id"]} if self.card.get("parent") else {}),
         }
-        found = self._client.ask("/generate", body)["meta_info"]
+        found = self.client.ask("/generate", body)["meta_info"]
         own, likeliest = found["input_token_logprobs"][1:], found["input_top_logprobs"][1:]
         if [token for _, token, _ in own] != ids[-count:]:
             raise ValueError
@@ -112,17 +110,6 @@ class ServerAssist(Assist):
             (entry[2] or "", [(token, float(value)) for value, token, _ in (entry, *top)])
             for entry, top in zip(own, likeliest, strict=True)
         ]
-
-    @contextmanager
-    def _reading(self, path: str) -> Iterator[None]:
-        try:
-            yield
-        except SpotmarkError:
-            raise
-        except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
-            raise self._client.failed(
-                path, "the answer is not as vLLM or SGLang gives it"
-            ) from None
 
 
 def _one_turn(messages: Messages) -> Messages:
@@ -134,7 +121,7 @@ def _chosen(cards: list[dict[str, Any]], wanted: str) -> dict[str, Any]:
     named = [card for card in cards if card["id"] == wanted]
     if not (named or (not wanted and len({card.get("root") or card["id"] for card in cards}) == 1)):
         raise ConfigError(
-            "End the assist's URL with #MODEL, for one of the server's models: "
+            "End the server's URL with #MODEL, for one of its models: "
             f"{', '.join(card['id'] for card in cards)}."
         )
     card = (named or cards)[0]

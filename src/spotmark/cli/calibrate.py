@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from spotmark._base.checks import require_between
 from spotmark.cli import common
-from spotmark.errors import ConfigError, InputError, needs_extra
+from spotmark.errors import ConfigError, InputError
 from spotmark.profiles import DEFAULT_PATH
 from spotmark.text.display import visible_line
 
 if TYPE_CHECKING:
-    from spotmark._base.arrays import TokenIds
-    from spotmark.audit.calibrating import MarkedReport, Rate, UnmarkedReport
+    from spotmark.audit.calibrating import MarkedReport, UnmarkedReport
     from spotmark.profiles.loaded import LoadedProfile
+    from spotmark.stats.proportions import Rate
 
 _FEW_SAMPLES = 100
-_LINES = ".txt", ".text", ".md", ".log", ".json", ".jsonl", ".ndjson"
 _Report = TypeVar("_Report")
 
 
@@ -45,10 +42,11 @@ def calibrate(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, a line a profile.")] = False,
 ) -> None:
     """Fit a profile to your traffic, from what `scan` reads. Later commands use the fit."""
-    from spotmark.audit.calibrating import fit_prior, learn_boilerplate, tokenize_distinct
-    from spotmark.profiles.file import calibration_path, load_profiles
+    from spotmark.audit.answers import distinct, of_purpose
+    from spotmark.audit.calibrating import fit_prior, learn_boilerplate
+    from spotmark.audit.logs import LogColumns, answers_in
+    from spotmark.profiles.file import load_profiles, save_calibration
     from spotmark.profiles.profile import loaded
-    from spotmark.text.files import replace_file
 
     if not (marked or unmarked):
         raise ConfigError("Give samples with --marked FILE, --unmarked FILE or both.")
@@ -57,27 +55,26 @@ def calibrate(
     if marked and len(profiles) > 1:
         names = ", ".join(each.name for each in profiles)
         raise ConfigError(f"Name the one --profile that marked the samples: {names}.")
-    texts = {path: _samples(path, text_column) for path in (marked or []) + (unmarked or [])}
+    columns = LogColumns(tuple(dict.fromkeys(text_column or ())))
+    answers = {path: answers_in(path, columns) for path in (marked or []) + (unmarked or [])}
 
     def study(
-        step: Callable[[LoadedProfile, Sequence[TokenIds], float], tuple[LoadedProfile, _Report]],
+        step: Callable[[LoadedProfile, Sequence[str], float], tuple[LoadedProfile, _Report]],
         current: LoadedProfile,
         paths: list[str] | None,
     ) -> tuple[LoadedProfile, _Report | None]:
         if not paths:
             return current, None
-        samples = [text for path in paths for text in texts[path]]
+        samples = distinct(each for path in paths for each in of_purpose(answers[path], "answer"))
         try:
-            return step(current, tokenize_distinct(current, samples), alpha)
+            return step(current, [each.text for each in samples], alpha)
         except InputError as error:
             raise InputError(f"{', '.join(paths)}: {error}") from None
 
     for current in map(loaded, profiles):
         current, on_unmarked = study(learn_boilerplate, current, unmarked)
         current, on_marked = study(fit_prior, current, marked)
-        path = calibration_path(config, current.name)
-        path.parent.mkdir(exist_ok=True)
-        replace_file(path, current.calibration.to_json())
+        path = save_calibration(config, current.name, current.calibration)
         _warn(on_marked, on_unmarked, alpha)
         if as_json:
             reports = {"marked": on_marked, "unmarked": on_unmarked}
@@ -93,26 +90,12 @@ def calibrate(
             _print_marked(on_marked, alpha)
 
 
-def _samples(name: str, text_column: list[str] | None) -> list[str]:
-    """Lines of text, or of JSON with `text`, are read with no extra."""
-    from spotmark.text.samples import read_samples
-
-    path = Path(name)
-    is_lines = path.suffix.lower() in _LINES or (not path.suffix and not path.is_dir())
-    if is_lines and not text_column and not re.search(r"://|[*?]", name):
-        return read_samples(path, ("text",))
-    with needs_extra("corpus"):
-        from spotmark.corpus.samples import samples_in
-        from spotmark.corpus.settings import ScanSettings
-
-    return samples_in(name, ScanSettings(text_column=common.text_columns(text_column)))
-
-
 def _warn(marked: MarkedReport | None, unmarked: UnmarkedReport | None, alpha: float) -> None:
     if marked and marked.left_out:
         common.say(
             f"Warning: {marked.left_out:,} of the {marked.samples:,} marked samples show no "
-            "mark, and were left out of the fit. Were they decoded greedily, or under another key?"
+            "mark. They were left out of the fit, but count in the rates. Are they very "
+            "predictable, decoded greedily, or under another key?"
         )
     if unmarked and unmarked.samples < _FEW_SAMPLES:
         common.say("Warning: so few unmarked samples show little. Some thousands are better.")
@@ -138,14 +121,10 @@ def _print_unmarked(report: UnmarkedReport, alpha: float) -> None:
 
 
 def _print_marked(report: MarkedReport, alpha: float) -> None:
-    print(
-        f"\nMarked samples found at alpha {alpha:g}, "
-        f"of {report.samples - report.left_out:,} distinct texts:"
-    )
+    print(f"\nMarked samples found at alpha {alpha:g}, of {report.samples:,} distinct texts:")
     for length, rate in report.power.items():
         print(f"  {f'first {length} tokens':<22}{_rate(rate)}")
-    if not report.power:
-        print("  None is long enough to measure.")
+    print(f"  {'whole':<22}{_rate(report.whole)}")
 
 
 def _rate(rate: Rate) -> str:

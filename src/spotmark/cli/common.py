@@ -92,6 +92,14 @@ def secrets_folder(config: Path, chosen: Path | None) -> Path:
     return chosen or config.with_name(f"{config.stem}-service")
 
 
+def require_config_file(path: str) -> None:
+    if path.lstrip().startswith("{"):
+        raise ConfigError(
+            "--engine-config takes a file. Save the config in one: a key on the command line "
+            "stays in the shell's history."
+        )
+
+
 def hinted_profiles(config: Path, names: list[str] | None, date: str | None) -> list[Profile]:
     from spotmark.profiles.file import load_profiles
 

@@ -73,14 +73,9 @@ def generate(
 
 def _choose(profiles: list[Profile]) -> Profile:
     """The one profile that is in service and can be embedded, or why there is none."""
-    from spotmark.profiles.profile import in_service, loaded
+    from spotmark.profiles.profile import loaded, newest
 
-    today = datetime.date.today()
-    usable = [
-        p
-        for p in profiles
-        if in_service(today, p.active_from, p.active_until) and loaded(p).keyed.embeds
-    ]
+    usable = newest([p for p in profiles if loaded(p).keyed.embeds], datetime.date.today())
     if len(candidates := usable or profiles) > 1:
         names = ", ".join(each.name for each in candidates)
         raise ConfigError(f"Choose a profile with --profile: {names}.")

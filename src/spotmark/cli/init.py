@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     from spotmark.formats.base import Format
     from spotmark.text.tokenizer import Tokenizer
 
-_KEY_FOLDER, _TOKENIZER_FOLDER = "spotmark-keys", "spotmark-tokenizers"
+_TOKENIZER_FOLDER = "spotmark-tokenizers"
 
 
 def init(
@@ -51,7 +50,12 @@ def init(
         int | None, typer.Option(help="For a format that needs it: the model's vocab_size.")
     ] = None,
     dual_key: Annotated[
-        bool, typer.Option("--dual-key", help="With a fresh vllm or sglang key: make it dual.")
+        bool,
+        typer.Option(
+            "--dual-key",
+            help="With a fresh vllm or sglang key: make it dual. In vLLM, repeated requests then "
+            "get varied answers, at a slight cost in evidence.",
+        ),
     ] = False,
     device: Annotated[
         str | None,
@@ -77,11 +81,13 @@ def init(
     config: common.ConfigOption = DEFAULT_PATH,
 ) -> None:
     """Add a profile, from an engine's config or a fresh key."""
-    from spotmark.formats.registry import format_named
+    from spotmark.formats.registry import VARIETY, format_named
     from spotmark.profiles.file import (
+        KEY_FOLDER,
         ProfileEntry,
         read_engine_config,
         relative_to_file,
+        require_profile_name,
         with_entry,
     )
     from spotmark.profiles.profile import as_date, loaded
@@ -91,12 +97,11 @@ def init(
         _require_engine_options(engine_config, format_name, context_width is not None or dual_key)
     format_class = format_named(format_name or "gumbel")
     name = name or format_class.name
-    if not re.fullmatch(r"\w[\w .-]{0,63}", name):
-        raise ConfigError("A profile's name is up to 64 letters, digits, spaces and any of . _ -")
+    require_profile_name(name)
     if not config.parent.is_dir():
         raise ConfigError(f"There is no folder {config.parent} to hold {config.name}.")
 
-    key_path = Path(engine_config or config.parent / _KEY_FOLDER / f"{name}.json")
+    key_path = Path(engine_config or config.parent / KEY_FOLDER / f"{name}.json")
     entry = ProfileEntry(
         name=name,
         format=format_class.name,
@@ -156,17 +161,19 @@ def init(
         print(visible_line(f"Its key is in {key_path}. Keep that file secret, and back it up."))
     if device is not None:
         print(visible_line(f"It reads text that was generated on this device: {device}."))
+    if entry.format in VARIETY and not keyed.routes_by_chance:
+        print(
+            f"Under this key, identical requests get few different answers. {VARIETY[entry.format]}"
+        )
     print("Text that was decoded greedily, or at temperature 0, may carry no mark.")
     elsewhere = "" if config == DEFAULT_PATH else f" --config {config}"
     print(visible_line(f"Next: spotmark check{elsewhere} FILE"))
+    if entry.format.startswith(("vllm", "sglang")):
+        print(visible_line(f"To see that a server marks: spotmark audit{elsewhere} --endpoint URL"))
 
 
 def _require_engine_options(path: str, format_name: str | None, fresh_options: bool) -> None:
-    if path.lstrip().startswith("{"):
-        raise ConfigError(
-            "--engine-config takes a file. Save the config in one: a key on the command line "
-            "stays in the shell's history."
-        )
+    common.require_config_file(path)
     if format_name is None:
         raise ConfigError("A config does not say which engine it is for. Add --format vllm, say.")
     if fresh_options:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from spotmark._base.secrets import without_secrets
+from spotmark.cli.audit import audit
 from spotmark.cli.calibrate import calibrate
 from spotmark.cli.check import check
 from spotmark.cli.common import BAD_INPUT, say
@@ -18,6 +19,7 @@ from spotmark.cli.init import init
 from spotmark.cli.lab import lab
 from spotmark.cli.profiles import profiles
 from spotmark.cli.receipts import receipts
+from spotmark.cli.rotate import rotate
 from spotmark.cli.scan import scan
 from spotmark.cli.serve import serve
 from spotmark.cli.tokens import tokens
@@ -30,7 +32,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for command in demo, init, profiles, check, scan, serve, generate, calibrate:
+for command in demo, init, profiles, check, scan, serve, generate, audit, calibrate, rotate:
     app.command()(command)
 app.command("compile")(compile_kernels)
 app.add_typer(tokens, name="tokens")

@@ -7,8 +7,8 @@ from itertools import groupby
 from typing import TypeVar
 
 from spotmark.assist.prompts import Messages, as_messages
-from spotmark.corpus.contents import BETWEEN_STRINGS, RowContent
-from spotmark.corpus.turns import as_prompt
+from spotmark.corpus.contents import RowContent
+from spotmark.corpus.turns import BETWEEN_STRINGS, as_prompt
 from spotmark.pipeline import way
 from spotmark.pipeline.pivots import Prompt
 from spotmark.pipeline.setup import Setup

@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 from spotmark.assist.prompts import Messages, messages_in
 from spotmark.corpus.readers.records import Record
 from spotmark.corpus.settings import ScanSettings
-from spotmark.corpus.turns import Utterance, utterances
+from spotmark.corpus.turns import BETWEEN_STRINGS, Utterance, decoded, strings_in
 from spotmark.errors import InputError
 from spotmark.pipeline.tokens import TextOrIds
-from spotmark.text.files import decode
 from spotmark.text.limits import as_text
 from spotmark.text.token_ids import as_token_ids
 
-BETWEEN_STRINGS = "\n\n"
 _LIST_OF_NUMBERS = re.compile(r"\[?([\d\s,]*)\]?", re.ASCII)
 
 
@@ -31,8 +29,8 @@ def content_of(record: Record, settings: ScanSettings) -> RowContent | InputErro
             raise InputError(record.error)
         if record.content is None and all(cell is None for cell in record.more):
             raise InputError("It has null, or nothing, where its content should be.")
-        prompt = () if record.prompt is None else messages_in(_decoded(record.prompt))
-        content = _decoded(record.content)
+        prompt = () if record.prompt is None else messages_in(decoded(record.prompt))
+        content = decoded(record.content)
         if settings.token_ids_column is not None:
             return RowContent(as_token_ids(token_ids_in(content), "Its content"), prompt)
         is_document = record.position is None
@@ -51,14 +49,6 @@ def content_of(record: Record, settings: ScanSettings) -> RowContent | InputErro
         return error
 
 
-def strings_in(cell: Any) -> list[Utterance]:
-    if (found := utterances(cell := _decoded(cell))) is not None:
-        return found
-    if isinstance(cell, dict):
-        raise InputError("Its content has fields. Name the column like COLUMN.FIELD.")
-    return [] if cell is None or cell == [] else [Utterance((), as_text(cell, "Its text"))]
-
-
 def label_of(column: str, string: Utterance) -> str:
     """As --text-column would name it."""
     return ".".join((column, *map(str, string.steps)))
@@ -70,7 +60,3 @@ def token_ids_in(cell: Any) -> Any:
         raise InputError("Its content has fields. Name the column like COLUMN.FIELD.")
     numbers = isinstance(cell, str) and _LIST_OF_NUMBERS.fullmatch(cell.strip())
     return [int(each[:20]) for each in numbers[1].replace(",", " ").split()] if numbers else cell
-
-
-def _decoded(cell: Any) -> Any:
-    return decode(cell) if type(cell) is bytes else cell

@@ -7,11 +7,11 @@ from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from spotmark.corpus.contents import label_of, strings_in, token_ids_in
+from spotmark.corpus.contents import label_of, token_ids_in
 from spotmark.corpus.readers.records import Columns
 from spotmark.corpus.rows import Row
 from spotmark.corpus.settings import ScanSettings
-from spotmark.corpus.turns import ARGUMENTS, with_text
+from spotmark.corpus.turns import ARGUMENTS, strings_in, with_text
 
 _JSON_STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)(?:"(\s*:)?|\\?\Z)', re.DOTALL)
 _JSON_CHARACTER = re.compile(r"\\u[dD][89abAB]..\\u....|\\u....|\\.|.", re.DOTALL)

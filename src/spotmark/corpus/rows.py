@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, TypeAlias
 
-from spotmark.corpus.contents import BETWEEN_STRINGS, RowContent, label_of
+from spotmark.corpus.contents import RowContent, label_of
 from spotmark.corpus.readers.records import Record
+from spotmark.corpus.turns import BETWEEN_STRINGS
 
 Row: TypeAlias = dict[str, Any]
 

@@ -1,35 +1,36 @@
-"""A corpus's texts, as samples to calibrate on."""
+"""A corpus's rows, as samples to measure on."""
 
 from collections.abc import Iterator
 
-from spotmark.corpus.contents import content_of
 from spotmark.corpus.inputs import find_files
 from spotmark.corpus.readers import Piece, kind_of, read_piece
+from spotmark.corpus.readers.records import Record
 from spotmark.corpus.rows import place_of
 from spotmark.corpus.settings import ScanSettings
 from spotmark.errors import InputError
-from spotmark.text.limits import MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES
 
 
-def samples_in(name: str, settings: ScanSettings) -> list[str]:
-    """In a chat log, each string that the assistant wrote is one."""
-    samples, size = [], 0
-    for text in _texts(name, settings):
-        samples.append(text)
-        if (size := size + len(text)) > MAX_SAMPLES_BYTES:
-            raise InputError(f"{name}: It is {TOO_MANY_SAMPLES}")
-    return samples
+class _SampleSettings(ScanSettings):
+    requires_kept = False
+
+    @property
+    def kept_columns(self) -> tuple[str, ...]:
+        return self.keep_column
 
 
-def _texts(name: str, settings: ScanSettings) -> Iterator[str]:
+def rows_in(
+    name: str, text: tuple[str, ...], prompt: str | None, wanted: tuple[str, ...]
+) -> Iterator[tuple[str, Record]]:
+    """Each after its place. A `wanted` column that a table lacks is kept as None."""
+    settings = _SampleSettings(text_column=text or "text", prompt_column=prompt, keep_column=wanted)
     for file in find_files([name]):
         place = file.name
         try:
             piece = Piece(kind=kind_of(file, settings), files=(file,), size=file.size)
             for record in (r for chunk in read_piece(piece, settings) for r in chunk.records()):
-                if isinstance(content := content_of(record, settings), InputError):
+                if record.error is not None:
                     place = place_of(record)
-                    raise content
-                yield from [each.text for _, each in content.strings] or [str(content.words)]
+                    raise InputError(record.error)
+                yield place_of(record), record
         except InputError as error:
             raise InputError(f"{place}: {error}") from None

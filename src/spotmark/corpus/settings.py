@@ -1,7 +1,7 @@
 """What a scan was asked to do. It holds no key, so it may be stored and sent to workers."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 OutputFormat: TypeAlias = Literal["jsonl", "parquet"]
 InputKind: TypeAlias = Literal["jsonl", "csv", "parquet", "arrow", "wet", "documents"]
@@ -27,6 +27,8 @@ class ScanSettings:
     quoting: Literal["auto", "standard", "none"] = "auto"
     keep_column: tuple[str, ...] = ()
     group_by: str | None = None
+
+    requires_kept: ClassVar[bool] = True  # Whether a table must have each column to keep.
 
     @property
     def text_columns(self) -> tuple[str, ...]:

@@ -6,9 +6,12 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 from spotmark.errors import InputError
+from spotmark.text.files import decode
+from spotmark.text.limits import as_text
 
 Steps: TypeAlias = tuple[str | int, ...]
 
+BETWEEN_STRINGS = "\n\n"
 _ASSISTANT = "assistant", "model", "gpt", "ai", "bot", "chatbot"
 _OTHERS = "user", "human", "system", "developer", "tool", "function", "observation"
 _LISTS = "messages", "choices", "output"
@@ -31,6 +34,18 @@ class Utterance(NamedTuple):
     text: str
     turn: int | None = None  # Its message's place in the list, from 0.
     earlier: Sequence[Any] = ()  # The messages before that one.
+
+
+def strings_in(cell: Any) -> list[Utterance]:
+    if (found := utterances(cell := decoded(cell))) is not None:
+        return found
+    if isinstance(cell, dict):
+        raise InputError("Its content has fields. Name the column like COLUMN.FIELD.")
+    return [] if cell is None or cell == [] else [Utterance((), as_text(cell, "Its text"))]
+
+
+def decoded(cell: Any) -> Any:
+    return decode(cell) if type(cell) is bytes else cell
 
 
 def utterances(cell: Any) -> list[Utterance] | None:

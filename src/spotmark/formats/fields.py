@@ -107,6 +107,14 @@ def watermark_config(config: Mapping[str, Any]) -> Mapping[str, Any]:
     return found or config
 
 
+def own_part(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A format's own fields, from any valid config that holds them."""
+    inner = config.get("watermark")
+    config = inner if isinstance(inner, Mapping) else config
+    whole = watermarking_config if "watermarking_config" in config else watermark_config
+    return {name: value for name, value in whole(config).items() if value is not None}
+
+
 def _as_object(value: Any) -> Mapping[str, Any]:
     with suppress(TypeError, ValueError, RecursionError):
         value = json.loads(value)

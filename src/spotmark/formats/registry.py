@@ -17,6 +17,11 @@ BUILT_IN = {
     "sglang-synthid": "sglang_synthid:SglangSynthIdFormat",
     "vllm": "vllm:VllmFormat",
 }
+# What restores the variety of answers, in the engines' formats that take it away.
+VARIETY = {
+    "vllm": 'Dual key ("algorithm": "dual_key_gumbel", or init --dual-key) keeps them varied.',
+    "sglang": "SGLang's dual key does not change that, but its SynthID (sglang-synthid) does.",
+}
 
 
 @cache

@@ -16,6 +16,7 @@ from spotmark.stats.fraction.interval import EditEstimator, Estimator
 from spotmark.stats.localization import LOCALIZERS
 from spotmark.stats.localization.spot import Spot
 from spotmark.stats.pivots import Pivots
+from spotmark.stats.proportions import Rate
 
 TARGET_FDR = 0.05
 _LOCALIZERS = {"edit-model": LOCALIZERS["edit"]} | {
@@ -60,8 +61,11 @@ def rejection_rates(
     for test in tests:
         log_p = np.array([test.evidence(pivots).log_p for pivots in texts])
         for level in levels:
-            rate = float(np.mean(log_p <= math.log(level)))
-            table.append({"test": test.name, "level": level, "flagged": rate, "trials": len(texts)})
+            rate = Rate.of(log_p <= math.log(level))
+            table.append(
+                {"test": test.name, "level": level, "flagged": rate.rate, "trials": rate.texts}
+                | {"low": rate.low, "high": rate.high}
+            )
     return table
 
 

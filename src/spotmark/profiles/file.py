@@ -12,16 +12,18 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import tomli_w
+import tomlkit
 
 from spotmark._base.checks import require_whole
 from spotmark._base.secrets import quote_unless_secret
 from spotmark.errors import ConfigError, InputError
 from spotmark.formats.fields import watermark_config
-from spotmark.profiles.profile import Profile, as_date, in_service, loaded
-from spotmark.text.files import read_text
+from spotmark.profiles.calibration import Calibration
+from spotmark.profiles.profile import Profile, as_date, in_service, loaded, newest
+from spotmark.text.files import read_text, replace_file
 
 VERSION = 1
+KEY_FOLDER = "spotmark-keys"
 _HEADER = f"# Safe to commit: each key stays in its engine_config file.\nversion = {VERSION}\n"
 
 
@@ -50,6 +52,17 @@ class ProfileEntry:
     def config_path(self, folder: Path) -> Path:
         return folder / Path(self.engine_config).expanduser()
 
+    def config(self, folder: Path, fresh: dict[str, Any] | None = None) -> dict[str, Any]:
+        """The engine's, with what it leaves out."""
+        config = dict(fresh or read_engine_config(self.config_path(folder)))
+        if self.vocab_size is not None:
+            config["vocab_size"] = self.vocab_size
+        if self.device is not None:
+            config["device"] = self.device
+        if self.sampling_table is not None:
+            config["sampling_table"] = (folder / Path(self.sampling_table).expanduser()).absolute()
+        return config
+
     def open(self, path: Path, fresh: dict[str, Any] | None = None) -> Profile:
         """The profile that this is in the file at `path`, with its calibration if it has one.
 
@@ -64,16 +77,9 @@ class ProfileEntry:
                 tokenizer = local.absolute()
             elif self.tokenizer_revision:
                 tokenizer = f"{self.tokenizer.partition('@')[0]}@{self.tokenizer_revision}"
-        config = dict(fresh or read_engine_config(config_path))
-        if self.vocab_size is not None:
-            config["vocab_size"] = self.vocab_size
-        if self.device is not None:
-            config["device"] = self.device
-        if self.sampling_table is not None:
-            config["sampling_table"] = (folder / Path(self.sampling_table).expanduser()).absolute()
         return Profile(
             self.format,
-            config,
+            self.config(folder, fresh),
             tokenizer,
             self.name,
             tokenizer_fingerprint=self.tokenizer_fingerprint,
@@ -91,6 +97,12 @@ def calibration_path(path: Path, name: str) -> Path:
     return path.with_name(f"{path.stem}-calibration") / f"{quote(name, safe=' ')}.json"
 
 
+def save_calibration(path: Path, name: str, calibration: Calibration) -> Path:
+    (file := calibration_path(path, name)).parent.mkdir(exist_ok=True)
+    replace_file(file, calibration.to_json())
+    return file
+
+
 def require_profile_file(path: Path) -> None:
     if not path.exists():
         raise ConfigError(f"There is no {path}. Run `spotmark init`, or name one with --config.")
@@ -99,6 +111,19 @@ def require_profile_file(path: Path) -> None:
 def read_entries(path: Path) -> list[ProfileEntry]:
     require_profile_file(path)
     return _parse(_read(path), path)
+
+
+def current_entry(path: Path, name: str | None) -> ProfileEntry:
+    """The one with this name, or else the one that is in service today."""
+    entries, today = read_entries(path), datetime.date.today()
+    names = ", ".join(each.name for each in entries) or "none yet"
+    if name is not None:
+        for entry in (each for each in entries if each.name == name):
+            return entry
+        raise ConfigError(f"{path} has no profile {quote_unless_secret(name)}. It has: {names}.")
+    if len(current := newest(entries, today) or entries) != 1:
+        raise ConfigError(f"Choose a profile with --profile: {names}.")
+    return current[0]
 
 
 def load_profiles(path: Path, names: Collection[str] = ()) -> list[Profile]:
@@ -144,9 +169,17 @@ def files_named_by(path: Path) -> list[Path]:
     return files
 
 
-def with_entry(path: Path, entry: ProfileEntry) -> str:
-    """The file's text with one more profile. What is there stays, comments included."""
+def with_entry(path: Path, entry: ProfileEntry, succeeds: str | None = None) -> str:
+    """The file's text with one more profile. What is there stays, comments included.
+
+    The profile that it `succeeds` serves until its first day.
+    """
     text = _read(path) if path.exists() else _HEADER
+    if succeeds is not None:
+        document: Any = tomlkit.parse(text)
+        [old] = (table for table in document["profile"] if table["name"] == succeeds)
+        old["active_until"] = entry.active_from
+        text = tomlkit.dumps(document)
     uses = "active_from", "active_until", "temperature", "top_p", "tokenizer_revision"
     use = {name: getattr(entry, name) for name in uses}
     for other in _parse(text, path):
@@ -161,9 +194,14 @@ def with_entry(path: Path, entry: ProfileEntry) -> str:
                 "file of its own. If that one was overwritten, restore it to find its texts."
             )
     table = {name: value for name, value in asdict(entry).items() if value is not None}
-    text = f"{text.rstrip()}\n\n[[profile]]\n{tomli_w.dumps(table)}"
+    text = f"{text.rstrip()}\n\n[[profile]]\n{tomlkit.dumps(table)}"
     _parse(text, path)  # Profiles written as an inline array cannot be appended to.
     return text
+
+
+def require_profile_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w .-]{0,63}", name):
+        raise ConfigError("A profile's name is up to 64 letters, digits, spaces and any of . _ -")
 
 
 def relative_to_file(target: Path, path: Path) -> str:

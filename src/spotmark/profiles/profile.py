@@ -2,9 +2,9 @@
 
 import datetime
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from spotmark._base.checks import require_between
 from spotmark.errors import ConfigError, SpotmarkError, SpotmarkWarning
@@ -14,6 +14,17 @@ from spotmark.profiles.calibration import Calibration, load_calibration
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.stats.prior.reference import Decoding
 from spotmark.text.hub import on_hub
+
+
+class _HasPeriod(Protocol):
+    @property
+    def active_from(self) -> datetime.date | None: ...
+
+    @property
+    def active_until(self) -> datetime.date | None: ...
+
+
+_Dated = TypeVar("_Dated", bound=_HasPeriod)
 
 
 class Profile:
@@ -117,6 +128,14 @@ def _decoding(temperature: object, top_p: object) -> Decoding:
 
 def in_service(day: datetime.date, first: datetime.date | None, last: datetime.date | None) -> bool:
     return (first or day) <= day <= (last or day)
+
+
+def newest(profiles: Sequence[_Dated], day: datetime.date) -> list[_Dated]:
+    """Those in service. On the day of a rotation, not the one whose successor has begun."""
+    serving = [each for each in profiles if in_service(day, each.active_from, each.active_until)]
+    if any(each.active_from == day for each in serving):
+        return [each for each in serving if each.active_until != day] or serving
+    return serving
 
 
 def as_date(name: str, value: object) -> datetime.date | None:

@@ -18,7 +18,7 @@ _SIGNATURE = b'<meta name="generator" content="spotmark">'
 
 def render_html(documents: Sequence[Document], unread: Sequence[str] = ()) -> str:
     """`unread` says of each other file why it was not checked."""
-    return _template().render(documents=documents, unread=unread)
+    return template("spotmark.report", "report.html").render(documents=documents, unread=unread)
 
 
 def is_report(path: Path) -> bool:
@@ -28,9 +28,11 @@ def is_report(path: Path) -> bool:
 
 
 @cache
-def _template() -> jinja2.Template:
+def template(package: str, name: str) -> jinja2.Template:
+    """Another package's can include the report's style."""
+    loaders = [jinja2.PackageLoader(each) for each in (package, "spotmark.report")]
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("spotmark.report"),
+        loader=jinja2.ChoiceLoader(loaders),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -39,4 +41,4 @@ def _template() -> jinja2.Template:
     environment.filters["visible"] = visible_line
     helpers = wording_of, provenance, span_label, marked_up, has_token_detail
     environment.globals.update({each.__name__: each for each in helpers}, chart=chart)
-    return environment.get_template("report.html")
+    return environment.get_template(name)

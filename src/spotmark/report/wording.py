@@ -9,6 +9,7 @@ from spotmark.report.provenance import counted, hidden_kinds, listed, span_label
 from spotmark.result import MIN_SCORED_FOR_NOT_FOUND, Passage, Repeat, Result
 from spotmark.text.display import visible_line
 
+NOTHING_FOUND_PAGE = "spotmark’s docs/nothing-found.md"
 _HEADLINES = {
     "watermarked": "Watermark found",
     "not_found": "No watermark found",
@@ -217,6 +218,7 @@ def _limits(result: Result) -> list[str]:
             "It does not show that a person wrote the text.",
             "A model with another key or with none leaves nothing to find, and a short or heavily "
             "edited passage can go unnoticed.",
+            f"If you expected a mark, see “Why was nothing found?” in {NOTHING_FOUND_PAGE}.",
         ]
     if result.hidden_characters:
         limits.append("Hidden characters do not show intent: editors and web pages add them too.")

@@ -2,7 +2,9 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from spotmark.errors import InputError
 from spotmark.text.files import read_text
@@ -12,7 +14,11 @@ _FIELDS = "text", "prompt"
 
 
 def read_samples(path: Path, fields: tuple[str, ...] = _FIELDS) -> list[str]:
-    """One text a line: JSON Lines with one of `fields`, or else plain. Blank lines are skipped."""
+    return [_field(row, fields, f"{path}: Line {number}") for number, row in read_rows(path)]
+
+
+def read_rows(path: Path) -> list[tuple[int, dict[str, Any]]]:
+    """Each line that is not blank, after its number. A plain line is a row's `text`."""
     try:
         if path.suffix.lower() in (".csv", ".tsv"):
             raise InputError('A table is not read. Save JSON Lines, such as {"text": "..."}.')
@@ -25,20 +31,21 @@ def read_samples(path: Path, fields: tuple[str, ...] = _FIELDS) -> list[str]:
         if long := next((number for number, line in filled if len(line) > MAX_CHARACTERS), None):
             raise InputError(f"Line {long} is {TOO_LONG}")
         if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or filled[0][1].startswith('{"'):
-            return [_field(line, number, fields) for number, line in filled]
+            return [(number, _row(line, number)) for number, line in filled]
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return [line for _, line in filled]
+    return [(number, {"text": line}) for number, line in filled]
 
 
-def _field(line: str, number: int, fields: tuple[str, ...]) -> str:
-    try:
-        row = json.loads(line)
-    except (ValueError, RecursionError):
-        raise InputError(f"Line {number} is not JSON. Write one whole object a line.") from None
+def _row(line: str, number: int) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(row := json.loads(line), dict):
+            return row
+    raise InputError(f"Line {number} is not JSON. Write one whole object a line.")
+
+
+def _field(row: dict[str, Any], fields: tuple[str, ...], place: str) -> str:
     for name in fields:
-        if isinstance(row, dict) and isinstance(row.get(name), str):
+        if isinstance(row.get(name), str):
             return str(row[name])
-    raise InputError(
-        f"Line {number} is not an object with a string {' or '.join(map(repr, fields))}."
-    )
+    raise InputError(f"{place} has no string {' or '.join(map(repr, fields))}.")

@@ -38,7 +38,7 @@ def opened(
 def read_whole(file: InputFile, settings: ScanSettings) -> Iterator[Chunk]:
     with opened(file) as (schema, batches, _, stored):
         columns, done = Columns.among(schema.names, settings), 0
-        columns.require_kept(schema.names)
+        columns = columns.in_table(schema.names, settings)
         for batch in batches:
             for start in range(0, len(batch), MOST_ROWS_AT_ONCE):
                 some = batch.slice(start, MOST_ROWS_AT_ONCE)

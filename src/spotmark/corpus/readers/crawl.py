@@ -29,8 +29,7 @@ _HEADERS = {
 
 
 def read_whole(file: InputFile, settings: ScanSettings) -> Iterator[Chunk]:
-    columns = Columns.among([*_HEADERS, "text"], settings)
-    columns.require_kept([*_HEADERS, "text"])
+    columns = Columns.among([*_HEADERS, "text"], settings).in_table([*_HEADERS, "text"], settings)
     with streams.opened(file) as (stream, stored):
         for pages, size in in_chunks(_pages(file.name, stream, columns)):
             yield Chunk(size, stored.tell(), partial(list, pages))

@@ -63,8 +63,8 @@ class DelimitedTable:
         self, lines: _Lines, opening: list[str], settings: ScanSettings, name: str
     ) -> None:
         header = _find_header([opening[0].removeprefix("\ufeff"), *opening[1:]], settings)
-        self.delimiter, self.names, self.columns = header.delimiter, header.names, header.columns
-        self.columns.require_kept(self.names)
+        self.delimiter, self.names = header.delimiter, header.names
+        self.columns = header.columns.in_table(self.names, settings)
         self.opening, self._lines, self._first = (
             "".join(opening[: header.line]),
             lines,
@@ -177,7 +177,7 @@ def _find_header(opening: list[str], settings: ScanSettings) -> _Header:
 
 def _records(name: str, rows: list[_Row], table: DelimitedTable) -> list[Record]:
     names, columns, records = table.names, table.columns, []
-    places = {column: names.index(column.name) for column in columns.all}
+    places = {column: names.index(column.name) for column in columns.all if not column.path}
     for number, cells in rows:
         identifier = None
         try:

@@ -25,7 +25,7 @@ def read_groups(
     with file.open() as stream, damage_as_bad_input():
         table = pq.ParquetFile(stream, buffer_size=CHUNK_BYTES, pre_buffer=False)
         columns, footer = Columns.among(table.schema_arrow.names, settings), table.metadata
-        columns.require_kept(table.schema_arrow.names)
+        columns = columns.in_table(table.schema_arrow.names, settings)
         names = list({each.name for each in columns.all})
         before = done = sum(footer.row_group(i).num_rows for i in range(start))
         for number in range(start, footer.num_row_groups if end is None else end):

@@ -1,7 +1,7 @@
 """What every reader gives: chunks of records."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 from spotmark._base.secrets import quote_unless_secret
@@ -103,10 +103,14 @@ class Columns:
         kept = (find(each) or Column(each) for each in settings.kept_columns)
         return cls(content, identifier, prompt, tuple(more), tuple(kept))
 
-    def require_kept(self, names: Iterable[str]) -> None:
+    def in_table(self, names: Iterable[str], settings: ScanSettings) -> "Columns":
+        """Unlike a row of JSON, a table says which columns there are."""
         listed = list(names)
-        if lacking := next((each for each in self.kept if each.name not in listed), None):
-            raise _missing(lacking.name, listed, "--keep-column")
+        lacking = [each for each in self.kept if each.name not in listed]
+        if lacking and settings.requires_kept:
+            raise _missing(lacking[0].name, listed, "--keep-column")
+        nothing = Column(self.content.name, ("",))
+        return replace(self, kept=tuple(nothing if each in lacking else each for each in self.kept))
 
 
 def _named(wanted: str, names: list[str]) -> str | None:

@@ -1,0 +1,231 @@
+"""An audit's questions and answers, so that the terminal and the HTML file say the same."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from spotmark.audit.collecting import REPEATED_PROMPT
+from spotmark.audit.diagnosis import SAME_TOKENIZER, Fault
+from spotmark.audit.findings import ALL_KINDS, Findings, Needed
+from spotmark.audit.measuring import RELIABLE
+from spotmark.formats.registry import VARIETY
+from spotmark.report.provenance import counted, listed
+from spotmark.report.wording import NOTHING_FOUND_PAGE, format_p
+from spotmark.stats.proportions import Rate
+
+WAYS = {
+    "key_alone": "Key alone",
+    "assist": "With the assist",
+    "assist_and_prompt": "And the prompt",
+}
+_CHANGES = {
+    "unchanged": "unchanged",
+    "copied_as_text": "rendered, and copied as text",
+    "saved_as_page": "rendered, and saved as a web page",
+    "replaced_5": "5% of tokens replaced",
+    "replaced_10": "10% of tokens replaced",
+    "deleted_10": "10% of tokens deleted",
+}
+_UNMARKED = {
+    "given": "your unmarked texts",
+    "opted_out": "answers that opted out",
+    "python_reference": "Python's language reference",
+}
+_FEW_ANSWERS = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Section:
+    question: str
+    answer: str
+    headings: Sequence[str] = ()
+    rows: Sequence[Sequence[str | Rate]] = ()
+    causes: Sequence[Fault] = ()
+    note: str = ""
+    is_charted: bool = False
+
+
+def percent(share: float) -> str:
+    """
+    >>> [percent(share) for share in (0, 0.00123, 0.056, 0.6875, 0.9985, 1)]
+    ['0%', '0.12%', '5.6%', '69%', '99.8%', '100%']
+    """
+    if 0.99 < share < 1:
+        return f"{int(1000 * share) / 10}%"
+    return f"{100 * share:.2g}%" if share < 0.1 else f"{share:.0%}"
+
+
+def interval(rate: Rate) -> str:
+    return f"{percent(rate.low)[:-1]}–{percent(rate.high)}"
+
+
+def in_words(rate: Rate) -> str:
+    return (
+        f"{percent(rate.rate)} ({rate.flagged:,} of {rate.texts:,}; 95% interval {interval(rate)})"
+    )
+
+
+def headline(findings: Findings) -> str:
+    if not findings.marked:
+        return "No mark found in the output"
+    return f"Marked: {percent(findings.found['key_alone'].whole.rate)} of answers are found"
+
+
+def conditions(findings: Findings) -> dict[str, str]:
+    source, counts, profile = findings.source, findings.answers, findings.profile
+    facts = {
+        "Date": findings.date.replace("T", " ").replace("+00:00", " UTC"),
+        "Profile": f"{profile['name']} ({profile['format']} format, context width "
+        f"{profile['context_width']})",
+    }
+    if "endpoint" in source:
+        settings = {"temperature": "as the server sets it", **source["settings"]}
+        whose = "the operator's own" if source.get("prompts") == "own" else "spotmark's built-in"
+        facts["Server"] = f"{source['model']} at {source['endpoint']}"
+        facts["Requests"] = f"{whose} prompts; " + ", ".join(
+            f"{n} {v}" for n, v in settings.items()
+        )
+    else:
+        facts["Log"] = listed(source["logs"], 5)
+    aside = {"copies": "identical to another", "empty": "empty", "failed": "not answered"}
+    left = [f"{counts[name]:,} {words}" for name, words in aside.items() if counts[name]]
+    different = counts["given"] - counts["empty"] - counts["copies"]
+    sample = f", a sample of {different:,}" * (different > counts["measured"])
+    facts["Answers"] = (
+        f"{counts['measured']:,}{sample}, with a median of {counts['median_tokens']:,} tokens"
+        + (f". Left out: {listed(left)}" if left else "")
+    )
+    if findings.assist:
+        facts["Assist"] = findings.assist
+    if findings.fail_under is not None:
+        outcome = "passed" if findings.passed else "FAILED"
+        facts["Gate"] = f"{outcome}: it asks that {findings.fail_under * 100:g}% be found"
+    return facts
+
+
+def sections(findings: Findings) -> Iterator[Section]:
+    yield _is_marked(findings)
+    if findings.marked:
+        yield from (_found(findings), _needed(findings), _changes(findings))
+    yield from (_false_alarms(findings), _variety(findings))
+
+
+def _is_marked(findings: Findings) -> Section:
+    evidence = f"p = {format_p(findings.log10_p)}, where {findings.alpha:g} or less counts"
+    answer = f"Yes. Taken together, the answers carry its mark ({evidence})."
+    notes = []
+    if not findings.marked:
+        answer = f"No. Even taken together, the answers do not show its mark ({evidence})."
+        notes.append(f"{findings.settings_tried} settings for this key were tried.")
+        if findings.answers["measured"] * findings.answers["median_tokens"] < 1000:
+            notes.append("There was so little text that a weak mark could have been missed.")
+    if findings.tokenizer_agreement is None:
+        notes.append("The answers came with no token ids, so the tokenizer was not compared.")
+    elif findings.tokenizer_agreement >= SAME_TOKENIZER:
+        notes.append("The server's token ids agree with the profile's tokenizer.")
+    if findings.settings_tried:
+        notes.append(f"See “Why was nothing found?” in {NOTHING_FOUND_PAGE}.")
+    return Section(
+        question="Is the output marked under this profile?",
+        answer=answer,
+        causes=findings.causes,
+        note=" ".join(notes),
+    )
+
+
+def _found(findings: Findings) -> Section:
+    ways = findings.found.values()
+    alone = findings.found["key_alone"]
+    rows: list[list[str | Rate]] = [["whole answers", *(way.whole for way in ways)]]
+    rows += (
+        [f"first {n} tokens", *(way.by_length.get(n, "") for way in ways)] for n in alone.by_length
+    )
+    rows += ([f"kind: {k}", *(way.by_kind.get(k, "") for way in ways)] for k in alone.by_kind)
+    answer = f"{in_words(alone.whole)} with the key alone."
+    helped = {"assist": "With the assist", "assist_and_prompt": "With the prompt too"}
+    for name, way in findings.found.items():
+        answer += f" {helped[name]}, {percent(way.whole.rate)}." if name in helped else ""
+    note = "In brackets are the 95% interval and the number of answers."
+    if len(ways) == 1 and "logs" in findings.source:
+        note += " With --assist, a model reads the answers too, and finds more."
+    if alone.whole.texts < _FEW_ANSWERS:
+        note += " So few answers give only a rough figure."
+    return Section(
+        question="What share of answers is found?",
+        answer=answer,
+        headings=["", *(WAYS[name] for name in findings.found)],
+        rows=rows,
+        note=note,
+        is_charted=len(alone.by_length) > 1,
+    )
+
+
+def _tokens(needed: Needed) -> str:
+    return f"{'about' if needed.reached else 'more than'} {needed.tokens:,}"
+
+
+def _needed(findings: Findings) -> Section:
+    kinds = dict(findings.tokens_needed)
+    answer = f"{_tokens(kinds.pop(ALL_KINDS)).capitalize()} with the key alone."
+    for name, helper in ("assist", "the assist"), ("assist_and_prompt", "the prompt too"):
+        if way := findings.found.get(name):
+            enough = [
+                n for n, rate in way.by_length.items() if rate.rate >= RELIABLE and rate.texts >= 10
+            ]
+            answer += f" With {helper}, {enough[0]} were enough." if enough else ""
+    return Section(
+        question="How many tokens does a reliable verdict need?",
+        answer=answer,
+        headings=["Kind", "Tokens, with the key alone"],
+        rows=[[kind, _tokens(needed)] for kind, needed in kinds.items()],
+        note=f"Reliable means that {RELIABLE:.0%} of texts are found. These are estimates: an "
+        "answer that was too short was continued with others of its kind.",
+    )
+
+
+def _changes(findings: Findings) -> Section:
+    rates = {name: percent(rate.rate) for name, rate in findings.after_changes.items()}
+    return Section(
+        question="What survives light edits and rendering?",
+        answer=f"With the key alone, {rates['copied_as_text']} are found once copied from a chat "
+        f"window, and {rates['replaced_10']} with one token in ten replaced.",
+        headings=["Answers", "Found"],
+        rows=[[_CHANGES[name], rate] for name, rate in findings.after_changes.items()],
+        note="Edits fall at random. A paraphrase removes the mark.",
+    )
+
+
+def _false_alarms(findings: Findings) -> Section:
+    rates = findings.false_alarms
+    flagged, texts = (sum(getattr(r, n) for r in rates.values()) for n in ("flagged", "texts"))
+    answer = f"{flagged:,} of {counted(texts, 'text')}. "
+    promised = f"the {percent(findings.alpha)} that holds on average over keys"
+    if any(rate.low > findings.alpha for rate in rates.values()):
+        answer += (
+            f"That is more than {promised}. The texts may share a phrase that this key happens to "
+            "favour, which spotmark calibrate --unmarked mends, or some may be marked after all."
+        )
+    else:
+        answer += f"That agrees with {promised}."
+    return Section(
+        question="How often is unmarked text flagged under this key?",
+        answer=answer,
+        headings=["Texts", "Flagged"],
+        rows=[[_UNMARKED[name], rate] for name, rate in rates.items()],
+        note="Texts like those that you will check tell more: give them with --unmarked. To show a "
+        "rate below 0.1% takes about 4,000." * ("given" not in rates),
+    )
+
+
+def _variety(findings: Findings) -> Section:
+    answer, note = "It was not measured: no prompt was answered twice.", ""
+    if served := findings.variety.get("as_served"):
+        to = "identical requests" if served.prompts == 1 else f"{served.prompts:,} repeated prompts"
+        answer = f"{served.distinct:,} of {served.answers:,} answers to {to} were different."
+        if without := findings.variety.get("opted_out"):
+            answer += f" With the mark turned off, {without.distinct} of {without.answers} were."
+        if "endpoint" in findings.source:
+            note = f"The prompt was “{REPEATED_PROMPT}” "
+        if findings.marked and served.distinct < 0.8 * served.answers:
+            note += "A key makes the same choice after the same words. "
+            note += VARIETY.get(findings.profile["format"], "")
+    return Section(question="How varied are repeated answers?", answer=answer, note=note.strip())

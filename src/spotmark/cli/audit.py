@@ -1,0 +1,237 @@
+"""`spotmark audit`."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from spotmark._base.checks import require_between
+from spotmark._base.secrets import KeySpotter
+from spotmark.cli import common
+from spotmark.errors import ConfigError, InputError, SpotmarkError
+from spotmark.profiles import DEFAULT_PATH
+
+if TYPE_CHECKING:
+    from spotmark.audit.answers import Reply
+    from spotmark.audit.diagnosis import Subject
+
+GATE_FAILED = 1
+_OURS_TO_SET = "model", "messages", "stream", "n", "seed"
+
+
+def audit(
+    logs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="LOG", help="Files of answers or chats, in place of --endpoint."),
+    ] = None,
+    endpoint: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="An OpenAI-compatible server to ask. It may end in #MODEL. "
+            "Its API key is read from SPOTMARK_ENDPOINT_KEY.",
+        ),
+    ] = None,
+    profile: Annotated[
+        str | None, typer.Option(help="The one to audit. By default, the one in service.")
+    ] = None,
+    prompts: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Your own, one a line, as text or JSON. By default, ours."
+        ),
+    ] = None,
+    answers: Annotated[
+        int, typer.Option(min=1, max=2000, help="The most prompts to ask, each once.")
+    ] = 60,
+    concurrency: Annotated[int, typer.Option(min=1, max=64, help="Requests at a time.")] = 4,
+    temperature: Annotated[
+        float | None, typer.Option(help="By default the profile's, or else the server's.")
+    ] = None,
+    top_p: Annotated[float | None, typer.Option(help="Likewise.")] = None,
+    top_k: Annotated[int | None, typer.Option(min=-1, help="By default the server's.")] = None,
+    max_tokens: Annotated[
+        int | None, typer.Option(min=1, help="Of an answer. By default 400.")
+    ] = None,
+    request: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="More fields for each request, as JSON.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where answers are kept. By default spotmark-audit."),
+    ] = None,
+    text_column: common.TextColumnOption = None,
+    prompt_column: Annotated[
+        str | None, typer.Option(help="A log's prompts. By default, prompt.")
+    ] = None,
+    kind_column: Annotated[
+        str | None, typer.Option(help="What to break a log down by. By default, kind.")
+    ] = None,
+    assist: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="As in check, or none. By default, the endpoint."),
+    ] = None,
+    unmarked: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Texts with no mark, to count false alarms on."),
+    ] = None,
+    fail_under: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SHARE",
+            help="Exit with 1 if less than this share, such as 0.6 or 60%, of whole answers is "
+            "found with the key alone.",
+        ),
+    ] = None,
+    calibrate: Annotated[
+        bool, typer.Option("--calibrate", help="Afterwards, save a calibration from these answers.")
+    ] = False,
+    alpha: common.AlphaOption = 0.001,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON.")] = False,
+    html: common.HtmlOption = None,
+    config: common.ConfigOption = DEFAULT_PATH,
+) -> None:
+    """Show that a server marks, and how much can be found. If nothing can, say why."""
+    from spotmark.assist import open_assist
+    from spotmark.audit.collecting import COUNTS, Collection, built_in_prompts, sample_of
+    from spotmark.audit.display import print_audit, render_audit
+    from spotmark.audit.endpoint import Endpoint
+    from spotmark.audit.findings import Audit
+    from spotmark.audit.logs import LogColumns, answers_in, prompts_in
+    from spotmark.profiles.file import secret_contents
+
+    if bool(logs) == (endpoint is not None) or any(
+        n.startswith("http") and "://" in n for n in logs or ()
+    ):
+        raise ConfigError("Give either --endpoint URL, or the files of a log.")
+    sampling = {
+        "temperature": temperature,
+        "top_p": top_p,
+        "top_k": top_k,
+        "max_tokens": max_tokens,
+    }
+    if logs and any(each is not None for each in (prompts, request, out, *sampling.values())):
+        raise ConfigError("Prompts, sampling settings and --out are for an --endpoint, not a log.")
+    least = None if fail_under is None else _share(fail_under)
+    require_between("alpha", alpha, 0, 1)
+    common.require_report_path(html)
+    subject = _subject(config, profile)
+    columns = LogColumns(tuple(dict.fromkeys(text_column or ())), prompt_column, kind_column)
+    without = [each for name in unmarked or () for each in answers_in(name, LogColumns())]
+    spotter, named = KeySpotter(secret_contents(config, [])), assist not in (None, "none")
+    if named:
+        common.prepare_assist(assist)
+    model = open_assist(str(assist)) if named else None
+
+    if logs:
+        said = [each for name in logs for each in answers_in(name, columns)]
+        if model and any(spotter.finds(f"{each.prompt}{each.text}") for each in said):
+            raise InputError("The log holds a key, which must not reach a model.")
+        findings = Audit(subject, alpha, model, common.progress).of_log(said, without, logs)
+    else:
+        asked = sample_of(prompts_in(prompts), answers) if prompts else built_in_prompts()[:answers]
+        if any(spotter.finds(message.content) for _, prompt in asked for message in prompt):
+            raise InputError(f"{prompts}: It holds a key, which must not reach a model.")
+        settings = _settings(subject, sampling, request)
+        server = Endpoint(str(endpoint), settings, subject.profile.keyed.name.partition("-")[0])
+        folder = out or config.with_name(f"{config.stem}-audit")
+        run = Collection(server, asked, folder, concurrency, common.progress)
+        common.say(
+            f"Asking {server.model} for {len(asked):,} answers and at most "
+            f"{sum(COUNTS.values())} more for comparison, {concurrency} at a time."
+            + f" {run.resumed:,} are already in {run.path}."
+            * bool(run.resumed)
+        )
+        model = server.assist if assist is None else model
+        findings = Audit(subject, alpha, model, common.progress).of_endpoint(run, without)
+        findings.source["prompts"] = "own" if prompts else "built_in"
+        said = run.answers
+        common.say(f"The answers are kept in {run.path}")
+
+    if least is not None:
+        findings.fail_under = least
+        findings.passed = findings.marked and findings.found["key_alone"].whole.rate >= least
+    if html:
+        html.write_text(render_audit(findings), encoding="utf-8")
+        common.say(f"Wrote {html}")
+    if as_json:
+        print(json.dumps(asdict(findings), allow_nan=False))
+    else:
+        print_audit(common.report_console(), findings)
+    is_saved = not calibrate or _calibrate(subject, said, without, alpha)
+    if findings.passed is False or not is_saved:
+        raise typer.Exit(GATE_FAILED if findings.passed is False else common.BAD_INPUT)
+
+
+def _share(written: str) -> float:
+    with suppress(ValueError):
+        number = float(written.strip().removesuffix("%"))
+        if 0 <= (share := number / 100 if number > 1 or "%" in written else number) <= 1:
+            return share
+    raise ConfigError("--fail-under takes a share, such as 0.6 or 60%.")
+
+
+def _subject(config: Path, name: str | None) -> Subject:
+    from spotmark.audit.diagnosis import Subject
+    from spotmark.formats.fields import own_part
+    from spotmark.profiles.file import current_entry, load_profiles, read_entries
+    from spotmark.profiles.profile import loaded
+
+    entry, others = current_entry(config, name), []
+    profile = loaded(load_profiles(config, [entry.name])[0])
+    profile.tokenizer  # noqa: B018  It may be refused, and should be before anything is asked.
+    for other in read_entries(config):
+        with suppress(SpotmarkError):  # Its key need not be at hand.
+            if other != entry and (opened := loaded(other.open(config))).tokenizer:
+                others.append(opened)
+    return Subject(
+        profile=profile,
+        config=own_part(entry.config(config.parent)),
+        config_path=entry.config_path(config.parent),
+        file=config,
+        others=others,
+    )
+
+
+def _settings(subject: Subject, named: dict[str, Any], request: Path | None) -> dict[str, Any]:
+    from spotmark.profiles.file import read_engine_config
+
+    more = {} if request is None else read_engine_config(request)
+    if clash := [name for name in _OURS_TO_SET if name in more]:
+        raise ConfigError(f"{request} must not set {clash[0]!r}, which the audit decides.")
+    for name, most in ("temperature", 100), ("top_p", 1):
+        if named[name] is not None:
+            require_between(f"--{name.replace('_', '-')}", named[name], 0, most, ends=True)
+    if "max_completion_tokens" in more:
+        more["max_tokens"] = more.pop("max_completion_tokens")
+    usual = subject.profile.decoding._asdict() | {"max_tokens": 400}
+    layers = usual, more, named
+    settings = {name: value for each in layers for name, value in each.items() if value is not None}
+    if not isinstance(settings["max_tokens"], int):
+        raise ConfigError(f"In {request}, max_tokens must be a whole number.")
+    return settings
+
+
+def _calibrate(subject: Subject, said: list[Reply], unmarked: list[Reply], alpha: float) -> bool:
+    from spotmark.audit.answers import distinct, of_purpose
+    from spotmark.audit.calibrating import fit_prior, learn_boilerplate
+    from spotmark.profiles.file import save_calibration
+
+    profile = subject.profile
+    try:
+        if unmarked:
+            profile, _ = learn_boilerplate(profile, [a.text for a in distinct(unmarked)], alpha)
+        profile, _ = fit_prior(
+            profile, [a.text for a in distinct(of_purpose(said, "answer"))], alpha
+        )
+    except InputError as error:
+        common.say(f"Error: No calibration was saved. {str(error).partition(' `')[0]}")
+        return False
+    path = save_calibration(subject.file, profile.name, profile.calibration)
+    common.say(f"Calibrated profile {profile.name!r}. Later commands will use {path}.")
+    return True

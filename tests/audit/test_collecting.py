@@ -1,0 +1,172 @@
+"""What can go wrong between an audit and a server. Its answers are a real model's, made once."""
+
+import json
+import os
+import time
+from itertools import count
+from pathlib import Path
+
+import pytest
+from chat_server import ChatServer
+from model_server import error, running
+from support import KEY, PROSE_AFTER, shared
+
+QUICK = "--answers", "12", "--assist", "none"
+
+
+@pytest.fixture
+def server(writer, answer, operator):
+    class Replaying(ChatServer):
+        numbers = count()
+
+        def write(self, prompts, marks, temperature, length):
+            words = answer if marks else PROSE_AFTER
+            return [writer.encode(f"{next(self.numbers)}. {words}") for _ in prompts]
+
+    with running(Replaying(writer, None)) as server:
+        yield server
+
+
+def reply(content, **more):
+    return 200, {"choices": [{"message": {"role": "assistant", "content": content}, **more}]}
+
+
+def rows(pattern="*"):
+    files = Path("spotmark-audit").glob(f"{pattern}.jsonl")
+    return [json.loads(line) for file in files for line in file.read_text().splitlines()]
+
+
+def test_requests_are_bounded_and_have_the_named_settings_and_key(audit, server, monkeypatch):
+    Path("prompts.txt").write_text("".join(f"Question {n % 20}?\n" for n in range(40)))
+    Path("more.json").write_text('{"min_p": 0.1, "user": "some secret"}')
+    server.key, busy, most = "letmein", [], []
+    monkeypatch.setenv("SPOTMARK_ENDPOINT_KEY", server.key)
+
+    def count_those_waiting(*_):
+        busy.append(1)
+        most.append(len(busy))
+        time.sleep(0.05)
+        busy.pop()
+
+    server.interfere = count_those_waiting
+    options = "--prompts", "prompts.txt", "--request", "more.json", "--temperature", "0.6"
+    found = audit("--endpoint", server.url, *QUICK, *options, "--concurrency", "3")
+    bodies = [body for path, body in server.requests if "chat" in path]
+    assert (len(bodies), max(most)) == (12 + 30, 3)
+    assert {(each["temperature"], each["min_p"]) for each in bodies} == {(0.6, 0.1)}
+    assert len({str(each["messages"]) for each in bodies[:12]}) == 12
+    assert not any(word in json.dumps([found, rows()]) for word in ("letmein", "some secret"))
+
+
+def test_a_dead_server_loses_no_answer_and_a_finished_run_is_not_reused(cli, audit, server):
+    server.interfere = lambda number, _: number > 5 and (None, None)
+    died = cli("audit", "--endpoint", server.url, *QUICK, "--fail-under", "0.5")
+    assert (died.status, died.out, len(rows("unfinished*"))) == (2, "", 5)
+    assert "Run the same command again" in died.err
+    [file] = Path("spotmark-audit").glob("*.jsonl")
+    file.write_text(file.read_text() + '{"half a ')
+
+    server.interfere, server.chats = lambda *_: None, 0
+    assert audit("--endpoint", server.url, *QUICK)["answers"]["measured"] == 12
+    assert (server.chats, len(rows()), rows("unfinished*")) == (42 - 5, 42, [])
+    audit("--endpoint", server.url, *QUICK)
+    assert len(rows()) == 2 * 42
+
+
+def test_last_nights_answers_do_not_pass_tonights_gate(cli, audit, server):
+    server.interfere = lambda number, _: number > 12 and error(500, "Down")
+    assert cli("audit", "--endpoint", server.url, *QUICK).status == 2
+    [file] = Path("spotmark-audit").glob("*.jsonl")
+    os.utime(file, (0, time.time() - 20 * 3600))
+    server.interfere = lambda number, _: reply(f"{number}. {PROSE_AFTER}")
+    audit("--endpoint", server.url, *QUICK, "--fail-under", "50", status=1)
+    assert len(rows()) == 12 + 52
+
+
+def test_passing_failures_are_tried_again(audit, server, pauses, monkeypatch):
+    monkeypatch.setenv("SPOTMARK_ENDPOINT_TIMEOUT", "1")
+    mishaps = {2: lambda: error(429, "Slow down"), 5: lambda: time.sleep(1.2) or (None, None)}
+    server.interfere = lambda number, _: mishaps.get(number, lambda: None)()
+    found = audit("--endpoint", server.url, *QUICK)
+    assert (found["answers"]["measured"], len(pauses), max(pauses)) == (12, 2, 7)
+
+
+def test_what_was_not_answered_is_counted_apart(audit, server, answer):
+    odd = {
+        2: error(400, "The prompt is too long."),
+        3: reply(None),
+        4: reply(" \n"),
+        5: reply(answer),
+        6: reply([{"type": "text", "text": answer + "\n"}]),
+        7: reply("Cut", finish_reason="abort"),
+    }
+    server.interfere = lambda number, _: odd.get(number)
+    found = audit("--endpoint", server.url, *QUICK)
+    counts = [found["answers"][name] for name in ("failed", "empty", "copies", "measured")]
+    assert (counts, found["found"]["key_alone"]["whole"]["rate"]) == ([2, 2, 1, 7], 1)
+
+
+@pytest.mark.parametrize(
+    ("always", "message"),
+    [
+        (error(400, "max_tokens is too large"), "max_tokens is too large"),
+        (error(429, "Slow down"), "status 429: Slow down, in 5 tries"),
+        ((401, {}), "SPOTMARK_ENDPOINT_KEY"),
+        (reply(""), "Every answer was empty"),
+        ((200, {"choices": []}), "not as vLLM or SGLang gives it"),
+    ],
+)
+def test_a_server_that_never_answers_is_not_taken_for_unmarked(cli, server, always, message):
+    server.interfere = lambda *_: always
+    outcome = cli("audit", "--endpoint", server.url, "--fail-under", "0.5")
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in outcome.err.splitlines()[-1]
+    assert server.chats <= 60
+
+
+@pytest.mark.parametrize("engine", ["vllm", "sglang"])
+def test_an_enforced_mark_is_no_false_alarm(audit, server, engine):
+    server.enforces, server.engine = True, engine
+    found = audit("--endpoint", server.url, *QUICK)
+    assert [*found["false_alarms"], *found["variety"]] == ["python_reference", "as_served"]
+
+
+def test_a_server_with_chat_alone_is_still_measured(audit, server):
+    server.interfere = lambda _, body: (
+        "return_token_ids" in body and error(400, "No return_token_ids")
+    )
+    server.tokenize = lambda body: (404, {})
+    found = audit("--endpoint", server.url, "--answers", "5")
+    assert (found["marked"], found["tokenizer_agreement"], found["assist"]) == (True, None, None)
+    assert "Nothing was measured with the assist" in found["notes"][0]
+
+
+def test_vllms_real_replies_are_read(audit, set_up, server):
+    recorded = json.loads(shared("data/vllm-exchanges.json").read_text())
+    cards, marked, opted_out = recorded["exchanges"][:3]
+    set_up("vllm", recorded["watermark_config"], marked["request"]["model"])
+    chosen = {None: marked, False: opted_out, True: marked}
+    server.answer = lambda path, body: (
+        200,
+        (chosen[body.get("watermarking")] if body else cards)["response"],
+    )
+    found = audit("--endpoint", server.url, *QUICK)
+    assert (found["tokenizer_agreement"], found["answers"]["copies"]) == (1, 11)
+    assert found["false_alarms"]["opted_out"]["texts"] == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "either --endpoint"),
+        (["http://127.0.0.1:9/v1"], "either --endpoint"),
+        (["doc.txt", "--temperature", "1"], "not a log"),
+        (["doc.txt", "--fail-under", "most"], "takes a share"),
+        (["doc.txt", "--html", "doc.txt"], "not a spotmark report"),
+        (["--endpoint", "localhost:8000"], "must be like http://"),
+        (["--endpoint", "http://127.0.0.1:9", "--prompts", "key.txt"], "holds a key"),
+    ],
+)
+def test_bad_options(refusal, operator, arguments, message):
+    Path("key.txt").write_text(f"Is {KEY} prime?")
+    assert message in refusal("audit", *arguments)

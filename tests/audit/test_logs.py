@@ -1,0 +1,142 @@
+import json
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import (
+    CHAT_MODEL,
+    KEY,
+    MODEL,
+    PROSE_AFTER,
+    PROSE_BEFORE,
+    assert_holds_level,
+    shared,
+    shared_rows,
+)
+
+import spotmark
+from spotmark.audit.answers import Reply
+from spotmark.audit.diagnosis import Diagnosis, ServerFacts, Subject
+from spotmark.lab.study import silently
+from spotmark.profiles.profile import loaded
+
+
+def save(rows, name="log.jsonl"):
+    Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return name
+
+
+def test_its_rates_are_those_of_check(audit, cli, set_up):
+    rows = shared_rows("data/chat-answers.jsonl")
+    set_up("vllm", rows[0]["config"], CHAT_MODEL)
+    for n, row in enumerate(rows):
+        Path(f"{n}.txt").write_text(row["text"], encoding="utf-8")
+    lines = cli("check", *(f"{n}.txt" for n in range(len(rows))), "--json").out.splitlines()
+    pairs = zip(rows, map(json.loads, lines), strict=True)
+    flagged = Counter(row["kind"] for row, result in pairs if result["verdict"] == "watermarked")
+
+    log = str(shared("data/chat-answers.jsonl"))
+    found = audit(log, "--fail-under", "0.9", status=1)["found"]["key_alone"]
+    assert (found["whole"]["flagged"], found["whole"]["texts"]) == (flagged.total(), len(rows))
+    assert +Counter({kind: rate["flagged"] for kind, rate in found["by_kind"].items()}) == flagged
+    report = json.loads(cli("calibrate", "--marked", log, "--json").out)["marked"]
+    after = audit(log)["found"]["key_alone"]
+    assert (report["whole"], report["power"]) == (after["whole"], after["by_length"])
+
+
+@pytest.mark.parametrize("shape", ["text", "messages", "exchange", "parquet", "csv"])
+def test_each_shape_of_log_gives_its_answers_prompts_and_kinds(audit, operator, answer, shape):
+    asked = [{"role": "user", "content": "Well?"}]
+    pairs = [("<b>", answer), ("<b>", answer), ("plain", PROSE_BEFORE)]
+    turns = [(kind, {"role": "assistant", "content": text}) for kind, text in pairs]
+    rows = {
+        "messages": [{"kind": kind, "messages": [*asked, turn]} for kind, turn in turns],
+        "exchange": [
+            {"kind": k, "request": {"messages": asked}, "response": {"choices": [{"message": t}]}}
+            for k, t in turns
+        ],
+    }.get(shape, [{"kind": kind, "prompt": "Well?", "text": text} for kind, text in pairs])
+    arguments = [save(rows)]
+    if shape == "parquet":
+        pq.write_table(pa.Table.from_pylist(rows), "log.parquet")
+        arguments = ["log.parquet"]
+    if shape == "csv":
+        import pyarrow.csv
+
+        pyarrow.csv.write_csv(pa.Table.from_pylist(rows).rename_columns(list("abc")), "log.csv")
+        arguments = ["log.csv", "--kind-column", "a", "--prompt-column", "b", "--text-column", "c"]
+    found = audit(*arguments, "--html", "a.html")
+    by_kind = found["found"]["key_alone"]["by_kind"]
+    assert {kind: rate["flagged"] for kind, rate in by_kind.items()} == {"<b>": 1, "plain": 0}
+    assert found["variety"] == {"as_served": {"prompts": 1, "answers": 3, "distinct": 2}}
+    assert "kind: &lt;b&gt;" in Path("a.html").read_text()
+
+
+def test_the_stored_answers_of_version_1_open(audit, set_up):
+    set_up("vllm", {"key": KEY})
+    found = audit(str(Path(__file__).parent.parent / "stored/answers-1.jsonl"))
+    assert (found["marked"], found["answers"]["given"], found["tokenizer_agreement"]) == (
+        True,
+        2,
+        1,
+    )
+    assert found["variety"]["as_served"]["answers"] == 2
+
+
+@pytest.mark.filterwarnings("ignore::spotmark.errors.SpotmarkWarning")
+@pytest.mark.parametrize(
+    ("written", "name", "wrong", "cause"),
+    [
+        ("hf-synthid", "sglang-synthid", {}, "format"),
+        ("hf-synthid", "hf-synthid", {"device": "A100"}, "device"),
+        ("sglang-synthid", "sglang-synthid", {"ngram_len": 3}, "context_width"),
+        pytest.param(
+            "hf-greenlist", "hf-greenlist", {"device": "H100"}, "device", marks=pytest.mark.slow
+        ),
+        ("vllm-dual-key", "vllm", {"algorithm": "gumbel"}, "dual_key"),
+    ],
+)
+def test_the_change_that_it_prints_mends_the_profile(audit, set_up, written, name, wrong, cause):
+    rows = [row for row in shared_rows("data/engine-texts.jsonl") if row["format"] == written]
+    rows = [row for row in rows if row["config"] == rows[0]["config"]]
+    config = rows[0]["config"] | wrong
+    if name != written and "keys" in config:
+        config = {"keys": config["keys"], "ngram_len": config["ngram_len"]}
+    set_up(name, config, CHAT_MODEL)
+    [named] = audit(save(rows))["causes"]
+    assert named["cause"] == cause
+    set_up(named["changes"].pop("format", name), config | named["changes"], CHAT_MODEL)
+    assert audit("log.jsonl")["marked"]
+
+
+def test_a_server_left_on_the_old_key_is_named(audit, cli, operator, answer):
+    cli("rotate")
+    [named] = audit(save([{"text": answer}]))["causes"]
+    assert (named["cause"], "'vllm'" in named["finding"]) == ("other_profile", True)
+
+
+def test_a_log_names_greedy_requests_and_guesses_nothing_else(audit, cli, operator):
+    for temperature, cause in (0, "greedy"), (0.7, "unknown"):
+        log = save([{"text": PROSE_BEFORE, "temperature": temperature}])
+        assert [each["cause"] for each in audit(log)["causes"]] == [cause]
+    outcome = cli("audit", log, "--calibrate")
+    assert (outcome.status, "No calibration was saved" in outcome.err) == (2, True)
+    assert "nothing-found.md" in outcome.out
+
+
+@pytest.mark.slow
+def test_the_search_names_a_match_no_more_often_than_alpha(rng):
+    answers, p_values = [Reply(text=PROSE_BEFORE), Reply(text=PROSE_AFTER)], []
+    for key in rng.integers(2**63, size=300).tolist():
+        subject = Subject(
+            profile=loaded(spotmark.Profile("vllm", {"key": key}, MODEL)),
+            config={"key": key},
+            config_path=Path("watermark.json"),
+            file=Path("spotmark.toml"),
+        )
+        match = Diagnosis(subject, answers, ServerFacts(), None, 0.6).search(silently)
+        p_values.append(10**match.log10_p if match else 1)
+    assert_holds_level(np.array(p_values), catches=5)
