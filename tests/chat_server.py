@@ -14,6 +14,7 @@ class ChatServer(ModelServer):
     """With `on_request`, it is as SGLang with no default_enabled. It takes requests in batches."""
 
     request_queue_size = 64
+    patience = 0.01  # Seconds for which a request waits for others to join its batch.
 
     def __init__(self, writer, profile, engine="vllm", *, on_request=False, temperature=1.0):
         super().__init__(writer, engine)
@@ -38,10 +39,11 @@ class ChatServer(ModelServer):
         settings = marks, body.get("temperature", self.temperature), body["max_tokens"]
         job = {"prompt": body["messages"][-1]["content"]}
         self._waiting[settings].append(job)
-        time.sleep(0.03)
+        time.sleep(self.patience)
         with self._lock:
             if "ids" not in job:
                 jobs = [self._waiting[settings].pop() for _ in list(self._waiting[settings])]
+                jobs.sort(key=lambda each: each["prompt"])
                 rows = self.write([each["prompt"] for each in jobs], *settings)
                 for each, ids in zip(jobs, rows, strict=True):
                     each["ids"] = ids

@@ -102,4 +102,4 @@ def test_a_report_names_the_profile_of_each_passage(writer, answer, rng):
     assert [each.profile for each in result.passages] == ["<old>", "vllm"]
     assert overlap(result.passages[:1], 0, len(second)) > 0.9
     html = render_html([Document(name="both", source=typed_source(text), result=result)])
-    assert 'dir="auto">&lt;old&gt;</td>' in html
+    assert "<bdi>&lt;old&gt;</bdi></td>" in html

@@ -46,9 +46,9 @@ def test_each_character_is_shown_once_as_text(page, verifier, answer, before, in
     text = f"\n{before}\n{answer[:300]}{inside}{answer[300:]}".replace(". ", ".\r\n")
     document = checked(verifier, text, HOSTILE, show_tokens=show_tokens)
     show(page, document)
-    assert page.text_content(".text") == visible(text)
+    assert page.text_content(".text") == visible(text, keep_direction=True)
     assert HOSTILE in page.text_content(".name")
-    marked = [visible(text[each.start : each.end].strip()) for each in document.result.passages]
+    marked = [visible(text, *span, keep_direction=True) for span in document.passage_spans]
     assert page.locator("mark").all_text_contents() == marked != []
     assert (page.locator("u").count() > 0) == show_tokens
     assert page.locator("script, img").count() == 0
@@ -60,10 +60,10 @@ def test_it_is_accessible_and_fits_a_phone(page, verifier, document, scheme):
     others = [checked(verifier, text, "y" * 200) for text in ("", "x" * 500, PROSE_BEFORE)]
     detailed = checked(verifier, "שלום עולם\n\n" + document, show_tokens=True)
     show(page, *others, detailed, check_sample()[0], width=360, scheme=scheme)
-    assert page.locator("h1").all_text_contents()[1:4] == [
-        "Too little text to tell",
-        "No watermark found",
+    assert page.locator("h1").all_text_contents()[2:] == [
         "Watermark found",
+        *["Too little text to tell"] * 2,
+        "No watermark found",
     ]
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert accessibility_faults(page) == []
@@ -74,7 +74,7 @@ def test_the_chart_and_the_table_lead_to_the_text_by_keyboard(browser, verifier,
     (tmp_path / "report.html").write_text(render_html([document]), encoding="utf-8")
     page = browser.new_page()
     page.goto((tmp_path / "report.html").as_uri())
-    for key in "Tab", "Enter", "Tab", "Enter":  # Past the chart, to the first passage.
+    for key in *["Tab"] * 4, "Enter", "Tab", "Enter":  # Past the chart, to the first passage.
         page.keyboard.press(key)
     assert answer[100:200] in page.text_content("mark:target")
     page.locator(".chart a.found").last.press("Enter")
@@ -101,7 +101,7 @@ def test_without_tokens_nothing_finer_than_a_stretch_is_given(verifier, document
 def test_it_says_what_was_left_out_and_what_placed_the_passages(verifier, answer):
     twice = checked(verifier, f"{answer}\n\n{PROSE_BEFORE}\n\n{answer}")
     assert re.fullmatch(
-        r"some text repeats a passage.*\(lines: 5\)", wording_of(twice).facts["Repeated"]
+        r"some text repeats a passage.*\(line 5\)", wording_of(twice).findings["Repeated"]
     )
     other = checked(spotmark.Verifier(verifier.profiles, localizer="spot"), answer)
     assert "spot" not in provenance(other)["Passages"]
@@ -112,9 +112,9 @@ def test_it_says_what_was_left_out_and_what_placed_the_passages(verifier, answer
 
     [whole] = other.result.passages
     little = wording(replace(whole, end=80, token_end=20, log10_p=-1.5))
-    assert "most of the mark is elsewhere" in little.facts["Where"]
+    assert "most of the mark is elsewhere" in little.findings["Where"]
     assert (little.passages[0].p_value, "weak alone" in little.limits[-1]) == ("weak alone", True)
-    assert "the mark is there, but too weak" in wording().facts["Where"]
+    assert "the mark is there, but too weak" in wording().findings["Where"]
     assert not re.search("elsewhere|weak alone", repr(wording(replace(whole, log10_p=-2))))
 
 
@@ -125,15 +125,15 @@ def test_it_says_how_to_repeat_the_check_and_where_the_pages_are(page, verifier,
         plain.source, kind="pdf", page_starts=starts, not_checked=("page 1 is a picture",)
     )
     show(page, replace(plain, source=source))
-    assert page.locator("td").all_text_contents()[:2] == ["1", "2–3"]
+    assert page.locator("td").all_text_contents()[:2] == ["1", "pages 2–3"]
     words = page.text_content("main")
     for fact in source.sha256, "page 1 is a picture", "U+0435 cyrillic small", "who used the model":
         assert fact in words
 
 
-def test_without_passages_it_still_says_that_hidden_characters_show_no_intent(verifier, document):
+def test_without_passages_it_still_says_that_look_alikes_accuse_no_one(verifier, document):
     text = document.replace("e", "е")
     result = verifier.check(text, localize=False)
     report = render_html([Document(name="a", source=typed_source(text), result=result)])
     assert "which part of the text" in report
-    assert "do not show intent" in report
+    assert "do not show who put them in" in report

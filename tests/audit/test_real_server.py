@@ -1,6 +1,7 @@
 """A server that samples a real chat model, set up rightly and in each wrong way."""
 
 import json
+import zlib
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from spotmark.generation.writer import Writer
 
 pytestmark = pytest.mark.slow
 VLLM, SGLANG = ("vllm", {"key": KEY}), ("sglang", {"key": f"{KEY:x}"})
+WRITTEN = {}
 QUICK = "--answers", "10", "--max-tokens", "60", "--concurrency", "10"
 
 
@@ -25,10 +27,20 @@ def chat_writer():
 @pytest.fixture
 def serve(chat_writer):
     def start(marking, **options):
-        torch.manual_seed(0)
+        class Seeded(ChatServer):
+            patience = 1
+
+            def write(self, prompts, marks, *settings):
+                """The same in every run, and made once for all the tests that ask for it."""
+                batch = repr([prompts, marking if marks and settings[0] else None, settings])
+                if batch not in WRITTEN:
+                    torch.manual_seed(zlib.crc32(batch.encode()))
+                    WRITTEN[batch] = super().write(prompts, marks, *settings)
+                return WRITTEN[batch]
+
         profile = marking and spotmark.Profile(*marking)
         engine = "sglang" if marking and marking[0] == "sglang" else "vllm"
-        return running(ChatServer(chat_writer, profile, **{"engine": engine} | options))
+        return running(Seeded(chat_writer, profile, **{"engine": engine} | options))
 
     return start
 

@@ -75,9 +75,12 @@ def test_one_profile_can_be_used_without_the_keys_of_the_others(cli, refusal):
 
 
 def test_one_bad_file_does_not_stop_the_others(cli):
-    outcome = cli("check", "absent.txt", "doc.txt", ".", "doc.txt", "--json", "--html", "r.html")
+    Path("empty").mkdir()
+    outcome = cli(
+        "check", "absent.txt", "doc.txt", "empty", "doc.txt", "--json", "--html", "r.html"
+    )
     assert (outcome.status, outcome.out.count("\n"), outcome.err.count("Error")) == (2, 2, 2)
-    assert Path("r.html").read_text(encoding="utf-8").count("Not checked:") == 2
+    assert Path("r.html").read_text(encoding="utf-8").count("<td>Not checked<") == 2
 
 
 def test_text_and_file_names_cannot_drive_the_terminal(cli, document):

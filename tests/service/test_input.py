@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import select
 import socket
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import docx
 import pytest
-from servers import bearer
+from servers import bearer, suspended
 from support import wait_until
 
 MARKER = "zebra-quartz-7741"
@@ -93,7 +94,7 @@ def test_bad_requests_name_their_cause_and_no_text_is_kept(server):
 
 
 def unfinished_upload(server, megabytes=0):
-    """A connection that has sent part of a file, and so holds a place."""
+    """A connection that has sent part of a file."""
     connection = socket.create_connection(("127.0.0.1", server.client.base_url.port))
     connection.sendall(
         f"POST /v1/check HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {server.tokens['full']}\r\n"
@@ -119,16 +120,53 @@ def test_a_large_upload_goes_to_no_file_even_one_without_a_name(server):
     wait_until(lambda: places_taken(server) == 0)
 
 
-def test_a_full_queue_refuses_and_health_checks_still_answer(server):
-    with ExitStack() as connections:
-        for _ in range(5):
-            connections.enter_context(unfinished_upload(server))
-        wait_until(lambda: places_taken(server) == 5)
-        refused = server.check(server.tokens["full"], text="a")
-        assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
-        assert server.client.get("/healthz").status_code == 200
-    wait_until(lambda: places_taken(server) == 0)
+def waiting_request(server):
+    connection = socket.create_connection(("127.0.0.1", server.client.base_url.port))
+    connection.sendall(
+        f"POST /v1/check HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {server.tokens['full']}\r\n"
+        'Content-Length: 13\r\n\r\n{"text": "a"}'.encode()
+    )
+    return connection
+
+
+def test_a_full_queue_refuses_until_its_callers_have_gone(server):
+    with suspended(server.workers()[0]):
+        with ExitStack() as connections:
+            for _ in range(5):
+                connections.enter_context(waiting_request(server))
+            wait_until(lambda: places_taken(server) == 5)
+            refused = server.check(server.tokens["full"], text="a")
+            assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
+            assert server.client.get("/healthz").status_code == 200
+        wait_until(lambda: places_taken(server) == 0)
     assert server.check(server.tokens["full"], text="a").status_code == 200
+
+
+def test_stalled_uploads_keep_no_one_out_and_their_memory_is_bounded(server):
+    with ExitStack() as connections:
+        for _ in range(65):
+            connections.enter_context(unfinished_upload(server))
+        assert upload(server, "a.txt", b"a " * 20_000).status_code == 200
+        large = [connections.enter_context(unfinished_upload(server, 2)) for _ in range(8)]
+        [refused, *_] = select.select(large, [], [], 9)[0]
+        assert b" 503 " in refused.recv(100)
+        assert server.check(server.tokens["full"], text="a").status_code == 200
+
+
+@pytest.mark.parametrize("ending", [chr(0xD83D), chr(0xDE00), "\\\ud83d", "\\ud83d", "😀"])
+def test_a_text_may_end_in_half_an_emoji(server, verifier, document, ending):
+    body = json.dumps({"text": document + ending, "report": True, "receipt": True})
+    found = server.client.post("/v1/check", content=body, headers=bearer(server.tokens["full"]))
+    expected = verifier.check(document + ending)
+    assert (found.json()["log10_p"], found.json()["n_tokens"]) == (
+        expected.log10_p,
+        expected.n_tokens,
+    )
+
+
+def test_a_bad_date_is_named_in_plain_words(server):
+    refused = server.check(server.tokens["full"], text="a", date="31/02/2026")
+    assert "must be a real day" in refused.json()["error"]["message"]
 
 
 def test_requests_that_are_checked_together_each_get_their_own_answer(server):

@@ -20,7 +20,18 @@ CALLERS = "missing", "wrong", "revoked", *LEVELS
 PUBLIC, ANY_TOKEN, FULL = [200] * 6, [401] * 3 + [200] * 3, [401] * 3 + [403, 403, 200]
 TEXT = {"text": "Some words."}
 TABLE = [
-    *((path, None, PUBLIC) for path in ("/", "/page.js", "/page.css", "/icon.svg", "/frame.html")),
+    *(
+        (path, None, PUBLIC)
+        for path in (
+            "/",
+            "/page.js",
+            "/page.css",
+            "/icon.svg",
+            "/report.css",
+            "/api.js",
+            "/results.js",
+        )
+    ),
     *((path, None, PUBLIC) for path in ("/healthz", "/readyz", "/openapi.json")),
     ("/.well-known/jwks.json", None, PUBLIC),
     ("/v1/info", None, ANY_TOKEN),

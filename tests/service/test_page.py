@@ -3,88 +3,226 @@
 import re
 from pathlib import Path
 
+import pypdfium2
 import pytest
 from playwright.sync_api import expect
-from support import accessibility_faults
+from servers import suspended
+from submissions import MARKED, forty_files
+from support import PROSE_AFTER, PROSE_BEFORE, accessibility_faults
 
-DROP = """text => {
-    const dataTransfer = new DataTransfer();
-    dataTransfer.items.add(new File([text], "dropped.txt"));
-    document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
-}"""
+from spotmark.service.tokens import revoke_token
+
+SMALL_WINDOWS = [(390, 720), (1366, 657)]
 
 
 @pytest.fixture
 def page(browser, server):
-    page = browser.new_page(viewport={"width": 360, "height": 700})
+    page = browser.new_page(viewport={"width": 390, "height": 720})
     messages, requests = [], []
     page.on("console", lambda message: messages.append(message.text))
     page.on("pageerror", lambda error: messages.append(str(error)))
     page.on("request", lambda request: requests.append(request.url))
     page.goto(server.url)
+    page.get_by_label("Access token").fill(server.tokens["full"])
+    expect(page.locator("#level")).to_contain_text("shows everything")
     yield page
     page.close()
-    expected = (
-        "responded with a status of 4|Blocked script .*frame.html"  # The last is Playwright's.
-    )
-    assert [each for each in messages if not re.search(expected, each)] == []
+    assert [each for each in messages if "Failed to load resource" not in each] == []
     assert all(url.removeprefix("blob:").startswith(server.url) for url in requests)
 
 
-def check(page):
+def check(page, text=None):
+    if text is not None:
+        page.get_by_label("Paste the text").fill(text)
     page.get_by_role("button", name="Check", exact=True).click()
-    return page.frame_locator("#report")
+    return page.locator("#result h1").first
+
+
+def choose(page, files):
+    payloads = [{"name": n, "mimeType": "a/b", "buffer": content} for n, content in files.items()]
+    page.set_input_files("#file", payloads)
+
+
+def drop(page, path, x=200, y=300):
+    """As the system does it."""
+    data = {"items": [], "files": [str(Path(path).absolute())], "dragOperationsMask": 1}
+    tools = page.context.new_cdp_session(page)
+    for kind in "dragEnter", "dragOver", "drop":
+        tools.send("Input.dispatchDragEvent", {"type": kind, "x": x, "y": y, "data": data})
+
+
+def download(page, name):
+    with page.expect_download() as started:
+        page.get_by_role("link", name=name).click()
+    started.value.save_as(path := Path(started.value.suggested_filename).absolute())
+    return path
 
 
 def test_paste_read_and_download(page, server, document, answer, cli):
-    page.get_by_label("Access token").fill(server.tokens["full"])
     text = f"<img src=x onerror=alert(1)><script>alert(1)</script>\n\n{document}"
-    page.get_by_label("Paste the text").fill(text)
-    report = check(page)
-    expect(report.locator("h1")).to_have_text("Watermark found")
-    assert answer[100:200] in report.locator("mark").text_content()
-    assert report.locator(".text").text_content() == text
-    assert report.locator(".chart a").first.bounding_box()["width"] > 5
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    report.locator("td a").click()
-    expect(report.locator("mark")).to_be_in_viewport()
+    page.get_by_text("Options").click()
+    page.get_by_label("Reference").fill("Case <7>")
+    expect(check(page, text)).to_have_text("Watermark found")
+    assert answer[100:200] in page.locator("mark").text_content()
+    assert page.locator(".text").text_content() == text
+    assert page.locator(".chart a").first.bounding_box()["width"] > 5
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
-    for link in page.locator("#result a").all():
-        with page.expect_download() as started:
-            link.click()
-        started.value.save_as(Path(started.value.suggested_filename).absolute())
-    expected = server.check(server.tokens["full"], text=text, report=True).json()["report"]
-    assert Path("report.html").read_text(encoding="utf-8") == expected
-    Path("jwks.json").write_text(server.client.get("/.well-known/jwks.json").text)
-    assert (
-        cli("receipts", "verify", "receipt.jws", "checked.txt", "--keys", "jwks.json").status == 0
-    )
-
-    page.get_by_label("Paste the text").press("a")
-    expect(page.locator("#result")).to_be_hidden()
-
-
-def test_errors_uploads_and_drops(page, server, document):
-    alert = page.get_by_role("alert")
-    check(page)
-    expect(alert).to_contain_text("Enter your access token")
-    page.get_by_label("Access token").fill(server.tokens["verdict"])
-    check(page)
-    expect(alert).to_have_text("Paste a text, or choose a file.")
-
-    def choose(name, content):
-        page.set_input_files("#file", {"name": name, "mimeType": "a/b", "buffer": content})
-        return check(page)
-
-    choose("<b>scan.png", b"\x89PNG\0")
-    expect(alert).to_contain_text("<b>scan.png: It is a picture")
+    expected = server.check(server.tokens["full"], text=text, report=True, reference="Case <7>")
+    assert download(page, "the report").read_text(encoding="utf-8") == expected.json()["report"]
+    assert "Reference: Case &lt;7&gt;" in expected.json()["report"]
+    page.get_by_text("What is a receipt?").click()
+    for name in "signed receipt", "the text that", "public keys":
+        download(page, name)
+    command = page.inner_text("code").replace('"', "").split()
+    assert cli(*command[1:]).status == 0
     for scheme in "light", "dark":
         page.emulate_media(color_scheme=scheme)
         assert accessibility_faults(page) == []
-    report = choose("essay.txt", document.encode("utf-16"))
-    expect(report.locator("h1")).to_have_text("Watermark found")
-    expect(report.locator("mark")).to_have_count(0)
-    expect(alert).to_be_empty()
 
-    page.evaluate(DROP, "Too short.")
-    expect(check(page).locator(".name")).to_contain_text("dropped.txt")
+
+@pytest.mark.parametrize("level", ["full", "verdict"])
+def test_three_of_forty_are_on_the_first_screen(page, server, answer, cli, level):
+    page.get_by_label("Access token").fill(server.tokens[level])
+    choose(page, forty_files(answer))
+    expect(check(page)).to_have_text("Watermark found in 3 of 40 files", timeout=60_000)
+    for name in MARKED:
+        expect(page.get_by_role("link", name=name)).to_be_in_viewport()
+    expect(page.locator("#files header")).to_contain_text("3 of the findings still stand")
+    rows = page.locator("#files tbody tr")
+    expect(rows.nth(3)).to_contain_text(re.compile("essay-2.png.*Not checked.*a picture"))
+    expect(rows.nth(4)).to_contain_text(re.compile("essay-7.pdf.*not all was checked.*pages"))
+    assert accessibility_faults(page) == []
+
+    for name in MARKED:
+        page.get_by_role("link", name=name).click()
+        expect(page.locator("article:visible .name")).to_contain_text(name)
+        expect(page.locator("article:visible h1")).to_be_in_viewport()
+        assert download(page, "the report").name == f"{name}.report.html"
+        assert download(page, "signed receipt").name == f"{name}.receipt.jws"
+        page.get_by_role("link", name="All files").click()
+    page.go_back()
+    expect(page.locator("article:visible .name")).to_contain_text(MARKED[-1])
+
+
+def test_back_to_the_page_sends_no_earlier_file(page, server, document, tmp_path):
+    (tmp_path / "a.txt").write_text(document, encoding="utf-8")
+    page.set_input_files("#file", tmp_path / "a.txt")
+    expect(check(page)).to_have_text("Watermark found")
+    page.goto(f"{server.url}/healthz")
+    page.go_back()
+    page.get_by_label("Access token").fill(server.tokens["full"])
+    expect(check(page, PROSE_BEFORE)).to_have_text("No watermark found")
+
+
+def test_no_result_stands_beside_other_input(page, server, document, tmp_path):
+    result, alert, file = page.locator("#result"), page.get_by_role("alert"), tmp_path / "a.txt"
+    page.get_by_text("Options").click()
+    page.get_by_label("token-level detail").check()
+    for change in (
+        page.get_by_label("token-level detail").uncheck,
+        lambda: page.get_by_label("Paste the text").press("a"),
+        lambda: page.get_by_label("Reference").press("a"),
+    ):
+        expect(check(page, document)).to_have_text("Watermark found")
+        change()
+        expect(result).to_be_hidden()
+        assert page.locator("#result a").count() == 0
+
+    file.write_text(document, encoding="utf-8")
+    page.set_input_files("#file", file)
+    expect(check(page)).to_have_text("Watermark found")
+    file.write_text(PROSE_BEFORE, encoding="utf-8")
+    check(page)
+    expect(alert).to_contain_text("a.txt: It was changed or moved")
+    page.set_input_files("#file", file)
+    expect(check(page)).to_have_text("No watermark found")
+
+    with suspended(server.workers()[0]), page.expect_request("**/v1/check"):
+        check(page)
+        page.wait_for_timeout(200)
+        page.get_by_label("Access token").fill(server.tokens["verdict"])
+    expect(page.locator("#level")).to_have_text("This token shows the verdict.")
+    expect(page.locator("#status")).to_have_text("The check was stopped.")
+    expect(result).to_be_hidden()
+
+
+@pytest.mark.parametrize(("width", "height"), SMALL_WINDOWS)
+def test_each_message_is_in_the_window_and_names_its_cause(page, server, tmp_path, width, height):
+    page.set_viewport_size({"width": width, "height": height})
+
+    def says(words):
+        check(page)
+        expect(page.get_by_role("alert")).to_contain_text(words)
+        expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+    says("Paste a text, or choose a file.")
+    expect(page.locator("#length")).to_have_text("Up to 50,000 characters.")
+    page.get_by_label("Paste the text").fill("a " * 25_001)
+    says("has 50,002 characters")
+    choose(page, {"<b>" + "scan" * 50 + ".png": b"\x89PNG\0"})
+    says("scan.png: It is a picture")
+    drop(page, tmp_path)
+    says("It is a folder")
+    page.get_by_label("Access token").fill(server.token("full", name := f"gone{width}"))
+    expect(page.locator("#level")).to_contain_text("shows everything")
+    revoke_token(server.secrets, name)
+    says("ask the service’s operator for a new one")
+    expect(page.locator("#level")).to_contain_text("was revoked")
+    page.get_by_label("Access token").fill("")
+    says("Enter your access token")
+    page.route("**/v1/**", lambda route: route.abort())
+    says("could not be reached")
+
+
+def test_hints_are_explained_and_half_a_date_is_refused(page, document):
+    def with_two_profiles(route):
+        route.fulfill(json=route.fetch().json() | {"profiles": ["vllm", "other"]})
+
+    page.route("**/v1/info", with_two_profiles)
+    expect(check(page, document)).to_have_text("Watermark found")
+    page.get_by_text("Options").click()
+    expect(page.get_by_label("Profile")).to_have_accessible_description(re.compile("A profile is"))
+    page.get_by_label("Day on which").press("2")
+    expect(page.locator("#result")).to_be_hidden()
+    check(page)
+    expect(page.get_by_role("alert")).to_contain_text("the day is incomplete")
+
+
+def test_back_retraces_every_link_in_a_report(page, document):
+    check(page, f"{PROSE_BEFORE}\n\n" * 6 + document + f"{PROSE_AFTER}\n\n" * 6)
+    mark, headline = page.locator("mark"), page.locator("#result h1")
+    for _ in range(2):
+        page.get_by_role("link", name="Passage 1", exact=True).click()
+        expect(mark).to_be_in_viewport()
+        page.locator("nav").get_by_role("link", name="Summary").click()
+        expect(headline).to_be_in_viewport()
+    for place in mark, headline, mark, headline:
+        page.go_back()
+        expect(place).to_be_in_viewport()
+
+
+def test_a_print_starts_with_the_report_and_loses_no_word(page, document):
+    words = [f"word{n}" for n in range(1500)]
+    expect(check(page, document + " ".join(words))).to_have_text("Watermark found")
+    pages = [each.get_textpage().get_text_range() for each in pypdfium2.PdfDocument(page.pdf())]
+    assert "Watermark found" in pages[0]
+    assert re.findall(r"word\d+", " ".join(pages)) == words
+    assert len(pages) > 2
+
+
+def test_a_drop_replaces_a_result_and_a_hung_check_can_be_cancelled(
+    page, server, document, tmp_path
+):
+    expect(check(page, document)).to_have_text("Watermark found")
+    (tmp_path / "dropped.txt").write_text(PROSE_BEFORE, encoding="utf-8")
+    drop(page, tmp_path / "dropped.txt")
+    expect(page.locator("#result")).to_be_hidden()
+    assert len(page.context.pages) == 1
+    with suspended(server.workers()[0]):
+        check(page)
+        page.get_by_role("button", name="Cancel").click()
+        expect(page.locator("#status")).to_have_text("The check was stopped.")
+    expect(check(page)).to_have_text("No watermark found", timeout=30_000)
+    expect(page.locator(".name")).to_contain_text("dropped.txt")

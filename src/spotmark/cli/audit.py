@@ -157,8 +157,7 @@ def audit(
         findings.fail_under = least
         findings.passed = findings.marked and findings.found["key_alone"].whole.rate >= least
     if html:
-        html.write_text(render_audit(findings), encoding="utf-8")
-        common.say(f"Wrote {html}")
+        common.write_report(html, render_audit(findings))
     if as_json:
         print(json.dumps(asdict(findings), allow_nan=False))
     else:

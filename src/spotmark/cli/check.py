@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import sys
-from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,15 +13,18 @@ from spotmark.errors import ConfigError, InputError, MissingExtraError
 from spotmark.profiles import DEFAULT_PATH
 
 if TYPE_CHECKING:
-    from spotmark.report.document import Document
-    from spotmark.result import Result
+    from spotmark.assist.prompts import Messages
+
+_MOST_IN_DETAIL = 3
 
 
 def check(
     files: Annotated[
         list[str],
         typer.Argument(
-            metavar="FILE", help="Text, Word, PDF, HTML, mail and more; - is standard input."
+            metavar="FILE",
+            help="Text, Word, PDF, HTML, mail and more, or a folder or .zip of them. "
+            "- is standard input.",
         ),
     ],
     config: common.ConfigOption = DEFAULT_PATH,
@@ -33,6 +32,19 @@ def check(
     date: common.DateOption = None,
     as_json: common.JsonOption = False,
     html: common.HtmlOption = None,
+    reports: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Also write one report a file, in this folder."),
+    ] = None,
+    csv: Annotated[
+        Path | None, typer.Option("--csv", metavar="OUT", help="Also write a table of the files.")
+    ] = None,
+    reference: Annotated[
+        str, typer.Option(help="Your own label for the reports, such as a case number.")
+    ] = "",
+    details: Annotated[
+        bool, typer.Option("--details", help="Print each file's report, however many there are.")
+    ] = False,
     tokens: Annotated[
         bool, typer.Option("--tokens", help="Add token-level detail. It helps to remove a mark.")
     ] = False,
@@ -51,47 +63,61 @@ def check(
     readings: common.ReadingsOption = "auto",
 ) -> None:
     """Check documents: is the mark there, how much, and where?"""
+    from spotmark.cli.check_output import CheckOutput, require_paths
+    from spotmark.pipeline import way
+    from spotmark.pipeline.pivots import Prompt
+    from spotmark.pipeline.setup import Setup
     from spotmark.profiles.file import secret_contents
-    from spotmark.report.terminal import print_report
-    from spotmark.verifier import Verifier
+    from spotmark.profiles.keyring import Keyring
+    from spotmark.report.document import MAX_REFERENCE, Document
+    from spotmark.report.html import is_report
+    from spotmark.text.readers import parse_source
+    from spotmark.text.readers.gathering import gather
 
-    common.require_report_path(html)
+    require_paths(html, reports, csv)
     profiles = common.hinted_profiles(config, profile, date)
     spotter = KeySpotter(secret_contents(config, profiles))
-    messages = None if prompt is None else _read_prompt(prompt, assist, spotter)
+    if len(reference) > MAX_REFERENCE or spotter.finds(reference):
+        raise ConfigError(f"--reference takes up to {MAX_REFERENCE} characters, and never a key.")
+    asked = Prompt(messages=() if prompt is None else _read_prompt(prompt, assist, spotter))
+    found = gather(files, [path for path in (html, reports, csv) if path])
     common.prepare_assist(assist)
-    verifier = Verifier(
-        profiles,
-        alpha,
-        fdr,
-        test=test,
-        localizer=localizer,
-        fraction=fraction,
-        assist=assist,
-        readings=readings,
+    methods = {"test": test, "localizer": localizer, "fraction": fraction}
+    setup = Setup.of(Keyring.of(profiles), alpha, fdr, assist=assist, readings=readings, **methods)
+    output = CheckOutput(
+        count=len(found),
+        reference=reference,
+        as_json=as_json,
+        details=details or (len(found) <= _MOST_IN_DETAIL and all(f.was_named for f in found)),
+        html=html,
+        reports=reports,
+        csv=csv,
     )
+    status = 0
+    for name, read, was_named in common.progress(found, "Checking") if output.is_table else found:
+        try:
+            if is_report(content := read()) and not was_named:
+                raise InputError("It is one of spotmark's own reports.")
+            source = parse_source(content, name)
+            if spotter.finds(source.text):
+                raise InputError("It holds a key, which must not reach a report.")
+            document = Document(
+                name=name,
+                source=source,
+                result=way.check(setup, source.text, asked),
+                show_tokens=tokens,
+                reference=reference,
+                among=len(found),
+            )
+            output.add(document.looked_into(setup, asked) if output.shows_text else document)
+        except (InputError, MissingExtraError) as error:
+            output.add_unread(name, str(error))
+            status = common.BAD_INPUT
+    output.finish()
+    raise typer.Exit(status)
 
-    unread: list[str] = []
-    run = partial(verifier.check, prompt=messages)
-    checked = (_check_file(file, run, spotter, tokens, unread) for file in files)
-    documents: Iterable[Document] = filter(None, checked)
-    if html:
-        # First, so that the report is written even if standard output is closed early.
-        documents = list(documents)
-        common.write_report(html, documents, unread)
-    console, count = common.report_console(), 0
-    for count, document in enumerate(documents, 1):
-        if as_json:
-            print(json.dumps({"file": document.name, **document.to_dict()}), flush=True)
-            continue
-        if count > 1:
-            console.print()
-        print_report(console, document)
-    if unread:
-        raise typer.Exit(common.BAD_INPUT)
 
-
-def _read_prompt(path: Path, assist: str | None, spotter: KeySpotter) -> list[dict[str, str]]:
+def _read_prompt(path: Path, assist: str | None, spotter: KeySpotter) -> Messages:
     from spotmark.assist.prompts import as_messages, messages_in
     from spotmark.text.readers import read_source
 
@@ -104,26 +130,6 @@ def _read_prompt(path: Path, assist: str | None, spotter: KeySpotter) -> list[di
             raise InputError("It holds no prompt.")
         if path.suffix.lower() in (".json", ".jsonl") and messages == as_messages(text):
             raise InputError('It is not valid JSON like [{"role": "user", "content": "..."}].')
-        return [message._asdict() for message in messages]
+        return messages
     except InputError as error:
         raise InputError(f"--prompt takes a file, and this one cannot be used. {error}") from None
-
-
-def _check_file(
-    file: str, run: Callable[[str], Result], spotter: KeySpotter, tokens: bool, unread: list[str]
-) -> Document | None:
-    from spotmark.report.document import Document
-    from spotmark.text.readers import read_source
-
-    try:
-        source = read_source(sys.stdin.buffer if file == "-" else Path(file), file)
-        if spotter.finds(source.text):
-            raise InputError("It holds a key, which must not reach a report.")
-        result = run(source.text)
-    except (InputError, MissingExtraError) as error:
-        unread.append(f"{file}: {error}")
-        common.say(f"Error: {unread[-1]}")
-        return None
-    for part in source.not_checked:
-        common.say(f"Warning: {file}: Not checked: {part}.")
-    return Document(name=file, source=source, result=result, show_tokens=tokens)

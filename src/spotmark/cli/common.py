@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from spotmark.profiles.profile import Profile
-    from spotmark.report.document import Document
 
 BAD_INPUT = 2
 # Spelled out, like the imports inside functions, so that help need not wait for NumPy and Numba.
@@ -163,23 +162,33 @@ def report_console() -> Console:
 
 def require_report_path(path: Path | None) -> None:
     """Fail before the work is done, and never let `--html a.txt b.txt` destroy a.txt."""
-    if path is None:
-        return
+    if path is not None:
+        require_file_name("--html", path)
+        if not is_free_for_a_report(path):
+            raise ConfigError(
+                f"{path} exists and is not a spotmark report. Give --html another name."
+            )
+
+
+def require_file_name(option: str, path: Path) -> None:
+    if path.name.startswith("-") or path.is_dir() or not path.parent.is_dir():
+        raise ConfigError(
+            f"{option} needs a file's name in an existing folder, which {path} is not."
+        )
+
+
+def is_free_for_a_report(path: Path) -> bool:
     from spotmark.report.html import is_report
 
-    if path.name.startswith("-") or path.is_dir() or not path.parent.is_dir():
-        raise ConfigError(f"--html needs a file's name in an existing folder, which {path} is not.")
-    if path.is_file() and path.stat().st_size and not is_report(path):
-        raise ConfigError(f"{path} exists and is not a spotmark report. Give --html another name.")
+    if not (path.is_file() and path.stat().st_size):
+        return not path.is_dir()
+    with path.open("rb") as file:
+        return is_report(file.read(1000))
 
 
-def write_report(
-    path: Path | None, documents: Sequence[Document], unread: Sequence[str] = ()
-) -> None:
-    if path is not None and documents:
-        from spotmark.report.html import render_html
-
-        path.write_text(render_html(documents, unread), encoding="utf-8")
+def write_report(path: Path | None, html: str) -> None:
+    if path is not None:
+        path.write_text(html, encoding="utf-8")
         say(f"Wrote {path}")
 
 

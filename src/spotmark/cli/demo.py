@@ -10,6 +10,7 @@ def demo(as_json: common.JsonOption = False, html: common.HtmlOption = None) -> 
     from rich.text import Text
 
     from spotmark.demo import check_sample
+    from spotmark.report.html import render_html
     from spotmark.report.terminal import print_report, print_truth
 
     common.require_report_path(html)
@@ -24,4 +25,4 @@ def demo(as_json: common.JsonOption = False, html: common.HtmlOption = None) -> 
         print_report(console, document)
         console.print()
         print_truth(console, document, truth)
-    common.write_report(html, [document])
+    common.write_report(html, render_html([document]))

@@ -1,22 +1,27 @@
 """A checked document, cut into the pieces that a report shows."""
 
-import re
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import datetime
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from spotmark._base.arrays import Mask
-from spotmark.result import Result
+from spotmark.pipeline import way
+from spotmark.pipeline.pivots import Prompt
+from spotmark.pipeline.setup import Setup
+from spotmark.report.units import Units
+from spotmark.result import Result, Tokens
 from spotmark.text.readers import Source
+from spotmark.text.readings import hiding_places, undoes_hiding
 
 Span: TypeAlias = tuple[int, int]
 
-_UNITS = {"text": "Lines", "pdf": "Pages"}
+MAX_REFERENCE = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,14 +37,64 @@ class Document:
     show_tokens: bool = False
     coarse: bool = False
     truth: Sequence[Span] | None = None
+    date: datetime.date = field(default_factory=datetime.date.today)
+    reference: str = ""
+    among: int = 1  # The files that were checked together.
+    other_tokens: Mapping[str, Tokens] = field(default_factory=dict)  # By profile.
+    was_hidden: bool = False  # Whether the text as it stands shows no mark.
+
+    def looked_into(self, setup: Setup, prompt: Prompt) -> Self:
+        """With what a report needs beyond the result, which is of one profile and one reading."""
+        result, other_tokens = self.result, dict[str, Tokens]()
+        for name in self.profiles[1:] if result.tokens else ():
+            tokens = way.check(setup.hinted(name, None), self.text, prompt).tokens
+            other_tokens |= {name: tokens} if tokens else {}
+        was_hidden = self.undid_hiding and (
+            way.check(replace(setup, repairs=False), self.text, prompt, localize=False).verdict
+            != "watermarked"
+        )
+        return replace(self, other_tokens=other_tokens, was_hidden=was_hidden)
 
     @property
     def text(self) -> str:
         return self.source.text
 
+    @property
+    def is_found(self) -> bool:
+        return self.result.verdict == "watermarked"
+
+    @property
+    def log10_p_among_files(self) -> float:
+        return min(0.0, self.result.log10_p + math.log10(self.among))
+
+    @property
+    def stands(self) -> bool:
+        """Whether it is found after Bonferroni's correction for the number of files."""
+        level = math.log10(self.result.method.alpha)
+        return self.is_found and (self.among == 1 or self.log10_p_among_files <= level)
+
+    @cached_property
+    def profiles(self) -> list[str]:
+        """The best, and then any other that has a passage."""
+        others = (passage.profile for passage in self.result.passages or [])
+        return list(dict.fromkeys([self.result.profile, *others]))
+
+    def profile_of(self, passage: int | None) -> str:
+        """By its number. What lies between passages is shown under the best."""
+        return (self.result.passages or [])[passage - 1].profile if passage else self.result.profile
+
+    def tokens_under(self, profile: str) -> Tokens | None:
+        return (
+            self.result.tokens if profile == self.result.profile else self.other_tokens.get(profile)
+        )
+
     @cached_property
     def passage_spans(self) -> list[Span]:
         return [self.trimmed(each.start, each.end) for each in self.result.passages or []]
+
+    @property
+    def share_in_passages(self) -> float:
+        return sum(end - start for start, end in self.passage_spans) / max(len(self.text), 1)
 
     def trimmed(self, start: int | None, end: int | None) -> Span:
         """A range of characters, less any white space at its ends."""
@@ -55,28 +110,29 @@ class Document:
                 yield start, end, (i + 1) // 2 if i % 2 else None
 
     def underlined(self) -> Mask:
-        spans, tokens = self.truth or [], self.result.tokens
-        if self.show_tokens and tokens and tokens.start is not None and tokens.end is not None:
-            spans = spans or np.stack([tokens.start, tokens.end], axis=1)[tokens.marked].tolist()
+        spans = list(self.truth or [])
+        for tokens in map(
+            self.tokens_under, self.profiles if self.show_tokens and not spans else ()
+        ):
+            if tokens and tokens.start is not None and tokens.end is not None:
+                spans += np.stack([tokens.start, tokens.end], axis=1)[tokens.marked].tolist()
         underlined = np.zeros(len(self.text), dtype=np.bool_)
         for start, end in spans:
             underlined[start:end] = True
         return underlined
 
     @property
-    def unit(self) -> str:
-        """What a reader would count to find a place in the file."""
-        return _UNITS.get(self.source.kind, "Paragraphs")
-
-    def place(self, start: int, end: int) -> Span:
-        """The first and last unit of a range of characters, counted from 1."""
-        starts = self._unit_starts
-        return bisect_right(starts, start), bisect_right(starts, max(start, end - 1))
+    def undid_hiding(self) -> bool:
+        return self.is_found and undoes_hiding(self.result.reading)
 
     @cached_property
-    def _unit_starts(self) -> Sequence[int]:
-        breaks = re.finditer(r"\r\n?|\n" if self.unit == "Lines" else r"\n+", self.text)
-        return self.source.page_starts or [0, *(each.end() for each in breaks)]
+    def hidden(self) -> Mask:
+        """The look-alike letters and hidden characters, if they were undone to find the mark."""
+        return hiding_places(self.text) if self.undid_hiding else np.zeros(len(self.text), np.bool_)
+
+    @cached_property
+    def units(self) -> Units:
+        return Units(self.source)
 
     def to_dict(self) -> dict[str, Any]:
         """The result's JSON. Text that was extracted is not at hand, so passages quote it."""
@@ -85,6 +141,7 @@ class Document:
             for passage, span in zip(record["passages"] or [], self.passage_spans, strict=True):
                 passage["text"] = self.text[passage["start"] : passage["end"]]
                 if self.source.page_starts:
-                    passage["first_page"], passage["last_page"] = self.place(*span)
+                    first, last = self.units.indices(*span)
+                    passage["first_page"], passage["last_page"] = first + 1, last + 1
             record["not_checked"] = list(self.source.not_checked)
         return record

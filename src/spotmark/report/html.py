@@ -1,30 +1,62 @@
 """The report as one HTML file that loads nothing and runs nothing."""
 
+import datetime
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
+from typing import NamedTuple, Self
 
 import jinja2
+from markupsafe import Markup
 
-from spotmark.report import chart
+from spotmark.report import chart, files
 from spotmark.report.document import Document
-from spotmark.report.markup import has_token_detail, marked_up
-from spotmark.report.provenance import provenance, span_label
-from spotmark.report.wording import wording_of
+from spotmark.report.files import FileRow
+from spotmark.report.markup import colour_of, has_token_detail, marked_up
+from spotmark.report.provenance import provenance
+from spotmark.report.wording import dateline, wording_of
 from spotmark.text.display import visible_line
 
 _SIGNATURE = b'<meta name="generator" content="spotmark">'
 
 
-def render_html(documents: Sequence[Document], unread: Sequence[str] = ()) -> str:
-    """`unread` says of each other file why it was not checked."""
-    return template("spotmark.report", "report.html").render(documents=documents, unread=unread)
+class ReportPart(NamedTuple):
+    """One file's share of a report. It takes far less memory than its `Document`."""
+
+    row: FileRow
+    article: Markup = Markup()
+    anchor: str = ""
+
+    @classmethod
+    def of(cls, document: Document, number: int | None = None) -> Self:
+        """It has a `number` in a report of several."""
+        anchor, row = f"text-{number or 1}", FileRow.of(document)
+        article = template("spotmark.report", "document.html").render(
+            document=document,
+            row=row,
+            summary=wording_of(document),
+            id=anchor,
+            is_listed=bool(number),
+        )
+        return cls(row, Markup(article), anchor)
 
 
-def is_report(path: Path) -> bool:
-    """Whether a file is an earlier report, which a new one may replace."""
-    with path.open("rb") as file:
-        return _SIGNATURE in file.read(512)
+def render_html(documents: Sequence[Document]) -> str:
+    several = len(documents) > 1
+    parts = [ReportPart.of(each, n if several else None) for n, each in enumerate(documents, 1)]
+    return render_parts(parts, documents[0].reference)
+
+
+def render_parts(parts: Sequence[ReportPart], reference: str) -> str:
+    return template("spotmark.report", "report.html").render(
+        parts=sorted(parts, key=lambda part: part.row.rank),
+        rows=[part.row for part in parts],
+        dateline=dateline(datetime.date.today(), reference),
+    )
+
+
+def is_report(content: bytes) -> bool:
+    """Whether a file, by its opening, is an earlier report."""
+    return _SIGNATURE in content[:512]
 
 
 @cache
@@ -39,6 +71,6 @@ def template(package: str, name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters["visible"] = visible_line
-    helpers = wording_of, provenance, span_label, marked_up, has_token_detail
-    environment.globals.update({each.__name__: each for each in helpers}, chart=chart)
+    helpers = provenance, marked_up, colour_of, has_token_detail
+    environment.globals.update({each.__name__: each for each in helpers}, chart=chart, files=files)
     return environment.get_template(name)

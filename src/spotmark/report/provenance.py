@@ -114,10 +114,6 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def span_label(first: int, last: int) -> str:
-    return f"{first:,}" if first == last else f"{first:,}–{last:,}"
-
-
 def _best_of(tried: int) -> str:
     return f" (the best of {tried:,} tried)" * (tried > 1)
 
@@ -127,5 +123,5 @@ def _character(code: str) -> str:
 
 
 def listed(items: list[str], most: int = 99) -> str:
-    *head, last = items if len(items) <= most else [*items[:most], "others"]
+    *head, last = items if len(items) <= most else [*items[:most], f"{len(items) - most:,} more"]
     return f"{', '.join(head)} and {last}" if head else last

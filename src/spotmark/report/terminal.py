@@ -1,13 +1,17 @@
 """The report in a terminal. Users' text is only ever passed as `Text`, never as markup."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
+import numpy as np
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from spotmark._base.arrays import Mask, runs_of
+from spotmark._base.arrays import Mask
 from spotmark.report.document import Document, Span
+from spotmark.report.files import FileRow, in_order, overall, tally, which_stand
 from spotmark.report.wording import Wording, wording_of
 from spotmark.text.display import visible, visible_line
 
@@ -24,23 +28,48 @@ def print_report(console: Console, document: Document) -> None:
     headline = (summary.headline, _VERDICT_STYLES[document.result.verdict])
     console.print(Text.assemble((visible_line(document.name), "bold"), ": ", headline))
     console.print(Text(summary.explanation))
-    console.print()
-    facts = Table.grid(padding=(0, 2))
-    for label, value in summary.facts.items():
-        facts.add_row(Text(label, style="dim"), Text(value))
-    console.print(facts)
+    for pairs in filter(None, (summary.findings, summary.facts)):
+        grid = Table.grid(padding=(0, 2))
+        grid.add_column(min_width=max(map(len, summary.findings | summary.facts)))
+        for label, value in pairs.items():
+            grid.add_row(Text(label, style="dim"), Text(visible_line(value)))
+        console.print()
+        console.print(grid)
     console.print()
     if summary.passages:
-        console.print(_passage_table(summary, document.unit))
+        console.print(_passage_table(summary))
         console.print()
-    if summary.passages or summary.underline_means:
+    if summary.passages or summary.underline_means or summary.boxed_means:
         console.print(_highlighted(document))
         console.print()
         legend = "Passages stand between ⟦ and ⟧."
         if summary.underline_means and console.is_terminal:
             legend += f" Underlined: {summary.underline_means}."
+        if summary.boxed_means and console.is_terminal:
+            legend += f" In reverse: {summary.boxed_means}."
         console.print(Text(legend, style="dim"))
     console.print(Text(" ".join(summary.limits), style="dim"))
+
+
+def print_files(console: Console, rows: Sequence[FileRow], *, advises: bool) -> None:
+    """The flagged files come first, and again at the end, which is what stays on a screen."""
+    names = [visible_line(row.name) for row in in_order(rows)]
+    width = min(max(map(cell_len, names)), console.width // 2)
+    for name, row in zip(names, in_order(rows), strict=True):
+        style = _VERDICT_STYLES["watermarked"] if row.verdict == "watermarked" else ""
+        line = Text.assemble(name, " " * (width - cell_len(name) + 2), (row.result, style))
+        if row.in_passages:
+            line.append(f" ({row.in_passages})")
+        if row.not_checked:
+            opening = ". Not checked: " if row.verdict == "watermarked" else ": "
+            line.append(opening + visible_line(row.not_checked))
+        console.print(line, soft_wrap=True)
+    console.print()
+    console.print(Text.assemble((overall(rows), "bold"), ": ", tally(rows)))
+    for sentence in which_stand(rows):
+        console.print(Text(sentence))
+    advice = " To see the passages, add --html OUT or --details." * advises
+    console.print(Text(f"No result shows that a person wrote a text.{advice}", style="dim"))
 
 
 def print_truth(console: Console, document: Document, truth: Sequence[Span]) -> None:
@@ -55,10 +84,10 @@ def print_truth(console: Console, document: Document, truth: Sequence[Span]) -> 
     console.print(bars)
 
 
-def _passage_table(summary: Wording, unit: str) -> Table:
+def _passage_table(summary: Wording) -> Table:
     table = Table(
         "Passage",
-        unit,
+        "Place",
         "Characters",
         "p",
         "Begins",
@@ -86,31 +115,36 @@ def _highlighted(document: Document) -> Text:
             break
         kept = _KEPT_OF_PASSAGES // quoted if number else _KEPT_OF_GAP
         if abridged and end - start > 3 * kept:
+            head = start + kept * (bool(number) or start > 0)
+            tail = end - kept * (bool(number) or end < len(underlined))
             text = Text.assemble(
-                _styled(
-                    document.text, underlined, start, start + kept * (bool(number) or start > 0)
-                ),
+                _styled(document, underlined, start, head),
                 (" […] " if number else "\n[…]\n", "dim"),
-                _styled(
-                    document.text,
-                    underlined,
-                    end - kept * (bool(number) or end < len(underlined)),
-                    end,
-                ),
+                _styled(document, underlined, tail, end),
             )
         else:
-            text = _styled(document.text, underlined, start, end)
+            text = _styled(document, underlined, start, end)
         if number:
             text.style = _PASSAGE_STYLE
-            text = Text.assemble((f"⟦{number} ", "bold"), text, ("⟧", "bold"))
+            whose = f", {visible_line(document.profile_of(number))}:" * (len(document.profiles) > 1)
+            text = Text.assemble((f"⟦{number}{whose} ", "bold"), text, ("⟧", "bold"))
         whole.append(text)
     whole.rstrip()
     return whole
 
 
-def _styled(text: str, underlined: Mask, start: int, end: int) -> Text:
-    styled, done = Text(), start
-    for left, right in (start + runs_of(underlined[start:end])).tolist():
-        styled.append(visible(text, done, left)).append(visible(text, left, right), "underline")
-        done = right
-    return styled.append(visible(text, done, end))
+def _styled(document: Document, underlined: Mask, start: int, end: int) -> Text:
+    """With the number of each page or paragraph. A file's lines are easy to count without."""
+    units, styled = document.units, Text()
+    first, last = units.indices(start, end)
+    labels = {
+        units.starts[i]: units.label(i) for i in range(first, last + 1) if units.noun != "line"
+    }
+    changes = np.diff(underlined[start:end]) | np.diff(document.hidden[start:end])
+    cuts = {start, end, *(start + 1 + changes.nonzero()[0]).tolist(), *labels}
+    for left, right in pairwise(sorted(cut for cut in cuts if start <= cut <= end)):
+        if left in labels:
+            styled.append(f"({labels[left]}) ", "dim")
+        style = "underline " * int(underlined[left]) + "reverse" * int(document.hidden[left])
+        styled.append(visible(document.text, left, right), style.strip())
+    return styled

@@ -1,15 +1,21 @@
 """The sentences of a report, so that the terminal and the HTML file say the same."""
 
+import datetime
 import math
+import re
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from spotmark.report.document import Document
-from spotmark.report.provenance import counted, hidden_kinds, listed, span_label, undone
-from spotmark.result import MIN_SCORED_FOR_NOT_FOUND, Passage, Repeat, Result
-from spotmark.text.display import visible_line
+from spotmark._base.arrays import runs_of
+from spotmark.report.document import Document, Span
+from spotmark.report.provenance import counted, hidden_kinds, listed, undone
+from spotmark.result import MIN_SCORED_FOR_NOT_FOUND, Passage, Result
+from spotmark.text.display import visible, visible_line
 
 NOTHING_FOUND_PAGE = "spotmark’s docs/nothing-found.md"
+_UNUSUAL = 0.05  # A p-value that should not be called ordinary.
+_MOST_PLACES = 20
 _HEADLINES = {
     "watermarked": "Watermark found",
     "not_found": "No watermark found",
@@ -30,13 +36,16 @@ class PassageRow:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Wording:
     headline: str
+    dateline: str
     explanation: str
+    findings: dict[str, str]  # In plain words, before any statistics.
     facts: dict[str, str]
     passages: list[PassageRow]
     several_profiles: bool
     shows: list[str]
     limits: list[str]
     underline_means: str | None
+    boxed_means: str | None
 
 
 def format_p(log10_p: float) -> str:
@@ -60,22 +69,47 @@ def wording_of(document: Document) -> Wording:
     elif document.show_tokens and result.tokens is not None and result.tokens.marked.any():
         underline_means = "tokens at which the mark is found"
     return Wording(
-        headline=_HEADLINES[result.verdict],
+        headline=headline(document),
+        dateline=dateline(document.date, document.reference),
         explanation=_explanation(document),
+        findings=_findings(document),
         facts=_facts(document),
         passages=_passage_rows(document),
-        several_profiles=bool(_other_profiles(result)),
-        shows=_shows(result),
-        limits=_limits(result),
+        several_profiles=len(document.profiles) > 1,
+        shows=_shows(document),
+        limits=_limits(document),
         underline_means=underline_means,
+        boxed_means="look-alike letters and hidden characters" if document.undid_hiding else None,
     )
+
+
+def headline(document: Document) -> str:
+    is_partial = bool(document.source.not_checked) and not document.is_found
+    return _HEADLINES[document.result.verdict] + ", but not all was checked" * is_partial
+
+
+def dateline(day: datetime.date, reference: str) -> str:
+    return f"{day.day} {day:%B %Y}" + f" · Reference: {reference}" * bool(reference)
+
+
+def places(document: Document, spans: Sequence[Span], most: int) -> str:
+    """Like "paragraphs 3–6 and 9". Neighbours are taken together."""
+    units, joined = document.units, list[Span]()
+    for start, end in spans:
+        touches = joined and units.indices(start, end)[0] <= units.indices(*joined[-1])[1] + 1
+        joined.append((joined.pop()[0] if touches else start, end))
+    each = [units.place(*span) for span in joined]
+    numbers = [re.fullmatch(f"{units.noun}s? (\\S+)", place) for place in each]
+    if len(each) > 1 and all(numbers):
+        return f"{units.noun}s {listed([found[1] for found in numbers if found], most)}"
+    return listed(each, most) if each else ""
 
 
 def _explanation(document: Document) -> str:
     result, tried = document.result, document.result.method.profiles_tried
     profile = f"profile “{visible_line(result.profile)}”"
     if result.verdict == "watermarked":
-        others = " and ".join(f"“{visible_line(name)}”" for name in _other_profiles(result))
+        others = " and ".join(f"“{visible_line(name)}”" for name in document.profiles[1:])
         return (
             f"This text carries the watermark of {profile}. Text written without that key "
             f"matches it this well {_how_often(result.log10_p)}."
@@ -93,19 +127,23 @@ def _explanation(document: Document) -> str:
     keys = f"the key of {profile}" if tried == 1 else f"any of the {tried} profiles' keys"
     if tried == 1 and document.coarse:
         keys = "the key that was tried"
-    return f"The evidence for {keys} does not reach the level needed to report a watermark." + (
-        " That means little here: this text is so short or so predictable that even a fully marked "
-        "one would probably be missed."
-    ) * _would_be_missed(result)
+    explanation = f"The evidence for {keys} does not reach the level needed to report a watermark."
+    if _is_near_miss(document):
+        explanation += (
+            " The match is closer than usual: unmarked text reaches it "
+            f"{_how_often(result.log10_p)}. But a finding needs one that is as rare as once in "
+            f"{round(1 / result.method.alpha):,}."
+        )
+    if _would_be_missed(result):
+        explanation += (
+            " That means little here: this text is so short or so predictable that even a fully "
+            "marked one would probably be missed."
+        )
+    return explanation
 
 
 def _would_be_missed(result: Result) -> bool:
     return result.power is not None and result.power < 0.5
-
-
-def _other_profiles(result: Result) -> list[str]:
-    names = dict.fromkeys(passage.profile for passage in result.passages or [])
-    return [name for name in names if name != result.profile]
 
 
 def _how_often(log10_p: float) -> str:
@@ -114,6 +152,39 @@ def _how_often(log10_p: float) -> str:
     # Rounded down to one digit, so that the evidence is never overstated.
     scale = 10 ** math.floor(-log10_p)
     return f"at most once in {int(10**-log10_p / scale) * scale:,} times"
+
+
+def _findings(document: Document) -> dict[str, str]:
+    result, findings = document.result, {}
+    if document.is_found and result.fraction:
+        findings["Where"] = _where(document, result.fraction.estimate)
+        if result.repeats:
+            spans = [document.trimmed(each.start, each.end) for each in result.repeats]
+            findings["Repeated"] = (
+                "some text repeats a passage, and is left out because a copy has no evidence of "
+                f"its own ({places(document, spans, 8)})"
+            )
+    if result.hidden_characters:
+        findings["Hidden"] = _hidden(document, hidden_kinds(result.hidden_characters))
+    if document.source.not_checked:
+        findings["Not checked"] = "; ".join(document.source.not_checked)
+    if document.is_found and document.among > 1:
+        outcome = "still stands" if document.stands else "is too weak to stand"
+        findings["Other files"] = (
+            f"this is one of {document.among:,} that were checked together, and the finding "
+            f"{outcome} after allowing for their number"
+        )
+    return findings
+
+
+def _hidden(document: Document, kinds: str) -> str:
+    if not len(runs := runs_of(document.hidden)):
+        return kinds
+    where = f"{kinds}, in {document.units.place(runs[0, 0], runs[-1, 1])}"
+    if not document.was_hidden:
+        return where
+    only = f"it was found only after undoing {undone(document.result)}"
+    return f"{where}. As the text stands, no mark shows: {only}"
 
 
 def _facts(document: Document) -> dict[str, str]:
@@ -126,23 +197,20 @@ def _facts(document: Document) -> dict[str, str]:
         evidence = f"p ≤ {format_p(result.log10_p)}" if found else "p is above the threshold"
     facts = {"Evidence": f"{evidence} (threshold {method.alpha:g})"}
     if result.verdict == "watermarked" and (fraction := result.fraction):
-        mark = (
-            f"the mark of “{visible_line(result.profile)}”"
-            if _other_profiles(result)
-            else "the mark"
-        )
-        share = f"about {_percent(fraction.estimate)}"
+        is_shared = len(document.profiles) > 1
+        mark = f"the mark of “{visible_line(result.profile)}”" if is_shared else "the mark"
+        share = f"about {percent(fraction.estimate)}"
         if document.coarse and not fraction.estimate:  # Rounded to tenths.
             share = "5% or less"
-        facts["Surviving"] = (
-            f"{share} of the scored tokens still carry {mark} "
+        facts["Marked"] = (
+            f"{share} of the whole text's scored tokens carry {mark} "
             f"(95% interval: {_interval(fraction.low, fraction.high)})"
+        ) + ". That counts the text outside the passages too, so it does not measure editing" * (
+            0 < document.share_in_passages < 0.9 or is_shared
         )
-        facts["Where"] = _where(document, fraction.estimate)
-        if result.repeats:
-            facts["Repeated"] = _repeated(document, result.repeats)
         if document.show_tokens and result.tokens is not None:
-            marked = int(result.tokens.marked.sum())
+            each = filter(None, map(document.tokens_under, document.profiles))
+            marked = sum(int(tokens.marked.sum()) for tokens in each)
             facts["Tokens"] = f"{marked:,} can be singled out as marked; weaker marks cannot"
     if result.power is not None:
         chance = "over 99%" if result.power > 0.99 else f"about {result.power:.0%}"
@@ -154,35 +222,23 @@ def _facts(document: Document) -> dict[str, str]:
         read.append(f"after undoing {repairs}")
     if read:
         facts["Read"] = ", ".join(read)
-    if result.hidden_characters:
-        facts["Hidden"] = hidden_kinds(result.hidden_characters)
-    if document.source.not_checked:
-        facts["Not checked"] = "; ".join(document.source.not_checked)
     return facts
 
 
 def _where(document: Document, fraction: float) -> str:
     if not (spans := document.passage_spans):
         return "no passage: the mark is there, but too weak in any one part to say which"
-    share = sum(end - start for start, end in spans) / len(document.text)
-    where = f"{counted(len(spans), 'passage')}, {_percent(share)} of the text"
-    result = document.result
+    result, share = document.result, document.share_in_passages
+    where = f"{places(document, spans, _MOST_PLACES)} ({counted(len(spans), 'passage')}, "
+    where += f"{percent(share)} of the text)"
     scored_share = result.n_scored / result.n_tokens if result.n_tokens else 1
     if share < fraction * scored_share / 2 and not (document.coarse and result.repeats):
         where += "; most of the mark is elsewhere, too weak in any one part to place"
     return where
 
 
-def _repeated(document: Document, repeats: list[Repeat]) -> str:
-    spans = (document.trimmed(each.start, each.end) for each in repeats)
-    places = listed(list(dict.fromkeys(span_label(*document.place(*s)) for s in spans)), 8)
-    return (
-        f"some text repeats a passage, and is left out because a copy has no evidence of its own "
-        f"({document.unit.lower()}: {places})"
-    )
-
-
-def _shows(result: Result) -> list[str]:
+def _shows(document: Document) -> list[str]:
+    result = document.result
     if result.verdict == "watermarked":
         where = "The passages hold" if result.passages else "The text holds"
         return [
@@ -191,10 +247,19 @@ def _shows(result: Result) -> list[str]:
         ]
     if result.verdict == "inconclusive" or _would_be_missed(result):
         return ["Nothing either way. A longer part of the same text may tell."]
-    return ["The text matches the keys that were tried no better than chance can explain."]
+    if document.coarse:
+        return ["What was checked does not match the keys well enough to report a watermark."]
+    if _is_near_miss(document):
+        return ["Neither that the mark is there, nor that it is absent. More of the text may tell."]
+    return ["What was checked matches the keys no better than unmarked text often does."]
 
 
-def _limits(result: Result) -> list[str]:
+def _is_near_miss(document: Document) -> bool:
+    return not document.coarse and document.result.log10_p <= math.log10(_UNUSUAL)
+
+
+def _limits(document: Document) -> list[str]:
+    result = document.result
     if result.verdict == "watermarked":
         limits = ["It does not show who used the model, or why. A quotation carries the mark too."]
         if result.fraction is None:
@@ -220,7 +285,11 @@ def _limits(result: Result) -> list[str]:
             "edited passage can go unnoticed.",
             f"If you expected a mark, see “Why was nothing found?” in {NOTHING_FOUND_PAGE}.",
         ]
-    if result.hidden_characters:
+    if document.undid_hiding and "look_alikes" in str(result.reading):
+        limits.append(
+            "Look-alike letters are seldom typed by accident, but do not show who put them in."
+        )
+    elif result.hidden_characters:
         limits.append("Hidden characters do not show intent: editors and web pages add them too.")
     return limits
 
@@ -237,10 +306,10 @@ def _passage_rows(document: Document) -> list[PassageRow]:
         row = PassageRow(
             number=len(rows) + 1,
             profile=visible_line(passage.profile),
-            place=span_label(*document.place(start, end)),
+            place=document.units.place(start, end),
             characters=f"{passage.start:,}–{passage.end:,}",
             p_value="weak alone" if _is_weak(passage, document.result) else p_value,
-            opening=visible_line(opening) + "…",
+            opening=visible(opening) + "…",
         )
         rows.append(row)
     return rows
@@ -257,10 +326,10 @@ def _interval(low: float, high: float) -> str:
     >>> _interval(0.18, 0.5), _interval(0.0171, 0.0234)
     ('18% to 50%', '1.7% to 2.3%')
     """
-    if low >= 0.01 and _percent(low) == _percent(high):
+    if low >= 0.01 and percent(low) == percent(high):
         return f"{low:.1%} to {high:.1%}"
-    return f"{_percent(low)} to {_percent(high)}"
+    return f"{percent(low)} to {percent(high)}"
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     return f"{100 * share:.0f}%" if share >= 0.01 or share == 0 else f"{100 * share:.1g}%"

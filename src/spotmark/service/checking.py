@@ -84,9 +84,8 @@ def check(
     left_out = ", ".join(name for name in known if name not in tried)
     checked = []
     for submitted, prompt in zip(documents, prompts, strict=True):
-        document = _document(
-            setup, submitted, Prompt(messages=prompt), options, level, most_characters
-        )
+        asked = Prompt(messages=prompt)
+        document = _document(setup, submitted, asked, options, level, most_characters)
         if left_out:  # Otherwise a wrong hint would give what looks like a clean bill.
             parts = *document.source.not_checked, f"the profiles that a hint left out: {left_out}"
             document = replace(document, source=replace(document.source, not_checked=parts))
@@ -95,7 +94,8 @@ def check(
             content = fingerprint(document.source, ids=isinstance(submitted, list))
             finding = Finding(content, list(tried), _without_text(answer))
         if options.report:
-            answer["report"] = render_html([document])
+            document = replace(document, reference=options.reference)
+            answer["report"] = render_html([document.looked_into(setup, asked)])
         checked.append(Checked(answer, finding))
     return checked
 

@@ -1,8 +1,6 @@
 """The routes that check. Each refuses what it can before it reads a body."""
 
 import operator
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -22,43 +20,42 @@ router = APIRouter(default_response_class=Response)
 @router.post("/v1/check", **operation(schemas.Answer, schemas.CheckRequest, schemas.UploadRequest))
 async def check(request: Request) -> Response:
     """Check a text, token ids or an uploaded document."""
-    with _admitted(request) as (service, token):
-        most = service.settings.limits.body_bytes
-        submitted: checking.Submitted
-        if bodies.is_upload(request):
-            submitted, options = await bodies.read_upload(request, most)
-        else:
-            body = await bodies.read_json(request, schemas.CheckRequest, most)
-            submitted, options = _one_of(body), _options_of(body)
-        return Json((await _answers(service, token, [submitted], [None], options))[0])
+    service, token = _admitted(request)
+    submitted: checking.Submitted
+    if bodies.is_upload(request):
+        submitted, options = await bodies.read_upload(request, service.inbox)
+    else:
+        body = await bodies.read_json(request, schemas.CheckRequest, service.inbox)
+        submitted, options = _one_of(body), _options_of(body)
+    return Json((await _answers(request, service, token, [submitted], [None], options))[0])
 
 
 @router.post("/v1/check/batch", **operation(schemas.Answers, schemas.BatchRequest))
 async def check_batch(request: Request) -> Response:
     """Check several texts or lists of token ids. The results are in their order."""
-    with _admitted(request) as (service, token):
-        limits = service.settings.limits
-        body = await bodies.read_json(request, schemas.BatchRequest, limits.body_bytes)
-        if len(body.documents) > (most := min(limits.documents, token.rate or limits.documents)):
-            raise Refusal(413, f"The batch is over the limit of {most:,} documents. Split it.")
-        documents = list(map(_one_of, body.documents))
-        service.access.charge(token, -1)  # So that a refusal says how long the whole must wait.
-        service.access.charge(token, len(documents))
-        prompts = [each.prompt for each in body.documents]
-        answers = await _answers(service, token, documents, prompts, _options_of(body))
-        labels = ({} if each.id is None else {"id": each.id} for each in body.documents)
-        return Json({"results": list(map(operator.or_, labels, answers))})
+    service, token = _admitted(request)
+    limits = service.settings.limits
+    body = await bodies.read_json(request, schemas.BatchRequest, service.inbox)
+    if len(body.documents) > (most := min(limits.documents, token.rate or limits.documents)):
+        raise Refusal(413, f"The batch is over the limit of {most:,} documents. Split it.")
+    documents = list(map(_one_of, body.documents))
+    service.access.charge(token, -1)  # So that a refusal says how long the whole must wait.
+    service.access.charge(token, len(documents))
+    prompts = [each.prompt for each in body.documents]
+    answers = await _answers(request, service, token, documents, prompts, _options_of(body))
+    labels = ({} if each.id is None else {"id": each.id} for each in body.documents)
+    return Json({"results": list(map(operator.or_, labels, answers))})
 
 
 @router.post("/detect", **operation(schemas.Detection, schemas.DetectRequest))
 async def detect(request: Request) -> Response:
     """As in vLLM's example server, under the whole keyring. Needs the level full."""
-    with _admitted(request) as (service, token):
-        _require_full(token, "/detect gives exact scores")
-        limits = service.settings.limits
-        text = (await bodies.read_json(request, schemas.DetectRequest, limits.body_bytes)).text
-        checking.require_length(len(text), limits.characters)
-        return Json(await service.pool.run(checking.detect, text))
+    service, token = _admitted(request)
+    _require_full(token, "/detect gives exact scores")
+    limits = service.settings.limits
+    text = (await bodies.read_json(request, schemas.DetectRequest, service.inbox)).text
+    checking.require_length(len(text), limits.characters)
+    return Json(await service.pool.run(checking.detect, text, gone=request.receive))
 
 
 def caller_of(request: Request) -> tuple[Service, Token]:
@@ -68,18 +65,17 @@ def caller_of(request: Request) -> tuple[Service, Token]:
     return service, token
 
 
-@contextmanager
-def _admitted(request: Request) -> Iterator[tuple[Service, Token]]:
+def _admitted(request: Request) -> tuple[Service, Token]:
     service, token = caller_of(request)
     if request.query_params.keys() & set(schemas.CheckRequest.__struct_fields__):
         raise Refusal(422, "Send the text and the options in the body, not in the query.")
     bodies.require_declared_size(request, service.settings.limits.body_bytes)
-    with service.pool.place():
-        service.access.charge(token, 1)  # Now, or bad and slow bodies would be free.
-        yield service, token
+    service.access.charge(token, 1)  # Now, or bad and slow bodies would be free.
+    return service, token
 
 
 async def _answers(
+    request: Request,
     service: Service,
     token: Token,
     documents: list[checking.Submitted],
@@ -99,7 +95,9 @@ async def _answers(
         raise Refusal(501, "This service has no key to sign receipts with.")
     job = checking.check, documents, asked, options, token.level, most
     checked = await service.pool.run(
-        *job, slow=len(typed) < len(documents) or bool(service.settings.assist)
+        *job,
+        gone=request.receive,
+        slow=len(typed) < len(documents) or bool(service.settings.assist),
     )
     for answer, finding in checked:
         if finding and signer:

@@ -7,8 +7,7 @@ the rate limits and the metrics in one place however many workers there are.
 import asyncio
 import pickle
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -24,6 +23,7 @@ from spotmark.text.limits import MAX_READING_SECONDS
 
 SECONDS_A_REQUEST = MAX_READING_SECONDS + 30
 _SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_TO_REPLACE = 3  # Roughly, for a worker. A shorter job is cheaper to finish than to stop.
 _BYTES_TOGETHER = 64_000
 
 _Outcome = TypeVar("_Outcome")
@@ -67,24 +67,33 @@ class Pool:
         if self.taken >= self.places:
             raise busy("The service is busy. Try again in a moment.")
 
-    @contextmanager
-    def place(self) -> Iterator[None]:
-        """Held from before a body is read until its answer, so it bounds memory too."""
+    async def run(
+        self,
+        job: Callable[..., _Outcome],
+        *arguments: Any,
+        slow: bool = False,
+        gone: Callable[[], Awaitable[object]] = asyncio.Future,
+    ) -> _Outcome:
+        """A `slow` job may take far longer than its size suggests. `gone` ends with its caller."""
         self.require_room()
+        message, outcome = pickle.dumps((job, *arguments)), asyncio.Future[_Outcome]()
+        self._waiting.append(
+            errand := _Errand(message, _BYTES_TOGETHER if slow else len(message), outcome)
+        )
+        self._change.set()
+
+        def give_up(_: object) -> None:
+            if not outcome.done():
+                outcome.set_exception(Refusal(408, "The caller has gone."))
+                self._waiting = deque(each for each in self._waiting if each is not errand)
+
+        (watch := asyncio.ensure_future(gone())).add_done_callback(give_up)
         self.taken += 1
         try:
-            yield
+            return await outcome
         finally:
             self.taken -= 1
-
-    async def run(
-        self, job: Callable[..., _Outcome], *arguments: Any, slow: bool = False
-    ) -> _Outcome:
-        """A `slow` job may take far longer than its size suggests."""
-        message, outcome = pickle.dumps((job, *arguments)), asyncio.Future[_Outcome]()
-        self._waiting.append(_Errand(message, _BYTES_TOGETHER if slow else len(message), outcome))
-        self._change.set()
-        return await outcome
+            watch.cancel()
 
     async def keep_up(self) -> None:
         """Until cancelled. New workers take over once they are warm, and old ones finish first."""
@@ -125,6 +134,13 @@ class Pool:
         return jobs
 
     async def _have_done(self, worker: Worker, jobs: list[_Errand]) -> None:
+        async def stop_once_unwanted() -> None:
+            await asyncio.sleep(_SECONDS_TO_REPLACE)
+            await asyncio.wait([job.outcome for job in jobs])
+            self._crew.discard(worker)
+            worker.kill()
+
+        watch = asyncio.create_task(stop_once_unwanted())
         try:
             async with asyncio.timeout(SECONDS_A_REQUEST):
                 outcomes = await worker.ask([job.message for job in jobs])
@@ -134,8 +150,10 @@ class Pool:
             if isinstance(error, TimeoutError):
                 refusal = Refusal(413, f"It took over {SECONDS_A_REQUEST} seconds. Split it.")
             outcomes = [refusal] * len(jobs)
+        finally:
+            watch.cancel()
         for job, outcome in zip(jobs, outcomes, strict=True):
-            if not job.outcome.cancelled():
+            if not job.outcome.done():
                 failed = isinstance(outcome, Refusal)
                 (job.outcome.set_exception if failed else job.outcome.set_result)(outcome)
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, NotRequired, TypeAlias, TypedDict
 
 from msgspec import Meta, Struct
 
+from spotmark.report.document import MAX_REFERENCE
 from spotmark.result import Method, Repeat, Verdict
 from spotmark.service.tokens import Level
 from spotmark.stats.fraction.interval import Fraction
@@ -36,6 +37,7 @@ class Options(Struct, kw_only=True, forbid_unknown_fields=True):
     tokens: Annotated[bool, Meta(description="Add token-level values. Needs level full.")] = False
     receipt: Annotated[bool, Meta(description="Add a signed receipt.")] = False
     report: Annotated[bool, Meta(description="Add the HTML report. Not for token ids.")] = False
+    reference: Annotated[str, Meta(max_length=MAX_REFERENCE, description="For the report.")] = ""
 
 
 class CheckRequest(Options, kw_only=True):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from spotmark.errors import ConfigError
 from spotmark.service.access import Access
+from spotmark.service.bodies import Inbox
 from spotmark.service.pool import Pool
 from spotmark.service.receipts import Signer, rotate_key
 from spotmark.service.refusals import log
@@ -31,6 +32,9 @@ class Service:
         self.settings, self.access = settings, access
         options = {name: getattr(settings, name) for name in ("alpha", "readings", "assist")}
         self.pool = Pool(settings.config, options, settings.workers, settings.queue)
+        self.inbox = Inbox(
+            settings.limits.body_bytes, settings.limits.body_bytes * self.pool.places
+        )
         self._key_file, self._had_key = settings.secrets / RECEIPT_KEYS, False
         self._make_first_key()
         self.signer = Watched("receipt keys", lambda: [self._key_file], self._load_signer)

@@ -49,9 +49,16 @@ class Worker:
         length = int.from_bytes(await outward.readexactly(_LENGTH_BYTES))
         return list(pickle.loads(await outward.readexactly(length)))
 
+    def kill(self) -> None:
+        """With any program that is reading a file for it."""
+        with suppress(ProcessLookupError, PermissionError):
+            if sys.platform == "win32":
+                self._process.kill()
+            elif self.alive:
+                os.killpg(self._process.pid, signal.SIGKILL)
+
     async def stop(self) -> None:
-        with suppress(ProcessLookupError):
-            self._process.kill()
+        self.kill()
         await self._process.communicate()
 
 

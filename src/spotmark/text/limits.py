@@ -17,6 +17,10 @@ MAX_MARKUP_BYTES = 60_000_000
 MAX_NESTING = 20_000  # Of HTML, where a tag that is never closed holds all that follows it.
 MAX_PARTS = 1000  # Of a mail, or embedded in another file.
 MAX_PAGES = 3000
+# Of one `check` of folders and archives.
+MAX_FILES = 5000
+MAX_ZIP_UNPACKED_BYTES = 4_000_000_000
+MAX_ZIP_DEPTH = 3
 # For a PDF, and for what pandoc reads.
 MAX_READING_MEMORY = 1_500_000_000
 MAX_READING_SECONDS = 60

@@ -14,6 +14,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
+from spotmark._base.arrays import Mask
 from spotmark.text.alignment import edits_between
 from spotmark.text.cleanup import clean
 from spotmark.text.formatting import Formatted, Formatting, formatting_of
@@ -110,6 +113,25 @@ def find_readings(text: str, count_tokens: CountTokens) -> Readings:
         readings = [replace(each, log_weight=math.log(odds[each] / total)) for each in readings]
     counts = {f"U+{ord(each):04X}": count for each, count in sorted(hidden.items())}
     return Readings(readings, counts, _not_checked(text))
+
+
+def undoes_hiding(reading: str | None) -> bool:
+    return not _HIDING.keys().isdisjoint((reading or "").split("+"))
+
+
+def hiding_places(text: str) -> Mask:
+    """The characters that `hidden_characters` counts.
+
+    >>> hiding_places("a\\r\\n\\u200bb\\u0430t").nonzero()[0].tolist()
+    [3, 5]
+    """
+    places, current = np.zeros(len(text), dtype=np.bool_), clean(text)
+    for repair in _HIDING.values():
+        edits = list(repair(current.text))
+        ends = np.array([at + 1 for start, end, _ in edits for at in range(start, end)], np.int64)
+        places[current.original_ends(ends) - 1] = True
+        current = current.edited(edits)
+    return places
 
 
 def _is_plain_prose(text: str) -> bool:

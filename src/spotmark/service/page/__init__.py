@@ -2,27 +2,31 @@
 
 from collections.abc import Awaitable, Callable
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 
 from fastapi import APIRouter, Response
 
 _LOCKED = "default-src 'none'; base-uri 'none'; form-action 'none'"
+# A report's chart has its sizes inline. No style can load or send anything.
 _PAGE = (
-    f"{_LOCKED}; frame-ancestors 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-    "connect-src 'self'; frame-src 'self'"
+    f"{_LOCKED}; frame-ancestors 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self'; connect-src 'self'"
 )
-# A report has its styles inline, so it is shown in a frame where no script can run.
-_FRAME = f"{_LOCKED}; frame-ancestors 'self'; style-src 'unsafe-inline'; sandbox allow-same-origin"
+_OWN, _REPORTS = files(__name__), files("spotmark.report") / "templates"
 _FILES = {
-    "/": ("index.html", "text/html", _PAGE),
-    "/page.js": ("page.js", "text/javascript", _LOCKED),
-    "/page.css": ("page.css", "text/css", _LOCKED),
-    "/icon.svg": ("icon.svg", "image/svg+xml", _LOCKED),
-    "/frame.html": ("frame.html", "text/html", _FRAME),
+    "/": (_OWN / "index.html", "text/html", _PAGE),
+    **{
+        f"/{n}.js": (_OWN / f"{n}.js", "text/javascript", _LOCKED)
+        for n in ("page", "api", "results")
+    },
+    "/page.css": (_OWN / "page.css", "text/css", _LOCKED),
+    "/report.css": (_REPORTS / "report.css", "text/css", _LOCKED),
+    "/icon.svg": (_OWN / "icon.svg", "image/svg+xml", _LOCKED),
 }
 
 
-def _serving(name: str, media_type: str, policy: str) -> Callable[[], Awaitable[Response]]:
-    content = files(__name__).joinpath(name).read_bytes()
+def _serving(file: Traversable, media_type: str, policy: str) -> Callable[[], Awaitable[Response]]:
+    content = file.read_bytes()
 
     async def send_file() -> Response:
         return Response(content, headers={"Content-Security-Policy": policy}, media_type=media_type)
@@ -31,5 +35,5 @@ def _serving(name: str, media_type: str, policy: str) -> Callable[[], Awaitable[
 
 
 router = APIRouter(include_in_schema=False)
-for path, file in _FILES.items():
-    router.add_api_route(path, _serving(*file), methods=["GET", "HEAD"])
+for path, served in _FILES.items():
+    router.add_api_route(path, _serving(*served), methods=["GET", "HEAD"])

@@ -1,148 +1,210 @@
+// The form. Any change to it ends the check in hand and removes the result.
+
+import { call, Stopped, Unauthorized } from "./api.js";
+import * as results from "./results.js";
+
 const LEVELS = {
   verdict: "This token shows the verdict.",
   passages: "This token shows the verdict and the passages.",
   full: "This token shows everything.",
 };
+const MOST_FILES = 500;
 const $ = (id) => document.getElementById(id);
+const count = (number) => number.toLocaleString("en");
+const token = () => $("token").value.trim();
+// Files are held here and never in their field, which a browser would refill on Back.
+let files = [];
 let info = null;
-let checking = false;
+let running = null;
 let pause;
 
-// The token stays in its field: it is never stored, and never put in an address.
-async function call(path, { headers = {}, ...request } = {}) {
-  const token = $("token").value.trim();
-  if (!/^[\w-]*$/.test(token)) throw new Error("The access token is wrong: it has odd characters.");
-  if (token) headers.Authorization = `Bearer ${token}`;
-  let response;
+async function loadInfo(signal) {
+  const asked = token();
   try {
-    response = await fetch(path, { headers, ...request });
-  } catch {
-    throw new Error("The service could not be reached, or the file could not be read.");
+    const answer = await call("v1/info", asked, { signal });
+    if (asked === token()) showInfo(answer, LEVELS[answer.level]);
+  } catch (error) {
+    if (asked === token() && error instanceof Unauthorized) refuseToken(error);
+    throw error;
   }
-  const body = await response.json().catch(() => null);
-  if (response.ok && body) return body;
-  if (response.status === 401) {
-    $("access").hidden = false;
-    if (!token) throw new Error("Enter your access token. The service’s operator gives them out.");
-  }
-  throw new Error(body?.error?.message ?? `The service answered with status ${response.status}.`);
 }
 
-async function loadInfo() {
-  info = await call("v1/info");
+function refuseToken(error) {
+  $("access").hidden = false;
+  showInfo(null, error.message);
+  $("level").classList.toggle("fault", Boolean(token()));
+}
+
+function showInfo(known, level) {
+  info = known;
+  $("level").textContent = level;
+  $("level").classList.remove("fault");
+  if (!info) return;
   const chosen = $("profile").value;
   const options = info.profiles.map((name) => new Option(name, name, false, name === chosen));
   $("profile").replaceChildren(new Option("All", ""), ...options);
   $("hints").hidden = info.profiles.length < 2;
   $("detail").hidden = info.level !== "full";
-  $("options").hidden = $("hints").hidden && $("detail").hidden;
-  $("level").textContent = LEVELS[info.level];
-  $("size").textContent = `, up to ${info.limits.body_bytes / 1e6} MB`;
+  $("size").textContent = `, each of up to ${info.limits.body_bytes / 1e6} MB and ${count(info.limits.characters)} characters`;
+  showLength();
 }
 
-function request(file, text) {
-  const options = { report: true, receipt: info.receipts };
-  if (!$("hints").hidden && $("profile").value) options.profiles = [$("profile").value];
-  if (!$("hints").hidden && $("date").value) options.date = $("date").value;
+// What is wrong with its length, if anything is.
+function showLength() {
+  if (!info) return null;
+  const [text, most] = [$("text").value, info.limits.characters];
+  const length = text.length > most ? [...text].length : 0;
+  const fault = length > most && `The text has ${count(length)} characters, and the limit is ${count(most)}. Split it.`;
+  $("length").textContent = fault || `Up to ${count(most)} characters.`;
+  $("length").classList.toggle("fault", Boolean(fault));
+  return fault;
+}
+
+function chosenOptions() {
+  const options = { report: true, receipt: info.receipts, reference: $("reference").value.trim() };
   if (!$("detail").hidden) options.tokens = $("tokens").checked;
-  if (!file) {
-    if (!text.trim()) throw new Error("Paste a text, or choose a file.");
-    const headers = { "Content-Type": "application/json" };
-    return { method: "POST", headers, body: JSON.stringify({ text, ...options }) };
+  if ($("hints").hidden) return options;
+  if (!$("date").validity.valid) {
+    $("options").open = true;
+    throw new Error("Under Options, the day is incomplete or does not exist. Correct it, or clear it.");
   }
+  if ($("profile").value) options.profiles = [$("profile").value];
+  if ($("date").value) options.date = $("date").value;
+  return options;
+}
+
+async function checkText(options, request) {
+  const text = $("text").value.toWellFormed();
+  if (!text.trim()) throw new Error("Paste a text, or choose a file.");
+  if (showLength()) throw new Error(showLength());
+  const headers = { "Content-Type": "application/json" };
+  const body = JSON.stringify({ text, ...options });
+  return { name: "pasted-text.txt", text, answer: await call("v1/check", token(), { ...request, headers, body }) };
+}
+
+async function checkFile({ file, isFolder }, options, request) {
+  if (isFolder) throw new Error("It is a folder. Open it, and choose or drop the files in it.");
   if (file.size > info.limits.body_bytes) {
-    throw new Error(`The file is over the limit of ${info.limits.body_bytes / 1e6} MB.`);
+    throw new Error(`It is over the limit of ${info.limits.body_bytes / 1e6} MB.`);
   }
+  const content = await file.arrayBuffer().catch(() => {
+    throw new Error("It was changed or moved after you chose it. Choose it again.");
+  });
   const body = new FormData();
-  for (const [name, value] of Object.entries({ file, ...options })) body.append(name, value);
-  return { method: "POST", body };
+  body.append("file", new Blob([content]), file.name);
+  for (const [name, value] of Object.entries(options)) body.append(name, value);
+  return { name: file.name, answer: await call("v1/check", token(), { ...request, body }) };
 }
 
-function offer(link, content, type) {
-  URL.revokeObjectURL(link.href);
-  link.hidden = !content;
-  if (content) link.href = URL.createObjectURL(new Blob([content], { type }));
-}
-
-function show(answer, pasted) {
-  offer($("save-report"), answer.report, "text/html");
-  offer($("save-receipt"), answer.receipt, "application/jose");
-  offer($("save-text"), answer.receipt && pasted, "text/plain");
-  const root = $("report").contentDocument.documentElement;
-  root.innerHTML = answer.report;
-  $("result").hidden = false;
-  const fit = () => ($("report").style.height = `${root.offsetHeight + 1}px`);
-  new ResizeObserver(fit).observe(root.querySelector("main"));
-  fit();
-  $("status").textContent = `${root.querySelector("h1").textContent}.`;
-  $("result").focus({ preventScroll: true });
-  $("result").scrollIntoView();
-}
-
-// A result must never stand under a text that it is not about.
-function forgetResult() {
-  $("result").hidden = true;
-  $("status").textContent = $("error").textContent = "";
-}
-
-function setChecking(value) {
-  checking = $("text").readOnly = value;
-  for (const id of ["file", "remove", "profile", "date"]) $(id).disabled = value;
-  $("check").ariaDisabled = String(value);
+async function checkFiles(options, request) {
+  if (files.length > MOST_FILES) throw new Error(`Choose up to ${MOST_FILES} files at a time.`);
+  const outcomes = [];
+  let stopped = null;
+  for (const each of files) {
+    const { name } = each.file;
+    if (files.length > 1) $("status").textContent = `Checking ${outcomes.length + 1} of ${files.length}…`;
+    try {
+      if (stopped) throw stopped;
+      outcomes.push(await checkFile(each, options, request));
+    } catch (error) {
+      if (request.signal.aborted) throw error;
+      // What was checked before the service stopped is still shown.
+      if (error instanceof Stopped && !outcomes.some((one) => one.answer)) throw error;
+      if (files.length === 1) throw new Error(`${name}: ${error.message}`);
+      if (error instanceof Stopped) stopped = error;
+      outcomes.push({ name, fault: error.message });
+    }
+    request.signal.throwIfAborted();
+  }
+  return outcomes;
 }
 
 async function check(event) {
   event.preventDefault();
-  if (checking) return;
-  forgetResult();
-  setChecking(true);
+  if (running) return;
+  forget();
+  setRunning(new AbortController());
+  const { signal } = running;
+  const onWait = (seconds) => ($("status").textContent = `The service asks to wait ${seconds} s…`);
+  const request = { method: "POST", signal, onWait };
   $("status").textContent = "Checking…";
-  const [file] = $("file").files;
-  const text = $("text").value.toWellFormed();
   try {
-    await loadInfo();
-    show(await call("v1/check", request(file, text)), file ? "" : text);
+    await loadInfo(signal);
+    const options = chosenOptions();
+    const outcomes = files.length ? await checkFiles(options, request) : [await checkText(options, request)];
+    if (signal.aborted) return;
+    $("status").textContent = `${results.show($("result"), outcomes)}.`;
+    $("result").focus({ preventScroll: true });
+    $("result").scrollIntoView();
   } catch (error) {
+    if (signal.aborted) return;
+    if (error instanceof Unauthorized) refuseToken(error);
     $("status").textContent = "";
-    $("error").textContent = file ? `${file.name}: ${error.message}` : error.message;
+    $("error").textContent = error.message;
+    $("go").scrollIntoView({ block: "nearest" });
   }
-  setChecking(false);
+  setRunning(null);
 }
 
-function fileChanged() {
-  $("text").disabled = $("file").files.length > 0;
-  $("remove").hidden = !$("text").disabled;
-  forgetResult();
+function setRunning(controller) {
+  running = controller;
+  $("check").ariaDisabled = String(Boolean(running));
+  $("cancel").hidden = !running;
+}
+
+function forget() {
+  $("status").textContent = running ? "The check was stopped." : "";
+  $("error").textContent = "";
+  running?.abort();
+  setRunning(null);
+  results.clear($("result"));
+}
+
+function choose(chosen) {
+  forget();
+  files = chosen;
+  $("file").value = ""; // So that choosing the same file again is a change.
+  const names = files.slice(0, 3).map(({ file }) => file.name).join(", ");
+  const more = files.length > 3 ? ` and ${count(files.length - 3)} more` : "";
+  $("chosen").textContent = files.length ? names + more : "or drop them here";
+  $("typed").hidden = files.length > 0;
+  $("remove").hidden = !files.length;
 }
 
 function onDrag(event) {
   if (!event.dataTransfer.types.includes("Files")) return;
   event.preventDefault();
   document.body.classList.toggle("dragging", event.type === "dragover");
-  if (event.type !== "drop" || checking) return;
-  if (event.dataTransfer.files.length !== 1) {
-    $("error").textContent = "Drop one file at a time.";
-    return;
-  }
-  $("file").files = event.dataTransfer.files;
-  fileChanged();
+  if (event.type !== "drop") return;
+  const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");
+  choose(items.map((item) => ({ file: item.getAsFile(), isFolder: item.webkitGetAsEntry()?.isDirectory })));
+  $("go").scrollIntoView({ block: "nearest" });
+  $("check").focus({ preventScroll: true });
 }
 
-const refreshInfo = () => loadInfo().catch((error) => ($("level").textContent = error.message));
+const refreshInfo = () => loadInfo().catch(() => {}); // Check says what is wrong.
 
 $("form").addEventListener("submit", check);
-for (const id of ["text", "profile", "date"]) $(id).addEventListener("input", forgetResult);
+$("form").addEventListener("input", forget);
+$("date").addEventListener("keydown", (event) => /^\d$/.test(event.key) && forget()); // Half a date is no input.
+$("text").addEventListener("input", showLength);
 // Not on leaving the field: the page would shift under the click that left it.
 $("token").addEventListener("input", () => {
-  forgetResult();
+  showInfo(null, "");
   clearTimeout(pause);
   pause = setTimeout(refreshInfo, 200);
 });
-$("file").addEventListener("change", fileChanged);
+$("file").addEventListener("change", () => {
+  if ($("file").files.length) choose([...$("file").files].map((file) => ({ file })));
+});
 $("remove").addEventListener("click", () => {
-  $("file").value = "";
-  fileChanged();
+  choose([]);
   $("text").focus();
 });
+$("cancel").addEventListener("click", () => {
+  forget();
+  $("check").focus();
+});
 for (const type of ["dragover", "dragleave", "drop"]) document.addEventListener(type, onDrag);
+$("file").value = "";
 refreshInfo();

@@ -53,9 +53,9 @@ class FileReader:
         if b"opendocument.text" in media_type:
             with damage_in("OpenDocument file"):
                 return "odt", open_document.read_open_document(archive)
-        raise InputError(
-            f"It is an archive, a spreadsheet or slides, and not a Word file. {READABLE}"
-        )
+        if media_type or "[Content_Types].xml" in archive:
+            raise InputError(f"It is a spreadsheet or slides, and not a Word file. {READABLE}")
+        raise InputError("It is an archive, and not a Word file. Unpack it, and check its files.")
 
     def _read_embedded(self, content: bytes, name: str) -> Extract:
         """One that cannot be read is named, and the rest are still checked."""

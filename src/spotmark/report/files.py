@@ -1,0 +1,164 @@
+"""Several files at once: a row for each, what they add up to, and the same as CSV."""
+
+import csv
+import datetime
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from spotmark.report.document import Document
+from spotmark.report.provenance import counted, listed
+from spotmark.report.wording import format_p, headline, percent, places
+from spotmark.text.display import visible_line
+
+# In the order in which they need a reader's attention.
+_OUTCOMES = {
+    "watermarked": "with a watermark",
+    "not_checked": "that could not be checked",
+    "partly_checked": "with none found, but not wholly checked",
+    "inconclusive": "with too little text to tell",
+    "not_found": "with no watermark found",
+}
+_MOST_NAMED = 8
+_COLUMNS = (
+    *("file", "verdict", "result", "stands_among_files", "p_value", "p_value_among_files"),
+    *("profiles", "passages", "share_in_passages", "where", "not_checked", "sha256", "date"),
+    "reference",
+)
+# What a spreadsheet would run, or turn into a number, a date or a truth value.
+_NOT_PLAINLY_TEXT = re.compile(
+    r"\s*[=+\-@＝＋－＠].*|[\d\s.,:/%$()e+-]+|true|false"
+    r"|[\d\s./-]*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}[\d\s,./-]*",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FileRow:
+    """All that is kept of a file once it has been checked."""
+
+    name: str
+    verdict: str = "not_checked"
+    headline: str = "Not checked"
+    not_checked: str
+    stands: bool = False
+    log10_p: float = 0.0
+    log10_p_among_files: float = 0.0
+    profiles: Sequence[str] = ()
+    passages: int = 0
+    share: float = 0.0
+    where: str = ""
+    sha256: str = ""
+
+    @classmethod
+    def of(cls, document: Document) -> Self:
+        return cls(
+            name=document.name,
+            verdict=document.result.verdict,
+            headline=headline(document),
+            not_checked="; ".join(document.source.not_checked),
+            stands=document.stands,
+            log10_p=document.result.log10_p,
+            log10_p_among_files=document.log10_p_among_files,
+            profiles=document.profiles * document.is_found,
+            passages=len(document.passage_spans),
+            share=document.share_in_passages,
+            where=places(document, document.passage_spans, 3),
+            sha256=document.source.sha256,
+        )
+
+    @property
+    def outcome(self) -> str:
+        is_partial = self.verdict == "not_found" and self.not_checked
+        return "partly_checked" if is_partial else self.verdict
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        return list(_OUTCOMES).index(self.outcome), self.log10_p * bool(self.profiles)
+
+    @property
+    def result(self) -> str:
+        is_weak = self.verdict == "watermarked" and not self.stands
+        return self.headline + ", but too weak for so many files" * is_weak
+
+    @property
+    def in_passages(self) -> str:
+        if self.verdict != "watermarked":
+            return ""
+        return f"{percent(self.share)}: {self.where}" if self.passages else "too weak to place"
+
+
+def in_order(rows: Iterable[FileRow]) -> list[FileRow]:
+    return sorted(rows, key=lambda row: row.rank)
+
+
+def overall(rows: Sequence[FileRow]) -> str:
+    found, files = sum(row.verdict == "watermarked" for row in rows), counted(len(rows), "file")
+    checked = sum(row.verdict != "not_checked" for row in rows)
+    if found or not checked:
+        return (
+            f"Watermark found in {found:,} of {files}" if found else f"None of {files} was checked"
+        )
+    if any(row.not_checked for row in rows):
+        return f"No watermark found in {files}, but not all was checked"
+    return f"No watermark found in {files}"
+
+
+def tally(rows: Sequence[FileRow]) -> str:
+    counts = Counter(row.outcome for row in rows)
+    return (
+        listed([f"{counts[name]:,} {words}" for name, words in _OUTCOMES.items() if counts[name]])
+        + "."
+    )
+
+
+def which_stand(rows: Sequence[FileRow]) -> list[str]:
+    found = [row for row in in_order(rows) if row.verdict == "watermarked"]
+    firm, weak = ([visible_line(r.name) for r in found if r.stands == s] for s in (True, False))
+    allowing = f"after allowing for the number of files ({len(rows):,})"
+    sentences = [f"Still found {allowing}: {listed(firm, _MOST_NAMED)}."] if firm else []
+    if weak:
+        sentences.append(
+            f"Not found {allowing}: {listed(weak, _MOST_NAMED)}. Among so many, chance alone gives "
+            "a match that weak too often to act on."
+        )
+    return sentences
+
+
+def write_csv(path: Path, rows: Sequence[FileRow], reference: str) -> None:
+    with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the mark.
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+        writer.writerow(_COLUMNS)
+        for row in in_order(rows):
+            is_found, p_values = (
+                row.verdict == "watermarked",
+                (row.log10_p, row.log10_p_among_files),
+            )
+            writer.writerow(
+                [
+                    *map(as_text_cell, (row.name, row.verdict, row.result)),
+                    ("yes" if row.stands else "no") * is_found,
+                    *(format_p(each) * bool(row.sha256) for each in p_values),
+                    as_text_cell(", ".join(row.profiles)),
+                    *((row.passages, f"{row.share:.4f}") if row.sha256 else ("", "")),
+                    *map(as_text_cell, (row.where, row.not_checked, row.sha256)),
+                    datetime.date.today(),
+                    as_text_cell(reference),
+                ]
+            )
+
+
+def is_csv_of_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b"stands_among_files" in file.read(100)
+
+
+def as_text_cell(words: str) -> str:
+    """
+    >>> [as_text_cell(each) for each in ("=1+1.docx", "007", "March1", "07.pdf", "Ann")]
+    ["'=1+1.docx", "'007", "'March1", '07.pdf', 'Ann']
+    """
+    return "'" * bool(_NOT_PLAINLY_TEXT.fullmatch(words)) + visible_line(words)

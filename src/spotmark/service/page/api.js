@@ -1,0 +1,39 @@
+// Calls to the service, with a message for each way in which they fail.
+
+// No other file would fare better.
+export class Stopped extends Error {}
+export class Unauthorized extends Stopped {}
+
+const MOST_WAITS = 8;
+
+// The token stays in its field: it is never stored, and never put in an address.
+export async function call(path, token, { headers = {}, onWait, ...request }) {
+  if (!/^[\w-]*$/.test(token)) {
+    throw new Unauthorized("This is not an access token: it has odd characters. Copy it again.");
+  }
+  if (token) headers.Authorization = `Bearer ${token}`;
+  for (let waits = 0; ; waits++) {
+    const response = await fetch(path, { headers, ...request }).catch(() => {
+      throw new Stopped("The service could not be reached. Check your connection and try again, or tell its operator.");
+    });
+    const body = await response.json().catch(() => null);
+    if (response.ok && body) return body;
+    const seconds = Number(response.headers.get("Retry-After"));
+    if (!(seconds && onWait && waits < MOST_WAITS)) throw refusal(response.status, body, token);
+    onWait(seconds);
+    await new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
+  }
+}
+
+function refusal(status, body, token) {
+  if (status === 401 && !token) {
+    return new Unauthorized("Enter your access token. The service’s operator gives them out.");
+  }
+  if (status === 401) {
+    return new Unauthorized("This access token is wrong, or was revoked. Copy it again, or ask the service’s operator for a new one.");
+  }
+  if (body?.error) return new (status === 403 ? Stopped : Error)(body.error.message);
+  // These come from a proxy in front of it.
+  if (status === 413) return new Error("It is larger than this site lets through. Split it, or tell the service’s operator.");
+  return new Stopped(`The service is not answering (status ${status}). Try again later, or tell its operator.`);
+}

@@ -1,0 +1,164 @@
+"""From the files, folders and .zip archives that a user names, to single documents."""
+
+import os
+import re
+import sys
+import zipfile
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from io import BytesIO
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from spotmark.errors import InputError
+from spotmark.text.files import read_bytes
+from spotmark.text.limits import MAX_FILES, MAX_ZIP_DEPTH, MAX_ZIP_UNPACKED_BYTES
+from spotmark.text.readers import DOCUMENT_LIMIT
+
+# What a file manager or an office program leaves beside people's files.
+_LITTER = "__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"
+_LITTER_PREFIXES = "._", "~$", ".~lock."
+_OF_A_DOCUMENT = {"[Content_Types].xml", "mimetype"}
+_IS_ENCRYPTED, _HAS_UTF8_NAME = 0x1, 0x800
+
+
+class Submission(NamedTuple):
+    name: str
+    read: Callable[[], bytes]  # Raises InputError, and leaves it to the caller to say which file.
+    was_named: bool = False  # And not come upon.
+
+
+def gather(names: Iterable[str], leave_out: Collection[Path] = ()) -> list[Submission]:
+    """Nothing is unpacked to the disk. What cannot be read is among them, and says so when read."""
+    gatherer, found = _Gatherer({each.resolve() for each in leave_out}), list[Submission]()
+    for name in names:
+        for submission in gatherer.named(name):
+            found.append(submission)
+            if len(found) > MAX_FILES:
+                raise InputError(
+                    f"There are over {MAX_FILES:,} files. Check a part, or use `spotmark scan`."
+                )
+    return found
+
+
+class _Gatherer:
+    def __init__(self, leave_out: set[Path]) -> None:
+        self._leave_out, self._unpacked = leave_out, 0
+
+    def named(self, name: str) -> list[Submission] | Iterator[Submission]:
+        if name == "-":
+            return [Submission(name, partial(read_bytes, sys.stdin.buffer, DOCUMENT_LIMIT), True)]
+        if os.path.isdir(name):  # noqa: PTH112 - Path would raise for a name that is too long.
+            return _or_empty(name, self._folder(Path(name), ()))
+        return (each._replace(was_named=each.name == name) for each in self._file(Path(name), name))
+
+    def _folder(self, folder: Path, above: tuple[Path, ...]) -> Iterator[Submission]:
+        try:
+            paths = sorted(folder.iterdir(), key=lambda path: in_natural_order(path.name))
+        except OSError as error:
+            yield _unreadable(str(folder), f"Cannot read this folder: {error.strerror}.")
+            return
+        above = *above, folder.resolve()
+        for path in paths:
+            real = Path(os.path.realpath(path))
+            if _is_litter(path.name) or real in self._leave_out or real in above:
+                continue
+            if not os.path.isdir(path):  # noqa: PTH112
+                is_file = os.path.isfile(path)  # noqa: PTH113
+                cause = "It is a broken link, a pipe or a device."
+                yield from (
+                    self._file(path, str(path)) if is_file else [_unreadable(str(path), cause)]
+                )
+            elif path.name.startswith("."):
+                yield _unreadable(str(path), "It is a hidden folder. Name it, to have it checked.")
+            else:
+                yield from self._folder(path, above)
+
+    def _file(self, path: Path, name: str) -> Iterator[Submission]:
+        return self._unzipped(Submission(name, partial(read_bytes, path, DOCUMENT_LIMIT)), path, 1)
+
+    def _unzipped(self, file: Submission, path: Path | None, depth: int) -> Iterator[Submission]:
+        if not file.name.lower().endswith(".zip"):
+            yield file
+            return
+        try:
+            if depth > MAX_ZIP_DEPTH:
+                raise InputError(f"It lies within {MAX_ZIP_DEPTH} other archives. Unpack it.")
+            archive = _opened(path or BytesIO(file.read()))
+        except InputError as error:
+            yield _unreadable(file.name, str(error))
+            return
+        if not _OF_A_DOCUMENT.isdisjoint(archive.namelist()):
+            yield file
+            return
+        # zipfile unpacks no more than a member declares, so the declared sizes can be trusted.
+        self._unpacked += sum(each.file_size for each in archive.infolist())
+        if self._unpacked > MAX_ZIP_UNPACKED_BYTES:
+            limit = f"{MAX_ZIP_UNPACKED_BYTES / 1e9:g} GB"
+            raise InputError(f"{file.name}: Unpacked, the archives are over the limit of {limit}.")
+        members = sorted(archive.infolist(), key=lambda each: in_natural_order(each.filename))
+        inner = (
+            Submission(f"{file.name}/{name}", partial(_read_member, archive, each))
+            for each in members
+            if not (name := _name_of(each)).endswith("/")
+            and not any(map(_is_litter, PurePosixPath(name).parts))
+        )
+        found = (each for one in inner for each in self._unzipped(one, None, depth + 1))
+        yield from _or_empty(file.name, found)
+
+
+def _opened(file: Path | BytesIO) -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(file)
+    except OSError as error:
+        raise InputError(f"Cannot read it: {error.strerror or 'it is damaged'}.") from None
+    except Exception:
+        raise InputError("It is a damaged .zip archive. Ask for another copy.") from None
+
+
+def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    if member.flag_bits & _IS_ENCRYPTED:
+        raise InputError("It is encrypted. Unpack the archive with its password first.")
+    if member.file_size > DOCUMENT_LIMIT[0]:
+        raise InputError(f"It is {DOCUMENT_LIMIT[1]}")
+    try:
+        with archive.open(member) as file:
+            return file.read(member.file_size + 1)
+    except NotImplementedError:
+        raise InputError("It is packed in a way that is not read. Unpack it first.") from None
+    except Exception:  # Each way of packing has errors of its own.
+        raise InputError("It is damaged in the archive. Ask for another copy.") from None
+
+
+def _name_of(member: zipfile.ZipInfo) -> str:
+    """macOS writes names in UTF-8 and does not say so. Some Windows programs write backslashes."""
+    name = member.filename
+    if not member.flag_bits & _HAS_UTF8_NAME:
+        with suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    return name.replace("\\", "/")
+
+
+def _or_empty(name: str, found: Iterator[Submission]) -> Iterator[Submission]:
+    yield next(found, _unreadable(name, "It holds no file."))
+    yield from found
+
+
+def _unreadable(name: str, cause: str) -> Submission:
+    def refuse() -> bytes:
+        raise InputError(cause)
+
+    return Submission(name, refuse)
+
+
+def _is_litter(name: str) -> bool:
+    return name in _LITTER or name.startswith(_LITTER_PREFIXES)
+
+
+def in_natural_order(name: str) -> str:
+    """
+    >>> sorted(["b", "A10", "a9"], key=in_natural_order)
+    ['a9', 'A10', 'b']
+    """
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold())

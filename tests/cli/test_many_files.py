@@ -1,0 +1,173 @@
+import csv
+import datetime
+import json
+import os
+import re
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pypdfium2
+import pytest
+from documents import archive
+from submissions import MARKED, forty_files, word
+from support import KEY, PROSE_AFTER, PROSE_BEFORE, accessibility_faults, assert_holds_level
+
+import spotmark
+from spotmark.report.document import Document
+from spotmark.text.readers import gathering, typed_source
+
+pytestmark = pytest.mark.usefixtures("operator")
+
+
+def save(files, folder="in"):
+    for name, content in files.items():
+        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(folder, name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def table(name="out.csv"):
+    with Path(name).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_three_of_forty_are_on_the_first_screen(cli, answer, browser):
+    save(forty_files(answer))
+    options = (
+        "--html",
+        "all.html",
+        "--csv",
+        "out.csv",
+        "--reports",
+        "each",
+        "--reference",
+        "Case <7>",
+    )
+    outcome = cli("check", "in", *options)
+    lines, marked = outcome.out.splitlines(), {f"in/{name}" for name in MARKED}
+    assert {line.split()[0] for line in lines[:3]} == marked
+    assert re.match(r"in/essay-2.png +Not checked: It is a picture", lines[3])
+    assert re.match(r"in/essay-7.pdf +No watermark found, but not all was checked: .*2–3", lines[4])
+    assert (outcome.status, len(lines) < 50) == (2, True)
+    ending = " ".join(lines[-8:])
+    assert "Watermark found in 3 of 40 files" in ending
+    assert all(name in ending for name in marked)
+
+    rows = table()
+    assert [row["stands_among_files"] for row in rows[:4]] == ["yes", "yes", "yes", ""]
+    assert (len(rows), {row["reference"] for row in rows}) == (40, {"Case <7>"})
+    own = Path("each/in_essay-12.docx.report.html").read_text(encoding="utf-8")
+    assert ("one of 40" in own, "essay-25" in own, len([*Path("each").iterdir()])) == (
+        True,
+        False,
+        39,
+    )
+
+    for width, height in (390, 720), (1366, 657):
+        page = browser.new_page(viewport={"width": width, "height": height})
+        page.goto(Path("all.html").absolute().as_uri())
+        for name in marked:
+            box = page.get_by_role("link", name=name).bounding_box()
+            assert box["y"] + box["height"] < height
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert f"{datetime.date.today().year} · Reference: Case <7>" in page.inner_text("#files .name")
+    assert accessibility_faults(page) == []
+    printed = [each.get_textpage().get_text_range() for each in pypdfium2.PdfDocument(page.pdf())]
+    assert sorted(re.findall(r"Essay (\d+)\. ", " ".join(printed))) == ["12", "25", "39"]
+    assert len(printed) < 12
+    page.get_by_role("link", name="in/essay-7.pdf").click()
+    assert "not all was checked" in page.locator(":target h1").inner_text()
+    page.locator(":target").get_by_role("link", name="All files").click()
+    assert page.locator("article:visible").count() == 3
+
+
+def test_a_zip_gives_what_its_folder_does_and_litter_is_passed_over(cli, document):
+    inner = archive({"Zoë/b.docx": word(PROSE_BEFORE)})
+    litter = dict.fromkeys(["__MACOSX/._a.txt", ".DS_Store", "sub/~$b.docx"], b"\0")
+    files = {"a.txt": document, "sub/inner.zip": inner, "word.zip": word(PROSE_AFTER), **litter}
+    save(files)
+    Path("in/loop").symlink_to(".")
+    Path("in.ZIP").write_bytes(archive(files))
+    found = [
+        [(row["file"].partition("/")[2], row["log10_p"]) for row in map(json.loads, lines)]
+        for lines in (cli("check", name, "--json").out.splitlines() for name in ("in", "in.ZIP"))
+    ]
+    assert found[0] == found[1]
+    assert [name for name, _ in found[0]] == ["a.txt", "sub/inner.zip/Zoë/b.docx", "word.zip"]
+
+
+def test_whatever_is_not_read_is_named(cli, document):
+    locked = bytearray(archive({"a.txt": document}))
+    locked[locked.rindex(b"PK\x01\x02") + 8] |= 1
+    deep = archive({"2.zip": archive({"3.zip": archive({"4.zip": archive({"a.txt": "a"})})})})
+    causes = {
+        "broken.zip": (archive({"a.txt": document})[:-30], "damaged .zip"),
+        "empty.zip": (archive({}), "holds no file"),
+        "locked.zip": (bytes(locked), "encrypted"),
+        "deep.zip": (deep, "within 3 other archives"),
+        ".git/a.txt": (document, "hidden folder"),
+        "key.txt": (str(KEY), "holds a key"),
+    }
+    save({name: content for name, (content, _) in causes.items()})
+    os.mkfifo("in/pipe")
+    cli("check", "doc.txt", "--html", "in/earlier.html")
+    for _ in range(2):
+        outcome = cli("check", "in", "--csv", "in/out.csv", "--html", "in/all.html")
+        assert (outcome.status, "None of 8 files was checked" in outcome.out) == (2, True)
+    said = " ".join(row["not_checked"] for row in table("in/out.csv"))
+    assert all(cause in said for _, cause in [*causes.values(), (0, "pipe"), (0, "own reports")])
+
+
+def test_limits_refuse_before_anything_is_checked(refusal, monkeypatch):
+    Path("many.zip").write_bytes(archive({f"{n}.txt": "a" for n in range(5001)}))
+    assert "over 5,000 files" in refusal("check", "many.zip")
+    monkeypatch.setattr(gathering, "MAX_ZIP_UNPACKED_BYTES", 5000)
+    assert "over the limit" in refusal("check", "many.zip")
+    assert "Give --csv another name" in refusal("check", "many.zip", "--csv", "doc.txt")
+    assert "needs a folder" in refusal("check", "many.zip", "--reports", "doc.txt")
+
+
+def test_names_stay_text_and_reports_stay_in_their_folder(cli):
+    names = ["=1+1.txt", "007", "-a.txt", "@b.txt"]
+    save(dict.fromkeys(names, "Words."), ".")
+    with zipfile.ZipFile("odd.zip", "w") as file:
+        for name in "../../up.txt", "a/b.txt", "A_b.txt", "é" * 200:
+            file.writestr(name, "Words.")
+    save({"007.report.html": "Mine."}, "each")
+    cli(
+        "check",
+        "--csv",
+        "out.csv",
+        "--reports",
+        "each",
+        "--reference",
+        "=A1",
+        "--",
+        *names,
+        "odd.zip",
+    )
+    assert [row["file"] for row in table()[:4]] == [f"'{name}" for name in names]
+    assert table()[0]["reference"] == "'=A1"
+    assert (len([*Path("each").iterdir()]), Path("each/007.report.html").read_text()) == (
+        9,
+        "Mine.",
+    )
+
+
+def test_a_weak_finding_does_not_stand_among_many(cli, verifier, answer):
+    openings = (answer[:length] for length in range(20, len(answer)))
+    weak = next(each for each in openings if 1e-4 < verifier.check(each).p_value <= 1e-3)
+    save({"weak.txt": weak, "firm.txt": answer} | {f"{n}.txt": "Words." for n in range(10)})
+    shown = " ".join(cli("check", "in").out.split())
+    assert "Still found after allowing for the number of files (12): in/firm.txt." in shown
+    assert "in/weak.txt Watermark found, but too weak for so many files" in shown
+
+
+def test_the_chance_that_any_unmarked_file_stands_is_within_alpha(verifier, rng):
+    results = verifier.check_many(token_ids=rng.integers(50257, size=(6000, 60)), localize=False)
+    source = typed_source("")
+    each = [Document(name="", source=source, result=one, among=10) for one in results]
+    smallest = np.reshape([one.log10_p_among_files for one in each], (-1, 10)).min(axis=1)
+    assert_holds_level(10**smallest)
+    loose = spotmark.Verifier(verifier.profiles, alpha=0.2).check(PROSE_BEFORE)
+    assert not Document(name="", source=source, result=loose, among=1000).stands

@@ -1,0 +1,155 @@
+"""What a report tells a reviewer, where it could mislead."""
+
+import re
+from dataclasses import replace
+
+import pytest
+from playwright.sync_api import expect
+from submissions import word
+from support import MODEL, PROSE_AFTER, PROSE_BEFORE, marked_prose, profile_of, random_profile
+
+from spotmark.pipeline import way
+from spotmark.pipeline.pivots import NO_PROMPT
+from spotmark.pipeline.setup import Setup
+from spotmark.profiles.keyring import Keyring
+from spotmark.report.chart import CHANCE, bars
+from spotmark.report.document import Document
+from spotmark.report.html import render_html
+from spotmark.report.units import Units
+from spotmark.report.wording import wording_of
+from spotmark.text.readers import parse_source
+
+
+def checked(content, name="a.txt", profiles=None, **options):
+    setup = Setup.of(Keyring.of(profiles or [profile_of("vllm")]), 0.001)
+    source = parse_source(content if isinstance(content, bytes) else content.encode(), name)
+    document = Document(name=name, source=source, result=way.check(setup, source.text), **options)
+    return document.looked_into(setup, NO_PROMPT)
+
+
+@pytest.fixture
+def shown(browser, tmp_path):
+    def show(document, width=900):
+        (tmp_path / "report.html").write_text(render_html([document]), encoding="utf-8")
+        page = browser.new_page(viewport={"width": width, "height": 650})
+        page.goto((tmp_path / "report.html").as_uri())
+        return page
+
+    return show
+
+
+def test_the_first_block_has_the_date_and_the_places_and_no_statistics(shown, document):
+    page = shown(checked(document, reference="Case 7"))
+    first = page.inner_text("header")
+    assert re.search(r"\d+ \w+ 20\d\d · Reference: Case 7", first)
+    assert "line 3 (1 passage" in first
+    assert not re.search(r"\bp =|token", first)
+    assert "does not measure editing" in page.inner_text("main")
+
+
+def test_a_near_miss_is_not_called_chance(document):
+    plain = checked(PROSE_BEFORE)
+
+    def said(p_log10, **options):
+        wording = wording_of(
+            replace(plain, result=replace(plain.result, log10_p=p_log10), **options)
+        )
+        return " ".join([wording.explanation, *wording.shows])
+
+    assert "at most once in 600 times" in said(-2.796)
+    assert "no better than" in said(-0.3)
+    assert "no better than" not in said(-2.796) + said(0, coarse=True)
+
+
+def test_each_passage_has_its_own_profiles_evidence(shown, writer, answer, rng):
+    other = random_profile("sglang", rng, MODEL, name="<old>")
+    [second] = marked_prose(writer, other, ["My aunt"], length=80)
+    text = f"{second}\n\n{PROSE_BEFORE}\n\n{answer}\n\n{PROSE_AFTER}"
+    both = checked(text, profiles=[profile_of("vllm"), other], show_tokens=True)
+    assert {bar.passage for bar in bars(both) if bar.level > CHANCE} == {1, 2}
+    page = shown(both)
+    marks = page.locator("mark").all()
+    assert [mark.get_attribute("data-label") for mark in marks] == ["1, <old>:", "2, vllm:"]
+    assert len({mark.evaluate("e => getComputedStyle(e).backgroundColor") for mark in marks}) == 2
+    assert all(mark.locator('i[data-score="1.0"]').count() > 10 for mark in marks)
+    expect(page.locator(".legend")).to_be_hidden()
+    page.get_by_label("Show each token’s score").check()
+    expect(page.locator(".legend")).to_contain_text("the chance, from 0 to 1")
+
+
+def test_paragraphs_are_counted_as_a_reader_would(shown, answer):
+    cut = answer.index(" ", len(answer) // 2)
+    file = word(
+        "Name\nClass",
+        "",
+        ["Mark", "Date"],
+        PROSE_BEFORE,
+        answer[:cut],
+        answer[cut:].strip(),
+        PROSE_AFTER,
+    )
+    document = checked(file, "a.docx")
+    assert wording_of(document).findings["Where"].startswith("paragraphs 3–4 ")
+    labels = shown(document).locator(".unit").evaluate_all("all => all.map(e => e.dataset.label)")
+    assert labels == ["¶1", "Tab. 1", "¶2", "¶3", "¶4", "¶5"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "place"),
+    [
+        ("a.html", "<p>A<br>B<table><tr><td>C<td>D<tr><td>E</table><p>F<p>Z", "paragraphs 1–3"),
+        ("a.html", "<p>A<table><tr><td>C<td>Z</table>", "paragraph 1 to table 1"),
+        ("a.eml", "MIME-Version: 1.0\n\nA\nB\n\n\nC\n \nZ", "paragraphs 1–3"),
+        ("a.txt", "A\r\n\r\nZ", "lines 1–3"),
+    ],
+)
+def test_places_in_other_kinds_of_file(name, content, place):
+    source = parse_source(content.encode(), name)
+    assert Units(source).place(0, source.text.index("Z") + 1) == place
+
+
+def test_a_disguise_is_named_and_shown(shown, answer):
+    disguised = answer.translate(str.maketrans("aeo", "аео"))
+    page = shown(checked(f"{PROSE_BEFORE}\r\n\r\n{disguised}"))
+    first = page.inner_text("header")
+    assert "look-alike letters, in line 3" in first
+    assert "found only after undoing look-alike letters" in first
+    assert "".join(page.locator(".hidden").all_text_contents()) == re.sub("[^аео]", "", disguised)
+    slight = checked(answer.replace("e", "е", 4))
+    assert "only after" not in wording_of(slight).findings["Hidden"]
+
+
+def test_links_lead_on_to_each_passage_and_back(shown, answer):
+    cut, between = answer.index(" ", len(answer) // 2), f"\n\n{PROSE_BEFORE}\n\n" * 8
+    page = shown(checked(between + answer[:cut] + between + answer[cut:] + between))
+    page.get_by_role("link", name="Passage 1", exact=True).click()
+    page.get_by_role("link", name="Next passage").click()
+    expect(page.locator("mark").last).to_be_in_viewport()
+    page.keyboard.press("End")
+    page.locator("nav").get_by_role("link", name="Summary").click()
+    expect(page.locator("h1")).to_be_in_viewport()
+
+
+@pytest.mark.parametrize("opening", ["\u202b", "\u202e", "\u200f", "\u202b\u2067"])
+def test_direction_controls_do_not_turn_a_paragraph_around(shown, opening):
+    page = shown(checked(f"{opening}שלום עולם.\u202c\n\nPlain."))
+    gaps = """text => [0, 1].map(line => {
+        const range = new Range(), node = text.querySelectorAll(".unit")[line].nextSibling;
+        range.selectNode(node);
+        return range.getClientRects()[0].left - text.getBoundingClientRect().left;
+    })"""
+    hebrew, plain = page.locator(".text").evaluate(gaps)
+    assert (hebrew > 500, plain < 100) == (True, True)
+    assert "\\u" not in page.inner_text(".text")
+
+
+def test_a_phone_breaks_no_word_of_the_passage_table(shown, document):
+    page = shown(checked(document, "a_very_long_name" * 12 + ".txt"), width=320)
+    broken = """cell => [...cell.textContent.matchAll(/\\w+/g)].some(({index, 0: word}) => {
+        const range = new Range();
+        range.setStart(cell.firstChild, index);
+        range.setEnd(cell.firstChild, index + word.length);
+        return range.getClientRects().length > 1;
+    })"""
+    assert not page.locator("td a").evaluate(broken)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 320
