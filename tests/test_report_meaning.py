@@ -125,7 +125,7 @@ def test_links_lead_on_to_each_passage_and_back(shown, answer):
     page.get_by_role("link", name="Passage 1", exact=True).click()
     page.get_by_role("link", name="Next passage").click()
     expect(page.locator("mark").last).to_be_in_viewport()
-    page.keyboard.press("End")
+    page.evaluate("scrollTo(0, 1e6)")
     page.locator("nav").get_by_role("link", name="Summary").click()
     expect(page.locator("h1")).to_be_in_viewport()
 

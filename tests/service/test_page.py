@@ -88,7 +88,7 @@ def test_three_of_forty_are_on_the_first_screen(page, server, answer, cli, level
     expect(check(page)).to_have_text("Watermark found in 3 of 40 files", timeout=60_000)
     for name in MARKED:
         expect(page.get_by_role("link", name=name)).to_be_in_viewport()
-    expect(page.locator("#files header")).to_contain_text("3 of the findings still stand")
+    expect(page.locator("#files header")).to_contain_text("for the number of files: 3.")
     rows = page.locator("#files tbody tr")
     expect(rows.nth(3)).to_contain_text(re.compile("essay-2.png.*Not checked.*a picture"))
     expect(rows.nth(4)).to_contain_text(re.compile("essay-7.pdf.*not all was checked.*pages"))

@@ -86,12 +86,12 @@ def tokens_needed(
         for start in range(-(-len(own) * min(total, _MOST_JOINED) // total))
     ]
     # At any more, the texts would be nearly one and the same.
-    most = max(max(map(len, joined)), 1)
-    most = min(most, max(sum(len(ids) for own in kinds for ids in own) // 2, 1))
-    for length in sorted({min(n, most) for n in _JOINED_LENGTHS}):
+    most = min(max(map(len, joined)), sum(len(ids) for own in kinds for ids in own) // 2)
+    lengths = [n for n in _JOINED_LENGTHS if n <= most] or [max(most, 1)]
+    for length in lengths:
         if share_found(profile, (ids[:length] for ids in joined), alpha).rate >= RELIABLE:
             return length, True
-    return most, False
+    return lengths[-1], False
 
 
 def found_after_changes(

@@ -41,7 +41,7 @@ class Document:
     reference: str = ""
     among: int = 1  # The files that were checked together.
     other_tokens: Mapping[str, Tokens] = field(default_factory=dict)  # By profile.
-    was_hidden: bool = False  # Whether the text as it stands shows no mark.
+    was_hidden: bool = False  # Whether the best profile's mark is missed in the text as it stands.
 
     def looked_into(self, setup: Setup, prompt: Prompt) -> Self:
         """With what a report needs beyond the result, which is of one profile and one reading."""
@@ -49,10 +49,12 @@ class Document:
         for name in self.profiles[1:] if result.tokens else ():
             tokens = way.check(setup.hinted(name, None), self.text, prompt).tokens
             other_tokens |= {name: tokens} if tokens else {}
-        was_hidden = self.undid_hiding and (
-            way.check(replace(setup, repairs=False), self.text, prompt, localize=False).verdict
-            != "watermarked"
-        )
+        was_hidden = False
+        if self.undid_hiding:
+            level = setup.alpha / len(setup.keyring.profiles)
+            as_written = replace(setup.hinted(result.profile, None), repairs=False, alpha=level)
+            verdict = way.check(as_written, self.text, prompt, localize=False).verdict
+            was_hidden = verdict != "watermarked"
         return replace(self, other_tokens=other_tokens, was_hidden=was_hidden)
 
     @property

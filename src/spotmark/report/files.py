@@ -16,11 +16,11 @@ from spotmark.text.display import visible_line
 
 # In the order in which they need a reader's attention.
 _OUTCOMES = {
-    "watermarked": "with a watermark",
-    "not_checked": "that could not be checked",
-    "partly_checked": "with none found, but not wholly checked",
-    "inconclusive": "with too little text to tell",
-    "not_found": "with no watermark found",
+    "watermarked": "Found",
+    "not_checked": "Not checked",
+    "partly_checked": "None found, but checked only in part",
+    "inconclusive": "Too little text to tell",
+    "not_found": "None found",
 }
 _MOST_NAMED = 8
 _COLUMNS = (
@@ -109,9 +109,8 @@ def overall(rows: Sequence[FileRow]) -> str:
 
 def tally(rows: Sequence[FileRow]) -> str:
     counts = Counter(row.outcome for row in rows)
-    return (
-        listed([f"{counts[name]:,} {words}" for name, words in _OUTCOMES.items() if counts[name]])
-        + "."
+    return " ".join(
+        f"{words}: {counts[name]:,}." for name, words in _OUTCOMES.items() if counts[name]
     )
 
 

@@ -65,7 +65,8 @@ def print_files(console: Console, rows: Sequence[FileRow], *, advises: bool) -> 
             line.append(opening + visible_line(row.not_checked))
         console.print(line, soft_wrap=True)
     console.print()
-    console.print(Text.assemble((overall(rows), "bold"), ": ", tally(rows)))
+    console.print(Text(overall(rows), "bold"))
+    console.print(Text(tally(rows)))
     for sentence in which_stand(rows):
         console.print(Text(sentence))
     advice = " To see the passages, add --html OUT or --details." * advises

@@ -180,11 +180,11 @@ def _findings(document: Document) -> dict[str, str]:
 def _hidden(document: Document, kinds: str) -> str:
     if not len(runs := runs_of(document.hidden)):
         return kinds
-    where = f"{kinds}, in {document.units.place(runs[0, 0], runs[-1, 1])}"
+    where = f"{kinds}, in {places(document, runs.tolist(), 8)}"
     if not document.was_hidden:
         return where
     only = f"it was found only after undoing {undone(document.result)}"
-    return f"{where}. As the text stands, no mark shows: {only}"
+    return f"{where}. As the text stands, the mark does not show: {only}"
 
 
 def _facts(document: Document) -> dict[str, str]:
@@ -243,7 +243,8 @@ def _shows(document: Document) -> list[str]:
         where = "The passages hold" if result.passages else "The text holds"
         return [
             f"{where} wording that very probably came from a model that used this key.",
-            "The finding rests on the key alone, and not on how the writing sounds.",
+            "The finding rests on that key alone, and not on how the writing sounds. A profile is "
+            "the name under which a model's secret key is kept.",
         ]
     if result.verdict == "inconclusive" or _would_be_missed(result):
         return ["Nothing either way. A longer part of the same text may tell."]

@@ -94,7 +94,7 @@ def check(
             content = fingerprint(document.source, ids=isinstance(submitted, list))
             finding = Finding(content, list(tried), _without_text(answer))
         if options.report:
-            document = replace(document, reference=options.reference)
+            document = replace(document, reference=options.reference, among=options.among)
             answer["report"] = render_html([document.looked_into(setup, asked)])
         checked.append(Checked(answer, finding))
     return checked

@@ -38,6 +38,9 @@ class Options(Struct, kw_only=True, forbid_unknown_fields=True):
     receipt: Annotated[bool, Meta(description="Add a signed receipt.")] = False
     report: Annotated[bool, Meta(description="Add the HTML report. Not for token ids.")] = False
     reference: Annotated[str, Meta(max_length=MAX_REFERENCE, description="For the report.")] = ""
+    among: Annotated[
+        int, Meta(ge=1, le=10**6, description="The files checked together, for the report.")
+    ] = 1
 
 
 class CheckRequest(Options, kw_only=True):

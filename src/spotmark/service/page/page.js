@@ -62,6 +62,7 @@ function showLength() {
 
 function chosenOptions() {
   const options = { report: true, receipt: info.receipts, reference: $("reference").value.trim() };
+  options.among = files.length || 1;
   if (!$("detail").hidden) options.tokens = $("tokens").checked;
   if ($("hints").hidden) return options;
   if (!$("date").validity.valid) {

@@ -2,6 +2,15 @@
 
 const part = (id) => document.getElementById(id).content.firstElementChild.cloneNode(true);
 const count = (number) => number.toLocaleString("en");
+// In the order in which they need attention, as in a report of several files.
+const OUTCOMES = {
+  watermarked: "Found",
+  not_checked: "Not checked",
+  partly_checked: "None found, but checked only in part",
+  inconclusive: "Too little text to tell",
+  not_found: "None found",
+};
+const rank = (row) => Object.keys(OUTCOMES).indexOf(row.outcome) - ("stands" in row);
 let addresses = [];
 let reports = 0;
 
@@ -15,8 +24,7 @@ export function clear(place) {
 // Each outcome has a name, and an answer or else a fault. A pasted one has its text too.
 export function show(place, outcomes) {
   const several = outcomes.length > 1;
-  const rows = outcomes.map((outcome) => rowOf(outcome, outcomes.length));
-  rows.sort((a, b) => a.rank - b.rank);
+  const rows = outcomes.map(rowOf).sort((a, b) => rank(a) - rank(b));
   if (several) place.append(listOf(rows));
   for (const { article } of rows.filter((row) => row.article)) {
     article.classList.toggle("on-demand", several);
@@ -27,19 +35,11 @@ export function show(place, outcomes) {
   return place.querySelector("h1").textContent;
 }
 
-function rowOf(outcome, files) {
-  const { name, answer, fault } = outcome;
-  if (!answer) return { name, rank: 1, result: "Not checked", unread: fault };
-  const article = articleOf(outcome);
-  const found = answer.verdict === "watermarked";
-  // Below the level full, the p-value is known only by its band.
-  const stands = found && (answer.p_value ?? answer.p_at_most) * files <= answer.alpha;
-  const unread = answer.not_checked.join("; ");
-  const weak = found && !stands ? ", but too weak for so many files" : "";
-  const others = answer.verdict === "inconclusive" ? 3 : unread ? 2 : 4;
-  const rank = found ? -Number(stands) : others;
-  const result = article.querySelector("h1").textContent + weak;
-  return { name, article, found, stands, unread, rank, result };
+function rowOf(checked) {
+  const { name, answer, fault } = checked;
+  if (!answer) return { name, outcome: "not_checked", result: "Not checked", unread: fault };
+  const article = articleOf(checked);
+  return { name, article, unread: answer.not_checked.join("; "), ...article.dataset };
 }
 
 function articleOf({ name, answer, text }) {
@@ -75,30 +75,26 @@ function link(href, textContent) {
 
 function listOf(rows) {
   const list = part("list");
-  const having = (test) => rows.filter(test).length;
-  const [found, stand] = [having((row) => row.found), having((row) => row.stands)];
-  const [unread, partly] = [having((row) => !row.article), having((row) => row.article && row.unread)];
+  const having = (outcome) => rows.filter((row) => row.outcome === outcome).length;
+  const [found, stand] = [having("watermarked"), rows.filter((row) => "stands" in row).length];
   const files = `${count(rows.length)} files`;
-  let headline = `No watermark found in ${files}${unread || partly ? ", but not all was checked" : ""}`;
+  let headline = `No watermark found in ${files}${rows.some((row) => row.unread) ? ", but not all was checked" : ""}`;
   if (found) headline = `Watermark found in ${count(found)} of ${files}`;
-  if (unread === rows.length) headline = `None of ${files} was checked`;
+  if (having("not_checked") === rows.length) headline = `None of ${files} was checked`;
+  const counts = Object.entries(OUTCOMES).map(([name, words]) => having(name) && `${words}: ${count(having(name))}.`);
+  const [date, tally, standing] = list.querySelectorAll("header p");
   list.classList.toggle("watermarked", found > 0);
-  list.querySelector(".name").textContent = new Date().toLocaleDateString("en-GB", { dateStyle: "long" });
   list.querySelector("h1").textContent = headline;
-  const sentences = [
-    found && `After allowing for the number of files, ${count(stand)} of the findings still ${stand === 1 ? "stands" : "stand"}.`,
-    unread && `${count(unread)} could not be checked.`,
-    partly && `${count(partly)} could be checked only in part.`,
-  ];
-  const textContent = sentences.filter(Boolean).join(" ");
-  list.querySelector("header").append(Object.assign(document.createElement("p"), { textContent }));
-  for (const { name, article, found, result, unread } of rows) {
+  date.textContent = new Date().toLocaleDateString("en-GB", { dateStyle: "long" });
+  tally.textContent = counts.filter(Boolean).join(" ");
+  standing.textContent = found ? `Still found after allowing for the number of files: ${count(stand)}.` : "";
+  for (const { name, article, outcome, result, inPassages, unread } of rows) {
     const row = part("row");
-    row.classList.toggle("watermarked", Boolean(found));
+    row.className = outcome;
     row.querySelector("bdi").textContent = name.replace(/[\u202d\u202e]/g, "\ufffd");
     if (article) row.querySelector("a").href = `#${article.id}`;
     else row.querySelector("a").replaceWith(row.querySelector("bdi"));
-    [result, article?.dataset.inPassages, unread].forEach((words, i) => (row.cells[i + 1].textContent = words ?? ""));
+    [result, inPassages, unread].forEach((words, i) => (row.cells[i + 1].textContent = words ?? ""));
     list.querySelector("tbody").append(row);
   }
   return list;
