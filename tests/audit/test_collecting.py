@@ -91,6 +91,7 @@ def test_passing_failures_are_tried_again(audit, server, pauses, monkeypatch):
     assert (found["answers"]["measured"], len(pauses), max(pauses)) == (12, 2, 7)
 
 
+@pytest.mark.filterwarnings("default::spotmark.errors.SpotmarkWarning")
 def test_what_was_not_answered_is_counted_apart(audit, server, answer):
     odd = {
         2: error(400, "The prompt is too long."),
@@ -102,6 +103,7 @@ def test_what_was_not_answered_is_counted_apart(audit, server, answer):
     }
     server.interfere = lambda number, _: odd.get(number)
     found = audit("--endpoint", server.url, *QUICK)
+    assert "too long" not in json.dumps(found)  # A server's words could quote a prompt.
     counts = [found["answers"][name] for name in ("failed", "empty", "copies", "measured")]
     assert (counts, found["found"]["key_alone"]["whole"]["rate"]) == ([2, 2, 1, 7], 1)
 

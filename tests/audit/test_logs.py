@@ -19,7 +19,8 @@ from support import (
 
 import spotmark
 from spotmark.audit.answers import Reply
-from spotmark.audit.diagnosis import Diagnosis, ServerFacts, Subject
+from spotmark.audit.diagnosis import Diagnosis, ServerFacts
+from spotmark.audit.variants import Subject
 from spotmark.lab.study import silently
 from spotmark.profiles.profile import loaded
 

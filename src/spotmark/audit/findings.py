@@ -1,6 +1,7 @@
 """An audit from start to end, and what it finds. The JSON is described in docs/audit.md."""
 
 import datetime
+import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,14 +16,13 @@ from spotmark.audit.collecting import Collection, is_refusal
 from spotmark.audit.diagnosis import (
     SAME_TOKENIZER,
     Diagnosis,
-    Fault,
     ServerFacts,
-    Subject,
-    second_key,
     tokenizer_agreement,
 )
+from spotmark.audit.faults import Fault, second_key
 from spotmark.audit.measuring import checked, flags, pooled, share_found, tokenized
-from spotmark.errors import AssistError, InputError
+from spotmark.audit.variants import Subject
+from spotmark.errors import AssistError, InputError, SpotmarkWarning
 from spotmark.lab.study import Tracker
 from spotmark.stats.proportions import Rate
 from spotmark.version import __version__
@@ -118,7 +118,10 @@ class Audit:
         findings = self._run(collection.answers, unmarked, source, probe)
         if failures := collection.failures["answer"]:
             findings.answers["failed"] = len(failures)
-            findings.notes.append(f"Requests that got no answer: {len(failures):,}. {failures[-1]}")
+            findings.notes.append(f"Requests that got no answer: {len(failures):,}.")
+            warnings.warn(
+                str(failures[-1]), SpotmarkWarning, stacklevel=1
+            )  # It may quote a prompt.
         findings.source["kept_in"] = str(collection.finish())
         return findings
 

@@ -1,17 +1,19 @@
 """The profiles that a server could have made of the same secret."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from spotmark.errors import SpotmarkError
 from spotmark.formats.base import Format
 from spotmark.formats.devices import CARDS
 from spotmark.formats.registry import format_named
+from spotmark.profiles.loaded import LoadedProfile
+from spotmark.text.tokenizer import output_width
 
 _WIDTHS = 1, 2, 3, 4, 5, 6, 7, 8, 16, 32
 _WIDTH_FIELDS = {
@@ -50,10 +52,32 @@ class Variant:
     key_change: str | None = None
 
 
-def variants(
-    own: Format, config: Mapping[str, Any], folder: Path, vocab_sizes: list[int]
-) -> Iterator[Variant]:
-    """`config` has the format's own fields. `own` itself may be among them."""
+class Match(NamedTuple):
+    profile: LoadedProfile
+    variant: Variant | None  # None for one of the keyring's profiles.
+    log10_p: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """The profile that is audited, and what it was made from."""
+
+    profile: LoadedProfile
+    config: Mapping[str, Any]  # The format's own fields, with the key.
+    config_path: Path
+    file: Path
+    others: Sequence[LoadedProfile] = ()
+
+    def __repr__(self) -> str:
+        return f"Subject({self.profile.name!r})"
+
+
+def variants(subject: Subject) -> Iterator[Variant]:
+    """The subject's own settings may be among them."""
+    own, config, folder = subject.profile.keyed, subject.config, subject.config_path.parent
+    models = output_width(str(subject.profile.tokenizer_source))
+    tokenizers = len(subject.profile.tokenizer.vocabulary())
+    vocab_sizes = list(dict.fromkeys(filter(None, (models, tokenizers))))
     for name, base, key_change in _bases(own, config, vocab_sizes[0]):
         is_own = name == own.name and key_change is None
         for changes in _changes(name, base, vocab_sizes, is_own):

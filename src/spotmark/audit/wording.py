@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from spotmark.audit.collecting import REPEATED_PROMPT
-from spotmark.audit.diagnosis import SAME_TOKENIZER, Fault
+from spotmark.audit.diagnosis import SAME_TOKENIZER
+from spotmark.audit.faults import Fault
 from spotmark.audit.findings import ALL_KINDS, Findings, Needed
 from spotmark.audit.measuring import RELIABLE
 from spotmark.formats.registry import VARIETY

@@ -18,7 +18,7 @@ from spotmark.profiles import DEFAULT_PATH
 
 if TYPE_CHECKING:
     from spotmark.audit.answers import Reply
-    from spotmark.audit.diagnosis import Subject
+    from spotmark.audit.variants import Subject
 
 GATE_FAILED = 1
 _OURS_TO_SET = "model", "messages", "stream", "n", "seed"
@@ -135,9 +135,9 @@ def audit(
         findings = Audit(subject, alpha, model, common.progress).of_log(said, without, logs)
     else:
         asked = sample_of(prompts_in(prompts), answers) if prompts else built_in_prompts()[:answers]
-        if any(spotter.finds(message.content) for _, prompt in asked for message in prompt):
-            raise InputError(f"{prompts}: It holds a key, which must not reach a model.")
         settings = _settings(subject, sampling, request)
+        if spotter.finds(json.dumps([asked, settings])):
+            raise InputError("A prompt or --request holds a key, which must not be sent.")
         server = Endpoint(str(endpoint), settings, subject.profile.keyed.name.partition("-")[0])
         folder = out or config.with_name(f"{config.stem}-audit")
         run = Collection(server, asked, folder, concurrency, common.progress)
@@ -176,7 +176,7 @@ def _share(written: str) -> float:
 
 
 def _subject(config: Path, name: str | None) -> Subject:
-    from spotmark.audit.diagnosis import Subject
+    from spotmark.audit.variants import Subject
     from spotmark.formats.fields import own_part
     from spotmark.profiles.file import current_entry, load_profiles, read_entries
     from spotmark.profiles.profile import loaded

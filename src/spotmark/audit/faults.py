@@ -1,0 +1,128 @@
+"""What can be wrong between a profile and a server, each with what would mend it."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from spotmark.audit.variants import Match, Subject
+
+_IN_THE_PROFILE = "device", "vocab_size"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fault:
+    cause: str  # Its name, for programs.
+    finding: str
+    fix: str
+    changes: Mapping[str, Any] | None = None  # To the profile. No key is among them.
+
+
+ON_REQUEST = Fault(
+    cause="on_request",
+    finding="The server marks only the requests that ask for it.",
+    fix='Add "default_enabled": true to SGLang\'s config, or "enforce": true to vLLM\'s.',
+)
+NO_MARK = Fault(
+    cause="no_mark",
+    finding="The server seems not to mark at all: nothing that was tried matches, and repeated "
+    "answers vary freely. A different dual key, or another kind of watermark, would look the same.",
+    fix="Start the server with --watermark-config. SGLang also needs --enable-watermark.",
+)
+
+
+NO_KEY = replace(NO_MARK, finding="The server refuses a request for its mark: it has none.")
+UNKNOWN = replace(
+    NO_MARK,
+    cause="unknown",
+    finding="Nothing that was tried matches. The answers are unmarked or under a different key, "
+    "and a log cannot show which.",
+    fix="Audit the server itself, with --endpoint.",
+)
+
+
+def greedy(evidence: str) -> Fault:
+    return Fault(
+        cause="greedy",
+        finding=f"Decoding is greedy, or nearly so, which leaves no choice to mark. {evidence}",
+        fix="Sample at a temperature above 0, such as 0.7, and a top_k other than 1. If requests "
+        "name none, look at the server's defaults and the model's generation_config.json.",
+    )
+
+
+def other_key(evidence: str) -> Fault:
+    return Fault(
+        cause="other_key",
+        finding=f"The server seems to mark with a different key. {evidence}",
+        fix="Make a profile from the config that the server really runs with: spotmark init "
+        "--engine-config FILE. Or restart the server with this profile's config.",
+    )
+
+
+def second_key(share: float, config_path: Path) -> Fault:
+    return Fault(
+        cause="dual_key",
+        finding=f"About {min(share, 1):.0%} of the tokens in marked answers were not chosen by "
+        "this key. The server probably has a second one.",
+        fix=f"Copy the server's key_b and any mixing_probability into {config_path}.",
+    )
+
+
+def other_tokenizer(subject: Subject, model: str | None, match: Match | None) -> Fault:
+    return Fault(
+        cause="tokenizer",
+        finding="The server's token ids are not those that the profile's tokenizer gives."
+        + " Its own ids do carry the mark." * bool(match),
+        fix=f"In {subject.file}, set tokenizer to "
+        + (f"that of the server's model, {json.dumps(model)}" if model else "the model's own")
+        + ", and delete tokenizer_revision and tokenizer_fingerprint. Delete any calibration.",
+        changes={"tokenizer": model} if model else None,
+    )
+
+
+def misread(subject: Subject, match: Match, tried: int) -> Fault:
+    keyed = match.profile.keyed
+    if match.variant is None:
+        return Fault(
+            cause="other_profile",
+            finding=f"The answers carry the mark of profile {match.profile.name!r}.",
+            fix=f"Restart the server with {subject.config_path}, or audit that profile.",
+        )
+    own, changes = subject.profile.keyed, dict(match.variant.changes)
+    differences = {
+        "format": keyed.name != own.name,
+        "dual_key": keyed.routes_by_chance != own.routes_by_chance
+        or match.variant.key_change is not None,
+        "context_width": keyed.context_width != own.context_width or "seeding_scheme" in changes,
+        "device": "device" in changes,
+    }
+    cause = next((name for name in differences if differences[name]), "vocab_size")
+    if cause != "format":
+        same = {"algorithm": "gumbel", **subject.config}
+        changes = {name: value for name, value in changes.items() if same.get(name) != value}
+    in_profile = {"format": keyed.name} if cause == "format" else {}
+    in_profile |= {name: changes[name] for name in _IN_THE_PROFILE if name in changes}
+    steps = [
+        f"{json.dumps(n)} is {json.dumps(v)}" for n, v in changes.items() if n not in in_profile
+    ]
+    if match.variant.key_change:
+        steps.append(f"the key {match.variant.key_change}")
+    fix = "".join(
+        f"In {subject.file}, set {name} = {json.dumps(value)}. "
+        for name, value in in_profile.items()
+    )
+    if steps:
+        only = ", and that it has no field of the old format" * (cause == "format")
+        fix += f"In {subject.config_path}, see that {', that '.join(steps)}{only}. "
+    dual = ", with dual key" if keyed.routes_by_chance else ""
+    device = f", on {changes['device']}" if "device" in changes else ""
+    return Fault(
+        cause=cause,
+        finding=f"The answers are marked with this secret, but in the {keyed.name} format at "
+        f"context width {keyed.context_width}{dual}{device}. The chance of so good a match "
+        f"among the {tried} tried is below 1e{math.ceil(match.log10_p)}.",
+        fix=f"{fix}The server's own config is the surest source. Delete any calibration.",
+        changes=in_profile | changes,
+    )
