@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 import pytest
+from documents import WORD, run, word_file
 from playwright.sync_api import expect
 from submissions import word
 from support import MODEL, PROSE_AFTER, PROSE_BEFORE, marked_prose, profile_of, random_profile
@@ -14,10 +15,16 @@ from spotmark.pipeline.setup import Setup
 from spotmark.profiles.keyring import Keyring
 from spotmark.report.chart import CHANCE, bars
 from spotmark.report.document import Document
+from spotmark.report.files import FileRow
 from spotmark.report.html import render_html
 from spotmark.report.units import Units
 from spotmark.report.wording import wording_of
+from spotmark.service.disclosure import coarsened
 from spotmark.text.readers import parse_source
+
+TWINS = str.maketrans("aeo", "аео")
+LINE, LAST = (f"<w:p>{run(words)}</w:p>" for words in "AZ")
+NOTES = f'<w:footnotes xmlns:w="{WORD}"><w:footnote>{LINE}{LAST}</w:footnote></w:footnotes>'
 
 
 def checked(content, name="a.txt", profiles=None, **options):
@@ -98,18 +105,26 @@ def test_paragraphs_are_counted_as_a_reader_would(shown, answer):
     ("name", "content", "place"),
     [
         ("a.html", "<p>A<br>B<table><tr><td>C<td>D<tr><td>E</table><p>F<p>Z", "paragraphs 1–3"),
-        ("a.html", "<p>A<table><tr><td>C<td>Z</table>", "paragraph 1 to table 1"),
+        ("a.html", "<p>A<table><tr><td><h2>B</h2><p>C<td>Z</table>", "paragraph 1 to table 1"),
+        ("a.html", f"<table><td><p>{'A' * 99}<p>Z</table>", "paragraphs 1–2"),
+        (
+            "a.docx",
+            word_file(f"{LINE}<w:tbl><w:tr><w:tc>{LINE * 2}</w:tc></w:tr></w:tbl>{LAST}"),
+            "paragraphs 1–2",
+        ),
+        ("a.docx", word_file(LINE, [("footnotes", "f.xml", NOTES)]), "paragraph 1 to the notes"),
         ("a.eml", "MIME-Version: 1.0\n\nA\nB\n\n\nC\n \nZ", "paragraphs 1–3"),
         ("a.txt", "A\r\n\r\nZ", "lines 1–3"),
     ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
 def test_places_in_other_kinds_of_file(name, content, place):
-    source = parse_source(content.encode(), name)
+    source = parse_source(content if isinstance(content, bytes) else content.encode(), name)
     assert Units(source).place(0, source.text.index("Z") + 1) == place
 
 
 def test_a_disguise_is_named_and_shown(shown, answer):
-    disguised = answer.translate(str.maketrans("aeo", "аео"))
+    disguised = answer.translate(TWINS)
     page = shown(checked(f"{PROSE_BEFORE}\r\n\r\n{disguised}"))
     first = page.inner_text("header")
     assert "look-alike letters, in line 3" in first
@@ -117,6 +132,18 @@ def test_a_disguise_is_named_and_shown(shown, answer):
     assert "".join(page.locator(".hidden").all_text_contents()) == re.sub("[^аео]", "", disguised)
     slight = checked(answer.replace("e", "е", 4))
     assert "only after" not in wording_of(slight).findings["Hidden"]
+
+
+def test_a_row_claims_no_more_than_is_known(document, answer):
+    found = checked(document, among=40)
+    [firm] = found.result.passages
+    weak = replace(firm, start=0, end=50, token_start=0, token_end=12, log10_p=-1)
+    mixed = replace(found, result=replace(found.result, passages=[weak, firm]))
+    assert FileRow.of(mixed).where == "line 3; less surely, line 1"
+    banded = coarsened(replace(found.result, log10_p=-5.5), "verdict")
+    row = FileRow.of(replace(found, result=banded, coarse=True))
+    assert (row.in_passages, "cannot show if it stands" in row.result) == ("", True)
+    assert "after undoing look-alike" in FileRow.of(checked(answer.translate(TWINS))).result
 
 
 def test_links_lead_on_to_each_passage_and_back(shown, answer):

@@ -83,6 +83,23 @@ def test_last_nights_answers_do_not_pass_tonights_gate(cli, audit, server):
     assert len(rows()) == 12 + 52
 
 
+def test_a_gate_does_not_pass_on_what_a_server_said_before_it_stopped_marking(cli, audit, server):
+    for is_marking in True, False:
+        server.chats, server.on_request = 0, False
+        server.interfere = lambda number, _: number > 12 and error(500, "Down")
+        assert cli("audit", "--endpoint", server.url, *QUICK).status == 2
+        server.interfere, server.on_request = lambda *_: None, not is_marking
+        found = audit("--endpoint", server.url, *QUICK, "--fail-under", "50", status=not is_marking)
+        assert ("12 of the replies are from an earlier run" in str(found["notes"])) == is_marking
+
+
+@pytest.mark.filterwarnings("default::spotmark.errors.SpotmarkWarning")
+def test_a_gate_does_not_pass_on_a_few_answers_among_many_refusals(cli, server):
+    server.interfere = lambda number, _: 3 < number <= 12 and error(400, "Against policy")
+    outcome = cli("audit", "--endpoint", server.url, *QUICK, "--fail-under", "50")
+    assert (outcome.status, "most of the answers are missing" in outcome.out) == (1, True)
+
+
 def test_passing_failures_are_tried_again(audit, server, pauses, monkeypatch):
     monkeypatch.setenv("SPOTMARK_ENDPOINT_TIMEOUT", "1")
     mishaps = {2: lambda: error(429, "Slow down"), 5: lambda: time.sleep(1.2) or (None, None)}

@@ -24,6 +24,8 @@ from spotmark.audit.variants import Subject
 from spotmark.lab.study import silently
 from spotmark.profiles.profile import loaded
 
+WARNS = pytest.mark.filterwarnings("default::spotmark.errors.SpotmarkWarning")
+
 
 def save(rows, name="log.jsonl"):
     Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -117,6 +119,40 @@ def test_a_server_left_on_the_old_key_is_named(audit, cli, operator, answer):
     cli("rotate")
     [named] = audit(save([{"text": answer}]))["causes"]
     assert (named["cause"], "'vllm'" in named["finding"]) == ("other_profile", True)
+
+
+def test_a_fleet_that_marks_only_in_part_is_named(audit, cli, set_up):
+    rows = shared_rows("data/chat-answers.jsonl")
+    essays = [row for row in rows if row["kind"] == "essay"]
+    set_up("vllm", rows[0]["config"], CHAT_MODEL)
+    assert audit(save(rows))["causes"] == []  # Weak marks are not taken for none.
+    [named] = audit(save(essays + shared_rows("data/human-news.jsonl")[:4]))["causes"]
+    assert named["cause"] == "partly_marked"
+    other = next(
+        row for row in shared_rows("data/engine-texts.jsonl") if row["format"] == "sglang-gumbel"
+    )
+    Path("old.json").write_text(json.dumps(other["config"]))
+    cli("init", "--format", "sglang", "--engine-config", "old.json", "--tokenizer", CHAT_MODEL)
+    [named] = audit(save([*essays, other]), "--profile", "vllm")["causes"]
+    assert named["finding"] == "Some answers carry the mark of profile 'sglang'."
+
+
+@pytest.mark.parametrize("options", [[], ["--kind-column", "kind"]])
+@WARNS
+def test_a_few_bad_rows_are_left_out_and_counted(cli, operator, answer, options):
+    log = Path(
+        save([{"text": f"{n}. {answer}", "kind": "a"} for n in range(3)] + [{"error": "timeout"}])
+    )
+    log.write_text(log.read_text() + '{"text": "Cut sh')
+    outcome = cli("audit", str(log), *options, "--json")
+    assert "Rows left out: 2 of 5" in outcome.err
+    found = json.loads(outcome.out)
+    assert (found["answers"]["failed"], found["answers"]["measured"]) == (2, 3)
+
+
+@WARNS
+def test_paragraphs_are_not_silently_taken_for_answers(cli, operator):
+    assert "Each line of doc.txt" in cli("audit", "doc.txt").err
 
 
 def test_a_log_names_greedy_requests_and_guesses_nothing_else(audit, cli, operator):

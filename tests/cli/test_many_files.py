@@ -57,7 +57,7 @@ def test_three_of_forty_are_on_the_first_screen(cli, answer, browser):
     assert [row["stands_among_files"] for row in rows[:4]] == ["yes", "yes", "yes", ""]
     assert (len(rows), {row["reference"] for row in rows}) == (40, {"Case <7>"})
     own = Path("each/in_essay-12.docx.report.html").read_text(encoding="utf-8")
-    assert ("one of 40" in own, "essay-25" in own, len([*Path("each").iterdir()])) == (
+    assert ("one of 39" in own, "essay-25" in own, len([*Path("each").iterdir()])) == (
         True,
         False,
         39,
@@ -113,7 +113,7 @@ def test_whatever_is_not_read_is_named(cli, document):
     cli("check", "doc.txt", "--html", "in/earlier.html")
     for _ in range(2):
         outcome = cli("check", "in", "--csv", "in/out.csv", "--html", "in/all.html")
-        assert (outcome.status, "None of 8 files was checked" in outcome.out) == (2, True)
+        assert (outcome.status, "Nothing could be told from 8 files" in outcome.out) == (2, True)
     said = " ".join(row["not_checked"] for row in table("in/out.csv"))
     assert all(cause in said for _, cause in [*causes.values(), (0, "pipe"), (0, "own reports")])
 
@@ -159,8 +159,31 @@ def test_a_weak_finding_does_not_stand_among_many(cli, verifier, answer):
     weak = next(each for each in openings if 1e-4 < verifier.check(each).p_value <= 1e-3)
     save({"weak.txt": weak, "firm.txt": answer} | {f"{n}.txt": "Words." for n in range(10)})
     shown = " ".join(cli("check", "in").out.split())
-    assert "Still found after allowing for the number of files (12): in/firm.txt." in shown
+    assert "Still found after allowing for the number of files checked (12): in/firm.txt." in shown
     assert "in/weak.txt Watermark found, but too weak for so many files" in shown
+    save({f"{n}.txt": b"\x89PNG" for n in range(10)} | {"firm.txt": b"\x89PNG"})
+    assert "too weak" not in cli("check", "in").out  # Those that were not checked do not count.
+
+
+def test_the_headline_clears_only_what_was_checked(cli):
+    long_name = "a" * 80 + ".txt"
+    save({long_name: "Words.", "b.gdoc": "{}"})
+    shown = cli("check", "in").out
+    assert "Nothing could be told from 2 files" in shown
+    assert re.search(f"only a link.*{long_name}  Too little", shown, re.DOTALL)
+    save({"c.txt": PROSE_BEFORE})
+    assert "No watermark found in 1 of 3 files, but not all" in cli("check", "in").out
+
+
+def test_a_folder_of_reports_hides_no_submission_and_loses_no_report(cli, document):
+    for text in document, document, PROSE_BEFORE:
+        save({"late/a.txt": text, "b.txt": PROSE_AFTER})
+        outcome = cli("check", "in", "--reports", "in/late")
+        assert (outcome.status, "Watermark found in 1 of 2" in outcome.out) == (0, text == document)
+    assert sorted(path.name for path in Path("in/late").glob("in_late*")) == [
+        "in_late_a.txt (2).report.html",
+        "in_late_a.txt.report.html",
+    ]
 
 
 def test_the_chance_that_any_unmarked_file_stands_is_within_alpha(verifier, rng):

@@ -79,7 +79,7 @@ def a_worker_lost_as_it_starts_only_delays_a_new_profile(server, cli):
     wait_until(lambda: set(server.workers()) - old).pop().kill()
     wait_until(lambda: server.client.get("/v1/info").json()["profiles"] == ["vllm", "other"])
     hinted = server.check(None, text="a", profiles=["other"], report=True).json()
-    assert hinted["not_checked"] == ["the profiles that a hint left out: vllm"]
+    assert hinted["not_checked"] == ["the profiles that the chosen profile or day left out: vllm"]
     assert hinted["not_checked"][0] in hinted["report"]
 
 

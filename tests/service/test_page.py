@@ -60,7 +60,6 @@ def download(page, name):
 
 def test_paste_read_and_download(page, server, document, answer, cli):
     text = f"<img src=x onerror=alert(1)><script>alert(1)</script>\n\n{document}"
-    page.get_by_text("Options").click()
     page.get_by_label("Reference").fill("Case <7>")
     expect(check(page, text)).to_have_text("Watermark found")
     assert answer[100:200] in page.locator("mark").text_content()
@@ -93,6 +92,8 @@ def test_three_of_forty_are_on_the_first_screen(page, server, answer, cli, level
     expect(rows.nth(3)).to_contain_text(re.compile("essay-2.png.*Not checked.*a picture"))
     expect(rows.nth(4)).to_contain_text(re.compile("essay-7.pdf.*not all was checked.*pages"))
     assert accessibility_faults(page) == []
+    listed = download(page, "this list").read_text(encoding="utf-8-sig").splitlines()
+    assert (len(listed), listed[1].split(",")[1]) == (41, '"Watermark found"')
 
     for name in MARKED:
         page.get_by_role("link", name=name).click()
@@ -103,6 +104,16 @@ def test_three_of_forty_are_on_the_first_screen(page, server, answer, cli, level
         page.get_by_role("link", name="All files").click()
     page.go_back()
     expect(page.locator("article:visible .name")).to_contain_text(MARKED[-1])
+
+
+def test_only_the_files_that_were_checked_count_against_a_finding(page, verifier, answer, cli):
+    openings = (answer[:length] for length in range(20, len(answer)))
+    weak = next(each for each in openings if 1e-4 < verifier.check(each).p_value <= 1e-3)
+    for other, is_too_weak in (b"Words.", True), (b"\x89PNG", False):
+        choose(page, {"=weak.txt": weak.encode()} | {f"{n}.txt": other for n in range(10)})
+        expect(check(page)).to_have_text("Watermark found in 1 of 11 files")
+        assert ("too weak for so many" in page.inner_text("#files")) == is_too_weak
+    assert '"\'=weak.txt"' in download(page, "this list").read_text(encoding="utf-8")
 
 
 def test_back_to_the_page_sends_no_earlier_file(page, server, document, tmp_path):

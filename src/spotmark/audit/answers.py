@@ -10,7 +10,7 @@ from spotmark.text.cleanup import clean
 
 # Only the first are the traffic that is measured. The others answer one question each.
 Purpose: TypeAlias = Literal[
-    "answer", "repeat", "opted_out", "opted_out_repeat", "opted_in", "warm"
+    "answer", "repeat", "opted_out", "opted_out_repeat", "opted_in", "warm", "recheck", "unread"
 ]
 NO_KIND = "unlabelled"
 

@@ -29,6 +29,7 @@ COUNTS: dict[Purpose, int] = {
     "opted_out": 10,
     "opted_in": 5,
     "warm": 5,
+    "recheck": 5,
 }
 _ACTIVITIES: dict[Purpose, str] = {
     "answer": "Asking for answers",
@@ -37,6 +38,7 @@ _ACTIVITIES: dict[Purpose, str] = {
     "opted_out": "Asking with the mark turned off",
     "opted_in": "Asking for the mark by name",
     "warm": "Asking at temperature 1",
+    "recheck": "Asking whether the server still marks",
 }
 _MOST_FAILURES_IN_A_ROW = 3
 _RESUMES_FOR = 12 * 3600  # Seconds. A nightly job must not pass on the answers of the night before.
@@ -119,7 +121,12 @@ class Collection:
                 f" The {len(self._rows):,} answers so far are in {self.path}. "
                 "Run the same command again to go on."
             )
-            raise AssistError(f"{failures[-1]}{kept * bool(self._rows)}")
+            failed = f"Requests that failed: {len(failures):,}. {failures[-1]}"
+            raise AssistError(failed + kept * bool(self._rows))
+
+    def start_afresh(self) -> None:
+        self._put_away()
+        self._rows, self.resumed = {}, 0
 
     def finish(self) -> Path:
         self.path = self._put_away()
@@ -132,7 +139,7 @@ class Collection:
         prompts = self._prompts
         if purpose.endswith("repeat"):
             prompts = [("prose", (Message("user", REPEATED_PROMPT),))] * COUNTS[purpose]
-        elif purpose in ("opted_in", "warm"):
+        elif purpose in ("opted_in", "warm", "recheck"):
             prompts = [each for each in built_in_prompts() if each[0] == "prose"]
         return [Inquiry(purpose, n, *each) for n, each in enumerate(prompts[: COUNTS.get(purpose)])]
 
@@ -158,7 +165,8 @@ class Collection:
         os.truncate(self.path, whole := content.rfind(b"\n") + 1)  # A line may be half written.
         with suppress(ValueError, KeyError, TypeError):
             rows = map(json.loads, content[:whole].splitlines())
-            return {(row["purpose"], int(row["number"])): row for row in rows}
+            lasting = (row for row in rows if row["purpose"] != "recheck")
+            return {(row["purpose"], int(row["number"])): row for row in lasting}
         raise InputError(f"{self.path} is damaged. Move it away to start afresh.")
 
     def _put_away(self) -> Path:

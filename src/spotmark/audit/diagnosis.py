@@ -68,15 +68,15 @@ class Diagnosis:
         self._other_tokenizer = agreement is not None and agreement < SAME_TOKENIZER
         self.tried = 0
 
-    def causes(self, is_marked: bool, progress: Tracker) -> list[Fault]:
-        match = self.search(progress)
+    def causes(self, is_marked: bool, progress: Tracker, *, in_full: bool) -> list[Fault]:
+        match = self.search(progress, in_full=in_full)
         causes = (
             [faults.other_tokenizer(self._subject, self._server.weights, match)]
             if self._other_tokenizer
             else []
         )
         if match and match.profile is not self._subject.profile:
-            causes.append(faults.misread(self._subject, match, self.tried))
+            causes.append(faults.misread(self._subject, match, self.tried, is_marked))
         if is_marked:
             return causes
         if match and not self._shows(match.profile, "answer"):
@@ -89,13 +89,19 @@ class Diagnosis:
                 ]
         return causes if match and causes else [*causes, self._unmatched()]
 
-    def search(self, progress: Tracker) -> Match | None:
-        """The best of all that are tried, if it holds after Bonferroni's correction for them."""
+    def search(self, progress: Tracker, *, in_full: bool = True) -> Match | None:
+        """The best of all that are tried, if it holds after Bonferroni's correction for them.
+
+        Unless it is `in_full`, only the keyring's profiles are tried.
+        """
         own = self._subject.profile
         bare = replace(own, calibration=Calibration())
         rivals: list[tuple[LoadedProfile, Variant | None]] = [(own, None)]
         rivals += [(each, None) for each in self._subject.others]
-        rivals += [(replace(bare, keyed=each.keyed), each) for each in variants(self._subject)]
+        rivals += [
+            (replace(bare, keyed=each.keyed), each)
+            for each in (variants(self._subject) if in_full else ())
+        ]
         self.tried, pools = len(rivals), dict[object, TokenIds]()
         matches = []
         for profile, variant in progress(rivals, "Trying other settings for this key"):
@@ -108,6 +114,9 @@ class Diagnosis:
                 pools[reader, most] = pooled([self._ids(reader, p) for p in purposes], most)
             [result] = checked(profile, [pools[reader, most]], self._alpha)
             matches.append(Match(profile, variant, result.log10_p + math.log10(self.tried)))
+        for match in matches[1 : 1 + len(self._subject.others)]:
+            if match.log10_p <= math.log10(self._alpha):
+                return match
         best = min(matches, key=lambda each: each.log10_p)
         # Some variants read a part of what the profile reads, or the very same.
         holds = [
@@ -151,7 +160,11 @@ class Diagnosis:
                     "under a single key."
                 )
             if len({each.text for each in repeats}) == 1:
-                return faults.greedy("All answers to one prompt were the same.")
+                both = (
+                    "All answers to one prompt were the same. Greedy decoding does that, and so "
+                    "does a different single key if no request can opt out of it."
+                )
+                return faults.other_key(both) if all(temperatures) else faults.greedy(both)
         if self._server.engine == "sglang" and self._server.accepts_opt_in:
             return faults.other_key(
                 "It accepts a request for its mark, which it would refuse with no key."

@@ -29,7 +29,8 @@ NO_MARK = Fault(
     cause="no_mark",
     finding="The server seems not to mark at all: nothing that was tried matches, and repeated "
     "answers vary freely. A different dual key, or another kind of watermark, would look the same.",
-    fix="Start the server with --watermark-config. SGLang also needs --enable-watermark.",
+    fix="Start the server with --watermark-config. SGLang also needs --enable-watermark. "
+    "If it has a config already, compare that with the profile's.",
 )
 
 
@@ -56,8 +57,18 @@ def other_key(evidence: str) -> Fault:
     return Fault(
         cause="other_key",
         finding=f"The server seems to mark with a different key. {evidence}",
-        fix="Make a profile from the config that the server really runs with: spotmark init "
+        fix="Save the config that the server really runs with as FILE, and run: spotmark rotate "
         "--engine-config FILE. Or restart the server with this profile's config.",
+    )
+
+
+def partly_marked(count: int) -> Fault:
+    return Fault(
+        cause="partly_marked",
+        finding=f"The {count:,} answers that were not found show no mark even when taken together, "
+        "as weakly marked ones would. So part of the traffic seems not to be marked with this key.",
+        fix="Look for a replica with another config or none, and for requests that opt out or are "
+        "at temperature 0.",
     )
 
 
@@ -82,13 +93,13 @@ def other_tokenizer(subject: Subject, model: str | None, match: Match | None) ->
     )
 
 
-def misread(subject: Subject, match: Match, tried: int) -> Fault:
-    keyed = match.profile.keyed
+def misread(subject: Subject, match: Match, tried: int, in_part: bool) -> Fault:
+    keyed, whose = match.profile.keyed, "Some answers" if in_part else "The answers"
     if match.variant is None:
         return Fault(
             cause="other_profile",
-            finding=f"The answers carry the mark of profile {match.profile.name!r}.",
-            fix=f"Restart the server with {subject.config_path}, or audit that profile.",
+            finding=f"{whose} carry the mark of profile {match.profile.name!r}.",
+            fix=f"Restart every replica with {subject.config_path}, or audit that profile.",
         )
     own, changes = subject.profile.keyed, dict(match.variant.changes)
     differences = {
@@ -114,13 +125,14 @@ def misread(subject: Subject, match: Match, tried: int) -> Fault:
         for name, value in in_profile.items()
     )
     if steps:
-        only = ", and that it has no field of the old format" * (cause == "format")
+        old = sorted(set(subject.config) - {"key", "keys", *changes, *_IN_THE_PROFILE})
+        only = f". Delete {', '.join(old)} there" * (cause == "format" and bool(old))
         fix += f"In {subject.config_path}, see that {', that '.join(steps)}{only}. "
     dual = ", with dual key" if keyed.routes_by_chance else ""
     device = f", on {changes['device']}" if "device" in changes else ""
     return Fault(
         cause=cause,
-        finding=f"The answers are marked with this secret, but in the {keyed.name} format at "
+        finding=f"{whose} are marked with this secret, but in the {keyed.name} format at "
         f"context width {keyed.context_width}{dual}{device}. The chance of so good a match "
         f"among the {tried} tried is below 1e{math.ceil(match.log10_p)}.",
         fix=f"{fix}The server's own config is the surest source. Delete any calibration.",

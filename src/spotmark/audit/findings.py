@@ -19,11 +19,12 @@ from spotmark.audit.diagnosis import (
     ServerFacts,
     tokenizer_agreement,
 )
-from spotmark.audit.faults import Fault, second_key
+from spotmark.audit.faults import Fault, partly_marked, second_key
 from spotmark.audit.measuring import checked, flags, pooled, share_found, tokenized
 from spotmark.audit.variants import Subject
 from spotmark.errors import AssistError, InputError, SpotmarkWarning
 from spotmark.lab.study import Tracker
+from spotmark.result import Result
 from spotmark.stats.proportions import Rate
 from spotmark.version import __version__
 
@@ -31,6 +32,7 @@ SCHEMA_VERSION = 1
 ALL_KINDS, OTHER_KINDS = "all", "other"
 _MOST_POOLED = 50_000  # Tokens.
 _MOST_ASSISTED, _MOST_CHANGED, _MOST_UNMARKED, _MOST_KINDS = 200, 500, 20_000, 12
+_ENOUGH_TO_SHOW = 1000  # Scored tokens, in which even the mark of code or sums shows.
 _BEYOND_LUCK = -6  # The log10 of a p-value.
 
 
@@ -80,6 +82,18 @@ class Findings:
     fail_under: float | None = None
     passed: bool | None = None
 
+    def gate_fault(self) -> str | None:
+        counts = self.answers
+        if not self.marked:
+            return "the output is not marked"
+        if 2 * (counts["failed"] + counts["empty"]) > counts["given"] + counts["failed"]:
+            return "most of the answers are missing"
+        return (
+            "too few are found"
+            if self.found["key_alone"].whole.rate < (self.fail_under or 0)
+            else None
+        )
+
 
 class Audit:
     def __init__(
@@ -93,8 +107,15 @@ class Audit:
     ) -> Findings:
         return self._run(answers, unmarked, {"logs": list(names)}, lambda: (answers, ServerFacts()))
 
-    def of_endpoint(self, collection: Collection, unmarked: Sequence[Reply]) -> Findings:
+    def of_endpoint(
+        self, collection: Collection, unmarked: Sequence[Reply], *, is_gate: bool
+    ) -> Findings:
         endpoint = collection.endpoint
+        if is_gate and collection.resumed:  # It may have been deployed anew in between.
+            collection.gather("recheck")
+            fresh = [each.text for each in of_purpose(collection.answers, "recheck")]
+            if self._together(fresh).verdict != "watermarked":
+                collection.start_afresh()
 
         def probe() -> tuple[Sequence[Reply], ServerFacts]:
             collection.gather("opted_in")
@@ -122,8 +143,16 @@ class Audit:
             warnings.warn(
                 str(failures[-1]), SpotmarkWarning, stacklevel=1
             )  # It may quote a prompt.
+        if collection.resumed:
+            findings.notes.append(
+                f"{collection.resumed:,} of the replies are from an earlier run that was cut short."
+            )
         findings.source["kept_in"] = str(collection.finish())
         return findings
+
+    def _together(self, texts: Sequence[str]) -> Result:
+        ids = pooled([tokenized(self._profile, texts)], _MOST_POOLED)
+        return checked(self._profile, [ids], self._alpha)[0]
 
     def _run(
         self,
@@ -139,7 +168,7 @@ class Audit:
         traffic = different[: measuring.MOST_MEASURED]
         texts, kinds = [each.text for each in traffic], _kinds(traffic)
         ids, hits = tokenized(profile, texts), flags(checked(profile, texts, alpha))
-        [together] = checked(profile, [pooled([ids], _MOST_POOLED)], alpha)
+        together = self._together(texts)
         findings = Findings(
             date=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             profile={
@@ -153,7 +182,7 @@ class Audit:
             alpha=alpha,
             answers={
                 "given": len(given),
-                "failed": 0,
+                "failed": sum(each.purpose == "unread" for each in answers),
                 "empty": len(given) - len(said),
                 "copies": len(said) - len(different),
                 "measured": len(traffic),
@@ -170,12 +199,8 @@ class Audit:
                 )
             },
         )
-        agreement = findings.tokenizer_agreement
-        if sum(hits) < len(hits) / 2 or (agreement is not None and agreement < SAME_TOKENIZER):
-            probed, server = (answers, ServerFacts()) if findings.marked else probe()
-            diagnosis = Diagnosis(self._subject, probed, server, self._assist, alpha)
-            findings.causes = diagnosis.causes(findings.marked, self._progress)
-            findings.settings_tried = diagnosis.tried
+        missed = [each for each, hit in zip(traffic, hits, strict=True) if not hit]
+        self._diagnose(findings, missed, probe)
         if findings.marked:
             self._with_assist(findings, traffic[:_MOST_ASSISTED], kinds, hits)
             groups = {
@@ -190,6 +215,27 @@ class Audit:
             findings.after_changes = measuring.found_after_changes(profile, changed, alpha)
         self._without_the_mark(findings, answers, unmarked)
         return findings
+
+    def _diagnose(
+        self,
+        findings: Findings,
+        missed: list[Reply],
+        probe: Callable[[], tuple[Sequence[Reply], ServerFacts]],
+    ) -> None:
+        """Answers that are only weakly marked still show the mark when they are taken together."""
+        together, agreement = self._together([a.text for a in missed]), findings.tokenizer_agreement
+        are_unmarked = together.n_scored >= _ENOUGH_TO_SHOW and together.p_value > 0.05
+        is_other_tokenizer = agreement is not None and agreement < SAME_TOKENIZER
+        is_poor = not findings.marked or 2 * len(missed) > findings.answers["measured"]
+        is_poor |= are_unmarked or is_other_tokenizer
+        if not (is_poor or (missed and self._subject.others)):
+            return
+        answers, server = (missed, ServerFacts()) if findings.marked else probe()
+        diagnosis = Diagnosis(self._subject, answers, server, self._assist, self._alpha)
+        findings.causes = diagnosis.causes(findings.marked, self._progress, in_full=is_poor)
+        findings.settings_tried = diagnosis.tried
+        if findings.marked and are_unmarked and not findings.causes:
+            findings.causes.append(partly_marked(len(missed)))
 
     def _with_assist(
         self, findings: Findings, traffic: Sequence[Reply], kinds: list[str], hits: list[bool]
@@ -227,8 +273,7 @@ class Audit:
         profile, alpha = self._profile, self._alpha
         repeats = of_purpose(answers, "opted_out_repeat")
         opted_out = [each.text for each in distinct(of_purpose(answers, "opted_out") + repeats)]
-        [together] = checked(profile, [pooled([tokenized(profile, opted_out)], 8000)], alpha)
-        if together.log10_p < _BEYOND_LUCK:
+        if self._together(opted_out).log10_p < _BEYOND_LUCK:
             findings.notes.append("The server also marks the requests that opt out.")
             opted_out, repeats = [], []
         sources = {

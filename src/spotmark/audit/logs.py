@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -12,9 +13,9 @@ from typing import Any, NamedTuple, get_args
 from spotmark.assist.prompts import Messages, as_messages, messages_in
 from spotmark.audit.answers import NO_KIND, Purpose, Reply
 from spotmark.corpus.turns import BETWEEN_STRINGS, as_prompt, strings_in
-from spotmark.errors import InputError, needs_extra
+from spotmark.errors import InputError, SpotmarkWarning, needs_extra
 from spotmark.text.limits import MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES, as_text
-from spotmark.text.samples import read_rows
+from spotmark.text.samples import LineRow, read_rows
 from spotmark.text.token_ids import as_token_ids
 
 VERSION_FIELD, VERSION = "spotmark_answers", 1
@@ -33,26 +34,42 @@ class LogColumns(NamedTuple):
 
 
 def answers_in(name: str, columns: LogColumns) -> list[Reply]:
-    """In a chat log, each of the assistant's turns is one."""
+    """In a chat log, each of the assistant's turns is one. A few bad rows do not stop it."""
     path, answers, size = Path(name), [], 0
     is_lines = path.suffix.lower() in _LINES or (not path.suffix and not path.is_dir())
     is_simple = is_lines and not any(columns) and not re.search(r"://|[*?]", name)
+    bad, rows = list[str](), 0
     for place, row in _lines(path) if is_simple else _table(name, columns):
         try:
-            answers += (own := list(answers_of(row)))
+            own = list(answers_of(_whole(row)))
         except InputError as error:
-            raise InputError(f"{place}: {error}") from None
-        if (size := size + sum(len(each.text) for each in own)) > MAX_SAMPLES_BYTES:
+            own = [Reply(text="", purpose="unread")]
+            bad.append(f"{place}: {error}")
+        answers += own
+        rows, size = rows + 1, size + sum(len(each.text) for each in own)
+        if size > MAX_SAMPLES_BYTES:
             raise InputError(f"{name}: It is {TOO_MANY_SAMPLES}")
+    if bad and 2 * len(bad) >= rows:
+        raise InputError(bad[0])
+    if bad:
+        message = f"Rows left out: {len(bad):,} of {rows:,}. The first is {bad[0]}"
+        warnings.warn(message, SpotmarkWarning, stacklevel=1)
     return answers
+
+
+def _whole(row: LineRow) -> dict[str, Any]:
+    if isinstance(row, InputError):
+        raise row
+    return row
 
 
 def prompts_in(path: Path) -> list[tuple[str, Messages]]:
     """Each different prompt, after its kind."""
     kinds: dict[Messages, str] = {}
-    for place, row in _lines(path):
+    for place, line in _lines(path):
         try:
-            written = next(filter(None, map(row.get, ("messages", "prompt", "text"))), None)
+            row, fields = _whole(line), ("messages", "prompt", "request", "text")
+            written = next(filter(None, map(row.get, fields)), None)
             if not (messages := as_messages(written)):
                 raise InputError("It has no 'prompt' and no 'messages'.")
         except InputError as error:
@@ -61,11 +78,11 @@ def prompts_in(path: Path) -> list[tuple[str, Messages]]:
     return [(kind, messages) for messages, kind in kinds.items()]
 
 
-def _lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+def _lines(path: Path) -> Iterator[tuple[str, LineRow]]:
     return ((f"{path}: Line {number}", row) for number, row in read_rows(path))
 
 
-def _table(name: str, columns: LogColumns) -> Iterator[tuple[str, dict[str, Any]]]:
+def _table(name: str, columns: LogColumns) -> Iterator[tuple[str, LineRow]]:
     """As rows of JSON Lines would have it."""
     with needs_extra("corpus"):
         from spotmark.corpus.samples import rows_in
@@ -74,6 +91,9 @@ def _table(name: str, columns: LogColumns) -> Iterator[tuple[str, dict[str, Any]
     fields = {each: each for each in usual} | {"kind": columns.kind or "kind"}
     unlabelled = bool(columns.kind)
     for place, record in rows_in(name, columns.text, columns.prompt, (*fields.values(),)):
+        if record.error is not None:
+            yield place, InputError(record.error)
+            continue
         row = dict(zip(fields, record.kept, strict=True)) if record.kept else {}
         row |= {"prompt": record.prompt} if columns.prompt else {}
         unlabelled &= row.get("kind") is None

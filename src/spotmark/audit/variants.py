@@ -31,6 +31,8 @@ _KEY_FIELDS = {
     "textseal": "secret_key",
     "li": "seed",
 }
+_TO_HEX = """(python -c "print(f'{int(input()):x}')" converts it)"""
+_TO_DECIMAL = """ (python -c "print(int(input(), 16))" converts it)"""
 _TWINS = {
     "gumbel": "inverse",
     "inverse": "gumbel",
@@ -127,10 +129,18 @@ def _bases(
     as_hex = int(digits, 16)
     number = as_hex if own.name == "sglang" else int(digits)
     if own.name != "sglang":
-        yield "sglang", {"key": f"{number:x}"}, "is the same number, as a string of hex digits"
+        yield (
+            "sglang",
+            {"key": f"{number:x}"},
+            f"is the same number, as a string of hex digits {_TO_HEX}",
+        )
         yield "sglang", {"key": digits}, "is the same digits, as a string"
     if own.name != "vllm":
-        yield "vllm", {"key": number}, "is the same number, in decimal"
+        yield (
+            "vllm",
+            {"key": number},
+            "is the same number, in decimal" + _TO_DECIMAL * (own.name == "sglang"),
+        )
     if own.name == "sglang" and digits.isdecimal():
         yield "vllm", {"key": int(digits)}, "is the same digits, as a number"
     if own.name == "sglang" and config.get("key_b"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from spotmark.audit.collecting import REPEATED_PROMPT
 from spotmark.audit.diagnosis import SAME_TOKENIZER
@@ -67,7 +68,7 @@ def in_words(rate: Rate) -> str:
 
 def headline(findings: Findings) -> str:
     if not findings.marked:
-        return "No mark found in the output"
+        return "No mark found under this profile"
     return f"Marked: {percent(findings.found['key_alone'].whole.rate)} of answers are found"
 
 
@@ -86,8 +87,12 @@ def conditions(findings: Findings) -> dict[str, str]:
             f"{n} {v}" for n, v in settings.items()
         )
     else:
-        facts["Log"] = listed(source["logs"], 5)
-    aside = {"copies": "identical to another", "empty": "empty", "failed": "not answered"}
+        facts["Log"] = listed([PurePath(name).name or name for name in source["logs"]], 5)
+    aside = {
+        "copies": "identical to another",
+        "empty": "empty",
+        "failed": "not answered or not readable",
+    }
     left = [f"{counts[name]:,} {words}" for name, words in aside.items() if counts[name]]
     different = counts["given"] - counts["empty"] - counts["copies"]
     sample = f", a sample of {different:,}" * (different > counts["measured"])
@@ -98,8 +103,10 @@ def conditions(findings: Findings) -> dict[str, str]:
     if findings.assist:
         facts["Assist"] = findings.assist
     if findings.fail_under is not None:
-        outcome = "passed" if findings.passed else "FAILED"
-        facts["Gate"] = f"{outcome}: it asks that {findings.fail_under * 100:g}% be found"
+        outcome = "passed" if findings.passed else f"FAILED, as {findings.gate_fault()}"
+        facts["Gate"] = (
+            f"{outcome}. It asks for marked output, {findings.fail_under * 100:g}% of it found"
+        )
     return facts
 
 
@@ -117,13 +124,14 @@ def _is_marked(findings: Findings) -> Section:
     if not findings.marked:
         answer = f"No. Even taken together, the answers do not show its mark ({evidence})."
         notes.append(f"{findings.settings_tried} settings for this key were tried.")
-        if findings.answers["measured"] * findings.answers["median_tokens"] < 1000:
+        is_little = findings.answers["measured"] * findings.answers["median_tokens"] < 1000
+        if is_little and findings.causes[-1].cause in ("no_mark", "other_key", "unknown"):
             notes.append("There was so little text that a weak mark could have been missed.")
     if findings.tokenizer_agreement is None:
         notes.append("The answers came with no token ids, so the tokenizer was not compared.")
     elif findings.tokenizer_agreement >= SAME_TOKENIZER:
         notes.append("The server's token ids agree with the profile's tokenizer.")
-    if findings.settings_tried:
+    if findings.causes:
         notes.append(f"See “Why was nothing found?” in {NOTHING_FOUND_PAGE}.")
     return Section(
         question="Is the output marked under this profile?",
@@ -166,7 +174,11 @@ def _tokens(needed: Needed) -> str:
 
 def _needed(findings: Findings) -> Section:
     kinds = dict(findings.tokens_needed)
-    answer = f"{_tokens(kinds.pop(ALL_KINDS)).capitalize()} with the key alone."
+    answer = f"{_tokens(kinds.pop(ALL_KINDS)).capitalize()} with the key alone"
+    if kinds:
+        kind, least = min(kinds.items(), key=lambda each: (not each[1].reached, each[1].tokens))
+        answer += f" for this mix of kinds, and {_tokens(least)} for {kind}"
+    answer += "."
     for name, helper in ("assist", "the assist"), ("assist_and_prompt", "the prompt too"):
         if way := findings.found.get(name):
             enough = [
@@ -221,9 +233,11 @@ def _variety(findings: Findings) -> Section:
     answer, note = "It was not measured: no prompt was answered twice.", ""
     if served := findings.variety.get("as_served"):
         to = "identical requests" if served.prompts == 1 else f"{served.prompts:,} repeated prompts"
-        answer = f"{served.distinct:,} of {served.answers:,} answers to {to} were different."
+        answer = (
+            f"The {served.answers:,} answers to {to} had {counted(served.distinct, 'wording')}."
+        )
         if without := findings.variety.get("opted_out"):
-            answer += f" With the mark turned off, {without.distinct} of {without.answers} were."
+            answer += f" With the mark turned off, {without.answers} had {without.distinct}."
         if "endpoint" in findings.source:
             note = f"The prompt was “{REPEATED_PROMPT}” "
         if findings.marked and served.distinct < 0.8 * served.answers:

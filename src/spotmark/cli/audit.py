@@ -148,14 +148,19 @@ def audit(
             * bool(run.resumed)
         )
         model = server.assist if assist is None else model
-        findings = Audit(subject, alpha, model, common.progress).of_endpoint(run, without)
+        try:
+            auditor = Audit(subject, alpha, model, common.progress)
+            findings = auditor.of_endpoint(run, without, is_gate=least is not None)
+        except KeyboardInterrupt:
+            common.say(f"Stopped. The same command goes on from the answers in {run.path}.")
+            raise
         findings.source["prompts"] = "own" if prompts else "built_in"
         said = run.answers
         common.say(f"The answers are kept in {run.path}")
 
     if least is not None:
         findings.fail_under = least
-        findings.passed = findings.marked and findings.found["key_alone"].whole.rate >= least
+        findings.passed = findings.gate_fault() is None
     if html:
         common.write_report(html, render_audit(findings))
     if as_json:

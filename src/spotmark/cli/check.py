@@ -63,14 +63,13 @@ def check(
     readings: common.ReadingsOption = "auto",
 ) -> None:
     """Check documents: is the mark there, how much, and where?"""
-    from spotmark.cli.check_output import CheckOutput, require_paths
+    from spotmark.cli.check_output import CheckOutput, is_own_output, require_paths
     from spotmark.pipeline import way
     from spotmark.pipeline.pivots import Prompt
     from spotmark.pipeline.setup import Setup
     from spotmark.profiles.file import secret_contents
     from spotmark.profiles.keyring import Keyring
     from spotmark.report.document import MAX_REFERENCE, Document
-    from spotmark.report.html import is_report
     from spotmark.text.readers import parse_source
     from spotmark.text.readers.gathering import gather
 
@@ -80,7 +79,7 @@ def check(
     if len(reference) > MAX_REFERENCE or spotter.finds(reference):
         raise ConfigError(f"--reference takes up to {MAX_REFERENCE} characters, and never a key.")
     asked = Prompt(messages=() if prompt is None else _read_prompt(prompt, assist, spotter))
-    found = gather(files, [path for path in (html, reports, csv) if path])
+    found = gather(files)
     common.prepare_assist(assist)
     methods = {"test": test, "localizer": localizer, "fraction": fraction}
     setup = Setup.of(Keyring.of(profiles), alpha, fdr, assist=assist, readings=readings, **methods)
@@ -96,8 +95,10 @@ def check(
     status = 0
     for name, read, was_named in common.progress(found, "Checking") if output.is_table else found:
         try:
-            if is_report(content := read()) and not was_named:
-                raise InputError("It is one of spotmark's own reports.")
+            if is_own_output(content := read()) and not was_named:
+                if output.replaces(Path(name)):
+                    continue
+                raise InputError("It is one of spotmark's own reports or tables.")
             source = parse_source(content, name)
             if spotter.finds(source.text):
                 raise InputError("It holds a key, which must not reach a report.")
@@ -107,9 +108,8 @@ def check(
                 result=way.check(setup, source.text, asked),
                 show_tokens=tokens,
                 reference=reference,
-                among=len(found),
             )
-            output.add(document.looked_into(setup, asked) if output.shows_text else document)
+            output.add(document if output.is_json_alone else document.looked_into(setup, asked))
         except (InputError, MissingExtraError) as error:
             output.add_unread(name, str(error))
             status = common.BAD_INPUT

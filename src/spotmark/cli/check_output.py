@@ -1,16 +1,17 @@
 """Where the results of `spotmark check` go."""
 
+import itertools
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from spotmark.cli import common
-from spotmark.errors import ConfigError
+from spotmark.errors import ConfigError, InputError
 from spotmark.report import files, terminal
 from spotmark.report.document import Document
 from spotmark.report.files import FileRow
-from spotmark.report.html import ReportPart, render_html, render_parts
+from spotmark.report.html import ReportPart, is_report, render_html, render_parts
 
 _LONGEST_NAME = 200  # Bytes.
 
@@ -27,86 +28,107 @@ class CheckOutput:
     reports: Path | None
     csv: Path | None
     _parts: list[ReportPart] = field(default_factory=list)
-    _pending: list[Document] = field(default_factory=list)
-    _names: set[str] = field(default_factory=set)
+    # By their places in `_parts`: those whose wording depends on how many files get checked.
+    _held: dict[int, Document] = field(default_factory=dict)
+    _lines: list[str] = field(default_factory=list)  # Of JSON.
+    _written: set[str] = field(default_factory=set)
 
     @property
     def is_table(self) -> bool:
         return not (self.as_json or self.details)
 
     @property
-    def shows_text(self) -> bool:
-        return bool(self.html or self.reports or (self.details and not self.as_json))
+    def is_json_alone(self) -> bool:
+        return self.as_json and not (self.html or self.reports or self.csv)
+
+    def replaces(self, path: Path) -> bool:
+        """Whether a file that spotmark once wrote is among those that it is about to write."""
+        named = (each.resolve() for each in (self.html, self.csv, self.reports) if each)
+        return not {path.resolve(), path.resolve().parent}.isdisjoint(named)
 
     def add(self, document: Document) -> None:
-        number = len(self._parts) + 1 if self.count > 1 else None
-        self._parts.append(
-            ReportPart.of(document, number) if self.html else ReportPart(FileRow.of(document))
-        )
-        if self.reports:
-            self.reports.mkdir(exist_ok=True)
-            self._report_path(self.reports, document.name).write_text(
-                render_html([document]), "utf-8"
-            )
         for part in () if self.is_table else document.source.not_checked:
             common.say(f"Warning: {document.name}: Not checked: {part}.")
-        if not self.is_table:
-            self._pending.append(document)
-        if not (self.html or self.reports or self.csv):
-            self._print_pending()
+        if self.as_json:
+            self._lines.append(json.dumps({"file": document.name, **document.to_dict()}))
+        if self.is_json_alone:
+            print(self._lines.pop(), flush=True)
+        at = len(self._parts)
+        if document.is_found or (self.details and not self.as_json):
+            self._held[at] = document
+        self._parts.append(
+            ReportPart(FileRow.of(document)) if at in self._held else self._filed(document, at)
+        )
 
     def add_unread(self, name: str, cause: str) -> None:
         self._parts.append(ReportPart(FileRow(name=name, not_checked=cause)))
         common.say(f"Error: {name}: {cause}")
 
     def finish(self) -> None:
-        rows = [part.row for part in self._parts]
-        if self.html and (len(rows) > 1 or self._parts[0].article):
-            common.write_report(self.html, render_parts(self._parts, self.reference))
+        among = files.count_checked([part.row for part in self._parts])
+        for at, document in self._held.items():
+            self._held[at] = replace(document, among=among)
+            self._parts[at] = self._filed(self._held[at], at)
+        if not (rows := [part.row for part in self._parts]):
+            raise InputError("There is nothing there but spotmark's own reports.")
+        if self.html and (self.count > 1 or among):
+            page = render_parts(self._parts, self.reference, is_list=self.count > 1)
+            common.write_report(self.html, page)
         if self.csv:
             files.write_csv(self.csv, rows, self.reference)
             common.say(f"Wrote {self.csv}")
-        if self._names:
+        if self._written:
             common.say(f"Wrote a report for each file that was checked in {self.reports}")
-        self._print_pending()
-        if self.as_json and len(rows) > 1:
-            common.say(" ".join([f"{files.overall(rows)}.", *files.which_stand(rows)]))
-        elif self.is_table or len(rows) > 1:
-            terminal.print_files(
-                common.report_console(),
-                rows,
-                advises=self.is_table and not (self.html or self.reports),
-            )
+        self._print(rows)
 
-    def _print_pending(self) -> None:
-        for document in self._pending:
-            if self.as_json:
-                print(json.dumps({"file": document.name, **document.to_dict()}), flush=True)
-                continue
-            terminal.print_report(console := common.report_console(), document)
-            if self.count > 1:
-                console.print()
-        self._pending.clear()
+    def _print(self, rows: list[FileRow]) -> None:
+        for line in self._lines:
+            print(line)
+        if self.as_json:
+            if len(rows) > 1:
+                common.say(" ".join([f"{files.overall(rows)}.", *files.which_stand(rows)]))
+            return
+        console = common.report_console()
+        for document in self._held.values() if self.details else ():
+            terminal.print_report(console, document)
+            console.print(end="\n" * (len(rows) > 1))
+        if self.is_table or len(rows) > 1:
+            advises = self.is_table and not (self.html or self.reports)
+            terminal.print_files(console, rows, advises=advises)
 
-    def _report_path(self, folder: Path, name: str) -> Path:
-        """Named after its file, and never another file's report or anything but a report."""
-        flat = (
-            re.sub(r'[\x00-\x1f\x7f<>:"/\\|?*\ud800-\udfff]+', "_", name).lstrip("._-") or "input"
+    def _filed(self, document: Document, at: int) -> ReportPart:
+        if self.reports:
+            self.reports.mkdir(exist_ok=True)
+            self._report_path(self.reports, document).write_text(render_html([document]), "utf-8")
+        if not self.html:
+            return ReportPart(FileRow.of(document))
+        return ReportPart.of(document, at + 1 if self.count > 1 else None)
+
+    def _report_path(self, folder: Path, document: Document) -> Path:
+        """Named after its file. It replaces only an earlier report on the very same bytes."""
+        flat = re.sub(r'[\x00-\x1f\x7f<>:"/\\|?*\ud800-\udfff]+', "_", document.name).lstrip("._-")
+        stem = flat.encode()[-_LONGEST_NAME:].decode(errors="ignore") or "input"
+        numbers = (f" ({number})" * (number > 1) for number in itertools.count(1))
+        path = next(
+            path
+            for path in (folder / f"{stem}{number}.report.html" for number in numbers)
+            if path.name.casefold() not in self._written
+            and common.is_free(path, is_report)
+            and (not path.exists() or document.source.sha256.encode() in path.read_bytes())
         )
-        stem, number = flat.encode()[-_LONGEST_NAME:].decode(errors="ignore"), 1
-        while True:
-            path = folder / (stem + f" ({number})" * (number > 1) + ".report.html")
-            if path.name.casefold() not in self._names and common.is_free_for_a_report(path):
-                self._names.add(path.name.casefold())
-                return path
-            number += 1
+        self._written.add(path.name.casefold())
+        return path
+
+
+def is_own_output(content: bytes) -> bool:
+    return is_report(content) or files.is_table(content)
 
 
 def require_paths(html: Path | None, reports: Path | None, csv: Path | None) -> None:
     common.require_report_path(html)
     if csv is not None:
         common.require_file_name("--csv", csv)
-        if csv == html or (csv.is_file() and csv.stat().st_size and not files.is_csv_of_ours(csv)):
+        if csv == html or not common.is_free(csv, files.is_table):
             raise ConfigError(f"{csv} is not a table that spotmark wrote. Give --csv another name.")
     if reports is not None and (
         reports.name.startswith("-") or reports.is_file() or not reports.parent.is_dir()

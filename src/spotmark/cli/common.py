@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -163,8 +163,10 @@ def report_console() -> Console:
 def require_report_path(path: Path | None) -> None:
     """Fail before the work is done, and never let `--html a.txt b.txt` destroy a.txt."""
     if path is not None:
+        from spotmark.report.html import is_report
+
         require_file_name("--html", path)
-        if not is_free_for_a_report(path):
+        if not is_free(path, is_report):
             raise ConfigError(
                 f"{path} exists and is not a spotmark report. Give --html another name."
             )
@@ -177,13 +179,12 @@ def require_file_name(option: str, path: Path) -> None:
         )
 
 
-def is_free_for_a_report(path: Path) -> bool:
-    from spotmark.report.html import is_report
-
+def is_free(path: Path, is_ours: Callable[[bytes], bool]) -> bool:
+    """Whether writing there would destroy nothing but an earlier output."""
     if not (path.is_file() and path.stat().st_size):
         return not path.is_dir()
     with path.open("rb") as file:
-        return is_report(file.read(1000))
+        return is_ours(file.read(1000))
 
 
 def write_report(path: Path | None, html: str) -> None:

@@ -76,15 +76,17 @@ def rotate(
         common.say(f"Warning: {after.caveat}")
     if is_calibrated and not carries:
         common.say("Warning: the context width has changed, so calibrate the new profile anew.")
+    when = "on that day" if day > datetime.date.today() else "now"
+    until = f" until {new.active_until}" * bool(new.active_until)
     elsewhere = "" if config == DEFAULT_PATH else f" --config {config}"
     for line in filter(
         None,
         (
-            f"Added profile {name!r}, in service from {day}."
+            f"Added profile {name!r}, in service from {day}{until}."
             + " It has the calibration too." * carries,
             fresh and f"Its key is in {key_path}. Keep that file secret, and back it up.",
-            f"Profile {old.name!r} serves until that day. Keep its key: its text is still checked.",
-            f"Next: on that day, restart the engine with {key_path}.",
+            f"Profile {old.name!r} serves until {day}. Keep its key: its text is still checked.",
+            f"Next: {when}, restart the engine with {key_path}.",
             f"Then: spotmark audit{elsewhere} --endpoint URL",
         ),
     ):

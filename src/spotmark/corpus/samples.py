@@ -11,7 +11,7 @@ from spotmark.errors import InputError
 
 
 class _SampleSettings(ScanSettings):
-    requires_kept = False
+    is_scan = False
 
     @property
     def kept_columns(self) -> tuple[str, ...]:
@@ -24,13 +24,9 @@ def rows_in(
     """Each after its place. A `wanted` column that a table lacks is kept as None."""
     settings = _SampleSettings(text_column=text or "text", prompt_column=prompt, keep_column=wanted)
     for file in find_files([name]):
-        place = file.name
         try:
             piece = Piece(kind=kind_of(file, settings), files=(file,), size=file.size)
-            for record in (r for chunk in read_piece(piece, settings) for r in chunk.records()):
-                if record.error is not None:
-                    place = place_of(record)
-                    raise InputError(record.error)
-                yield place_of(record), record
+            for chunk in read_piece(piece, settings):
+                yield from ((place_of(record), record) for record in chunk.records())
         except InputError as error:
-            raise InputError(f"{place}: {error}") from None
+            raise InputError(f"{file.name}: {error}") from None

@@ -28,7 +28,7 @@ class ScanSettings:
     keep_column: tuple[str, ...] = ()
     group_by: str | None = None
 
-    requires_kept: ClassVar[bool] = True  # Whether a table must have each column to keep.
+    is_scan: ClassVar[bool] = True  # Samples have no --quoting, and need no column to keep.
 
     @property
     def text_columns(self) -> tuple[str, ...]:

@@ -105,7 +105,9 @@ def save_calibration(path: Path, name: str, calibration: Calibration) -> Path:
 
 def require_profile_file(path: Path) -> None:
     if not path.exists():
-        raise ConfigError(f"There is no {path}. Run `spotmark init`, or name one with --config.")
+        raise ConfigError(
+            f"There is no {path}. Name yours with --config, or make one with `spotmark init`."
+        )
 
 
 def read_entries(path: Path) -> list[ProfileEntry]:

@@ -11,7 +11,7 @@ from typing import Self
 
 from spotmark.report.document import Document
 from spotmark.report.provenance import counted, listed
-from spotmark.report.wording import format_p, headline, percent, places
+from spotmark.report.wording import format_p, headline, passage_places, percent
 from spotmark.text.display import visible_line
 
 # In the order in which they need a reader's attention.
@@ -42,7 +42,7 @@ class FileRow:
 
     name: str
     verdict: str = "not_checked"
-    headline: str = "Not checked"
+    result: str = "Not checked"
     not_checked: str
     stands: bool = False
     log10_p: float = 0.0
@@ -51,6 +51,7 @@ class FileRow:
     passages: int = 0
     share: float = 0.0
     where: str = ""
+    in_passages: str = ""
     sha256: str = ""
 
     @classmethod
@@ -58,7 +59,7 @@ class FileRow:
         return cls(
             name=document.name,
             verdict=document.result.verdict,
-            headline=headline(document),
+            result=headline(document) + _qualifiers(document),
             not_checked="; ".join(document.source.not_checked),
             stands=document.stands,
             log10_p=document.result.log10_p,
@@ -66,7 +67,8 @@ class FileRow:
             profiles=document.profiles * document.is_found,
             passages=len(document.passage_spans),
             share=document.share_in_passages,
-            where=places(document, document.passage_spans, 3),
+            where=(where := passage_places(document, 3)),
+            in_passages=_in_passages(document, where),
             sha256=document.source.sha256,
         )
 
@@ -79,32 +81,39 @@ class FileRow:
     def rank(self) -> tuple[int, float]:
         return list(_OUTCOMES).index(self.outcome), self.log10_p * bool(self.profiles)
 
-    @property
-    def result(self) -> str:
-        is_weak = self.verdict == "watermarked" and not self.stands
-        return self.headline + ", but too weak for so many files" * is_weak
 
-    @property
-    def in_passages(self) -> str:
-        if self.verdict != "watermarked":
-            return ""
-        return f"{percent(self.share)}: {self.where}" if self.passages else "too weak to place"
+def _qualifiers(document: Document) -> str:
+    is_disguised = document.was_hidden and "look_alikes" in str(document.result.reading)
+    words = " after undoing look-alike letters" * is_disguised
+    if not document.is_found or document.stands:
+        return words
+    if document.coarse:
+        return f"{words}, but this token cannot show if it stands among so many files"
+    return f"{words}, but too weak for so many files"
+
+
+def _in_passages(document: Document, where: str) -> str:
+    if not document.is_found or document.result.passages is None:
+        return ""
+    return f"{percent(document.share_in_passages)}: {where}" if where else "too weak to place"
 
 
 def in_order(rows: Iterable[FileRow]) -> list[FileRow]:
     return sorted(rows, key=lambda row: row.rank)
 
 
+def count_checked(rows: Sequence[FileRow]) -> int:
+    return sum(row.verdict != "not_checked" for row in rows)
+
+
 def overall(rows: Sequence[FileRow]) -> str:
-    found, files = sum(row.verdict == "watermarked" for row in rows), counted(len(rows), "file")
-    checked = sum(row.verdict != "not_checked" for row in rows)
-    if found or not checked:
-        return (
-            f"Watermark found in {found:,} of {files}" if found else f"None of {files} was checked"
-        )
-    if any(row.not_checked for row in rows):
-        return f"No watermark found in {files}, but not all was checked"
-    return f"No watermark found in {files}"
+    verdicts, files = Counter(row.verdict for row in rows), counted(len(rows), "file")
+    if verdicts["watermarked"]:
+        return f"Watermark found in {verdicts['watermarked']:,} of {files}"
+    if not verdicts["not_found"]:
+        return f"Nothing could be told from {files}"
+    partly = ", but not all was checked" * any(row.not_checked for row in rows)
+    return f"No watermark found in {verdicts['not_found']:,} of {files}{partly}"
 
 
 def tally(rows: Sequence[FileRow]) -> str:
@@ -117,11 +126,11 @@ def tally(rows: Sequence[FileRow]) -> str:
 def which_stand(rows: Sequence[FileRow]) -> list[str]:
     found = [row for row in in_order(rows) if row.verdict == "watermarked"]
     firm, weak = ([visible_line(r.name) for r in found if r.stands == s] for s in (True, False))
-    allowing = f"after allowing for the number of files ({len(rows):,})"
+    allowing = f"after allowing for the number of files checked ({count_checked(rows):,})"
     sentences = [f"Still found {allowing}: {listed(firm, _MOST_NAMED)}."] if firm else []
     if weak:
         sentences.append(
-            f"Not found {allowing}: {listed(weak, _MOST_NAMED)}. Among so many, chance alone gives "
+            f"Too weak {allowing}: {listed(weak, _MOST_NAMED)}. Among so many, chance alone gives "
             "a match that weak too often to act on."
         )
     return sentences
@@ -150,9 +159,9 @@ def write_csv(path: Path, rows: Sequence[FileRow], reference: str) -> None:
             )
 
 
-def is_csv_of_ours(path: Path) -> bool:
-    with path.open("rb") as file:
-        return b"stands_among_files" in file.read(100)
+def is_table(content: bytes) -> bool:
+    """Whether a file, by its opening, is one that `write_csv` wrote."""
+    return b"stands_among_files" in content[:100]
 
 
 def as_text_cell(words: str) -> str:

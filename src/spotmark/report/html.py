@@ -43,13 +43,14 @@ class ReportPart(NamedTuple):
 def render_html(documents: Sequence[Document]) -> str:
     several = len(documents) > 1
     parts = [ReportPart.of(each, n if several else None) for n, each in enumerate(documents, 1)]
-    return render_parts(parts, documents[0].reference)
+    return render_parts(parts, documents[0].reference, is_list=several)
 
 
-def render_parts(parts: Sequence[ReportPart], reference: str) -> str:
+def render_parts(parts: Sequence[ReportPart], reference: str, *, is_list: bool) -> str:
     return template("spotmark.report", "report.html").render(
         parts=sorted(parts, key=lambda part: part.row.rank),
         rows=[part.row for part in parts],
+        is_list=is_list,
         dateline=dateline(datetime.date.today(), reference),
     )
 

@@ -57,7 +57,7 @@ def print_files(console: Console, rows: Sequence[FileRow], *, advises: bool) -> 
     width = min(max(map(cell_len, names)), console.width // 2)
     for name, row in zip(names, in_order(rows), strict=True):
         style = _VERDICT_STYLES["watermarked"] if row.verdict == "watermarked" else ""
-        line = Text.assemble(name, " " * (width - cell_len(name) + 2), (row.result, style))
+        line = Text.assemble(name, " " * (max(width - cell_len(name), 0) + 2), (row.result, style))
         if row.in_passages:
             line.append(f" ({row.in_passages})")
         if row.not_checked:

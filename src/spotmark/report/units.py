@@ -2,12 +2,15 @@
 
 import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from spotmark.text.formatting import formatting_of
 from spotmark.text.readers import Source
 
+_NOTES = "the notes"
+_LAYOUT = 0.8  # Tables that hold this share of a text only lay it out.
 _PLAIN_PARAGRAPH = re.compile(r"\S.*(?:\n[^\S\n]*+\S.*)*+")
 
 
@@ -15,9 +18,12 @@ class Unit(NamedTuple):
     noun: str
     number: int
 
+    def __str__(self) -> str:
+        return self.noun if self.noun == _NOTES else f"{self.noun} {self.number:,}"
+
 
 class Units:
-    """A paragraph may hold line breaks. Empty ones do not count, and tables count apart."""
+    """A paragraph may hold line breaks. Empty ones do not count, nor do tables and notes."""
 
     def __init__(self, source: Source) -> None:
         self.noun = {"text": "line", "pdf": "page"}.get(source.kind, "paragraph")
@@ -27,6 +33,10 @@ class Units:
             self.starts = [0, *(each.end() for each in re.finditer(r"\r\n?|\n", source.text))]
         elif self.noun == "paragraph" and (found := list(_paragraphs(source.text))):
             self.starts, self._units = [at for at, _ in found], [unit for _, unit in found]
+
+    @property
+    def has_others(self) -> bool:
+        return any(unit.noun != self.noun for unit in self._units)
 
     def __getitem__(self, index: int) -> Unit:
         return self._units[index] if self._units else Unit(self.noun, index + 1)
@@ -40,28 +50,32 @@ class Units:
         """Like "line 3", "paragraphs 3–6" or "paragraph 3 to table 1"."""
         first, last = map(self.__getitem__, self.indices(start, end))
         if first == last:
-            return f"{first.noun} {first.number:,}"
+            return str(first)
         if first.noun == last.noun == self.noun:
             return f"{first.noun}s {first.number:,}–{last.number:,}"
-        return f"{first.noun} {first.number:,} to {last.noun} {last.number:,}"
+        return f"{first} to {last}"
 
     def label(self, index: int) -> str:
         """For the margin."""
         noun, number = self[index]
+        if noun == _NOTES:
+            return "Notes"
         return {"line": "", "paragraph": "¶", "page": "p. ", "table": "Tab. "}[noun] + str(number)
 
 
 def _paragraphs(text: str) -> Iterator[tuple[int, Unit]]:
     """Where the file does not tell, as in a plain mail, blank lines part them."""
-    counts, done, in_table = {"paragraph": 0, "table": 0}, 0, False
-    for block in [*formatting_of(text).blocks, None]:
+    blocks, counts, done, before = formatting_of(text).blocks, Counter[str](), 0, "paragraph"
+    tabled = sum(block.end - block.start for block in blocks if block.role.zone == "table")
+    nouns = {"notes": _NOTES, "table": "table" if tabled < _LAYOUT * len(text) else "paragraph"}
+    for block in [*blocks, None]:
         until = len(text) if block is None else block.start
         found = [(m.start(), "paragraph") for m in _PLAIN_PARAGRAPH.finditer(text, done, until)]
         if block is not None:
-            is_cell = block.role.kind == "cell"
-            if found or not (is_cell and in_table):
-                found.append((block.start, "table" if is_cell else "paragraph"))
-            done, in_table = block.end, is_cell
+            noun = nouns.get(block.role.zone, "paragraph")
+            if found or noun == "paragraph" or noun != before:
+                found.append((block.start, noun))
+            done, before = block.end, noun
         for start, noun in found:
             counts[noun] += 1
             yield start, Unit(noun, counts[noun])

@@ -13,7 +13,7 @@ from spotmark.report.provenance import counted, hidden_kinds, listed, undone
 from spotmark.result import MIN_SCORED_FOR_NOT_FOUND, Passage, Result
 from spotmark.text.display import visible, visible_line
 
-NOTHING_FOUND_PAGE = "spotmark’s docs/nothing-found.md"
+NOTHING_FOUND_PAGE = "spotmark’s manual (docs/nothing-found.md)"
 _UNUSUAL = 0.05  # A p-value that should not be called ordinary.
 _MOST_PLACES = 20
 _HEADLINES = {
@@ -105,6 +105,16 @@ def places(document: Document, spans: Sequence[Span], most: int) -> str:
     return listed(each, most) if each else ""
 
 
+def passage_places(document: Document, most: int) -> str:
+    """Where some passages are firm, the weak ones must not pass for the same."""
+    pairs = list(zip(document.result.passages or [], document.passage_spans, strict=True))
+    firm, weak = (
+        places(document, [span for one, span in pairs if _is_weak(one, document.result) == w], most)
+        for w in (False, True)
+    )
+    return f"{firm}; less surely, {weak}" if firm and weak else firm or weak
+
+
 def _explanation(document: Document) -> str:
     result, tried = document.result, document.result.method.profiles_tried
     profile = f"profile “{visible_line(result.profile)}”"
@@ -124,7 +134,7 @@ def _explanation(document: Document) -> str:
             result.method.reference.startswith("calibrated")
             and result.n_tokens > 2 * result.n_scored
         )
-    keys = f"the key of {profile}" if tried == 1 else f"any of the {tried} profiles' keys"
+    keys = f"the key of {profile}" if tried == 1 else f"the {tried} keys that were tried"
     if tried == 1 and document.coarse:
         keys = "the key that was tried"
     explanation = f"The evidence for {keys} does not reach the level needed to report a watermark."
@@ -169,7 +179,8 @@ def _findings(document: Document) -> dict[str, str]:
     if document.source.not_checked:
         findings["Not checked"] = "; ".join(document.source.not_checked)
     if document.is_found and document.among > 1:
-        outcome = "still stands" if document.stands else "is too weak to stand"
+        weak = "may be" if document.coarse else "is"  # Only its band is known.
+        outcome = "still stands" if document.stands else f"{weak} too weak to stand"
         findings["Other files"] = (
             f"this is one of {document.among:,} that were checked together, and the finding "
             f"{outcome} after allowing for their number"
@@ -194,7 +205,7 @@ def _facts(document: Document) -> dict[str, str]:
     evidence = f"p = {format_p(result.log10_p)}" + (several and f", corrected for {several}")
     if document.coarse:
         found = result.verdict == "watermarked"
-        evidence = f"p ≤ {format_p(result.log10_p)}" if found else "p is above the threshold"
+        evidence = f"p ≤ {format_p(result.log10_p)}" if found else "p is too large for a finding"
     facts = {"Evidence": f"{evidence} (threshold {method.alpha:g})"}
     if result.verdict == "watermarked" and (fraction := result.fraction):
         is_shared = len(document.profiles) > 1
@@ -229,7 +240,7 @@ def _where(document: Document, fraction: float) -> str:
     if not (spans := document.passage_spans):
         return "no passage: the mark is there, but too weak in any one part to say which"
     result, share = document.result, document.share_in_passages
-    where = f"{places(document, spans, _MOST_PLACES)} ({counted(len(spans), 'passage')}, "
+    where = f"{passage_places(document, _MOST_PLACES)} ({counted(len(spans), 'passage')}, "
     where += f"{percent(share)} of the text)"
     scored_share = result.n_scored / result.n_tokens if result.n_tokens else 1
     if share < fraction * scored_share / 2 and not (document.coarse and result.repeats):
@@ -240,7 +251,8 @@ def _where(document: Document, fraction: float) -> str:
 def _shows(document: Document) -> list[str]:
     result = document.result
     if result.verdict == "watermarked":
-        where = "The passages hold" if result.passages else "The text holds"
+        is_firm = any(not _is_weak(each, result) for each in result.passages or [])
+        where = "The passages hold" if is_firm else "The text holds"
         return [
             f"{where} wording that very probably came from a model that used this key.",
             "The finding rests on that key alone, and not on how the writing sounds. A profile is "
@@ -251,7 +263,7 @@ def _shows(document: Document) -> list[str]:
     if document.coarse:
         return ["What was checked does not match the keys well enough to report a watermark."]
     if _is_near_miss(document):
-        return ["Neither that the mark is there, nor that it is absent. More of the text may tell."]
+        return ["Nothing for certain: the match is unusual, but too weak. More text may tell."]
     return ["What was checked matches the keys no better than unmarked text often does."]
 
 
@@ -274,10 +286,10 @@ def _limits(document: Document) -> list[str]:
                 "The share of tokens (word pieces) that carry the mark is not the share that a "
                 "model wrote.",
             ]
-        if any(_is_weak(passage, result) for passage in result.passages or []):
+        if any(weak := [_is_weak(passage, result) for passage in result.passages or []]):
             limits.append(
                 "A passage that is “weak alone” matches the key, but would prove nothing without "
-                "the rest of the text. It is the likeliest to be a person's."
+                "the rest of the text." + " It is the likeliest to be a person's." * (not all(weak))
             )
     else:
         limits = [

@@ -87,7 +87,10 @@ def check(
         asked = Prompt(messages=prompt)
         document = _document(setup, submitted, asked, options, level, most_characters)
         if left_out:  # Otherwise a wrong hint would give what looks like a clean bill.
-            parts = *document.source.not_checked, f"the profiles that a hint left out: {left_out}"
+            parts = (
+                *document.source.not_checked,
+                f"the profiles that the chosen profile or day left out: {left_out}",
+            )
             document = replace(document, source=replace(document.source, not_checked=parts))
         answer, finding = answer_of(document, level), None
         if options.receipt:

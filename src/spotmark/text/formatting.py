@@ -12,6 +12,7 @@ class Role(NamedTuple):
     depth: int = 0  # The lists that it is in.
     language: str = ""  # Of code.
     ruled: bool = False  # Whether a horizontal rule comes before it.
+    zone: Literal["body", "table", "notes"] = "body"
 
 
 class TextBlock(NamedTuple):

@@ -2,26 +2,29 @@
 
 import json
 import re
+import warnings
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-from spotmark.errors import InputError
+from spotmark.errors import InputError, SpotmarkWarning
 from spotmark.text.files import read_text
 from spotmark.text.limits import MAX_CHARACTERS, MAX_SAMPLES_BYTES, TOO_LONG, TOO_MANY_SAMPLES
 
 _FIELDS = "text", "prompt"
+
+LineRow: TypeAlias = dict[str, Any] | InputError
 
 
 def read_samples(path: Path, fields: tuple[str, ...] = _FIELDS) -> list[str]:
     return [_field(row, fields, f"{path}: Line {number}") for number, row in read_rows(path)]
 
 
-def read_rows(path: Path) -> list[tuple[int, dict[str, Any]]]:
+def read_rows(path: Path) -> list[tuple[int, LineRow]]:
     """Each line that is not blank, after its number. A plain line is a row's `text`."""
     try:
         if path.suffix.lower() in (".csv", ".tsv"):
-            raise InputError('A table is not read. Save JSON Lines, such as {"text": "..."}.')
+            raise InputError("A table is not read. Save JSON Lines, or one text a line.")
         lines = enumerate(
             re.split("\r\n?|\n", read_text(path, (MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES))), 1
         )
@@ -31,20 +34,27 @@ def read_rows(path: Path) -> list[tuple[int, dict[str, Any]]]:
         if long := next((number for number, line in filled if len(line) > MAX_CHARACTERS), None):
             raise InputError(f"Line {long} is {TOO_LONG}")
         if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or filled[0][1].startswith('{"'):
-            return [(number, _row(line, number)) for number, line in filled]
+            return [(number, _row(line)) for number, line in filled]
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    if filled[-1][0] - filled[0][0] >= len(filled) or '{"' in filled[0][1]:
+        message = (
+            f"Each line of {path} is taken as one plain text. For longer ones, use JSON Lines."
+        )
+        warnings.warn(message, SpotmarkWarning, stacklevel=1)
     return [(number, {"text": line}) for number, line in filled]
 
 
-def _row(line: str, number: int) -> dict[str, Any]:
+def _row(line: str) -> LineRow:
     with suppress(ValueError, RecursionError):
         if isinstance(row := json.loads(line), dict):
             return row
-    raise InputError(f"Line {number} is not JSON. Write one whole object a line.")
+    return InputError("It is not JSON. Write one whole object a line.")
 
 
-def _field(row: dict[str, Any], fields: tuple[str, ...], place: str) -> str:
+def _field(row: LineRow, fields: tuple[str, ...], place: str) -> str:
+    if isinstance(row, InputError):
+        raise InputError(f"{place}: {row}")
     for name in fields:
         if isinstance(row.get(name), str):
             return str(row[name])

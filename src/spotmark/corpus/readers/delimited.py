@@ -70,7 +70,7 @@ class DelimitedTable:
             lines,
             header.line + 1,
         )
-        self._quoting = settings.quoting
+        self._quoting, self._is_scan = settings.quoting, settings.is_scan
         self._is_tabbed = self.delimiter == "\t" or (
             self.delimiter == _NO_DELIMITER and ".tsv" in name.lower()
         )
@@ -108,9 +108,10 @@ class DelimitedTable:
         whole = [len(cells) == len(self.names) and bool(cells[0]) for cells in split]
         if len(self.names) > 1 and (all(whole) or 2 * sum(whole[1:]) < len(whole[1:])):
             return all(whole)
+        choose = "Say which, with --quoting standard or --quoting none."
         raise InputError(
             f"The quotation mark on line {number:,} may open a cell of several lines, or be part "
-            "of the text. Say which, with --quoting standard or --quoting none."
+            f"of the text. {choose if self._is_scan else 'Save it as CSV or JSON Lines.'}"
         )
 
     def _with_other_quoting(self) -> list[str] | str:

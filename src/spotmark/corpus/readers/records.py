@@ -107,7 +107,7 @@ class Columns:
         """Unlike a row of JSON, a table says which columns there are."""
         listed = list(names)
         lacking = [each for each in self.kept if each.name not in listed]
-        if lacking and settings.requires_kept:
+        if lacking and settings.is_scan:
             raise _missing(lacking[0].name, listed, "--keep-column")
         nothing = Column(self.content.name, ("",))
         return replace(self, kept=tuple(nothing if each in lacking else each for each in self.kept))

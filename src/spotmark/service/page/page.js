@@ -45,6 +45,7 @@ function showInfo(known, level) {
   $("profile").replaceChildren(new Option("All", ""), ...options);
   $("hints").hidden = info.profiles.length < 2;
   $("detail").hidden = info.level !== "full";
+  $("options").hidden = $("hints").hidden && $("detail").hidden;
   $("size").textContent = `, each of up to ${info.limits.body_bytes / 1e6} MB and ${count(info.limits.characters)} characters`;
   showLength();
 }
@@ -117,6 +118,13 @@ async function checkFiles(options, request) {
     }
     request.signal.throwIfAborted();
   }
+  // A file that was not checked can give no false alarm, so it must not count against a finding.
+  const among = outcomes.filter((one) => one.answer).length;
+  for (const [i, { answer }] of outcomes.entries()) {
+    if (among === files.length || stopped || answer?.verdict !== "watermarked") continue;
+    if ((answer.p_value ?? answer.p_at_most) * files.length <= answer.alpha) continue;
+    outcomes[i] = await checkFile(files[i], { ...options, among }, request).catch(() => outcomes[i]);
+  }
   return outcomes;
 }
 
@@ -134,7 +142,7 @@ async function check(event) {
     const options = chosenOptions();
     const outcomes = files.length ? await checkFiles(options, request) : [await checkText(options, request)];
     if (signal.aborted) return;
-    $("status").textContent = `${results.show($("result"), outcomes)}.`;
+    $("status").textContent = `${results.show($("result"), outcomes, options.reference)}.`;
     $("result").focus({ preventScroll: true });
     $("result").scrollIntoView();
   } catch (error) {

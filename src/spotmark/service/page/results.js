@@ -22,10 +22,10 @@ export function clear(place) {
 }
 
 // Each outcome has a name, and an answer or else a fault. A pasted one has its text too.
-export function show(place, outcomes) {
+export function show(place, outcomes, reference) {
   const several = outcomes.length > 1;
   const rows = outcomes.map(rowOf).sort((a, b) => rank(a) - rank(b));
-  if (several) place.append(listOf(rows));
+  if (several) place.append(listOf(rows, reference));
   for (const { article } of rows.filter((row) => row.article)) {
     article.classList.toggle("on-demand", several);
     if (several) article.querySelector("nav").prepend(link("#files", "All files"));
@@ -73,21 +73,22 @@ function link(href, textContent) {
   return Object.assign(document.createElement("a"), { href, textContent });
 }
 
-function listOf(rows) {
+function listOf(rows, reference) {
   const list = part("list");
   const having = (outcome) => rows.filter((row) => row.outcome === outcome).length;
   const [found, stand] = [having("watermarked"), rows.filter((row) => "stands" in row).length];
   const files = `${count(rows.length)} files`;
-  let headline = `No watermark found in ${files}${rows.some((row) => row.unread) ? ", but not all was checked" : ""}`;
+  const none = having("not_found") + having("partly_checked");
+  let headline = `No watermark found in ${count(none)} of ${files}${rows.some((row) => row.unread) ? ", but not all was checked" : ""}`;
+  if (!none) headline = `Nothing could be told from ${files}`;
   if (found) headline = `Watermark found in ${count(found)} of ${files}`;
-  if (having("not_checked") === rows.length) headline = `None of ${files} was checked`;
   const counts = Object.entries(OUTCOMES).map(([name, words]) => having(name) && `${words}: ${count(having(name))}.`);
   const [date, tally, standing] = list.querySelectorAll("header p");
   list.classList.toggle("watermarked", found > 0);
   list.querySelector("h1").textContent = headline;
-  date.textContent = new Date().toLocaleDateString("en-GB", { dateStyle: "long" });
+  date.textContent = new Date().toLocaleDateString("en-GB", { dateStyle: "long" }) + (reference && ` · Reference: ${reference}`);
   tally.textContent = counts.filter(Boolean).join(" ");
-  standing.textContent = found ? `Still found after allowing for the number of files: ${count(stand)}.` : "";
+  standing.textContent = found ? `Shown to stand after allowing for the number of files: ${count(stand)}.` : "";
   for (const { name, article, outcome, result, inPassages, unread } of rows) {
     const row = part("row");
     row.className = outcome;
@@ -97,5 +98,12 @@ function listOf(rows) {
     [result, inPassages, unread].forEach((words, i) => (row.cells[i + 1].textContent = words ?? ""));
     list.querySelector("tbody").append(row);
   }
+  offer(list.querySelector(".downloads a"), csvOf(list.querySelector("table")), "results.csv", "text/csv");
   return list;
+}
+
+// An apostrophe keeps a spreadsheet from taking a cell for a formula, a number or a date.
+function csvOf(table) {
+  const cell = ({ textContent }) => `"${textContent.replace(/^(?=\P{L})/u, "'").replaceAll('"', '""')}"`;
+  return "\ufeff" + [...table.rows].map((row) => [...row.cells].map(cell).join(",") + "\r\n").join("");
 }

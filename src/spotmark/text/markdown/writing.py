@@ -47,7 +47,8 @@ class MarkdownWriter:
     def _around_lines(self, style: Style) -> Iterator[tuple[Edit, bool]]:
         indents, count, columns, rows = [""], 0, 0, 0
         for i, line in enumerate(self._lines):
-            before, (kind, level, depth, language, _) = self._lines[i - 1] if i else None, line.role
+            before = self._lines[i - 1] if i else None
+            kind, level, depth, language, *_ = line.role
             following = self._lines[i + 1].role if i + 1 < len(self._lines) else None
             if before is not None:
                 gap = self._gap(before, line, style, self._loose[i])

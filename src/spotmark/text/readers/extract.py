@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from spotmark.text.formatting import Formatted, Formatting, Inline, Role, TextBlock, formatting_of
 
@@ -43,6 +43,9 @@ class Paragraph(NamedTuple):
     @property
     def text(self) -> str:
         return "".join(run.text for run in self.runs)
+
+    def in_zone(self, zone: Literal["table", "notes"]) -> "Paragraph":
+        return self._replace(role=self.role._replace(zone=zone))
 
 
 def hidden_text(characters: int) -> tuple[str, ...]:

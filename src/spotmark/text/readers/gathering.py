@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import zipfile
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from io import BytesIO
@@ -29,9 +29,9 @@ class Submission(NamedTuple):
     was_named: bool = False  # And not come upon.
 
 
-def gather(names: Iterable[str], leave_out: Collection[Path] = ()) -> list[Submission]:
+def gather(names: Iterable[str]) -> list[Submission]:
     """Nothing is unpacked to the disk. What cannot be read is among them, and says so when read."""
-    gatherer, found = _Gatherer({each.resolve() for each in leave_out}), list[Submission]()
+    gatherer, found = _Gatherer(), list[Submission]()
     for name in names:
         for submission in gatherer.named(name):
             found.append(submission)
@@ -43,8 +43,8 @@ def gather(names: Iterable[str], leave_out: Collection[Path] = ()) -> list[Submi
 
 
 class _Gatherer:
-    def __init__(self, leave_out: set[Path]) -> None:
-        self._leave_out, self._unpacked = leave_out, 0
+    def __init__(self) -> None:
+        self._unpacked = 0
 
     def named(self, name: str) -> list[Submission] | Iterator[Submission]:
         if name == "-":
@@ -61,8 +61,7 @@ class _Gatherer:
             return
         above = *above, folder.resolve()
         for path in paths:
-            real = Path(os.path.realpath(path))
-            if _is_litter(path.name) or real in self._leave_out or real in above:
+            if _is_litter(path.name) or Path(os.path.realpath(path)) in above:
                 continue
             if not os.path.isdir(path):  # noqa: PTH112
                 is_file = os.path.isfile(path)  # noqa: PTH113

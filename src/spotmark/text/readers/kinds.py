@@ -58,6 +58,8 @@ def kind_of(content: bytes, suffix: str) -> FileKind | Literal["archive"]:
         raise InputError(f"It is an Office file in the XML of 2003. {READABLE}")
     if _MAIL.match(content, 0, 20_000):
         return "mail"
+    if suffix in (".gdoc", ".url", ".webloc", ".lnk"):
+        raise InputError(f"It is only a link to a document. {READABLE}")
     if suffix in (".pdf", ".docx", ".odt", ".epub", ".rtf"):
         state = "damaged, or is another kind of file" if content else "empty"
         raise InputError(f"It is named {suffix}, but it is {state}.")

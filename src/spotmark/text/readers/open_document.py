@@ -42,8 +42,11 @@ def read_roots(*roots: Any) -> Extract:
     reader = _BodyReader(roots)
     reader.asides.append(roots[0].find("{*}body"))
     for each in reader.asides:  # It grows as they are read.
+        paragraphs, before = reader.page.paragraphs, len(reader.page.paragraphs)
         reader.show(each)
         reader.page.close()
+        if tag_of(each) == "note-body":
+            paragraphs[before:] = [one.in_zone("notes") for one in paragraphs[before:]]
     margins = (each for root in roots for each in root.iter("{*}header", "{*}footer"))
     if any(len("".join(each.itertext()).strip()) > _LONGEST_RUNNING_HEAD for each in margins):
         reader.unread.append("its headers and footers")

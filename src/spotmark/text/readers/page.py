@@ -66,7 +66,8 @@ class Page:
             return
         if _BLOCKS.fullmatch(tag):
             self.close()
-        element.role = self._role_of(element, attributes)
+        zone = "table" if tag in ("td", "th") else element.role.zone
+        element.role = self._role_of(element, attributes)._replace(zone=zone)
         if tag == "br":
             self._add("\n")
         elif tag == "hr":

@@ -10,7 +10,7 @@ from spotmark.text.files import decode
 from spotmark.text.readers import open_document, pandoc, web_page, word
 from spotmark.text.readers.archive import Archive, damage_in, parse_xml
 from spotmark.text.readers.extract import Extract
-from spotmark.text.readers.kinds import READABLE, FileKind, kind_of
+from spotmark.text.readers.kinds import FileKind, kind_of
 from spotmark.text.readers.mail import read_mail
 from spotmark.text.readers.notebook import read_notebook
 from spotmark.text.readers.pdf import read_pdf
@@ -53,9 +53,10 @@ class FileReader:
         if b"opendocument.text" in media_type:
             with damage_in("OpenDocument file"):
                 return "odt", open_document.read_open_document(archive)
-        if media_type or "[Content_Types].xml" in archive:
-            raise InputError(f"It is a spreadsheet or slides, and not a Word file. {READABLE}")
-        raise InputError("It is an archive, and not a Word file. Unpack it, and check its files.")
+        raise InputError(
+            "It is an archive, a spreadsheet or slides, and not a Word file. Unpack a .zip, and "
+            "save anything else as .docx or PDF."
+        )
 
     def _read_embedded(self, content: bytes, name: str) -> Extract:
         """One that cannot be read is named, and the rest are still checked."""

@@ -49,8 +49,8 @@ def read_word(archive: Archive, read_embedded: Callable[[bytes, str], Extract]) 
 
     styles, numbering = (next(map(archive.xml, parts(k)), None) for k in ("styles", "numbering"))
     reader = _WordReader(archive, Styles(styles, numbering))
-    shown = main, *parts("footnotes"), *parts("endnotes")
-    text = join_paragraphs([each for name in shown for each in reader.read(name)])
+    body, names = list(reader.read(main)), (*parts("footnotes"), *parts("endnotes"))
+    text = join_paragraphs(body + [each.in_zone("notes") for n in names for each in reader.read(n)])
     margins = {"its comments": ("comments",), "its headers and footers": ("header", "footer")}
     for what, kinds in margins.items():
         lengths = [sum(map(len, archive.xml(n).itertext("{*}t"))) for n in parts(*kinds)]
@@ -108,7 +108,9 @@ class _WordReader:
                 runs, hidden = seen(inked)
                 self.hidden += hidden
                 role, marker = self._styles.role(paragraph_format)
-                yield Paragraph(runs, _in_its_place(paragraph, role, anchors), marker)
+                found = Paragraph(runs, _in_its_place(paragraph, role, anchors), marker)
+                is_in_cell = next(paragraph.iterancestors("{*}tc"), None) is not None
+                yield found.in_zone("table") if is_in_cell else found
                 for anchor in anchors:
                     yield from self._paragraphs(anchor)
                     yield from self._drawn(anchor)
