@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import time
 from itertools import count
 from pathlib import Path
@@ -141,6 +142,14 @@ def test_a_server_that_never_answers_is_not_taken_for_unmarked(cli, server, alwa
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err.splitlines()[-1]
     assert server.chats <= 60
+
+
+def test_a_closed_port_is_not_waited_for(cli, server, pauses):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        outcome = cli("audit", "--endpoint", f"http://127.0.0.1:{closed.getsockname()[1]}/v1")
+    assert (outcome.status, sum(pauses)) == (2, 3)
+    assert "Connection refused, in 3 tries" in outcome.err
 
 
 @pytest.mark.parametrize("engine", ["vllm", "sglang"])

@@ -65,6 +65,7 @@ class Client:
         with suppress(ValueError):
             seconds = float(seconds)
         self._timeout = require_between(self._timeout_variable, seconds, 0, 86_400)
+        self._pauses = role.pauses[:2]  # Until it first answers: the URL may be mistyped.
 
     def ask(self, path: str, body: dict[str, Any] | None = None, *, quote: bool = True) -> Any:
         """With `quote`, an error has the server's words. Leave it off if they could echo a text."""
@@ -78,12 +79,14 @@ class Client:
             headers["Authorization"] = f"Bearer {key}"
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(self.root + path, data, headers)
-        for pause in (*self._role.pauses, None):
+        pauses = self._pauses
+        for pause in (*pauses, None):
             asked = ""
             try:
                 with urllib.request.build_opener(_NoRedirects).open(
                     request, None, self._timeout
                 ) as reply:
+                    self._pauses = self._role.pauses
                     return json.load(reply)
             except urllib.error.HTTPError as error:
                 words = _words_of(error) if quote and error.code != 401 else ""
@@ -104,7 +107,7 @@ class Client:
                 time.sleep(
                     max(pause, min(float(asked), _LONGEST_PAUSE) if asked.isdecimal() else 0)
                 )
-        raise self.failed(path, f"{cause}, in {len(self._role.pauses) + 1} tries")
+        raise self.failed(path, f"{cause}, in {len(pauses) + 1} tries")
 
     def failed(self, path: str, cause: str) -> AssistError:
         return AssistError(f"The {self._role.name} failed at {self.root}{path} ({cause}).")

@@ -66,7 +66,7 @@ def _whole(row: LineRow) -> dict[str, Any]:
 def prompts_in(path: Path) -> list[tuple[str, Messages]]:
     """Each different prompt, after its kind."""
     kinds: dict[Messages, str] = {}
-    for place, line in _lines(path):
+    for place, line in _lines(path, of_prompts=True):
         try:
             row, fields = _whole(line), ("messages", "prompt", "request", "text")
             written = next(filter(None, map(row.get, fields)), None)
@@ -78,8 +78,9 @@ def prompts_in(path: Path) -> list[tuple[str, Messages]]:
     return [(kind, messages) for messages, kind in kinds.items()]
 
 
-def _lines(path: Path) -> Iterator[tuple[str, LineRow]]:
-    return ((f"{path}: Line {number}", row) for number, row in read_rows(path))
+def _lines(path: Path, *, of_prompts: bool = False) -> Iterator[tuple[str, LineRow]]:
+    rows = read_rows(path, of_prompts=of_prompts)
+    return ((f"{path}: Line {number}", row) for number, row in rows)
 
 
 def _table(name: str, columns: LogColumns) -> Iterator[tuple[str, LineRow]]:

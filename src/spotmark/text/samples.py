@@ -4,6 +4,7 @@ import json
 import re
 import warnings
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,16 +12,16 @@ from spotmark.errors import InputError, SpotmarkWarning
 from spotmark.text.files import read_text
 from spotmark.text.limits import MAX_CHARACTERS, MAX_SAMPLES_BYTES, TOO_LONG, TOO_MANY_SAMPLES
 
-_FIELDS = "text", "prompt"
-
 LineRow: TypeAlias = dict[str, Any] | InputError
 
 
-def read_samples(path: Path, fields: tuple[str, ...] = _FIELDS) -> list[str]:
-    return [_field(row, fields, f"{path}: Line {number}") for number, row in read_rows(path)]
+def read_samples(path: Path, *, of_prompts: bool = False) -> list[str]:
+    fields = ("prompt", "text") if of_prompts else ("text", "prompt")
+    rows = read_rows(path, of_prompts=of_prompts)
+    return [_field(row, fields, f"{path}: Line {number}") for number, row in rows]
 
 
-def read_rows(path: Path) -> list[tuple[int, LineRow]]:
+def read_rows(path: Path, *, of_prompts: bool = False) -> list[tuple[int, LineRow]]:
     """Each line that is not blank, after its number. A plain line is a row's `text`."""
     try:
         if path.suffix.lower() in (".csv", ".tsv"):
@@ -37,7 +38,9 @@ def read_rows(path: Path) -> list[tuple[int, LineRow]]:
             return [(number, _row(line)) for number, line in filled]
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    if filled[-1][0] - filled[0][0] >= len(filled) or '{"' in filled[0][1]:
+    # Blank lines may part an answer's paragraphs, but between all prompts they are just spacing.
+    apart = [after - before > 1 for (before, _), (after, _) in pairwise(filled)]
+    if (any(apart) and not (of_prompts and all(apart))) or '{"' in filled[0][1]:
         message = (
             f"Each line of {path} is taken as one plain text. For longer ones, use JSON Lines."
         )

@@ -43,7 +43,7 @@ def open_source(
     from spotmark.text.samples import read_samples
 
     bundled = Path(import_module("spotmark.lab").__path__[0], "prompts.txt")
-    texts = [text for text in read_samples(prompts or bundled, ("prompt", "text")) if text.strip()]
+    texts = [text for text in read_samples(prompts or bundled, of_prompts=True) if text.strip()]
     if not texts:
         raise InputError(f"{prompts}: Every prompt is empty.")
     with needs_extra("generate"):
