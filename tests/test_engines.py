@@ -48,6 +48,7 @@ def engine_texts():
     return rows, profiles
 
 
+@pytest.mark.slow
 def test_one_keyring_names_and_places_every_engines_text(engine_texts):
     (rows, profiles), news = engine_texts, [r["text"] for r in shared_rows("data/human-news.jsonl")]
     verifier, overlaps = spotmark.Verifier(profiles.values()), {name: [] for name in profiles}
@@ -131,6 +132,7 @@ def test_an_exported_table_reads_what_another_device_marked(tmp_path):
     assert verdicts == ["not_found", "watermarked"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["vllm/dual", "sglang/dual"])
 def test_dual_key_text_is_generated_and_found(writer, kind, rng):
     profile = random_profile(kind, rng, MODEL)
@@ -151,6 +153,7 @@ def test_vllms_second_key_takes_its_share_of_the_tokens():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ENGINE_KINDS)
 def test_the_level_holds_on_prose_over_keys(kind, rng):
     [prose] = load_tokenizer(MODEL).tokenize([f"{PROSE_BEFORE} {PROSE_AFTER}"], offsets=False)

@@ -100,6 +100,7 @@ def test_text_that_keeps_repeating_its_contexts_falls_into_no_cycle():
     assert all(tail[period:] != tail[:-period] for period in range(1, 17))
 
 
+@pytest.mark.slow
 def test_each_row_of_a_padded_batch_is_marked_as_if_alone(writer):
     profile = profile_of("gumbel")
     prompts = ["Yes", "The longest prompt of this batch has a good many more words", "It was late"]

@@ -28,6 +28,7 @@ def run(folder, program=PROGRAM, **environment):
     return done.stdout.split(), done.stderr
 
 
+@pytest.mark.slow
 def test_a_damaged_file_is_compiled_anew_and_replaced(tmp_path):
     assert run(tmp_path) == (["-1.613706", "compiled"], "")
     [file] = tmp_path.rglob("*.kernel")

@@ -94,6 +94,7 @@ def test_passages_of_two_profiles_are_disjoint(gap, rng):
         assert one.token_end <= other.token_start == pytest.approx(100 + gap, abs=20)
 
 
+@pytest.mark.slow
 def test_a_report_names_the_profile_of_each_passage(writer, answer, rng):
     other = random_profile("sglang", rng, MODEL, name="<old>")
     [second] = marked_prose(writer, other, ["My aunt"], length=80)

@@ -78,6 +78,7 @@ def test_the_reported_files(name, start, end):
     assert (answer > 0.7, block) == (True, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::spotmark.SpotmarkWarning")
 @pytest.mark.parametrize(
     ("file", "most_turns", "least_covered"),
@@ -100,6 +101,7 @@ def test_dialogues(file, most_turns, least_covered, rng):
     assert np.mean(covered) >= least_covered
 
 
+@pytest.mark.slow
 def test_the_interval_allows_that_an_unedited_answer_is_so_whatever_the_verdict():
     highs = [
         verifier_of(row).check(row["text"]).fraction.high

@@ -70,6 +70,7 @@ def test_another_tokenizers_tokens_share_out_the_same_surprisal():
         assert shared_out[other.ends <= place].sum() == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_another_vocabulary_gives_probabilities_and_no_rivals(chat):
     result = spotmark.Verifier(chat.profile, assist=MODEL).check(chat.text)
     assert result.method.assist_gave == "probabilities"
@@ -91,6 +92,7 @@ def test_windows_match_one_pass_over_a_text_longer_than_they_are(writer):
         assert found[first : start + 1023] == pytest.approx(expected, abs=1e-2)
 
 
+@pytest.mark.slow
 def test_the_writer_and_then_the_prompt_each_add_evidence(chat):
     plain, assisted = (spotmark.Verifier(chat.profile, assist=a) for a in (None, CHAT_MODEL))
     places = "library", "east bridge", "swimming pool", "post office", "museum", "ring road"
@@ -104,6 +106,7 @@ def test_the_writer_and_then_the_prompt_each_add_evidence(chat):
     assert np.all(np.diff(np.sum([[r.log10_p for r in row] for row in results], axis=0)) < -1)
 
 
+@pytest.mark.slow
 def test_a_prompt_is_a_text_or_messages_and_is_never_scored(chat):
     plain, assisted = (spotmark.Verifier(chat.profile, assist=a) for a in (None, CHAT_MODEL))
     prompted = assisted.check(chat.text, prompt=chat.prompt)
@@ -128,6 +131,7 @@ def test_a_prompt_of_another_shape_is_refused(assisted, prompt):
         assisted.check("Some words.", prompt=prompt)
 
 
+@pytest.mark.slow
 def test_not_found_says_when_even_a_full_mark_would_be_missed(chat):
     verifier, counting = (
         spotmark.Verifier(chat.profile, assist=CHAT_MODEL),
@@ -148,6 +152,7 @@ def test_a_model_that_cannot_be_loaded_is_named(tmp_path):
         spotmark.Verifier(profile_of("vllm"), assist=tmp_path)
 
 
+@pytest.mark.slow
 def test_the_power_falls_with_a_stated_temperature(chat):
     def power(temperature):
         profile = spotmark.Profile("vllm", {"key": 2**40}, CHAT_MODEL, temperature=temperature)

@@ -17,6 +17,7 @@ def check(url, text, profile=None, **options):
     return spotmark.Verifier(profile or profile_of("vllm"), assist=url).check(text, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["vllm", "sglang"])
 def test_it_gives_the_local_assists_results(kind, chat):
     cases = [(chat.profile, chat.prompt), (chat.profile, None), (profile_of("vllm"), None)]

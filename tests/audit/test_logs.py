@@ -32,6 +32,7 @@ def save(rows, name="log.jsonl"):
     return name
 
 
+@pytest.mark.slow
 def test_its_rates_are_those_of_check(audit, cli, set_up):
     rows = shared_rows("data/chat-answers.jsonl")
     set_up("vllm", rows[0]["config"], CHAT_MODEL)

@@ -32,6 +32,7 @@ def answers(writer):
     return marked_prose(writer, profile_of("vllm"), prompts, length=110)
 
 
+@pytest.mark.slow
 def test_a_fit_is_reported_saved_and_used(cli, operator, answers, rng):
     save("marked.jsonl", [*answers, answers[0], "", PROSE_BEFORE])
     save("unmarked.jsonl", records(200, rng))
@@ -98,6 +99,7 @@ def test_boilerplate_owes_nothing_to_the_key(cli, operator, rng):
     assert FILE.read_text() == FILE.with_name("other.json").read_text()
 
 
+@pytest.mark.slow
 def test_unmarked_samples_reveal_a_wrong_key(refusal, operator, answers, rng):
     save("marked.jsonl", [answers[0], *records(20, rng)])
     assert "not marked under profile 'vllm'" in refusal("calibrate", "--marked", "marked.jsonl")
@@ -107,6 +109,7 @@ def test_unmarked_samples_reveal_a_wrong_key(refusal, operator, answers, rng):
     assert not FILE.exists()
 
 
+@pytest.mark.slow
 def test_marked_text_among_the_unmarked_draws_a_warning(cli, operator, answers, rng):
     save("unmarked.jsonl", answers + records(20, rng))
     assert "probably do carry the mark" in cli("calibrate", "--unmarked", "unmarked.jsonl").err
@@ -143,6 +146,7 @@ def test_a_calibration_that_does_not_fit_is_refused(cli, refusal, operator, chan
     assert message in refusal("check", "doc.txt")
 
 
+@pytest.mark.slow
 def test_repeated_marked_text_is_not_taken_for_boilerplate(refusal, operator, answers, rng):
     save("one.jsonl", answers + records(20, rng))
     save("two.jsonl", [f"{answer} Thanks." for answer in answers])

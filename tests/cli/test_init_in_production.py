@@ -185,6 +185,7 @@ def gguf_file(folder):
     return folder / "a.gguf", tokenizer.tokenize([TEXT], offsets=False)[0].ids.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("default::spotmark.errors.SpotmarkWarning")
 @pytest.mark.parametrize(
     "make", [sentencepiece_model, vocabulary_and_merges, tiktoken_file, tekken_file, gguf_file]

@@ -31,6 +31,7 @@ def table(name="out.csv"):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_three_of_forty_are_on_the_first_screen(cli, answer, browser):
     save(forty_files(answer))
     options = (

@@ -99,7 +99,10 @@ def test_the_earlier_turns_are_the_prompt():
     ]
 
 
-@pytest.mark.parametrize("options", [(), ("--assist", MODEL), ("--output-format", "parquet")])
+@pytest.mark.parametrize(
+    "options",
+    [(), pytest.param(("--assist", MODEL), marks=pytest.mark.slow), ("--output-format", "parquet")],
+)
 def test_a_row_says_which_turn_each_passage_is_in(scan, answer, options):
     parts = [{"type": "text", "text": PROSE_AFTER}, {"type": "text", "text": f"Well.\n\n{answer}"}]
     chat = [

@@ -59,6 +59,7 @@ def test_killed_at_random_moments_it_still_gives_each_row_once(scan, expected, s
     assert not list(Path("out/_scan/drafts").iterdir())
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_a_rerun_completes(scan, expected, start):
     def little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))

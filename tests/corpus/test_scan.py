@@ -221,6 +221,7 @@ def test_a_later_release_can_finish_a_scan():
         assert len(list(plan.differences(plan.settings, profiles, files))) == count
 
 
+@pytest.mark.slow
 def test_a_verifier_works_inside_datasets_map(scan, verifier, document):
     import datasets
 

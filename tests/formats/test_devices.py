@@ -113,6 +113,7 @@ def test_a_real_gpu_draws_the_same(size):
         assert torch.randint(0, 2, (size,), **options).tolist() == gpu.bits(seed, size).tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["hf-greenlist", "hf-synthid"])
 def test_a_gpus_formats_conform_and_hold_the_level(kind, rng):
     check_format(kind, {"device": "T4"}, context_width=1 if kind == "hf-greenlist" else 4)

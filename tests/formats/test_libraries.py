@@ -49,6 +49,7 @@ def test_the_librarys_own_text_is_found_among_prose(case):
     assert overlap(result.passages, start, start + len(case["text"])) > 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "width", "changes"), VARIANTS)
 def test_each_conforms_and_holds_the_level(name, width, changes, rng):
     check_format(name, changes, context_width=width)

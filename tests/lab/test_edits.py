@@ -42,6 +42,7 @@ def test_true_marks_are_substrings_of_the_original(original, edited):
     assert lab.true_marks(original, edited, 2).tolist() == expected
 
 
+@pytest.mark.slow
 def test_a_round_trip_rewords_and_keeps_paragraphs():
     model = "google/flan-t5-small"
     text = "The house is small. We bought bread at the market this morning.\n\nIt rained all day."

@@ -80,6 +80,7 @@ def test_paste_read_and_download(page, server, document, answer, cli):
         assert accessibility_faults(page) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", ["full", "verdict"])
 def test_three_of_forty_are_on_the_first_screen(page, server, answer, cli, level):
     page.get_by_label("Access token").fill(server.tokens[level])

@@ -50,6 +50,7 @@ def test_the_two_token_rate_is_that_of_its_simulated_pivots(rng):
     assert efficiency(lambda y: y, 0.2, watermark="two-token") == pytest.approx(simulated, rel=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("score", "share"), [("ars", 1), ("log", 0.7), ("optimal", 0.7)])
 def test_the_planned_length_has_the_planned_power(score, share, rng):
     n = tokens_needed(score, 0.3, alpha=0.01, power=0.8, share=share)

@@ -170,6 +170,7 @@ def test_every_reading_of_any_page_leads_back_and_keeps_the_words(markup, suffix
         assert each.text.count("words") == text.count("words")
 
 
+@pytest.mark.slow
 def test_unmarked_formatted_documents_hold_the_level(listed, rng):
     """With the exact test, and styles that share few tokens, so that the correction counts."""
     page = rendered(listed.replace("- ", "- - ", 4))
