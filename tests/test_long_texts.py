@@ -113,6 +113,7 @@ def test_memory_beyond_the_result_does_not_grow_with_the_text(rng):
     assert (peaks[1] - peaks[0]) / 80_000 < 40  # The result has 26 bytes a token.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [MODEL, CHAT_MODEL, "google/flan-t5-small"])
 def test_pieces_give_the_tokens_of_the_whole(model, monkeypatch):
     tokenizer = tokenizing.load_tokenizer(model)

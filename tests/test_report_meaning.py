@@ -68,6 +68,7 @@ def test_a_near_miss_is_not_called_chance(document):
     assert "no better than" not in said(-2.796) + said(0, coarse=True)
 
 
+@pytest.mark.slow
 def test_each_passage_has_its_own_profiles_evidence(shown, writer, answer, rng):
     other = random_profile("sglang", rng, MODEL, name="<old>")
     [second] = marked_prose(writer, other, ["My aunt"], length=80)

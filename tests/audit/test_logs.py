@@ -122,6 +122,7 @@ def test_a_server_left_on_the_old_key_is_named(audit, cli, operator, answer):
     assert (named["cause"], "'vllm'" in named["finding"]) == ("other_profile", True)
 
 
+@pytest.mark.slow
 def test_a_fleet_that_marks_only_in_part_is_named(audit, cli, set_up):
     rows = shared_rows("data/chat-answers.jsonl")
     essays = [row for row in rows if row["kind"] == "essay"]

@@ -35,6 +35,7 @@ def test_pivots_and_choices_match_the_authors_code():
         assert keyed.choose(np.array(case["context"], dtype=np.uint32), logits) == case["token"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", ["sub25", "sub55", "sub105", "ins55", "del55"])
 def test_the_published_texts_are_read_from_their_tokens(edit):
     data = np.load(shared("data/opt-edited.npz"))

@@ -25,6 +25,7 @@ def test_tokens_follow_the_model_and_pivots_follow_u_to_the_p(name, rng):
     assert stats.kstest(np.array(pivots) ** (1 / law[tokens]), "uniform").pvalue > 0.001
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("vocab_size", [3, 7, 500])
 def test_inverse_tokens_follow_the_model_whatever_the_width(vocab_size, rng):
     law = np.array([0.5, 0.25, 0.15, 0.07, 0.03])

@@ -11,6 +11,7 @@ from spotmark.service import pool
 from spotmark.service.refusals import Refusal
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::spotmark.errors.SpotmarkWarning")
 def test_a_job_that_fails_or_never_ends_costs_only_its_own_request(monkeypatch, capfd):
     async def outcomes():

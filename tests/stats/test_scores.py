@@ -68,6 +68,7 @@ def tilted_sample(test, n, rng, log_target):
     return p_values, np.log(masses / law(tilt))[cells].sum(axis=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("test", LATTICE_TESTS, ids=lambda test: test.name)
 @pytest.mark.parametrize("n", [5, 30, 400])
 def test_lattice_tails_near_1e_9_match_importance_sampling(test, n, rng):

@@ -66,6 +66,7 @@ def test_statistic_and_p_value_match_the_twin(s, n, share, rng):
     assert share != 0.85 or s <= 0 or evidence.p_value < 1e-9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("s", [-1, 1, 2])
 @pytest.mark.parametrize(("n", "share"), [(400, 0.2), (400, 0.9), (5000, 0.04)])
 def test_a_far_tail_lies_between_its_largest_term_and_their_sum(s, n, share, rng):

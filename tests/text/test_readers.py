@@ -81,8 +81,12 @@ def test_a_browsers_pdf_gives_paragraphs_and_pages(browser, verifier, answer):
 @pytest.mark.parametrize(
     ("font", "spacing"),
     [
-        *product(["DejaVu Serif", "DejaVu Sans Mono", "STIXGeneral", "cmr10"], [0, 2, 6]),
-        *product(["DejaVu Serif", "DejaVu Sans"], [-1]),
+        *product(["DejaVu Serif"], [-1, 0, 2, 6]),
+        ("DejaVu Sans", -1),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in product(["DejaVu Sans Mono", "STIXGeneral", "cmr10"], [0, 2, 6])
+        ),
     ],
 )
 def test_a_page_of_two_lines_keeps_its_words_whole(browser, font, spacing):
