@@ -12,6 +12,6 @@ OUTPUT = Path(__file__).parent.parent / "docs/report.png"
 
 with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-    page = browser.new_page(viewport={"width": 880, "height": 1500})
+    page = browser.new_page(viewport={"width": 880, "height": 1010})
     page.set_content(render_html([check_sample()[0]]))
     page.screenshot(path=OUTPUT)
