@@ -28,14 +28,26 @@ def joined(parts: Sequence[tuple[bool, str]], between: str = "\n\n") -> Mixture:
     return Mixture(between.join(text for _, text in parts), *spans)
 
 
+def _own_words(prose: Sequence[str], rng: Rng, fewest: int, most: int) -> str:
+    words = prose[rng.integers(len(prose))].split()
+    openings = [0, *(i + 1 for i, word in enumerate(words[:-most]) if re.search(r"[.?!]$", word))]
+    return (
+        " ".join(words[rng.choice(openings) :][: rng.integers(fewest, most + 1)]).rstrip(",.;:")
+        + "."
+    )
+
+
+def run_together(answer: str, prose: Sequence[str], rng: Rng) -> Mixture:
+    """On one line, with 40 to 60 words of a person's on each side."""
+    before, after = (_own_words(prose, rng, 40, 60) for _ in range(2))
+    return joined([(False, before), (True, " ".join(answer.split())), (False, after)], " ")
+
+
 def dialogue(answer: str, prose: Sequence[str], rng: Rng, between: str = "\n\n") -> Mixture:
     """A person's turn of 20 to 40 words before each of the answer's paragraphs."""
     parts = []
     for paragraph in filter(None, map(str.strip, answer.split("\n\n"))):
-        words = prose[rng.integers(len(prose))].split()
-        openings = [0, *(i + 1 for i, word in enumerate(words[:-40]) if re.search(r"[.?!]$", word))]
-        turn = " ".join(words[rng.choice(openings) :][: rng.integers(20, 41)])
-        parts += (False, turn.rstrip(",.;:") + "."), (True, paragraph)
+        parts += (False, _own_words(prose, rng, 20, 40)), (True, paragraph)
     return joined(parts, between)
 
 

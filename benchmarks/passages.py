@@ -6,7 +6,7 @@ from functools import cache
 from itertools import product
 
 import numpy as np
-from mixtures import BLOCKS, Mixture, dialogue, joined, with_block
+from mixtures import BLOCKS, Mixture, dialogue, joined, run_together, with_block
 from trials import PROFILE, TEMPERATURES, VOCABULARY, Answer, Data, Trial, print_table
 
 import spotmark
@@ -114,6 +114,7 @@ def on_dialogues(data: Data) -> None:
             for kind, mix in {
                 "dialogue": lambda answer: dialogue(answer.text, data.texts, rng),
                 "in news": in_news,
+                "on one line": lambda answer: run_together(answer.text, data.texts, rng),
             }.items():
                 shares = _pooled((answer, mix(answer)) for answer in answers * 40)
                 for method, row in zip(METHODS, np.transpose(shares), strict=True):

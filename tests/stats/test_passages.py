@@ -118,3 +118,12 @@ def test_a_short_line_does_not_pass_on_its_neighbours_evidence(rng):
         taken.append([any(each.start <= t < each.end for each in found) for t in (110, 126)])
     models, persons = np.mean(taken, axis=0)
     assert persons < 0.2 < 0.9 < models
+
+
+def test_a_weak_passage_does_not_run_to_the_ends_of_a_long_paragraph(rng):
+    truth, taken = abs(np.arange(420) - 210) < 150, np.zeros((300, 420), dtype=bool)
+    for row in taken:
+        uniforms = simulated_uniforms(truth, rng, concentration=1.5)
+        for each in search(uniforms, 0.001, Paragraphs(0, 420)):
+            row[each.start : each.end] = True
+    assert taken[:, ~truth].mean() < 0.28 < 0.8 < taken[:, truth].mean()

@@ -23,6 +23,7 @@ PLACER = "own-evidence"
 PARAGRAPH_LEVEL = 0.04  # The most often that any of a person's paragraph is in a passage.
 _SURE = 0.75  # A token with a lower chance of being inside a passage is doubtful.
 _LONGEST_BORROWED_RUN = 16  # Of unscored or doubtful tokens, which go with their neighbours.
+_LONG_PARAGRAPH = 120  # Tokens. Of a chat model's paragraphs, 99% are shorter.
 _ERASED = 0.4  # The share of its marks that a line may have lost to edits.
 _NEARBY = 100  # Passages at most this many tokens apart are found together.
 _WEIGHT_OF_THE_OPENING = 0.25  # Many texts are a model's from their first token.
@@ -60,10 +61,9 @@ def passages_in(
     chances = chances_inside(pivots)
     inside = chances > 0.5
     allowed = np.ones_like(inside) if taken is None else ~taken
-    if outline is None:  # No paragraph's test stands in the way of a long, doubtful stretch.
-        for start, end in _long_runs(inside & (chances < _SURE)):
-            allowed[start:end] = False
-    else:
+    for start, end in _long_runs(inside & (chances < _SURE) & _unguarded(outline)):
+        allowed[start:end] = False
+    if outline is not None:
         for start, end in _unsupported(pivots, inside, outline.paragraphs()):
             allowed[start:end] = False
         allowed &= ~_in_contrary_lines(pivots, inside & allowed, outline)
@@ -96,6 +96,14 @@ def repeats_of(
             # A context repeats one step after its tokens do.
             repeats[max(start - pivots.context_width, 0) : end - (end < len(repeats))] = True
     return _spans(repeats & ~in_passage, outline)
+
+
+def _unguarded(outline: Outline | None) -> Mask | bool:
+    """Where no paragraph's test protects a person: in ids, and where authors may run together."""
+    if outline is None:
+        return True
+    sizes = np.diff(outline.paragraphs())
+    return np.repeat(sizes > _LONG_PARAGRAPH, sizes)
 
 
 def _unsupported(pivots: Pivots, inside: Mask, bounds: Indices) -> Iterator[tuple[int, int]]:
