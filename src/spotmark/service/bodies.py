@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -73,6 +73,8 @@ def is_upload(request: Request) -> bool:
 
 async def read_json(request: Request, shape: type[_Shape], inbox: Inbox) -> _Shape:
     body = b"".join([chunk async for chunk in inbox.chunks(request)])
+    with suppress(ValueError, RecursionError):  # Mending would add a fifth to a sound body's cost.
+        return msgspec.json.decode(body, type=shape)
     try:
         return msgspec.json.decode(_well_formed(decode(body)), type=shape)
     except msgspec.ValidationError as error:
