@@ -9,8 +9,9 @@ from support import simulated_uniforms
 
 from spotmark.stats.detection.screening import promise
 from spotmark.stats.edit_model import chain, posterior
-from spotmark.stats.laws.continuous import _bins
+from spotmark.stats.laws.continuous import _bins, _bins_of_uniforms
 from spotmark.stats.prior.classes import TokenClassifier, classes_of_each
+from spotmark.text.readings import _controls_and_doubled_spaces
 
 
 @pytest.mark.parametrize("marked", [0, 10, 120])
@@ -28,6 +29,24 @@ def test_bins(rng):
     surprisals = np.append(rng.exponential(4, size=500), [0, 36.7])
     expected = np.minimum(np.floor(128 * surprisals**0.5), 575)
     assert _bins(surprisals).tolist() == expected.tolist()
+
+
+def test_bins_of_uniforms(rng):
+    edges = -np.expm1(-((np.arange(1, 576) / 128) ** 2))
+    beside_edges = [edges * (1 + side * 1e-14) for side in (-1, 1)]
+    uniforms = np.concatenate([rng.random(50_000), *beside_edges, [0, 1 - 2.0**-53]])
+    expected = np.minimum(np.floor(128 * (-np.log1p(-uniforms)) ** 0.5), 575)
+    assert _bins_of_uniforms(uniforms).tolist() == expected.tolist()
+    assert _bins_of_uniforms(np.ones(1)).tolist() == [575]
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 3000])
+def test_controls_and_doubled_spaces(size, rng):
+    text = "".join(map(chr, rng.choice([*range(128), *[32] * 128], size)))
+    controls = sum(not each.isprintable() and each != "\n" for each in text)
+    doubled = sum(text.startswith("  ", t) for t in range(size))
+    codes = np.frombuffer(text.encode(), np.uint8)
+    assert _controls_and_doubled_spaces(codes) == (controls, doubled)
 
 
 def test_classes_of_each(rng):

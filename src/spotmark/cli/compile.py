@@ -13,6 +13,7 @@ def compile_kernels() -> None:
     from spotmark.formats.rivals import Replayable
     from spotmark.profiles.profile import Profile, loaded
     from spotmark.stats.prior.boilerplate import frequent_phrases
+    from spotmark.text.readings import find_readings
     from spotmark.verifier import Verifier
 
     if (folder := writable_cache_folder()) is None:
@@ -41,4 +42,5 @@ def compile_kernels() -> None:
             token_ids=ids[200:]
         )
     frequent_phrases([ids], 4)
+    find_readings("Plain prose.", len)
     print(f"The kernels are in {folder}.")

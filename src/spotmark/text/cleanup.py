@@ -15,8 +15,9 @@ def clean(text: str) -> Rewritten:
     'a\\nb\\n'
     """
     text = str(text)  # Any formatting that it carries would not hold for its edited versions.
-    if not text.isascii():
-        # A Python string can hold half of a surrogate pair, which no tokenizer accepts.
+    try:
+        text.encode()
+    except UnicodeEncodeError:  # It holds half of a surrogate pair, which no tokenizer accepts.
         text = _LONE_SURROGATE.sub("\ufffd", text)
     if "\r" not in text and text[:1] != "\ufeff":
         return Rewritten(text)

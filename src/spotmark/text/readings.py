@@ -15,8 +15,10 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spotmark._base.arrays import Mask
+from spotmark._base.kernels import kernel
 from spotmark.text.alignment import edits_between
 from spotmark.text.cleanup import clean
 from spotmark.text.formatting import Formatted, Formatting, formatting_of
@@ -40,7 +42,6 @@ _HIDING: dict[str, _Repair] = {
 _QUOTES: dict[str, _Repair] = {"quotes": punctuation.quotes}
 _DASHES: dict[str, _Repair] = {"dashes": punctuation.dashes}
 _PLAIN_BYTES = bytes([*range(9, 14), *range(32, 127)])
-_PROSE_BYTES = bytes([10, *range(32, 127)])
 _SINGLE_BREAK = re.compile(r"\n(?:>|(?<!\n\n)(?!\n))")  # Or one that opens a quoted mail.
 _NOT_EVERYDAY = re.compile("[^¡-¬®-ŋō-ž‐-‧€™]")
 # Against the text as written, a reading has odds of d / (d + 10), for d edits in 1,000 characters.
@@ -136,12 +137,25 @@ def hiding_places(text: str) -> Mask:
 
 def _is_plain_prose(text: str) -> bool:
     """A quick way to tell of much of a corpus that no repair would earn it a second reading."""
-    if type(text) is not str or not text.isascii() or text.encode().translate(None, _PROSE_BYTES):
+    if type(text) is not str or not text.isascii():
         return False
-    if "\n" in text and (_SINGLE_BREAK.search(text) or may_be_rendered(text, Formatting())):
+    controls, doubled = _controls_and_doubled_spaces(np.frombuffer(text.encode(), np.uint8))
+    if controls or (doubled and _earns_a_reading(doubled, len(text))):
         return False
-    doubled = text.count("  ")
-    return not (doubled and _earns_a_reading(doubled, len(text)))
+    return not (
+        "\n" in text and (_SINGLE_BREAK.search(text) or may_be_rendered(text, Formatting()))
+    )
+
+
+@kernel
+def _controls_and_doubled_spaces(codes: NDArray[np.uint8]) -> tuple[int, int]:
+    """The control characters other than line feeds, and the spaces that follow a space."""
+    controls, doubled = 0, 0
+    for t in range(len(codes)):
+        controls += ((codes[t] < 32) & (codes[t] != 10)) | (codes[t] == 127)
+    for t in range(len(codes) - 1):
+        doubled += (codes[t] == 32) & (codes[t + 1] == 32)
+    return controls, doubled
 
 
 def _odds_of(edits: int, length: int) -> float:

@@ -16,6 +16,9 @@ from spotmark.stats.prior.reference import Reference
 _BINS_PER_ROOT = 128
 _BINS = 576
 _LEVELS = np.append(np.exp(-((np.arange(_BINS) / _BINS_PER_ROOT) ** 2)), 0.0)
+# For a uniform, the edges between bins, and the bin at each of so many steps that few hold an edge.
+_EDGES = -np.expm1(-((np.arange(1, _BINS) / _BINS_PER_ROOT) ** 2))
+_FIRST_BINS = _EDGES.searchsorted(np.linspace(0, 1, 2**13 + 1), "right").astype(np.int16)
 # Five equally likely values of the rivals' Euclidean norm, relative to the mean token probability.
 _SPREAD_OF_RIVALS = np.array([0.45, 0.7, 0.9, 1.15, 1.6])
 _LARGEST_UNIFORM = 1 - 2.0**-53
@@ -53,12 +56,27 @@ def _bins(surprisals: Floats) -> Indices:
     return bins
 
 
+@kernel
+def _bins_of_uniforms(uniforms: Floats) -> Indices:
+    """What `_bins` gives for their surprisals, without the cost of a logarithm."""
+    bins, steps = np.empty(len(uniforms), dtype=np.int64), len(_FIRST_BINS) - 1
+    for t, uniform in enumerate(uniforms):
+        found = _FIRST_BINS[min(max(int(uniform * steps), 0), steps)]
+        while found < len(_EDGES) and uniform >= _EDGES[found]:
+            found += 1
+        bins[t] = found
+    return bins
+
+
 @dataclass(frozen=True)
 class GumbelLaw(ContinuousLaw):
     """Gumbel-max: uniform without the mark, and U**p for a marked token of probability p."""
 
     def surprisals(self, values: Floats) -> Floats:
         return np.asarray(-np.log1p(-np.minimum(values, _LARGEST_UNIFORM)))
+
+    def cells(self, values: Floats) -> Indices:
+        return _bins_of_uniforms(values)
 
     def rough_surprisals(self, values: Floats) -> Floats:
         return -np.log(1 + 2.0**-52 - values)

@@ -12,9 +12,11 @@ _DASH = re.compile("|".join(_DASHES))
 
 
 def quotes(text: str) -> Iterator[Edit]:
-    return replacing(_QUOTE, text, _QUOTES)
+    if any(map(text.__contains__, _QUOTES)):
+        yield from replacing(_QUOTE, text, _QUOTES)
 
 
 def dashes(text: str) -> Iterator[Edit]:
     """Also bullets and ellipses."""
-    return replacing(_DASH, text, _DASHES)
+    if any(dash.strip() in text for dash in _DASHES):  # One character is far quicker to find.
+        yield from replacing(_DASH, text, _DASHES)
