@@ -76,7 +76,7 @@ class GumbelLaw(ContinuousLaw):
         return np.asarray(-np.log1p(-np.minimum(values, _LARGEST_UNIFORM)))
 
     def cells(self, values: Floats) -> Indices:
-        return _bins_of_uniforms(values)
+        return _bins_of_uniforms(np.ascontiguousarray(values, np.float64))
 
     def rough_surprisals(self, values: Floats) -> Floats:
         return -np.log(1 + 2.0**-52 - values)
