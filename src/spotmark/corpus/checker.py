@@ -28,6 +28,7 @@ from spotmark.profiles.profile import Profile
 from spotmark.result import Result
 from spotmark.stats.detection.combined import CombinedTest, ScreenedTest
 from spotmark.text.fast_tokenizer import FastTokenizer, fast_tokenizer
+from spotmark.text.readings import find_readings
 from spotmark.text.tokenizer import Tokenized, Tokenizer
 
 _SECOND_LOOK = 3  # A first pass's p-value within this factor of alpha goes to the reference.
@@ -77,6 +78,7 @@ class Checker:
         for localize in False, True:
             list(check_many(self._setup, [sample], localize=localize))
         list(check_many(replace(self._setup, test=self._first_test), [sample], localize=False))
+        find_readings("Plain prose.", len)
 
     def rows(self, records: list[Record], tally: Tally) -> list[Row]:
         """A row for each record, counted in `tally`."""

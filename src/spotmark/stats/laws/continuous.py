@@ -15,9 +15,10 @@ from spotmark.stats.prior.reference import Reference
 # Ratios are tabulated in equal steps of the surprisal's square root, which is fine at both ends.
 _BINS_PER_ROOT = 128
 _BINS = 576
-_LEVELS = np.append(np.exp(-((np.arange(_BINS) / _BINS_PER_ROOT) ** 2)), 0.0)
-# For a uniform, the edges between bins, and the bin at each of so many steps that few hold an edge.
-_EDGES = -np.expm1(-((np.arange(1, _BINS) / _BINS_PER_ROOT) ** 2))
+_LOWEST_SURPRISALS = (np.arange(_BINS) / _BINS_PER_ROOT) ** 2
+_LEVELS = np.append(np.exp(-_LOWEST_SURPRISALS), 0.0)
+_EDGES = -np.expm1(-_LOWEST_SURPRISALS[1:])  # Between the bins, as uniforms.
+# Where the search for a uniform's bin starts. The grid is so fine that most searches end there.
 _FIRST_BINS = _EDGES.searchsorted(np.linspace(0, 1, 2**13 + 1), "right").astype(np.int16)
 # Five equally likely values of the rivals' Euclidean norm, relative to the mean token probability.
 _SPREAD_OF_RIVALS = np.array([0.45, 0.7, 0.9, 1.15, 1.6])
