@@ -1,7 +1,6 @@
 """The decorators of compiled kernels, and the cache that keeps them between runs."""
 
 import hashlib
-import inspect
 import os
 import pickle
 import sys
@@ -11,29 +10,30 @@ from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryFile
+from types import CodeType, ModuleType
 from typing import Any, TypeVar, cast
-from uuid import uuid4
 
+import llvmlite
 import numba
+import numpy as np
 from numba.core import caching, compiler, serialize
 from numba.misc.appdirs import user_cache_dir
 
 from spotmark._base.process import spare_numba_from_blas
+from spotmark._base.writing import write_file
 from spotmark.errors import SpotmarkWarning
 
 spare_numba_from_blas()
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_COMPILER_SETTINGS = "OPT", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT"
 _compile = partial(numba.njit, error_model="numpy")
 
 
 def kernel(function: _Function, **options: Any) -> _Function:
-    """Compile on first use, cache on disk and release the GIL.
-
-    The cache notices changes to a kernel's own file only, so a kernel calls none from another.
-    """
+    """Compile a function on first use, keep the result on disk, and let it release the GIL."""
     compiled: Any = _compile(nogil=True, **options)(function)
-    compiled._cache = _Cache(function)  # noqa: SLF001 - Numba has no public way to set one.
+    compiled._cache = _Cache(compiled)  # noqa: SLF001 - Numba has no public way to set one.
     return cast(_Function, compiled)
 
 
@@ -64,8 +64,8 @@ def cache_folders() -> list[Path]:
 class _Cache(caching.NullCache):
     """Numba's own cannot be read where it cannot be written, and runs a damaged file."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, dispatcher: Any) -> None:
+        self._dispatcher = dispatcher
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
@@ -82,18 +82,67 @@ class _Cache(caching.NullCache):
         content = serialize.dumps(compiled._reduce())  # noqa: SLF001
         if folder := writable_cache_folder():
             with suppress(OSError):
-                (draft := folder / uuid4().hex).write_bytes(
-                    hashlib.sha256(content).digest() + content
-                )
-                draft.replace(folder / self._name(signature, compiled.codegen))
+                path = folder / self._name(signature, compiled.codegen)
+                write_file(path, hashlib.sha256(content).digest() + content)
                 return
         _warn_once()
 
     def _name(self, signature: Any, codegen: Any) -> str:
-        source = Path(inspect.getfile(self._function)).read_bytes()
-        target = signature, codegen.magic_tuple(), numba.__version__, sys.version_info[:2]
-        digest = hashlib.sha256(source + repr(target).encode()).hexdigest()
-        return f"{self._function.__name__}-{digest[:24]}.kernel"
+        """Name the file after everything that decides the machine code."""
+        tools = numba.__version__, llvmlite.__version__, np.__version__, sys.version_info[:2]
+        settings = [getattr(numba.config, name, None) for name in _COMPILER_SETTINGS]
+        identity = fingerprint(self._dispatcher), signature, codegen.magic_tuple(), tools, settings
+        digest = hashlib.sha256(repr(identity).encode()).hexdigest()
+        return f"{self._dispatcher.__name__}-{digest[:24]}.kernel"
+
+
+@cache
+def fingerprint(dispatcher: Any) -> str:
+    """Hash a kernel's code and options, and every constant and kernel that it uses.
+
+    Numba copies those into the machine code, whichever file they come from.
+    """
+    function = dispatcher.py_func
+    code = _describe_code(function.__code__)
+    names = sorted(_names_in(function.__code__))
+    used = [function.__globals__[name] for name in names if name in function.__globals__]
+    used += [cell.cell_contents for cell in function.__closure__ or ()]
+    values = [_describe_value(value, names) for value in used if value is not dispatcher]
+    options = sorted((name, repr(value)) for name, value in dispatcher.targetoptions.items())
+    place = function.__module__, function.__qualname__
+    identity = place, code, function.__defaults__, values, options
+    return hashlib.sha256(repr(identity).encode()).hexdigest()
+
+
+def _describe_code(code: CodeType) -> tuple[Any, ...]:
+    constants = [
+        _describe_code(each) if isinstance(each, CodeType) else each for each in code.co_consts
+    ]
+    return code.co_code, constants, code.co_names, code.co_argcount
+
+
+def _names_in(code: CodeType) -> set[str]:
+    """Collect the global and attribute names in some code, and in the code nested within it."""
+    nested = (each for each in code.co_consts if isinstance(each, CodeType))
+    return set(code.co_names).union(*map(_names_in, nested))
+
+
+def _describe_value(value: Any, names: list[str]) -> Any:
+    """Describe a global by what is compiled in. Of a module, that is the attributes in `names`."""
+    if isinstance(value, numba.core.dispatcher.Dispatcher):
+        return fingerprint(value)
+    if isinstance(value, np.ndarray):
+        return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
+    if isinstance(value, tuple):
+        return [_describe_value(each, names) for each in value]
+    if isinstance(value, ModuleType):
+        if value.__name__.partition(".")[0] in ("math", "numba", "numpy"):
+            return value.__name__
+        members = (vars(value)[name] for name in names if name in vars(value))
+        return [_describe_value(each, names) for each in members if each is not value]
+    if callable(value):
+        return getattr(value, "__qualname__", repr(value))
+    return repr(value)
 
 
 def writable_cache_folder() -> Path | None:

@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import IO, Generic, TypeVar
 
-from spotmark.errors import ConfigError
+from spotmark._base.writing import write_file
 
 # Defaults in engines and papers, and the example keys of SGLang's docs and of docs/formats.md.
 PUBLISHED_KEYS = frozenset(
@@ -17,11 +17,25 @@ _LOOKS_LIKE_A_KEY = re.compile(
     r"[{}]|[0-9a-fA-F]{16}|\d{12}|[:=]\W*\w*\d{4}|^\s*(0[xX])?[0-9a-fA-F]*\d[0-9a-fA-F]*\s*$"
 )
 
-# A long number; a list of keys; or a short key with its field's name.
-_TELLTALE = re.compile(
-    r"(?<![.0-9a-fA-F])[0-9a-fA-F]{12,}|(?<=\[)[-0-9,]{9,}"
-    r'|"(?:key|key_b|(?:hashing|hash|secret)_key|seed)":"?-?\w{5,11}(?!\w)|key:-?\d{5,11}(?!\d)'
+# The parts of a key file that give it away: a long number, a list of keys, or a short key with its
+# field's name. They are looked for in text that has been through `_squeeze`.
+_KEY_PARTS = re.compile(
+    rb"(?<![.0-9a-fA-F])[0-9a-fA-F]{12,}|(?<=\[)[-0-9,]{9,}"
+    rb"|(?:key|key_b|(?:hashing|hash|secret)_key|seed):-?\w{5,11}(?!\w)"
 )
+_IGNORED_BYTES = b" \t\r\n\f\v\0\\\"'"
+# An access token, a private key of receipts, and an entry in a file of access tokens. Each comes
+# after a fixed string, which is much quicker to search for.
+_SERVICE_SECRETS = {
+    b"spotmark_": re.compile(rb"spotmark_(?=[\w-]{0,42}[A-Z])[\w-]{43}"),
+    b"Ed25519": re.compile(rb"crv:Ed25519,[^{}]{0,200}\bd:[\w-]{43}"),
+    b",sha256:": re.compile(rb"level:\w+,rate:\w+,sha256:[0-9a-f]{64}"),
+}
+_KEY_IN_AN_ARGUMENT = re.compile(
+    r"\s*(0[xX])?(?=[a-fA-F]*\d)[0-9a-fA-F]{7,}\s*|.*key\w*\W{0,2}[:=].*\d{4}.*", re.DOTALL
+)
+NOT_SHOWN = "(not shown: it looks like a key)"
+KEY_FOLDER = "spotmark-keys"
 
 _Value = TypeVar("_Value")
 
@@ -48,7 +62,7 @@ def quote_unless_secret(word: object) -> str:
     ("'contxt_width'", '(not shown: it looks like a key)')
     """
     if _LOOKS_LIKE_A_KEY.search(str(word)):
-        return "(not shown: it looks like a key)"
+        return NOT_SHOWN
     return repr(str(word))
 
 
@@ -61,42 +75,66 @@ def without_secrets(message: str) -> str:
     return re.sub(r"\{.*\}|\b(0[xX])?(?=[a-fA-F]*\d)[0-9a-fA-F]{4,}\b", "...", message)
 
 
-class KeySpotter:
-    """Tells whether a text holds one of some keys, as a backup or an engine's settings would.
+def is_misplaced_key(argument: str) -> bool:
+    """Return whether an argument names no file, and looks like a key typed in place of one.
 
-    >>> spotter = KeySpotter(['{"key": 751823}'])
-    >>> spotter.finds('--config {"key":751823, "alpha": 0}'), spotter.finds("It cost 751823.")
+    >>> is_misplaced_key("5434520104406372683"), is_misplaced_key("essay-2026.txt")
+    (True, False)
+    """
+    return bool(_KEY_IN_AN_ARGUMENT.fullmatch(argument)) and not os.path.lexists(argument)
+
+
+class SecretFinder:
+    """Finds the given watermark keys, and any of the service's secrets, in other content.
+
+    >>> finder = SecretFinder(['{"key": 751823}'])
+    >>> finder.finds('--config {"key":751823, "alpha": 0}'), finder.finds("It cost 751823.")
     (True, False)
     """
 
     def __init__(self, key_files: Iterable[str]) -> None:
-        """From the content of each file."""
-        whole = {"".join(content.split()) for content in key_files} - {""}
-        parts = {part for content in whole for part in _TELLTALE.findall(content)}
-        self._signs = Secret((whole, parts))
+        """Take the content of each file that holds a key."""
+        wholes = {_squeeze(content.encode()) for content in key_files} - {b""}
+        parts = {part for whole in wholes for part in _KEY_PARTS.findall(whole)}
+        self._wholes = Secret(wholes)
+        self._parts = Secret(parts)
 
-    def finds(self, text: str) -> bool:
-        bare, (whole, parts) = "".join(text.split()), self._signs.reveal()
-        return bare in whole or any(part in bare for part in parts)
+    def finds(self, content: str | bytes) -> bool:
+        """Return whether the content holds a secret, however it is spaced, quoted or escaped."""
+        if isinstance(content, str):
+            content = content.encode(errors="replace")
+        squeezed = _squeeze(content)
+        if squeezed in self._wholes.reveal():
+            return True
+        if any(part in squeezed for part in self._parts.reveal()):
+            return True
+        return any(
+            opening in squeezed and pattern.search(squeezed)
+            for opening, pattern in _SERVICE_SECRETS.items()
+        )
+
+    def finds_in_stream(self, stream: IO[bytes]) -> bool:
+        """Do the same for the rest of a stream, in bounded memory."""
+        overlap = b""
+        while block := stream.read(1 << 20):
+            if self.finds(overlap + block):
+                return True
+            overlap = block[-4096:]
+        return False
+
+
+def _squeeze(content: bytes) -> bytes:
+    """Remove white space, quotes, backslashes and the zero bytes of UTF-16."""
+    return content.translate(None, _IGNORED_BYTES)
 
 
 def make_secret_folder(path: Path) -> None:
-    """One that git ignores and, if it is new, only its owner can enter."""
+    """Make a folder that git ignores and, if it is new, that only its owner can enter."""
     path.mkdir(mode=0o700, exist_ok=True)
-    if not (ignore := path / ".gitignore").exists():
-        ignore.write_text("*\n")
+    if not (path / ".gitignore").exists():
+        write_file(path / ".gitignore", "*\n")
 
 
-def write_secret_file(path: Path, content: str) -> None:
-    """Create a file that only its owner can read. An existing one is never replaced."""
-    try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    except FileExistsError:
-        raise ConfigError(
-            f"{path} already exists, and a key is never overwritten: text marked with it could "
-            "no longer be checked. Choose another --name, or pass it as --engine-config."
-        ) from None
-    with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(descriptor)
+def others_can_read(path: Path) -> bool:
+    """Return whether a file's mode lets other users read it."""
+    return os.name == "posix" and bool(path.stat().st_mode & 0o044)

@@ -1,7 +1,9 @@
 """JSON to and from the server that the user named, and no other."""
 
+import ipaddress
 import json
 import os
+import socket
 import time
 import urllib.error
 import urllib.request
@@ -83,9 +85,7 @@ class Client:
         for pause in (*pauses, None):
             asked = ""
             try:
-                with urllib.request.build_opener(_NoRedirects).open(
-                    request, None, self._timeout
-                ) as reply:
+                with self._opener().open(request, None, self._timeout) as reply:
                     self._pauses = self._role.pauses
                     return json.load(reply)
             except urllib.error.HTTPError as error:
@@ -109,6 +109,13 @@ class Client:
                 )
         raise self.failed(path, f"{cause}, in {len(pauses) + 1} tries")
 
+    def _opener(self) -> urllib.request.OpenerDirector:
+        """A proxy would see the text and the API key, so none is used to reach this machine."""
+        proxies = urllib.request.getproxies()
+        if proxies and is_this_machine(str(urlsplit(self.root).hostname)):
+            proxies = {}
+        return urllib.request.build_opener(_NoRedirects, urllib.request.ProxyHandler(proxies))
+
     def failed(self, path: str, cause: str) -> AssistError:
         return AssistError(f"The {self._role.name} failed at {self.root}{path} ({cause}).")
 
@@ -121,6 +128,23 @@ class Client:
             raise
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
             raise self.failed(path, "the answer is not as vLLM or SGLang gives it") from None
+
+
+def is_this_machine(host: str) -> bool:
+    """Return whether a host name or an address leads to loopback.
+
+    >>> [is_this_machine(host) for host in ("localhost", "127.1", "::1", "0.0.0.0", "192.0.2.1")]
+    [True, True, True, True, False]
+    """
+    if host.rstrip(".").rpartition(".")[2] == "localhost":
+        return True
+    try:
+        found = socket.getaddrinfo(host, None)
+    except (OSError, UnicodeError):  # Behind a proxy, only the proxy may know the name.
+        return False
+    addresses = [ipaddress.ip_address(each[4][0]) for each in found]
+    plain = [getattr(address, "ipv4_mapped", None) or address for address in addresses]
+    return any(address.is_loopback or address.is_unspecified for address in plain)
 
 
 def _words_of(error: urllib.error.HTTPError) -> str:

@@ -7,13 +7,13 @@ from rich.text import Text
 
 from spotmark.audit import wording
 from spotmark.audit.findings import Findings
-from spotmark.report.html import template
+from spotmark.report.html import render_page
 from spotmark.stats.proportions import Rate
 from spotmark.text.display import visible_line
 
 
 def render_audit(findings: Findings) -> str:
-    return template("spotmark.audit", "audit.html").render(findings=findings, wording=wording)
+    return render_page("spotmark.audit", "audit.html", findings=findings, wording=wording)
 
 
 def print_audit(console: Console, findings: Findings) -> None:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spotmark._base.checks import require_between
-from spotmark._base.secrets import KeySpotter
 from spotmark.cli import common
 from spotmark.errors import ConfigError, InputError, SpotmarkError
 from spotmark.profiles import DEFAULT_PATH
@@ -103,7 +102,7 @@ def audit(
     from spotmark.audit.endpoint import Endpoint
     from spotmark.audit.findings import Audit
     from spotmark.audit.logs import LogColumns, answers_in, prompts_in
-    from spotmark.profiles.file import secret_contents
+    from spotmark.profiles.file import secret_finder
 
     if bool(logs) == (endpoint is not None) or any(
         n.startswith("http") and "://" in n for n in logs or ()
@@ -123,7 +122,7 @@ def audit(
     subject = _subject(config, profile)
     columns = LogColumns(tuple(dict.fromkeys(text_column or ())), prompt_column, kind_column)
     without = [each for name in unmarked or () for each in answers_in(name, LogColumns())]
-    spotter, named = KeySpotter(secret_contents(config, [])), assist not in (None, "none")
+    spotter, named = secret_finder(config), assist not in (None, "none")
     if named:
         common.prepare_assist(assist)
     model = open_assist(str(assist)) if named else None

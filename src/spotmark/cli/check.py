@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spotmark._base.secrets import KeySpotter
+from spotmark._base.secrets import KEY_FOLDER, SecretFinder, is_misplaced_key
 from spotmark.cli import common
 from spotmark.errors import ConfigError, InputError, MissingExtraError
 from spotmark.profiles import DEFAULT_PATH
@@ -67,7 +67,7 @@ def check(
     from spotmark.pipeline import way
     from spotmark.pipeline.pivots import Prompt
     from spotmark.pipeline.setup import Setup
-    from spotmark.profiles.file import secret_contents
+    from spotmark.profiles.file import secret_finder
     from spotmark.profiles.keyring import Keyring
     from spotmark.report.document import MAX_REFERENCE, Document
     from spotmark.text.readers import parse_source
@@ -75,10 +75,12 @@ def check(
 
     require_paths(html, reports, csv)
     profiles = common.hinted_profiles(config, profile, date)
-    spotter = KeySpotter(secret_contents(config, profiles))
+    spotter = secret_finder(config)
     if len(reference) > MAX_REFERENCE or spotter.finds(reference):
         raise ConfigError(f"--reference takes up to {MAX_REFERENCE} characters, and never a key.")
     asked = Prompt(messages=() if prompt is None else _read_prompt(prompt, assist, spotter))
+    if any(map(is_misplaced_key, files)):
+        raise ConfigError("One of the files does not exist, and its name looks like a key.")
     found = gather(files)
     common.prepare_assist(assist)
     methods = {"test": test, "localizer": localizer, "fraction": fraction}
@@ -100,7 +102,7 @@ def check(
                     continue
                 raise InputError("It is one of spotmark's own reports or tables.")
             source = parse_source(content, name)
-            if spotter.finds(source.text):
+            if spotter.finds(source.text) or Path(name).parent.name == KEY_FOLDER:
                 raise InputError("It holds a key, which must not reach a report.")
             document = Document(
                 name=name,
@@ -117,7 +119,7 @@ def check(
     raise typer.Exit(status)
 
 
-def _read_prompt(path: Path, assist: str | None, spotter: KeySpotter) -> Messages:
+def _read_prompt(path: Path, assist: str | None, spotter: SecretFinder) -> Messages:
     from spotmark.assist.prompts import as_messages, messages_in
     from spotmark.text.readers import read_source
 

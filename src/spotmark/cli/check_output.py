@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from spotmark._base.writing import write_file
 from spotmark.cli import common
 from spotmark.errors import ConfigError, InputError
 from spotmark.report import files, terminal
@@ -75,7 +76,8 @@ class CheckOutput:
             page = render_parts(self._parts, self.reference, is_list=self.count > 1)
             common.write_report(self.html, page)
         if self.csv:
-            files.write_csv(self.csv, rows, self.reference)
+            _require_table_path(self.csv)  # Again, since a reviewer may have saved it meanwhile.
+            write_file(self.csv, files.render_csv(rows, self.reference))
             common.say(f"Wrote {self.csv}")
         if self._written:
             common.say(f"Wrote a report for each file that was checked in {self.reports}")
@@ -99,7 +101,7 @@ class CheckOutput:
     def _filed(self, document: Document, at: int) -> ReportPart:
         if self.reports:
             self.reports.mkdir(exist_ok=True)
-            self._report_path(self.reports, document).write_text(render_html([document]), "utf-8")
+            write_file(self._report_path(self.reports, document), render_html([document]))
         if not self.html:
             return ReportPart(FileRow.of(document))
         return ReportPart.of(document, at + 1 if self.count > 1 else None)
@@ -113,7 +115,7 @@ class CheckOutput:
             path
             for path in (folder / f"{stem}{number}.report.html" for number in numbers)
             if path.name.casefold() not in self._written
-            and common.is_free(path, is_report)
+            and common.is_replaceable(path, is_report)
             and (not path.exists() or document.source.sha256.encode() in path.read_bytes())
         )
         self._written.add(path.name.casefold())
@@ -127,10 +129,14 @@ def is_own_output(content: bytes) -> bool:
 def require_paths(html: Path | None, reports: Path | None, csv: Path | None) -> None:
     common.require_report_path(html)
     if csv is not None:
-        common.require_file_name("--csv", csv)
-        if csv == html or not common.is_free(csv, files.is_table):
-            raise ConfigError(f"{csv} is not a table that spotmark wrote. Give --csv another name.")
+        _require_table_path(csv)
+        if html is not None and csv.resolve() == html.resolve():
+            raise ConfigError(f"{csv} is the report's name too. Give --csv another name.")
     if reports is not None and (
         reports.name.startswith("-") or reports.is_file() or not reports.parent.is_dir()
     ):
         raise ConfigError(f"--reports needs a folder, or a new one's name, which {reports} is not.")
+
+
+def _require_table_path(path: Path) -> None:
+    common.require_output_path("--csv", path, files.has_own_header, "a table that spotmark wrote")

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from spotmark._base.secrets import NOT_SHOWN, is_misplaced_key, others_can_read
+from spotmark._base.writing import was_edited, write_file
 from spotmark.errors import ConfigError, needs_extra
 from spotmark.text.display import visible_line
 
@@ -71,8 +73,20 @@ HtmlOption = Annotated[
 
 
 def say(message: str) -> None:
-    """One line on standard error, which is where everything but results goes."""
+    """Print one line on standard error, which is where everything but results goes.
+
+    Any message may quote an argument, so this is where a key typed as one is taken out.
+    """
+    for argument in sys.argv[1:]:
+        value = argument.partition("=")[2] if argument.startswith("--") else argument
+        if is_misplaced_key(value):
+            message = message.replace(value.strip(), NOT_SHOWN)
     print(visible_line(message), file=sys.stderr)
+
+
+def warn_if_others_can_read(key_path: Path) -> None:
+    if others_can_read(key_path):
+        say(f"Warning: other users can read {key_path}. To stop that: chmod 600 {key_path}")
 
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:
@@ -161,35 +175,41 @@ def report_console() -> Console:
 
 
 def require_report_path(path: Path | None) -> None:
-    """Fail before the work is done, and never let `--html a.txt b.txt` destroy a.txt."""
+    """Refuse an --html that would replace a user's file, as `--html a.txt b.txt` would."""
     if path is not None:
         from spotmark.report.html import is_report
 
-        require_file_name("--html", path)
-        if not is_free(path, is_report):
-            raise ConfigError(
-                f"{path} exists and is not a spotmark report. Give --html another name."
-            )
+        require_output_path("--html", path, is_report, "a spotmark report")
 
 
-def require_file_name(option: str, path: Path) -> None:
+def require_output_path(
+    option: str, path: Path, is_own: Callable[[bytes], bool], description: str
+) -> None:
+    """Refuse a path unless it is free, or has an earlier output that nobody has changed."""
     if path.name.startswith("-") or path.is_dir() or not path.parent.is_dir():
         raise ConfigError(
             f"{option} needs a file's name in an existing folder, which {path} is not."
         )
+    if not is_replaceable(path, is_own):
+        raise ConfigError(
+            f"{path} exists and is not {description}, or has been edited. "
+            f"Give {option} another name."
+        )
 
 
-def is_free(path: Path, is_ours: Callable[[bytes], bool]) -> bool:
-    """Whether writing there would destroy nothing but an earlier output."""
+def is_replaceable(path: Path, is_own: Callable[[bytes], bool]) -> bool:
+    """Return whether writing there would destroy nothing but an unchanged earlier output."""
     if not (path.is_file() and path.stat().st_size):
         return not path.is_dir()
     with path.open("rb") as file:
-        return is_ours(file.read(1000))
+        opening = file.read(1000)
+        return is_own(opening) and not was_edited(opening + file.read())
 
 
 def write_report(path: Path | None, html: str) -> None:
     if path is not None:
-        path.write_text(html, encoding="utf-8")
+        require_report_path(path)  # Again, since a file may have been saved there meanwhile.
+        write_file(path, html)
         say(f"Wrote {path}")
 
 

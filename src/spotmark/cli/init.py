@@ -1,14 +1,14 @@
 """`spotmark init`."""
 
-import json
-import os
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from spotmark._base.secrets import make_secret_folder, write_secret_file
+from spotmark._base.secrets import KEY_FOLDER
+from spotmark._base.writing import folder_lock, write_file
 from spotmark.cli import common
 from spotmark.errors import ConfigError
 from spotmark.profiles import DEFAULT_PATH
@@ -83,15 +83,14 @@ def init(
     """Add a profile, from an engine's config or a fresh key."""
     from spotmark.formats.registry import VARIETY, format_named
     from spotmark.profiles.file import (
-        KEY_FOLDER,
         ProfileEntry,
         read_engine_config,
         relative_to_file,
         require_profile_name,
         with_entry,
     )
+    from spotmark.profiles.keys import new_key_files
     from spotmark.profiles.profile import as_date, loaded
-    from spotmark.text.files import replace_file
 
     if engine_config is not None:
         _require_engine_options(engine_config, format_name, context_width is not None or dual_key)
@@ -141,18 +140,20 @@ def init(
         fresh |= format_class.second_key() if dual_key else {}
     entry = replace(entry, vocab_size=None if "vocab_size" in (fresh or {}) else vocab_size)
     keyed = loaded(entry.open(config, fresh)).keyed
-    text = with_entry(config, entry)
 
-    if fresh is not None:
-        make_secret_folder(key_path.parent)
-        write_secret_file(key_path, json.dumps(fresh) + "\n")
-    elif os.name == "posix" and key_path.stat().st_mode & 0o044:
-        common.say(f"Warning: other users can read {key_path}. To stop that: chmod 600 {key_path}")
-    if entry.tokenizer == relative_to_file(copy_path, config):
-        copy_path.parent.mkdir(exist_ok=True)
-        replace_file(copy_path, vocabulary.definition)
+    is_converted = entry.tokenizer == relative_to_file(copy_path, config)
+    with folder_lock(config.resolve().parent), ExitStack() as stack:
+        text = with_entry(config, entry)
+        if fresh is not None:
+            request = repr((config.name, entry, context_width, dual_key, vocab_size))
+            stack.enter_context(new_key_files(key_path, fresh, request))
+        if is_converted and not copy_path.exists():
+            copy_path.parent.mkdir(exist_ok=True)
+            write_file(copy_path, vocabulary.definition)
+        write_file(config, text)
+    common.warn_if_others_can_read(keyed.key_file or key_path)
+    if is_converted:
         print(visible_line(f"Converted the tokenizer, and saved it as {copy_path}."))
-    replace_file(config, text)
     if keyed.caveat:
         common.say(f"Warning: {keyed.caveat}")
 

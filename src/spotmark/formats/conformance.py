@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from spotmark._base.arrays import TokenIds
-from spotmark._base.secrets import KeySpotter
+from spotmark._base.secrets import SecretFinder
 from spotmark.errors import ConfigError, first_line
 from spotmark.formats.base import Draws, Format
 from spotmark.formats.contexts import keyed_pivots
@@ -64,7 +64,7 @@ def _faults(kind: type[Format], config: dict[str, Any], width: int) -> list[str]
 def _config_faults(load: Callable[..., Format], file: str) -> Iterator[str]:
     if not isinstance(getattr(keyed := load(file), "version", None), str):
         yield "It has no version."
-    if KeySpotter([file]).finds(repr([keyed, vars(keyed)])):
+    if SecretFinder([file]).finds(repr([keyed, vars(keyed)])):
         yield "Its key shows in a repr: hold it in a Secret."
     try:
         load(file, mistyped_field=1)

@@ -1,8 +1,8 @@
 """What the experiments share: tables of results, and a way to show progress."""
 
 import csv
+import io
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 Table: TypeAlias = list[dict[str, Any]]
@@ -30,11 +30,12 @@ def distinct(table: Table, name: str) -> list[Any]:
     return list(dict.fromkeys(column(table, name)))
 
 
-def write_csv(table: Table, path: Path) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, table[0])
-        writer.writeheader()
-        writer.writerows({name: _cell(value) for name, value in row.items()} for row in table)
+def to_csv(table: Table) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, table[0])
+    writer.writeheader()
+    writer.writerows({name: _cell(value) for name, value in row.items()} for row in table)
+    return text.getvalue()
 
 
 def _cell(value: Any) -> Any:

@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from spotmark._base.writing import write_file
 from spotmark.formats.registry import format_named
 from spotmark.generation.writer import Sampling, Writer
 from spotmark.lab.study import Tracker, silently
@@ -40,9 +40,7 @@ class Store:
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             record["result"] = make()
         self._folder.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}.part")
-        draft.write_text(json.dumps(record), encoding="ascii")
-        draft.replace(path)
+        write_file(path, json.dumps(record))
         return record["result"]
 
 

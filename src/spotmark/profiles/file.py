@@ -5,7 +5,7 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import MISSING, asdict, dataclass, fields, replace
 from pathlib import Path
@@ -15,15 +15,15 @@ from urllib.parse import quote
 import tomlkit
 
 from spotmark._base.checks import require_whole
-from spotmark._base.secrets import quote_unless_secret
+from spotmark._base.secrets import KEY_FOLDER, SecretFinder, quote_unless_secret
+from spotmark._base.writing import write_file
 from spotmark.errors import ConfigError, InputError
 from spotmark.formats.fields import watermark_config
 from spotmark.profiles.calibration import Calibration
-from spotmark.profiles.profile import Profile, as_date, in_service, loaded, newest
-from spotmark.text.files import read_text, replace_file
+from spotmark.profiles.profile import Profile, as_date, in_service, newest
+from spotmark.text.files import read_text
 
 VERSION = 1
-KEY_FOLDER = "spotmark-keys"
 _HEADER = f"# Safe to commit: each key stays in its engine_config file.\nversion = {VERSION}\n"
 
 
@@ -99,7 +99,7 @@ def calibration_path(path: Path, name: str) -> Path:
 
 def save_calibration(path: Path, name: str, calibration: Calibration) -> Path:
     (file := calibration_path(path, name)).parent.mkdir(exist_ok=True)
-    replace_file(file, calibration.to_json())
+    write_file(file, calibration.to_json())
     return file
 
 
@@ -147,27 +147,38 @@ def load_profiles(path: Path, names: Collection[str] = ()) -> list[Profile]:
     return profiles
 
 
-def secret_contents(path: Path, profiles: Iterable[Profile]) -> Iterator[str]:
-    """What the key files of the profile file at `path` hold. Those not at hand are passed over."""
-    files = [entry.config_path(path.parent) for entry in read_entries(path)]
-    for file in files + [file for profile in profiles if (file := loaded(profile).keyed.key_file)]:
+def key_files(path: Path) -> list[Path]:
+    """List the files that may hold a key of the profile file at `path`, in service or not."""
+    files = sorted((path.parent / KEY_FOLDER).glob("[!.]*"))
+    for entry in read_entries(path):
+        config = entry.config_path(path.parent)
+        files.append(config)
+        with suppress(ConfigError):  # A retired key need not be at hand.
+            key_file = watermark_config(read_engine_config(config)).get("key_file")
+            if isinstance(key_file, str):
+                files.append(config.parent / key_file)
+    return list(dict.fromkeys(files))
+
+
+def secret_finder(path: Path) -> SecretFinder:
+    """Make a finder of all the keys that are at hand for the profile file at `path`."""
+    contents = []
+    for file in key_files(path):
         with suppress(ConfigError):
-            yield _read(file)
+            contents.append(_read(file))
+    return SecretFinder(contents)
 
 
 def files_named_by(path: Path) -> list[Path]:
-    """The profile file at `path`, and what its profiles are read from, as far as can be told."""
-    files, folder = [path], path.parent
+    """List the profile file at `path` and what its profiles are read from, as far as is known."""
+    files = [path]
     with suppress(ConfigError, OSError, RuntimeError):  # The last is for an unknown ~user.
         for entry in read_entries(path):
-            config = entry.config_path(folder)
-            files += config, calibration_path(path, entry.name)
+            files.append(calibration_path(path, entry.name))
             for name in filter(None, (entry.sampling_table, entry.tokenizer)):
-                files += (local := folder / Path(name).expanduser()), local / "tokenizer.json"
-            if isinstance(
-                key_file := watermark_config(read_engine_config(config)).get("key_file"), str
-            ):
-                files.append(config.parent / key_file)
+                local = path.parent / Path(name).expanduser()
+                files += local, local / "tokenizer.json"
+        files += key_files(path)
     return files
 
 

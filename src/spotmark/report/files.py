@@ -2,13 +2,14 @@
 
 import csv
 import datetime
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
+from spotmark._base.writing import CHECKSUM_PLACEHOLDER, add_checksum
 from spotmark.report.document import Document
 from spotmark.report.provenance import counted, listed
 from spotmark.report.wording import format_p, headline, passage_places, percent
@@ -26,7 +27,7 @@ _MOST_NAMED = 8
 _COLUMNS = (
     *("file", "verdict", "result", "stands_among_files", "p_value", "p_value_among_files"),
     *("profiles", "passages", "share_in_passages", "where", "not_checked", "sha256", "date"),
-    "reference",
+    *("reference", "checksum"),
 )
 # What a spreadsheet would run, or turn into a number, a date or a truth value.
 _NOT_PLAINLY_TEXT = re.compile(
@@ -136,32 +137,44 @@ def which_stand(rows: Sequence[FileRow]) -> list[str]:
     return sentences
 
 
-def write_csv(path: Path, rows: Sequence[FileRow], reference: str) -> None:
-    with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the mark.
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow(_COLUMNS)
-        for row in in_order(rows):
-            is_found, p_values = (
-                row.verdict == "watermarked",
-                (row.log10_p, row.log10_p_among_files),
-            )
-            writer.writerow(
-                [
-                    *map(as_text_cell, (row.name, row.verdict, row.result)),
-                    ("yes" if row.stands else "no") * is_found,
-                    *(format_p(each) * bool(row.sha256) for each in p_values),
-                    as_text_cell(", ".join(row.profiles)),
-                    *((row.passages, f"{row.share:.4f}") if row.sha256 else ("", "")),
-                    *map(as_text_cell, (row.where, row.not_checked, row.sha256)),
-                    datetime.date.today(),
-                    as_text_cell(reference),
-                ]
-            )
+def render_csv(rows: Sequence[FileRow], reference: str) -> bytes:
+    """Make the table for a spreadsheet. Its last column shows if it is edited later."""
+    table = io.StringIO()
+    writer = csv.DictWriter(table, _COLUMNS, quoting=csv.QUOTE_ALL)
+    writer.writeheader()
+    for row in in_order(rows):
+        cells: dict[str, object] = {
+            "file": as_text_cell(row.name),
+            "verdict": row.verdict,
+            "result": row.result,
+            "profiles": as_text_cell(", ".join(row.profiles)),
+            "where": as_text_cell(row.where),
+            "not_checked": as_text_cell(row.not_checked),
+            "sha256": as_text_cell(row.sha256),
+            "date": datetime.date.today(),
+            "reference": as_text_cell(reference),
+            "checksum": CHECKSUM_PLACEHOLDER,
+        }
+        if row.verdict == "watermarked":
+            cells["stands_among_files"] = "yes" if row.stands else "no"
+        if row.verdict != "not_checked":
+            cells["p_value"] = format_p(row.log10_p)
+            cells["p_value_among_files"] = format_p(row.log10_p_among_files)
+            cells["passages"] = row.passages
+            cells["share_in_passages"] = f"{row.share:.4f}"
+        writer.writerow(cells)
+    return add_checksum(table.getvalue().encode("utf-8-sig"))  # Excel needs the byte order mark.
 
 
 def is_table(content: bytes) -> bool:
-    """Whether a file, by its opening, is one that `write_csv` wrote."""
+    """Return whether a file opens like a table of `render_csv`, edited or not."""
     return b"stands_among_files" in content[:100]
+
+
+def has_own_header(content: bytes) -> bool:
+    """Return whether a file opens with exactly the columns of `render_csv`."""
+    header = ",".join(f'"{name}"' for name in _COLUMNS)
+    return content.startswith(f"{header}\r\n".encode("utf-8-sig"))
 
 
 def as_text_cell(words: str) -> str:

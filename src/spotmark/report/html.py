@@ -3,11 +3,12 @@
 import datetime
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jinja2
 from markupsafe import Markup
 
+from spotmark._base.writing import CHECKSUM_PLACEHOLDER, add_checksum
 from spotmark.report import chart, files
 from spotmark.report.document import Document
 from spotmark.report.files import FileRow
@@ -47,12 +48,20 @@ def render_html(documents: Sequence[Document]) -> str:
 
 
 def render_parts(parts: Sequence[ReportPart], reference: str, *, is_list: bool) -> str:
-    return template("spotmark.report", "report.html").render(
+    return render_page(
+        "spotmark.report",
+        "report.html",
         parts=sorted(parts, key=lambda part: part.row.rank),
         rows=[part.row for part in parts],
         is_list=is_list,
         dateline=dateline(datetime.date.today(), reference),
     )
+
+
+def render_page(package: str, name: str, **values: Any) -> str:
+    """Render the template of a whole page, with a checksum that shows if it is edited later."""
+    page = template(package, name).render(checksum=CHECKSUM_PLACEHOLDER, **values)
+    return add_checksum(page.encode()).decode()
 
 
 def is_report(content: bytes) -> bool:

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-import filelock
 import msgspec
 
 from spotmark._base.secrets import make_secret_folder
+from spotmark._base.writing import folder_lock, write_file
 from spotmark.errors import ConfigError, InputError
-from spotmark.text.files import read_text, replace_file
+from spotmark.text.files import read_text
 
 TOKENS, RECEIPT_KEYS = "tokens.json", "receipt-keys.json"
 
@@ -34,7 +34,7 @@ def read_stored(path: Path, shape: type[_Stored]) -> _Stored:
 
 def write_stored(path: Path, content: object) -> None:
     text = msgspec.json.format(msgspec.json.encode(content)).decode()
-    replace_file(path, text + "\n", mode=0o600)
+    write_file(path, text + "\n", mode=0o600)
 
 
 @contextmanager
@@ -42,5 +42,5 @@ def changing(folder: Path) -> Iterator[None]:
     """Two commands at once must not lose each other's change."""
     if not folder.exists():  # One that exists may be the user's, with files that git should see.
         make_secret_folder(folder)
-    with filelock.FileLock(folder / ".lock"):
+    with folder_lock(folder):
         yield

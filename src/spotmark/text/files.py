@@ -1,6 +1,5 @@
 """Plain-text files, as documents and as settings."""
 
-import os
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -49,23 +48,6 @@ def decode(content: bytes) -> str:
         "It is not plain text: it is damaged, in a mix of encodings, or another kind of file. "
         "Save its text as UTF-8."
     )
-
-
-def replace_file(path: Path, text: str, mode: int = 0o666) -> None:
-    """Write beside the file and rename, so that a full disk cannot cost what was there.
-
-    `mode` is for a new file.
-    """
-    path = path.resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.touch(mode)
-        draft.write_text(text, encoding="utf-8")
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def stamp_of(path: Path) -> tuple[int, ...] | None:

@@ -87,7 +87,7 @@ def evaluate(
     chosen = (select("test", name, TESTS, DocumentTest) for name in test or _TESTS[watermark])
     tests = list({each.name: each for each in chosen}.values())
     human_texts = read_samples(human) if human else []
-    output.prepare(out)
+    output.prepare(out, "evaluate")
 
     source = output.open_source(model, prompts, out, seed, device)
     from spotmark.lab.evaluation import Design, Evaluation

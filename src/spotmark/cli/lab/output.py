@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
+import io
+import re
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from spotmark._base.writing import folder_lock, write_file
 from spotmark.cli import common
 from spotmark.errors import InputError, needs_extra
 
@@ -18,6 +22,7 @@ if TYPE_CHECKING:
     from spotmark.lab.texts import Answerer
 
 DEFAULT_FOLDER = Path("spotmark-lab")
+_CHECKSUMS = ".spotmark-checksums"  # Of every file that the lab has written in the folder.
 
 OutOption = Annotated[Path, typer.Option("--out", help="The folder for tables and plots.")]
 SizeOption = Annotated[Literal["quick", "paper"], typer.Option(help="How much work to do.")]
@@ -28,13 +33,39 @@ PromptsOption = Annotated[
 ]
 
 
-def prepare(folder: Path) -> None:
-    """Fail before the work is done, not after it."""
+def prepare(folder: Path, command: str) -> None:
+    """Make the folder for a command's files. Fail now, and not after the work, if it cannot."""
     with needs_extra("plots"):
         import_module("spotmark.lab.plots")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--out must name a folder, and {folder} is a file.")
+    for path in folder.glob(f"{command}*"):
+        if re.fullmatch(rf"{command}(-[a-z1-]+)?\.(csv|png)", path.name):
+            _require_unchanged(path)
     folder.mkdir(parents=True, exist_ok=True)
+
+
+def _require_unchanged(path: Path) -> None:
+    """Refuse a file unless the lab wrote it, and nobody has changed it since."""
+    if not path.exists():
+        return
+    listing = path.with_name(_CHECKSUMS)
+    known = listing.read_text(encoding="ascii").split() if listing.exists() else []
+    if hashlib.sha256(path.read_bytes()).hexdigest() not in known:
+        raise InputError(
+            f"{path} would be replaced, and is not as the lab wrote it. Move it, or choose "
+            "another --out."
+        )
+
+
+def _write_output(path: Path, content: bytes) -> None:
+    """Record the content's checksum first, so that a kill leaves no file that is unaccounted."""
+    with folder_lock(path.parent):
+        _require_unchanged(path)
+        listing = path.with_name(_CHECKSUMS)
+        known = listing.read_text(encoding="ascii") if listing.exists() else ""
+        write_file(listing, f"{known}{hashlib.sha256(content).hexdigest()}\n")
+        write_file(path, content)
 
 
 def open_source(
@@ -55,12 +86,14 @@ def open_source(
 
 
 def save(folder: Path, name: str, table: Table, figure: Figure) -> None:
-    from spotmark.lab.study import write_csv
+    from spotmark.lab.study import to_csv
 
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png")
+    _write_output(folder / f"{name}.png", picture.getvalue())
     if table:
-        write_csv(table, folder / f"{name}.csv")
-    figure.savefig(folder / f"{name}.png")
-    common.say(f"Wrote {folder / name}.png{' and .csv' * bool(table)}")
+        _write_output(folder / f"{name}.csv", to_csv(table).encode())
+    common.say(f"Wrote {folder / name}.png" + (" and .csv" if table else ""))
 
 
 def show(title: str, table: Table, digits: int = 3) -> None:

@@ -49,7 +49,7 @@ def plan(
     require_between("alpha", alpha, 0, 1)
     require_between("power", power, 0, 1)
     require_between("share", share, 0, 1, ends=True)
-    output.prepare(out)
+    output.prepare(out, "plan")
     from spotmark.lab import plots
 
     goal = {"alpha": alpha, "power": power, "share": share}

@@ -17,7 +17,7 @@ def efficiency(
     """The rate at which each score's Type II error falls, against delta."""
     from spotmark.lab.efficiency import crossing_point, efficiency_curves
 
-    output.prepare(out)
+    output.prepare(out, "efficiency")
     from spotmark.lab import plots
 
     table, crossing = efficiency_curves(20 if size == "quick" else 200, progress), crossing_point()
@@ -40,7 +40,7 @@ def errors(
     from spotmark.lab.error_rates import error_rates
 
     require_between("level", level, 0, 1)
-    output.prepare(out)
+    output.prepare(out, "errors")
     from spotmark.lab import plots
 
     texts, lengths = 1000, [5, 20, 50, 100, 200]
@@ -65,7 +65,7 @@ def slices(
     from spotmark.lab.phases import FIXED_P, FIXED_Q, phase_slices
     from spotmark.lab.study import where
 
-    output.prepare(out)
+    output.prepare(out, "slices")
     from spotmark.lab import plots
 
     # The paper stops at 10,000. A million shows the transitions closing in on the boundaries.
@@ -87,7 +87,7 @@ def heatmaps(
     from spotmark.lab.phases import phase_maps
     from spotmark.lab.study import column, distinct, where
 
-    output.prepare(out)
+    output.prepare(out, "heatmaps")
     from spotmark.lab import plots
 
     points, trials = (10, 50) if size == "quick" else (20, 500)
