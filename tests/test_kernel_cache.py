@@ -87,3 +87,27 @@ for width, kind in enumerate(FORMATS + ENGINE_KINDS, 1):
 sys.exit(str(loaded() - before) if loaded() - before else 0)
 """
     run(os.environ.get("NUMBA_CACHE_DIR", ""), program)
+
+
+def test_a_kernel_is_compiled_anew_when_another_files_constant_or_kernel_changes(tmp_path):
+    (tmp_path / "outer.py").write_text(
+        "import inner\nfrom inner import TABLE, step\nfrom spotmark._base.kernels import kernel\n"
+        "@kernel\ndef total():\n    return inner.BASE + TABLE[0] + step()\n"
+    )
+    program = "from outer import total; print(total(), len(total.stats.cache_misses))"
+
+    def total(base, entry, step):
+        (tmp_path / "inner.py").write_text(
+            "import numpy\nfrom spotmark._base.kernels import inlined\n"
+            f"BASE, TABLE = {base}, numpy.array([{entry}])\n"
+            f"@inlined\ndef step():\n    return {step}\n"
+        )
+        return run(tmp_path, program, PYTHONPATH=str(tmp_path), PYTHONDONTWRITEBYTECODE="1")[0]
+
+    assert total(100, 10, 1) == ["111", "1"]
+    assert total(100, 10, 1) == ["111", "0"]
+    assert [total(200, 10, 1)[0], total(100, 20, 1)[0], total(100, 10, 2)[0]] == [
+        "211",
+        "121",
+        "112",
+    ]

@@ -63,7 +63,7 @@ def test_a_near_miss_is_not_called_chance(document):
         )
         return " ".join([wording.explanation, *wording.shows])
 
-    assert "at most once in 600 times" in said(-2.796)
+    assert "at most once in 500 times" in said(-2.796)
     assert "no better than" in said(-0.3)
     assert "no better than" not in said(-2.796) + said(0, coarse=True)
 

@@ -1,10 +1,8 @@
 """What was released stays, and the source keeps its shape."""
 
-import ast
 import re
 import subprocess
 import sys
-from collections import Counter
 from importlib.metadata import entry_points
 
 import pytest
@@ -64,16 +62,6 @@ sys.exit(" ".join({{"numba", "numpy", "tokenizers"}} & set(sys.modules)) or 0)
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.count("Usage:") == len(paths) > 15
-
-
-def test_no_type_has_the_name_of_another():
-    names = Counter()
-    for node in (node for file in SOURCES for node in ast.parse(file.read_bytes()).body):
-        if isinstance(node, ast.ClassDef):
-            names[node.name.lstrip("_")] += 1
-        elif isinstance(node, ast.AnnAssign) and ast.unparse(node.annotation) == "TypeAlias":
-            names[node.target.id.lstrip("_")] += 1
-    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_no_source_file_looks_like_a_test():

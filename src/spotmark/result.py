@@ -3,7 +3,9 @@
 import json
 import math
 from copy import copy
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
+from decimal import ROUND_CEILING, Context, Decimal
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Literal, TypeAlias
 
@@ -147,3 +149,41 @@ class Result:
 
 def to_log10(log_p: float) -> float:
     return log_p / math.log(10) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
+
+
+def rounded(result: Result) -> Result:
+    """Round a result so that it can be passed on. Its token-level values are left as they are.
+
+    An exact p-value can be solved for the pivots behind it, and those for the key. So p is rounded
+    up to a tenth of a decade, and to a whole decade where it rests on only a few pivots.
+    """
+    steps_a_decade = 10 if result.n_scored >= MIN_SCORED_FOR_NOT_FOUND else 1
+    log10_p = round_log10_p(result.log10_p, steps_a_decade)
+    p_value = p_value_of(log10_p)
+    if result.verdict == "watermarked" and p_value > result.method.alpha:
+        p_value = result.method.alpha
+        log10_p = math.log10(p_value)
+    fraction = result.fraction and Fraction(
+        estimate=round(result.fraction.estimate, 2),
+        low=math.floor(result.fraction.low * 100 + 1e-9) / 100,
+        high=math.ceil(result.fraction.high * 100 - 1e-9) / 100,
+    )
+    passages = result.passages and [
+        replace(passage, log10_p=round_log10_p(passage.log10_p)) for passage in result.passages
+    ]
+    return replace(result, log10_p=log10_p, p_value=p_value, fraction=fraction, passages=passages)
+
+
+def round_log10_p(log10_p: float, steps_a_decade: int = 10) -> float:
+    """Round up, so that it is still a p-value.
+
+    >>> round_log10_p(-3.27), round_log10_p(-0.04), round_log10_p(-1.9, 1)
+    (-3.2, 0.0, -1.0)
+    """
+    return math.ceil(log10_p * steps_a_decade - 1e-9) / steps_a_decade
+
+
+@lru_cache(maxsize=1024)
+def p_value_of(log10_p: float) -> float:
+    """Raise 10 to a power, and round up to three digits."""
+    return float(Context(prec=3, rounding=ROUND_CEILING).power(10, Decimal(repr(log10_p))))

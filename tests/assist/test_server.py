@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import socket
 
 import numpy as np
 import pytest
@@ -118,3 +119,17 @@ def test_a_passing_failure_is_tried_again_and_an_error_never_quotes_the_text(eng
     engine.mishaps = [error(422, "Bad input: my private prompt")]
     with pytest.raises(spotmark.AssistError, match=r"\(status 422\)"):
         verifier.check(answer, prompt="my private prompt")
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_loopback_is_never_reached_through_a_proxy(engine, monkeypatch, host):
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        for name in "http_proxy", "HTTP_PROXY", "all_proxy":
+            monkeypatch.setenv(name, f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        for name in "no_proxy", "NO_PROXY":
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("SPOTMARK_ASSIST_TIMEOUT", "5")
+        assert open_assist(engine.url.replace("127.0.0.1", host)).encode("Hello")
+        proxy.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            proxy.accept()

@@ -12,7 +12,6 @@ from spotmark.assist import client
 def pauses(monkeypatch):
     """Those that the client would have made."""
     monkeypatch.setattr(client, "time", SimpleNamespace(sleep=(made := []).append))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
     return made
 
 

@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 from collections import Counter
 from pathlib import Path
 
@@ -13,6 +15,8 @@ from support import (
     PROSE_AFTER,
     PROSE_BEFORE,
     assert_holds_level,
+    marked_prose,
+    profile_of,
     shared,
     shared_rows,
 )
@@ -114,6 +118,32 @@ def test_the_change_that_it_prints_mends_the_profile(audit, set_up, written, nam
     assert named["cause"] == cause
     set_up(named["changes"].pop("format", name), config | named["changes"], CHAT_MODEL)
     assert audit("log.jsonl")["marked"]
+
+
+def test_its_advice_keeps_earlier_text_findable(audit, cli, operator, writer):
+    drifted = profile_of("vllm", context_width=2)
+    texts = marked_prose(writer, drifted, ["The mill", "On Sunday"], 80)
+    [named] = audit(save({"text": text} for text in texts))["causes"]
+    copy = re.search(r"Copy watermark.json to (\S+)", named["fix"])[1]
+    Path(copy).write_text(json.dumps({"key": KEY} | named["changes"]))
+    assert cli(*shlex.split(named["fix"].partition(": spotmark ")[2])).status == 0
+    Path("later.txt").write_text(texts[0])
+    lines = cli("check", "doc.txt", "later.txt", "--json").out.splitlines()
+    found = [(each["verdict"], each["profile"]) for each in map(json.loads, lines)]
+    assert found == [("watermarked", "vllm"), ("watermarked", "vllm-as-served")]
+
+
+@pytest.mark.parametrize(
+    ("marked", "unmarked_copies", "share", "passes"),
+    [(1, 59, 1 / 60, False), (12, 59, 12 / 71, False), (3, 0, 1, False), (12, 2, 12 / 14, True)],
+)
+def test_a_gate_judges_the_traffic_and_needs_enough_of_it(
+    audit, operator, answer, marked, unmarked_copies, share, passes
+):
+    texts = [f"{n}. {answer}" for n in range(marked)] + [PROSE_BEFORE] * unmarked_copies
+    log = save({"text": text} for text in texts)
+    found = audit(log, "--fail-under", "40%", status=0 if passes else 1)
+    assert found["found_in_traffic"] == pytest.approx(share)
 
 
 def test_a_server_left_on_the_old_key_is_named(audit, cli, operator, answer):

@@ -83,7 +83,7 @@ def test_a_sound_fleet_passes(audit, cli, set_up, serve, marking, browser):
         (VLLM, VLLM, {"temperature": 0}, "greedy", "temperature above 0"),
         (VLLM, None, {"temperature": 0}, "greedy", "temperature above 0"),
         (VLLM, changed(VLLM, context_width=2), {}, "context_width", '"context_width" is 2'),
-        (VLLM, SGLANG, {}, "format", 'format = "sglang"'),
+        (VLLM, SGLANG, {}, "format", "--format sglang"),
         (SGLANG, VLLM, {}, "format", "same number, in decimal"),
         (VLLM, changed(VLLM, algorithm="dual_key_gumbel"), {}, "dual_key", '"dual_key_gumbel"'),
         (SGLANG, SGLANG, {"on_request": True}, "on_request", "default_enabled"),

@@ -14,6 +14,7 @@ import pytest
 from corpora import json_lines, results_of, rows_in, texts_with
 from support import KEY, ROOT, marked_ids, profile_of, write_keyring
 
+from spotmark.result import rounded
 from spotmark.text.fast_tokenizer import FastTokenizer
 from spotmark.text.tokenizer import Tokenized
 
@@ -32,7 +33,8 @@ def corpus(scan, texts):
 
 def as_check_gives(verifier, texts):
     flagged = [verifier.check(text).verdict == "watermarked" for text in texts]
-    return [verifier.check(t, localize=f).to_dict() for t, f in zip(texts, flagged, strict=True)]
+    results = (verifier.check(t, localize=f) for t, f in zip(texts, flagged, strict=True))
+    return [rounded(result).to_dict() for result in results]
 
 
 @pytest.mark.parametrize("tokenizer", ["reference", "auto"])
@@ -106,7 +108,7 @@ def test_token_ids_need_no_tokenizer(scan, verifier, rng):
     pq.write_table(pa.table({"ids": [ids, [-1], None], "key": [7, 8, 9]}), "a.parquet")
     Path("b.csv").write_text(f'key,ids\n7,"{ids}"\n8,one two\n')
     done = scan("a.parquet", "b.csv", "--token-ids-column", "ids", "--id-column", "key")
-    assert results_of(done.rows[::3]) == [verifier.check(token_ids=ids).to_dict()] * 2
+    assert results_of(done.rows[::3]) == [rounded(verifier.check(token_ids=ids)).to_dict()] * 2
     assert ["error" in row for row in done.rows] == [False, True, True, False, True]
     assert done.summary["tokenizers"] == {"vllm": None}
 
@@ -154,15 +156,15 @@ def test_a_missing_column_lists_those_found_and_starts_no_scan(scan, corpus, ref
     assert not Path("out").exists()
 
 
-def test_rows_that_rest_on_one_phrase_draw_a_warning(scan, answer):
+def test_flagged_rows_that_share_text_are_counted(scan, answer):
     human = texts_with("", 12, words=30)
     Path("in.jsonl").write_bytes(json_lines(f"{text}\n{answer[:250]}" for text in human))
     done = scan("in.jsonl")
-    assert done.summary["boilerplate"]["rows"] == 12
-    assert "spotmark calibrate" in done.err
+    assert done.summary["boilerplate"] == {"rows": 12, "example": "in.jsonl:1"}
+    assert done.summary["watermarked"] == 12
 
 
-def test_different_marked_rows_draw_none(scan, rng):
+def test_different_marked_rows_share_nothing(scan, rng):
     rows = [{"ids": marked_ids(profile_of("vllm"), 60, rng)} for _ in range(12)]
     Path("in.jsonl").write_text("\n".join(map(json.dumps, rows)))
     summary = scan("in.jsonl", "--token-ids-column", "ids").summary

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spotmark.corpus.inputs import find_files
+from spotmark.corpus.inputs import find_inputs
 from spotmark.corpus.readers import read_piece
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.splitting import split
@@ -27,7 +27,7 @@ def read(tmp_path_factory):
         (folder / name).write_bytes(content)
         with ThreadPoolExecutor(1) as executor:
             pieces = split(
-                find_files([str(folder / name)], "out"), ScanSettings(), shard_bytes, executor
+                find_inputs([str(folder / name)]).files, ScanSettings(), shard_bytes, executor
             )
         chunks = [chunk for piece in pieces for chunk in read_piece(piece, ScanSettings())]
         return [record for chunk in chunks for record in chunk.records()]
@@ -128,3 +128,12 @@ def test_a_scan_that_checked_nothing_fails(scan, name, content):
     Path(name).write_bytes(content)
     done = scan(name)
     assert (done.status, "No row could be checked" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_an_encoding_is_told_once_for_the_whole_file(read, name):
+    texts = ["Noël", "Le café de la gare était fermé à Noël, et la rue déserte.", "Zoë", "£5"]
+    content = table(["text"], [[text] for text in texts])
+    if name == "a.jsonl":
+        content = "\n".join(json.dumps({"text": text}, ensure_ascii=False) for text in texts)
+    assert [record.content for record in read(name, content.encode("cp1252"))] == texts

@@ -80,7 +80,7 @@ def test_an_installed_format_works_in_every_command(site, cli, rng):
         assert outcome.status == 0, outcome.err
         rows = rows_in(out.rpartition("/")[2])
         assert [row["passages"] for row in rows] == [checked["passages"]] * 20
-    with serving(Path.cwd()) as server:
+    with serving(Path.cwd(), "--anonymous", "full") as server:
         assert server.check(None, text=text).json()["log10_p"] == checked["log10_p"]
 
 

@@ -1,25 +1,30 @@
 """Starting without tokens, and what changes while a server runs."""
 
 import json
+import re
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 from servers import bearer, serving
 from support import KEY, MODEL, is_working, wait_until, write_keyring
 
+from spotmark.service.access import Access
+from spotmark.service.tokens import digest_of
+
 
 @pytest.mark.slow
-def test_a_server_from_open_to_closed_through_changes_and_losses(tmp_path, cli, document):
+def test_an_open_server_through_changes_and_losses(tmp_path, cli, document):
     write_keyring(tmp_path)
-    with serving(tmp_path) as server:
+    with serving(tmp_path, "--anonymous", "full") as server:
         is_open_to_this_machine_alone(server)
         a_new_key_drops_no_request(server, document)
         a_broken_keyring_outlasts_a_lost_worker(server, document)
         a_worker_lost_as_it_starts_only_delays_a_new_profile(server, cli)
-        closes_for_good_with_its_first_token(server, cli)
+        tokens_outlast_a_broken_file(server, cli)
         children = server.process.children()
     wait_until(lambda: not any(map(is_working, children)))
     assert "Traceback" not in server.log
@@ -83,11 +88,11 @@ def a_worker_lost_as_it_starts_only_delays_a_new_profile(server, cli):
     assert hinted["not_checked"][0] in hinted["report"]
 
 
-def closes_for_good_with_its_first_token(server, cli):
+def tokens_outlast_a_broken_file(server, cli):
     token = cli("tokens", "create", "newsroom").out.strip()
 
     def statuses():
-        return [server.client.get("/v1/info", headers=bearer(t)).status_code for t in (None, token)]
+        return [server.client.get("/v1/info", headers=bearer(t)).status_code for t in ("x", token)]
 
     assert statuses() == [401, 200]
     file = server.secrets / "tokens.json"
@@ -102,11 +107,46 @@ def closes_for_good_with_its_first_token(server, cli):
     assert statuses() == [401, 401]
 
 
+def test_a_first_start_admits_only_the_holder_of_its_link(tmp_path, browser, document):
+    write_keyring(tmp_path)
+    with serving(tmp_path) as server:
+        link, token = re.search(r"(http\S+#token=(\S+))", server.log).groups()
+        for path in "/v1/check", "/detect":
+            assert server.check(None, path, text=document).status_code == 401
+        assert server.check(token, text=document).json()["level"] == "full"
+        page = browser.new_page()
+        page.goto(link)
+        expect(page.locator("#level")).to_contain_text("shows everything")
+        assert token not in page.url
+        page.close()
+    assert token not in (server.secrets / "tokens.json").read_text()
+    assert digest_of(token) in Access(server.secrets, None, 60).tokens.value
+
+
+def test_anonymous_callers_are_limited_by_level_and_by_address(tmp_path, document):
+    write_keyring(tmp_path)
+    options = "--anonymous", "verdict", "--anonymous-rate", "2", "--trusted-proxy", "127.0.0.1"
+    with serving(tmp_path, *options) as server:
+
+        def ask(address):
+            headers = {"x-forwarded-for": f"203.0.113.99, {address}"}
+            return server.client.post("/v1/check", json={"text": document}, headers=headers)
+
+        assert "log10_p" not in ask("192.0.2.1").json()
+        addresses = "192.0.2.1", "192.0.2.1", "192.0.2.2", *(f"2001:db8::{n}" for n in range(3))
+        assert [ask(each).status_code for each in addresses] == [200, 429, 200, 200, 200, 429]
+        assert server.check(None, "/detect", text="a").status_code == 403
+        assert server.client.get("/metrics").status_code == 401
+        assert server.check("wrong", text="a").status_code == 401
+        assert server.check(server.token("full"), text="a").json()["level"] == "full"
+    assert "#token" not in server.log
+
+
 def test_it_does_not_start_where_it_must_not(refusal, tmp_path):
     assert "spotmark init" in refusal("serve")
     write_keyring(tmp_path)
     for host in "0.0.0.0", "::", "":
-        assert "must be loopback" in refusal("serve", "--host", host)
+        assert "must be loopback" in refusal("serve", "--anonymous", "full", "--host", host)
     assert "has no tokens" in refusal("serve", "--secrets", "mistyped")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "in use" in refusal("serve", "--port", str(taken.getsockname()[1]))

@@ -43,6 +43,11 @@ def test_a_receipt_is_a_plain_jws_of_the_hash_the_detector_the_time_and_the_resu
     assert claims["iat"] == pytest.approx(time.time(), abs=100)
     assert claims["result"]["verdict"] == "watermarked"
     assert "tokens" not in claims["result"]
+    result = claims["result"]
+    scores = [result["log10_p"], *(passage["log10_p"] for passage in result["passages"])]
+    assert scores == [round(score, 1) for score in scores]
+    assert all(share == round(share, 2) for share in result["fraction"].values())
+    assert result["p_value"] == float(f"{result['p_value']:.3g}")
 
 
 def test_with_any_one_byte_changed_it_fails(issue):

@@ -28,7 +28,7 @@ _IGNORED_BYTES = b" \t\r\n\f\v\0\\\"'"
 # after a fixed string, which is much quicker to search for.
 _SERVICE_SECRETS = {
     b"spotmark_": re.compile(rb"spotmark_(?=[\w-]{0,42}[A-Z])[\w-]{43}"),
-    b"Ed25519": re.compile(rb"crv:Ed25519,[^{}]{0,200}\bd:[\w-]{43}"),
+    b"Ed25519": re.compile(rb"[{,]d:[\w-]{43}[,}]"),
     b",sha256:": re.compile(rb"level:\w+,rate:\w+,sha256:[0-9a-f]{64}"),
 }
 _KEY_IN_AN_ARGUMENT = re.compile(

@@ -2,12 +2,14 @@
 
 import json
 import math
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from spotmark.audit.variants import Match, Subject
+from spotmark.profiles import DEFAULT_PATH
+from spotmark.profiles.file import current_entry
 
 _IN_THE_PROFILE = "device", "vocab_size"
 
@@ -17,7 +19,7 @@ class Fault:
     cause: str  # Its name, for programs.
     finding: str
     fix: str
-    changes: Mapping[str, Any] | None = None  # To the profile. No key is among them.
+    changes: Mapping[str, Any] | None = None  # From the audited profile. No key is among them.
 
 
 ON_REQUEST = Fault(
@@ -57,8 +59,9 @@ def other_key(evidence: str) -> Fault:
     return Fault(
         cause="other_key",
         finding=f"The server seems to mark with a different key. {evidence}",
-        fix="Save the config that the server really runs with as FILE, and run: spotmark rotate "
-        "--engine-config FILE. Or restart the server with this profile's config.",
+        fix="Save the config that the server really runs with as a new FILE, and run: spotmark "
+        "rotate --engine-config FILE --on DAY, for the day on which it changed. Or restart the "
+        "server with this profile's config.",
     )
 
 
@@ -72,12 +75,12 @@ def partly_marked(count: int) -> Fault:
     )
 
 
-def second_key(share: float, config_path: Path) -> Fault:
+def second_key(share: float, subject: Subject) -> Fault:
     return Fault(
         cause="dual_key",
         finding=f"About {min(share, 1):.0%} of the tokens in marked answers were not chosen by "
         "this key. The server probably has a second one.",
-        fix=f"Copy the server's key_b and any mixing_probability into {config_path}.",
+        fix=_add_a_profile(subject, ["it has the server's key_b and any mixing_probability"], {}),
     )
 
 
@@ -86,9 +89,7 @@ def other_tokenizer(subject: Subject, model: str | None, match: Match | None) ->
         cause="tokenizer",
         finding="The server's token ids are not those that the profile's tokenizer gives."
         + " Its own ids do carry the mark." * bool(match),
-        fix=f"In {subject.file}, set tokenizer to "
-        + (f"that of the server's model, {json.dumps(model)}" if model else "the model's own")
-        + ", and delete tokenizer_revision and tokenizer_fingerprint. Delete any calibration.",
+        fix=_add_a_profile(subject, [], {"tokenizer": model or "THE/SERVERS-MODEL"}),
         changes={"tokenizer": model} if model else None,
     )
 
@@ -120,14 +121,9 @@ def misread(subject: Subject, match: Match, tried: int, in_part: bool) -> Fault:
     ]
     if match.variant.key_change:
         steps.append(f"the key {match.variant.key_change}")
-    fix = "".join(
-        f"In {subject.file}, set {name} = {json.dumps(value)}. "
-        for name, value in in_profile.items()
-    )
-    if steps:
-        old = sorted(set(subject.config) - {"key", "keys", *changes, *_IN_THE_PROFILE})
-        only = f". Delete {', '.join(old)} there" * (cause == "format" and bool(old))
-        fix += f"In {subject.config_path}, see that {', that '.join(steps)}{only}. "
+    stale = sorted(set(subject.config) - {"key", "keys", *changes, *_IN_THE_PROFILE})
+    if steps and stale and cause == "format":
+        steps.append(f"it has no {', '.join(stale)}")
     dual = ", with dual key" if keyed.routes_by_chance else ""
     device = f", on {changes['device']}" if "device" in changes else ""
     return Fault(
@@ -135,6 +131,42 @@ def misread(subject: Subject, match: Match, tried: int, in_part: bool) -> Fault:
         finding=f"{whose} are marked with this secret, but in the {keyed.name} format at "
         f"context width {keyed.context_width}{dual}{device}. The chance of so good a match "
         f"among the {tried} tried is below 1e{math.ceil(match.log10_p)}.",
-        fix=f"{fix}The server's own config is the surest source. Delete any calibration.",
+        fix=_add_a_profile(subject, steps, in_profile),
         changes=in_profile | changes,
+    )
+
+
+def _add_a_profile(subject: Subject, steps: list[str], fields: Mapping[str, Any]) -> str:
+    """Advise a second profile, since an edit of the first would hide the text that it reads.
+
+    `steps` say how the engine's config differs, and `fields` how the profile does.
+    """
+    entry = current_entry(subject.file, subject.profile.name)
+    name = f"{entry.name[:50]}-as-served"
+    config_path = subject.config_path
+    advice = "Leave this profile and its config as they are, so that earlier text is still found. "
+    if steps:
+        config_path = config_path.with_name(f"{name}{config_path.suffix}")
+        advice += (
+            f"Copy {subject.config_path} to {config_path} with `cp -p`, and in the copy see that "
+            f"{', that '.join(steps)}. "
+        )
+    options = {
+        "name": name,
+        "format": entry.format,
+        "engine_config": config_path,
+        "tokenizer": entry.tokenizer_source(subject.file.parent),
+        "config": None if subject.file == DEFAULT_PATH else subject.file,
+    }
+    if "format" not in fields:
+        table = entry.sampling_table and subject.file.parent / entry.sampling_table
+        options |= {"vocab_size": entry.vocab_size, "device": entry.device, "sampling_table": table}
+    command = " ".join(
+        f"--{option.replace('_', '-')} {shlex.quote(str(value))}"
+        for option, value in {**options, **fields}.items()
+        if value is not None
+    )
+    return (
+        f"{advice}Add a profile for the server as it runs now, and audit that with --profile: "
+        f"spotmark init {command}"
     )

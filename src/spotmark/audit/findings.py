@@ -24,7 +24,7 @@ from spotmark.audit.measuring import checked, flags, pooled, share_found, tokeni
 from spotmark.audit.variants import Subject
 from spotmark.errors import AssistError, InputError, SpotmarkWarning
 from spotmark.lab.study import Tracker
-from spotmark.result import Result
+from spotmark.result import Result, round_log10_p
 from spotmark.stats.proportions import Rate
 from spotmark.version import __version__
 
@@ -33,6 +33,8 @@ ALL_KINDS, OTHER_KINDS = "all", "other"
 _MOST_POOLED = 50_000  # Tokens.
 _MOST_ASSISTED, _MOST_CHANGED, _MOST_UNMARKED, _MOST_KINDS = 200, 500, 20_000, 12
 _ENOUGH_TO_SHOW = 1000  # Scored tokens, in which even the mark of code or sums shows.
+# A gate needs this many different answers. Below the second, their interval must clear it too.
+_FEWEST_FOR_A_GATE, _ENOUGH_FOR_A_GATE = 10, 30
 _BEYOND_LUCK = -6  # The log10 of a p-value.
 
 
@@ -73,6 +75,7 @@ class Findings:
     settings_tried: int = 0
     causes: list[Fault] = field(default_factory=list)
     found: dict[str, Found]
+    found_in_traffic: float  # With the key alone, and each copy of an answer counted.
     assist: str | None = None
     tokens_needed: dict[str, Needed] = field(default_factory=dict)
     after_changes: dict[str, Rate] = field(default_factory=dict)
@@ -88,11 +91,14 @@ class Findings:
             return "the output is not marked"
         if 2 * (counts["failed"] + counts["empty"]) > counts["given"] + counts["failed"]:
             return "most of the answers are missing"
-        return (
-            "too few are found"
-            if self.found["key_alone"].whole.rate < (self.fail_under or 0)
-            else None
-        )
+        least = self.fail_under or 0
+        if self.found_in_traffic < least:
+            return "too few are found"
+        different = self.found["key_alone"].whole
+        is_doubtful = different.texts < _ENOUGH_FOR_A_GATE and different.low < least
+        if different.texts < _FEWEST_FOR_A_GATE or is_doubtful:
+            return f"there are too few different answers to tell ({different.texts})"
+        return None
 
 
 class Audit:
@@ -189,7 +195,7 @@ class Audit:
                 "median_tokens": int(median(map(len, ids))),
             },
             marked=together.verdict == "watermarked",
-            log10_p=together.log10_p,
+            log10_p=round_log10_p(together.log10_p),
             tokenizer_agreement=tokenizer_agreement(profile, traffic),
             found={
                 "key_alone": Found(
@@ -198,6 +204,7 @@ class Audit:
                     by_kind=_by_kind(kinds, hits),
                 )
             },
+            found_in_traffic=measuring.share_of_traffic(profile, said, alpha),
         )
         missed = [each for each, hit in zip(traffic, hits, strict=True) if not hit]
         self._diagnose(findings, missed, probe)
@@ -252,7 +259,7 @@ class Audit:
             if self._profile.keyed.name == "sglang" and not self._subject.config.get("key_b"):
                 marked = [answer for answer, hit in zip(traffic, hits, strict=False) if hit]
                 if (share := share_of_other_keys(assist, self._profile, marked[:10]) or 0) > 0.25:
-                    findings.causes.append(second_key(share, self._subject.config_path))
+                    findings.causes.append(second_key(share, self._subject))
         except (AssistError, InputError) as error:
             findings.notes.append(f"Nothing was measured with the assist. {error}")
             return

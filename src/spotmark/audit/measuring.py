@@ -1,12 +1,13 @@
 """How many texts `check` would flag: whole, cut short, edited or rendered."""
 
 import html
+import random
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from importlib.util import find_spec
-from itertools import zip_longest
+from itertools import compress, zip_longest
 
 import numpy as np
 from markdown_it import MarkdownIt
@@ -45,6 +46,16 @@ def flags(results: Iterable[Result]) -> list[bool]:
 
 def share_found(profile: LoadedProfile, contents: Iterable[TextOrIds], alpha: float) -> Rate:
     return Rate.of(flags(checked(profile, contents, alpha)))
+
+
+def share_of_traffic(profile: LoadedProfile, answers: Sequence[Reply], alpha: float) -> float:
+    """Measure the share of answers that is found, with each copy counted, on a fixed sample."""
+    texts = sorted(answer.text for answer in answers)
+    if len(texts) > MOST_MEASURED:
+        texts = random.Random(0).sample(texts, MOST_MEASURED)
+    copies = Counter(texts)
+    hits = flags(checked(profile, copies, alpha))
+    return sum(compress(copies.values(), hits)) / len(texts)
 
 
 def tokenized(profile: LoadedProfile, texts: Iterable[str]) -> list[TokenIds]:

@@ -69,7 +69,7 @@ def in_words(rate: Rate) -> str:
 def headline(findings: Findings) -> str:
     if not findings.marked:
         return "No mark found under this profile"
-    return f"Marked: {percent(findings.found['key_alone'].whole.rate)} of answers are found"
+    return f"Marked: {percent(findings.found_in_traffic)} of answers are found"
 
 
 def conditions(findings: Findings) -> dict[str, str]:
@@ -150,6 +150,9 @@ def _found(findings: Findings) -> Section:
     )
     rows += ([f"kind: {k}", *(way.by_kind.get(k, "") for way in ways)] for k in alone.by_kind)
     answer = f"{in_words(alone.whole)} with the key alone."
+    if findings.answers["copies"]:
+        share = percent(findings.found_in_traffic)
+        answer = f"{share} of all, counting each copy. Of the different ones, {answer}"
     helped = {"assist": "With the assist", "assist_and_prompt": "With the prompt too"}
     for name, way in findings.found.items():
         answer += f" {helped[name]}, {percent(way.whole.rate)}." if name in helped else ""

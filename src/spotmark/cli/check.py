@@ -86,6 +86,8 @@ def check(
     methods = {"test": test, "localizer": localizer, "fraction": fraction}
     setup = Setup.of(Keyring.of(profiles), alpha, fdr, assist=assist, readings=readings, **methods)
     output = CheckOutput(
+        setup=setup,
+        prompt=asked,
         count=len(found),
         reference=reference,
         as_json=as_json,

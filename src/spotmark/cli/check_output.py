@@ -6,14 +6,21 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from spotmark._base.writing import write_file
 from spotmark.cli import common
 from spotmark.errors import ConfigError, InputError
+from spotmark.pipeline.pivots import Prompt
+from spotmark.pipeline.setup import Setup
+from spotmark.pipeline.shared_text import FEWEST_SHARING, phrases_of, review_together
 from spotmark.report import files, terminal
 from spotmark.report.document import Document
 from spotmark.report.files import FileRow
 from spotmark.report.html import ReportPart, is_report, render_html, render_parts
+from spotmark.stats.prior.boilerplate import Digests
 
+_NO_PHRASES = np.empty(0, np.uint64)
 _LONGEST_NAME = 200  # Bytes.
 
 
@@ -21,6 +28,8 @@ _LONGEST_NAME = 200  # Bytes.
 class CheckOutput:
     """Files are written before the table is printed, in case standard output is closed early."""
 
+    setup: Setup
+    prompt: Prompt
     count: int
     reference: str
     as_json: bool
@@ -31,7 +40,8 @@ class CheckOutput:
     _parts: list[ReportPart] = field(default_factory=list)
     # By their places in `_parts`: those whose wording depends on how many files get checked.
     _held: dict[int, Document] = field(default_factory=dict)
-    _lines: list[str] = field(default_factory=list)  # Of JSON.
+    _lines: dict[int, str] = field(default_factory=dict)  # Of JSON, by the same places.
+    _phrases: list[Digests] = field(default_factory=list)  # Of each, to find text that they share.
     _written: set[str] = field(default_factory=set)
 
     @property
@@ -50,11 +60,9 @@ class CheckOutput:
     def add(self, document: Document) -> None:
         for part in () if self.is_table else document.source.not_checked:
             common.say(f"Warning: {document.name}: Not checked: {part}.")
-        if self.as_json:
-            self._lines.append(json.dumps({"file": document.name, **document.to_dict()}))
-        if self.is_json_alone:
-            print(self._lines.pop(), flush=True)
         at = len(self._parts)
+        may_share = self.count >= FEWEST_SHARING
+        self._phrases.append(phrases_of(self.setup, document.text) if may_share else _NO_PHRASES)
         if document.is_found or (self.details and not self.as_json):
             self._held[at] = document
         self._parts.append(
@@ -63,9 +71,21 @@ class CheckOutput:
 
     def add_unread(self, name: str, cause: str) -> None:
         self._parts.append(ReportPart(FileRow(name=name, not_checked=cause)))
+        self._phrases.append(_NO_PHRASES)
         common.say(f"Error: {name}: {cause}")
 
+    def _allow_for_shared_text(self) -> None:
+        found = {
+            at: (document.text, self.prompt, document.result)
+            for at, document in self._held.items()
+            if document.is_found
+        }
+        for at, review, others in review_together(self.setup, found, self._phrases):
+            names = [self._parts[other].row.name for other in others]
+            self._held[at] = self._held[at].reviewed(review, names)
+
     def finish(self) -> None:
+        self._allow_for_shared_text()
         among = files.count_checked([part.row for part in self._parts])
         for at, document in self._held.items():
             self._held[at] = replace(document, among=among)
@@ -84,7 +104,7 @@ class CheckOutput:
         self._print(rows)
 
     def _print(self, rows: list[FileRow]) -> None:
-        for line in self._lines:
+        for _, line in sorted(self._lines.items()):
             print(line)
         if self.as_json:
             if len(rows) > 1:
@@ -99,6 +119,8 @@ class CheckOutput:
             terminal.print_files(console, rows, advises=advises)
 
     def _filed(self, document: Document, at: int) -> ReportPart:
+        if self.as_json:
+            self._lines[at] = json.dumps({"file": document.name, **document.to_dict()})
         if self.reports:
             self.reports.mkdir(exist_ok=True)
             write_file(self._report_path(self.reports, document), render_html([document]))

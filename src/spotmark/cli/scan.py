@@ -21,7 +21,7 @@ def scan(
         list[str],
         typer.Argument(
             metavar="INPUT",
-            help="Tables, WET files, documents, folders, patterns or fsspec URLs.",
+            help="Tables, WET files, mailboxes, documents, folders, patterns or fsspec URLs.",
         ),
     ],
     out: Annotated[
@@ -31,7 +31,7 @@ def scan(
         Literal["jsonl", "parquet"], typer.Option(help="The format of the rows.")
     ] = "jsonl",
     input_format: Annotated[
-        Literal["jsonl", "csv", "parquet", "arrow", "wet", "documents"],
+        Literal["jsonl", "csv", "parquet", "arrow", "wet", "mbox", "documents"],
         typer.Option(help="How to read files whose names do not say that they are tables."),
     ] = "documents",
     text_column: common.TextColumnOption = None,
@@ -108,7 +108,7 @@ def scan(
     with needs_extra("corpus"):
         from spotmark.cli.scan_display import describe, showing_progress, warnings_of
         from spotmark.corpus import scan as scanning
-        from spotmark.corpus.cleaning import CleanRequest
+        from spotmark.corpus.cleaning.cleaner import CleanRequest
         from spotmark.corpus.settings import ScanSettings
 
     profiles = common.hinted_profiles(config, profile, date)
@@ -136,6 +136,7 @@ def scan(
             some = f"the rows that look marked, and up to {100 * assist_below:g}% of unmarked ones"
         common.say(f"The assist model will read {some}.")
     resources = scanning.Resources(
+        config=config,
         worker_config=worker_config or config.absolute(),
         workers=workers,
         scheduler=scheduler,

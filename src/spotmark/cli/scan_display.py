@@ -9,7 +9,7 @@ from datetime import timedelta
 from spotmark.cli.common import say
 from spotmark.corpus.progress import Progress
 from spotmark.corpus.summary import ScanSummary
-from spotmark.report.provenance import counted
+from spotmark.report.provenance import counted, listed
 from spotmark.text.display import visible_line
 
 _SECONDS_BETWEEN_LOG_LINES = 10
@@ -77,6 +77,16 @@ def describe(summary: ScanSummary, out: str) -> str:
         else f"For a false discovery rate of at most {rate}, take the rows with p_value <= "
         f"{summary.fdr_threshold}: {summary.rows_within_threshold:,} of them.",
     ]
+    if shared := summary.boilerplate:
+        lines.append(
+            f"Flagged rows that share text with others, as copies do: {shared.rows:,}, such as "
+            f"{visible_line(shared.example)}."
+        )
+    if summary.set_aside:
+        lines.append(
+            f"Rows that match only in text that they share, and are not flagged: "
+            f"{summary.set_aside:,}. Each has a shared_with."
+        )
     used = set(summary.tokenizers.values())
     if fast := used - {"reference", None}:
         some = " for some profiles" if "reference" in used else ""
@@ -124,6 +134,9 @@ def _cleaned(summary: ScanSummary) -> Iterator[str]:
 
 
 def warnings_of(summary: ScanSummary) -> Iterator[str]:
+    if summary.secret_files:
+        names = listed(summary.secret_files, _MOST_FILES_NAMED)
+        yield f"Neither scanned nor copied, since they hold keys or tokens: {names}."
     if summary.partly_checked:
         yield (
             f"Warning: a part of {summary.partly_checked:,} of the documents could not be read. "
@@ -134,13 +147,6 @@ def warnings_of(summary: ScanSummary) -> Iterator[str]:
             yield f"Warning: {example}"
     if (more := summary.errors - len(summary.error_examples)) > 0:
         yield f"Warning: {more:,} more rows have an error."
-    if shared := summary.boilerplate:
-        yield (
-            f"Warning: {shared.rows:,} of the flagged rows rest on the same phrase, as in "
-            f"{shared.example}. Unless they are copies of one marked text, this key happens to "
-            "match their boilerplate. Run `spotmark calibrate --unmarked` on a sample, and scan "
-            "again."
-        )
     yield from (f"Error: {cause}" for cause in summary.unread_files[:_MOST_FILES_NAMED])
     if (more := len(summary.unread_files) - _MOST_FILES_NAMED) > 0:
         yield f"Error: {more:,} more files could not be read. _summary.json lists them."

@@ -1,20 +1,34 @@
 """`spotmark serve`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from spotmark.cli import common
-from spotmark.errors import needs_extra
+from spotmark.errors import ConfigError, needs_extra
 from spotmark.profiles import DEFAULT_PATH
 from spotmark.text.limits import MAX_CHARACTERS, MAX_DOCUMENT_BYTES
 
 
 def serve(
-    host: Annotated[str, typer.Option(help="Other than loopback, it needs a token.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     config: common.ConfigOption = DEFAULT_PATH,
     secrets: common.SecretsOption = None,
+    anonymous: Annotated[
+        Literal["verdict", "passages", "full"] | None,
+        typer.Option(help="What a caller with no token is told. full works only on loopback."),
+    ] = None,
+    anonymous_rate: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=10**9, help="Documents a minute for each such address: 60, or at full 6,000."
+        ),
+    ] = None,
+    trusted_proxy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ADDRESS", help="Believe its X-Forwarded-For. May be repeated."),
+    ] = None,
     issuer: Annotated[str, typer.Option(help="Your name or address, for receipts.")] = "spotmark",
     alpha: common.AlphaOption = 0.001,
     readings: common.ReadingsOption = "auto",
@@ -35,10 +49,15 @@ def serve(
         from spotmark.service.schemas import Limits
         from spotmark.service.service import ServiceSettings
 
+    if anonymous == "full" and trusted_proxy:
+        raise ConfigError("--anonymous full is for this machine alone, and not for a proxy.")
     common.prepare_assist(assist)
     settings = ServiceSettings(
         config=config,
         secrets=common.secrets_folder(config, secrets),
+        anonymous=anonymous,
+        anonymous_rate=anonymous_rate or (6000 if anonymous == "full" else 60),
+        trusted_proxies=tuple(trusted_proxy or ()),
         issuer=issuer,
         alpha=alpha,
         readings=readings,

@@ -9,36 +9,40 @@ from typing import Any
 
 import numpy as np
 
+from spotmark._base.secrets import NOT_SHOWN, SecretFinder
 from spotmark.assist import open_assist
 from spotmark.corpus.assisting import check_by_turns
 from spotmark.corpus.contents import RowContent, content_of
 from spotmark.corpus.plan import ProfileMark
 from spotmark.corpus.readers.records import Record
-from spotmark.corpus.rows import Row, as_json, as_string, origin_of, place_of, placed_in_strings
+from spotmark.corpus.rows import Row, as_json, origin_of, place_of, result_fields
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.tally import Tally
 from spotmark.errors import InputError
 from spotmark.formats.contexts import keyed_pivots
 from spotmark.pipeline.batch import check_many
 from spotmark.pipeline.setup import Setup
-from spotmark.pipeline.tokens import TextOrIds
+from spotmark.pipeline.shared_text import PhraseCounts, Review, phrases_of, review_finding
 from spotmark.profiles.keyring import Keyring
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.profiles.profile import Profile
-from spotmark.result import Result
+from spotmark.result import Result, p_value_of, round_log10_p
 from spotmark.stats.detection.combined import CombinedTest, ScreenedTest
+from spotmark.stats.prior.boilerplate import Digests
 from spotmark.text.fast_tokenizer import FastTokenizer, fast_tokenizer
 from spotmark.text.readings import find_readings
 from spotmark.text.tokenizer import Tokenized, Tokenizer
 
 _SECOND_LOOK = 3  # A first pass's p-value within this factor of alpha goes to the reference.
-_TELLING_PHRASES, _LONGEST_GROUP = 5, 200
 
 
 class Checker:
     """Threads may share one."""
 
-    def __init__(self, profiles: list[Profile], settings: ScanSettings) -> None:
+    def __init__(
+        self, profiles: list[Profile], settings: ScanSettings, finder: SecretFinder
+    ) -> None:
+        self._finder = finder
         keyring, self._settings = Keyring.of(profiles), settings
         self._setup = Setup.of(
             keyring, settings.alpha, test=settings.test, readings=settings.readings
@@ -86,35 +90,64 @@ class Checker:
         contents = [content_of(record, self._settings) for record in records]
         readable = [each for each in contents if not isinstance(each, InputError)]
         results = iter(list(self._results(readable, tally)))
-        rows, kept, group = [], self._settings.kept_columns, self._settings.group_by
+        rows = []
+        kept = self._settings.kept_columns
         for record, content in zip(records, contents, strict=True):
             row = origin_of(record)
             if isinstance(content, InputError):
                 row["error"] = str(content)
                 tally.count_error(f"{place_of(record)}: {content}")
             else:
-                row |= (result := next(results)).to_dict()
-                tally.count_verdict(result)
-                if result.verdict == "watermarked":
-                    tally.count_phrases(_telling_phrases(content.words, result), place_of(record))
-                    for name in ("passages", "repeats") if content.strings else ():
-                        row[name] = list(placed_in_strings(row[name], content))
+                row |= result_fields(next(results), content)
+                tally.count_verdict(row)
             if kept:
                 row |= zip_longest(kept, map(as_json, record.kept))
-            if group:
-                value = "(no value)" if row[group] is None else as_string(row[group])
-                tally.count_group(value[:_LONGEST_GROUP], row.get("verdict"))
             rows.append(row)
+        self._hide_secrets(rows, ("id", *kept))
+        if self._settings.group_by:
+            for row in rows:
+                tally.count_group(row, self._settings.group_by)
         tally.seconds += time.perf_counter() - start
         return rows
+
+    def _hide_secrets(self, rows: list[Row], columns: Sequence[str]) -> None:
+        """Blank the cells that were copied from the input and hold a key."""
+        for name in columns:
+            if self._finder.finds(repr([row[name] for row in rows])):
+                for row in rows:
+                    if self._finder.finds(repr(row[name])):
+                        row[name] = NOT_SHOWN
+
+    def phrases(self, content: RowContent) -> Digests:
+        return phrases_of(self._with_stand_ins(Tally(), fast=True), content.words)
+
+    def review(self, content: RowContent, row: Row, shared: PhraseCounts) -> tuple[Review, Row]:
+        """Judge a flagged row again, given the shared phrases. Return its new form too."""
+
+        def check(setup: Setup) -> Result:
+            if self._assist:
+                return check_by_turns(replace(setup, assist=self._assist), content)
+            return next(check_many(setup, [content.words], localize=False))
+
+        review = review_finding(self._setup, check, row["log10_p"], self.phrases(content), shared)
+        changes: Row = {"shared_with": review.shared_with}
+        if review.own_result is not None:
+            changes |= result_fields(review.own_result, content)
+        elif review.raised_log10_p is not None:
+            log10_p = round_log10_p(review.raised_log10_p)
+            changes |= {"log10_p": log10_p, "p_value": min(p_value_of(log10_p), self._setup.alpha)}
+        return review, row | changes if review.is_change else row
+
+    def _with_stand_ins(self, tally: Tally, *, fast: bool) -> Setup:
+        metered = {t: _Metered(t, f if fast else None, tally) for t, f in self._fast.items()}
+        return replace(self._setup, stand_ins=metered)
 
     def _results(self, contents: list[RowContent], tally: Tally) -> Iterator[Result]:
         def check(
             some: list[Any], *, fast: bool = False, localize: bool = False
         ) -> Iterator[Result]:
-            metered = {t: _Metered(t, f if fast else None, tally) for t, f in self._fast.items()}
             test = self._first_test if fast else self._setup.test
-            setup = replace(self._setup, test=test, stand_ins=metered)
+            setup = replace(self._with_stand_ins(tally, fast=fast), test=test)
             return check_many(setup, some, localize=localize)
 
         # A stage at a time, so that each one's code and tables stay in the processor's cache.
@@ -162,17 +195,3 @@ class _Metered:
             self.tally.handed_back += len(texts) if self.fast else 0
         self.tally.tokenizing_seconds += time.perf_counter() - start
         return tokens
-
-
-def _telling_phrases(content: TextOrIds, result: Result) -> set[str]:
-    """Digests of the few tokens that gave the most evidence, each with its context."""
-    tokens, phrases = result.tokens, set[str]()
-    if tokens is None or tokens.surprisal is None:  # As when each turn was checked by itself.
-        return phrases
-    for last in np.argsort(tokens.surprisal)[-_TELLING_PHRASES:]:
-        first, end = max(last - result.method.context_width, 0), last + 1
-        if tokens.start is not None and tokens.end is not None:
-            first, end = tokens.start[first], tokens.end[last]
-        if tokens.scored[last]:
-            phrases.add(hashlib.sha256(ascii(list(content[first:end])).encode()).hexdigest()[:12])
-    return phrases

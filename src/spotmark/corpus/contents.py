@@ -33,11 +33,10 @@ def content_of(record: Record, settings: ScanSettings) -> RowContent | InputErro
         content = decoded(record.content)
         if settings.token_ids_column is not None:
             return RowContent(as_token_ids(token_ids_in(content), "Its content"), prompt)
-        is_document = record.position is None
         if (
             isinstance(content, str)
             and not record.more
-            and (is_document or content[:1] not in "[{")
+            and (record.is_document or content[:1] not in "[{")
         ):
             return RowContent(as_text(content, "Its text"), prompt)
         cells = zip(settings.text_columns, (content, *record.more), strict=True)

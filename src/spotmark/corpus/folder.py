@@ -9,7 +9,15 @@ import msgspec
 
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.settings import OutputFormat
-from spotmark.corpus.storage import absolute, is_local, locate, make_folder, sizes_in, written_whole
+from spotmark.corpus.storage import (
+    absolute,
+    is_local,
+    locate,
+    make_folder,
+    require_within,
+    sizes_in,
+    written_whole,
+)
 from spotmark.corpus.tally import Tally
 from spotmark.errors import ConfigError
 
@@ -46,7 +54,7 @@ class Folder:
         """None if the folder is free for a new scan."""
         if (content := self._read(PLAN)) is not None:
             return Plan.from_json(content)
-        if any(name.startswith("part-") for name in self._sizes("")):
+        if any(name.startswith(("part-", "_summary.json")) for name in self._sizes("")):
             raise ConfigError("--out holds parts of another dataset. Scan into a new folder.")
         return None
 
@@ -55,6 +63,10 @@ class Folder:
         """On a local disk, one scan at a time. Drafts that an earlier one left are removed."""
         import filelock
 
+        if self._sizes(_OWN).keys() - {"drafts", "ledger", "lock"} and self._read(PLAN) is None:
+            raise ConfigError(f"--out holds a folder {_OWN} that is no scan's. Use a new folder.")
+        for inner in "drafts", "ledger", "lock":
+            require_within(f"{self.url}/{_OWN}/{inner}", self.url)
         _, path = locate(f"{self.url}/{_OWN}")
         for inner in "drafts", "ledger":
             make_folder(f"{self.url}/{_OWN}/{inner}", "--out")
@@ -91,7 +103,11 @@ class Folder:
     def read_own(self, name: str) -> bytes | None:
         return self._read(f"{_OWN}/{name}")
 
+    def remove_own(self, name: str) -> None:
+        self._remove(f"{_OWN}/{name}")
+
     def write_own(self, name: str, content: bytes) -> None:
+        require_within(f"{self.url}/{_OWN}/{name}", self.url)
         make_folder(f"{self.url}/{_OWN}/{name}".rpartition("/")[0], "--out")
         self._write(f"{_OWN}/{name}", content)
 
@@ -101,6 +117,10 @@ class Folder:
 
     def record(self, entry: LedgerEntry) -> None:
         self._write(f"{_OWN}/ledger/{entry.shard.name}.json", msgspec.json.encode(entry))
+
+    def entry_of(self, shard: Shard) -> LedgerEntry:
+        content = self._read(f"{_OWN}/ledger/{shard.name}.json")
+        return msgspec.json.decode(content or b"", type=LedgerEntry)
 
     def has(self, shard: Shard) -> bool:
         filesystem, path = locate(f"{self.url}/{_OWN}/ledger/{shard.name}.json")
@@ -124,7 +144,7 @@ class Folder:
                 self._remove("_summary.json")
 
     def _file(self, name: str) -> AbstractContextManager[IO[bytes]]:
-        return written_whole(f"{self.url}/{name}", f"{self.url}/{_OWN}/drafts")
+        return written_whole(f"{self.url}/{name}", self.url, f"{_OWN}/drafts")
 
     def _write(self, name: str, content: bytes) -> None:
         with self._file(name) as stream:

@@ -2,53 +2,84 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from glob import has_magic
+from pathlib import Path, PurePosixPath
 from posixpath import commonpath
-from typing import Any
+from typing import Any, NamedTuple
 
+from spotmark._base.secrets import KEY_FOLDER, SecretFinder
 from spotmark.corpus.folder import PLAN
-from spotmark.corpus.storage import InputFile, absolute, file_info, locate
+from spotmark.corpus.storage import InputFile, absolute, file_info, locate, real_place
 from spotmark.errors import InputError
+from spotmark.profiles.file import key_files
 
 _NOT_DATA = "_SUCCESS", "_metadata", "_common_metadata", "_temporary", "__MACOSX", "Thumbs.db"
+_SERVICE_FILES = "tokens.json", "receipt-keys.json"
 DATASET_FILES = "state.json", "dataset_info.json"
 # What `datasets` keeps beside its tables.
 _OF_A_DATASET = re.compile(r"/((state|dataset_info|dataset_dict)\.json|cache-\w+\.arrow)$")
 
 
-def find_files(names: Sequence[str], *written: str) -> list[InputFile]:
-    """Each file once, in a fixed order. Nothing in the folders that are `written` is input."""
+class Inputs(NamedTuple):
+    files: list[InputFile]  # Each once, in a fixed order.
+    folders: list[str]  # Those that were searched, whether named or reached by a link.
+
+
+def find_inputs(names: Sequence[str], *written: str) -> Inputs:
+    """Find the files that these names stand for. Nothing in a folder that is `written` is input."""
     found: dict[str, InputFile] = {}
-    outside = ", outside --out" + " and --clean" * (len(written) > 1) if written else ""
+    folders: list[str] = []
+    outputs = tuple(real_place(folder).rstrip("/") + "/" for folder in written)
     for name in names:
-        files = [f for f in _expand(name) if not f.url.startswith(tuple(f"{w}/" for w in written))]
+        files = [f for f in _expand(name, folders) if not real_place(f.url).startswith(outputs)]
         if not files:
+            outside = ["", ", outside --out", ", outside --out and --clean"][len(written)]
             raise InputError(f"{name}: There is no file to read there{outside}.")
         for file in files:
             found.setdefault(file.url, file)
     is_saved = any(url.endswith(".arrow") for url in found)
     data = (file for file in found.values() if not (is_saved and _OF_A_DATASET.search(file.url)))
-    return sorted(data, key=lambda file: file.url)
+    return Inputs(sorted(data, key=lambda file: file.url), folders)
 
 
-def _expand(name: str) -> Iterator[InputFile]:
+def secret_files(files: Sequence[InputFile], config: Path) -> list[InputFile]:
+    """Pick out the files that spotmark keeps secrets in. They are no part of a corpus."""
+    keys = {real_place(str(path)) for path in key_files(config)}
+    finder = SecretFinder([])
+    secret = []
+    for file in files:
+        place = PurePosixPath(real_place(file.url))
+        if str(place) in keys or place.parent.name == KEY_FOLDER:
+            secret.append(file)
+        elif place.name in _SERVICE_FILES:
+            with suppress(OSError, InputError), file.open() as stream:
+                if finder.finds(stream.read(10_000)):
+                    secret.append(file)
+    return secret
+
+
+def _expand(name: str, searched: list[str]) -> Iterator[InputFile]:
     filesystem, path = locate(name)
     if name in ("-", "/dev/stdin"):
         raise InputError("Standard input cannot be scanned. A scan that can resume needs files.")
     if filesystem.exists(path):
-        yield from _files_at(filesystem, path, name.rstrip("/"))
+        yield from _files_at(filesystem, path, name.rstrip("/"), searched)
     elif has_magic(name):
         for match in filesystem.glob(path):
             if _is_data(match.removeprefix(commonpath([path, match]))):
-                yield from _files_at(filesystem, match, absolute(filesystem, match))
+                yield from _files_at(filesystem, match, absolute(filesystem, match), searched)
     else:
         raise InputError(f"{name}: There is no such file or folder.")
 
 
 def _files_at(
-    filesystem: Any, path: str, name: str, above: tuple[str, ...] = ()
+    filesystem: Any, path: str, name: str, searched: list[str], above: tuple[str, ...] = ()
 ) -> Iterator[InputFile]:
-    """`above` has the folders on the way here, so that a loop of links ends."""
+    """Yield the files at a path, and add each folder that is opened to `searched`.
+
+    `above` has the folders on the way here, so that a loop of links ends.
+    """
     info = file_info(filesystem, path)
     if info["type"] == "file":
         yield InputFile.described(_printable(name), absolute(filesystem, path), info)
@@ -58,6 +89,7 @@ def _files_at(
                 f"{name}: It is a pipe or a device. A scan that can resume needs files."
             )
     elif info["name"] not in above:
+        searched.append(absolute(filesystem, path))
         listing = filesystem.find(path, detail=True)
         scans = tuple(each.removesuffix(PLAN) for each in listing if each.endswith(f"/{PLAN}"))
         folders = {inner.rpartition("/")[0] for inner in listing}
@@ -67,7 +99,9 @@ def _files_at(
             if not _is_data(tail := inner.removeprefix(path)) or inner.startswith(scans):
                 continue
             if known.get("islink") or known["type"] != "file":
-                yield from _files_at(filesystem, inner, name + tail, (*above, info["name"]))
+                yield from _files_at(
+                    filesystem, inner, name + tail, searched, (*above, info["name"])
+                )
             else:
                 yield InputFile.described(
                     _printable(name + tail), absolute(filesystem, inner), known

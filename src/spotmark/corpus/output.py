@@ -46,6 +46,7 @@ SCHEMA = pa.schema(
         "error": _TEXT,
         "repeats": pa.list_(pa.struct(_PLACE | _STRING)),
         "power": _REAL,
+        "shared_with": _WHOLE,
     }
 )
 
@@ -73,17 +74,34 @@ def write_rows(batches: Iterable[list[Row]], stream: IO[bytes], settings: ScanSe
             writer.write_table(pa.Table.from_batches(waiting))
 
 
-def flagged_rows(stream: IO[bytes], output_format: OutputFormat) -> Iterator[Row]:
-    """Back from a shard's bytes."""
+def read_rows(stream: IO[bytes], output_format: OutputFormat) -> Iterator[Row]:
+    """Read a shard back, in the form that `write_rows` takes."""
     if output_format == "jsonl":
-        likely = (msgspec.json.decode(line) for line in stream if b'"watermarked"' in line)
-        yield from (row for row in likely if row.get("verdict") == "watermarked")
+        yield from map(msgspec.json.decode, stream)
+        return
+    import pyarrow.parquet as pq
+
+    for batch in pq.ParquetFile(stream).iter_batches(_ROWS_A_GROUP, use_threads=False):
+        for row in batch.to_pylist():
+            yield row | {"hidden_characters": json.loads(row["hidden_characters"] or "null")}
+
+
+def flagged_rows(stream: IO[bytes], output_format: OutputFormat) -> Iterator[Row]:
+    """Read back the rows that are flagged, or were until their shared text was allowed for."""
+    if output_format == "jsonl":
+        likely = (line for line in stream if b'"watermarked"' in line or b'"shared_with"' in line)
+        for row in map(msgspec.json.decode, likely):
+            if row.get("verdict") == "watermarked" or row.get("shared_with"):
+                yield row
         return
     import pyarrow.compute as pc
     import pyarrow.parquet as pq
 
     for batch in pq.ParquetFile(stream).iter_batches(_ROWS_A_GROUP, use_threads=False):
-        yield from batch.filter(pc.equal(batch["verdict"], "watermarked")).to_pylist()
+        wanted = pc.equal(batch["verdict"], "watermarked")
+        if "shared_with" in batch.schema.names:
+            wanted = pc.or_(wanted, batch["shared_with"].is_valid())
+        yield from batch.filter(wanted).to_pylist()
 
 
 def _for_parquet(row: Row, kept: tuple[str, ...]) -> Row:

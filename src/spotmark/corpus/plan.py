@@ -9,7 +9,7 @@ import msgspec
 
 from spotmark.corpus.readers import Piece
 from spotmark.corpus.settings import ScanSettings
-from spotmark.corpus.storage import InputFile
+from spotmark.corpus.storage import InputFile, without_parent_steps
 from spotmark.errors import ConfigError
 from spotmark.version import __version__
 
@@ -46,6 +46,9 @@ class Plan:
             stored = json.loads(content)
             if stored["version"] != VERSION:
                 raise ConfigError("A newer spotmark started the scan in --out.")
+            for file in (file for piece in stored["pieces"] for file in piece["files"]):
+                if "/../" in file["url"] and "://" not in file["url"]:
+                    file["url"] = without_parent_steps(file["url"])
             return msgspec.convert(stored, cls)
         except ConfigError:
             raise

@@ -13,12 +13,15 @@ class Progress:
         self.tally, self.shards, self.bytes_read = Tally(), 0, 0
         self.bytes_in_all = sum(piece.size for piece in plan.pieces)
         self._pieces = len(plan.pieces)
+        self.flagged_pieces = set[int]()
         self._written = Counter[int]()
         self._needed: dict[int, int] = {}
 
     def add(self, entries: Iterable[LedgerEntry]) -> None:
         for entry in entries:
             self.tally.add(entry.tally)
+            if entry.tally.flagged or entry.tally.set_aside:
+                self.flagged_pieces.add(entry.shard.piece)
             self.shards += 1
             self.bytes_read += entry.bytes_read
             self._written[entry.shard.piece] += 1

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from spotmark.corpus.contents import RowContent, label_of
 from spotmark.corpus.readers.records import Record
 from spotmark.corpus.turns import BETWEEN_STRINGS
+from spotmark.result import Result, rounded
 
 Row: TypeAlias = dict[str, Any]
 
@@ -43,7 +44,16 @@ def as_json(value: Any) -> Any:
     return value if isinstance(value, int | float | None) else as_string(value)
 
 
-def placed_in_strings(spans: list[Row], content: RowContent) -> Iterator[Row]:
+def result_fields(result: Result, content: RowContent) -> Row:
+    """Give a result as a row has it: rounded, and with passages placed in a chat's own strings."""
+    fields = rounded(result).to_dict()
+    if content.strings and result.verdict == "watermarked":
+        for name in "passages", "repeats":
+            fields[name] = list(_placed_in_strings(fields[name], content))
+    return fields
+
+
+def _placed_in_strings(spans: list[Row], content: RowContent) -> Iterator[Row]:
     """Passages or repeats of the joined text, each cut to one string, and counted from it."""
     strings = content.strings
     starts = [0, *accumulate(len(each.text) + len(BETWEEN_STRINGS) for _, each in strings)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from spotmark.corpus.inputs import find_files
+from spotmark.corpus.inputs import find_inputs
 from spotmark.corpus.readers import Piece, kind_of, read_piece
 from spotmark.corpus.readers.records import Record
 from spotmark.corpus.rows import place_of
@@ -23,7 +23,7 @@ def rows_in(
 ) -> Iterator[tuple[str, Record]]:
     """Each after its place. A `wanted` column that a table lacks is kept as None."""
     settings = _SampleSettings(text_column=text or "text", prompt_column=prompt, keep_column=wanted)
-    for file in find_files([name]):
+    for file in find_inputs([name]).files:
         try:
             piece = Piece(kind=kind_of(file, settings), files=(file,), size=file.size)
             for chunk in read_piece(piece, settings):

@@ -14,20 +14,22 @@ from uuid import uuid4
 from spotmark.assist import is_url
 from spotmark.corpus import executors
 from spotmark.corpus.checker import Checker
-from spotmark.corpus.cleaning import Cleaner, CleanRequest
+from spotmark.corpus.cleaning.cleaner import Cleaner, CleanRequest
 from spotmark.corpus.contents import content_of
 from spotmark.corpus.folder import Folder
-from spotmark.corpus.inputs import find_files
+from spotmark.corpus.inputs import find_inputs, secret_files
 from spotmark.corpus.output import SCHEMA
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.progress import Progress
 from spotmark.corpus.readers import Piece, kind_of, read_piece
+from spotmark.corpus.review import REVIEW_FILE, review_scan
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.splitting import split, usual_shard_bytes
 from spotmark.corpus.storage import InputFile, is_local, make_folder
 from spotmark.corpus.summary import ScanSummary, summarize
 from spotmark.corpus.worker import Job, run_task, share_with_forks
 from spotmark.errors import ConfigError, InputError, SpotmarkError
+from spotmark.profiles.file import secret_finder
 from spotmark.profiles.profile import Profile
 from spotmark.version import __version__
 
@@ -39,6 +41,7 @@ _SECONDS_BETWEEN_LOOKS = 0.5
 class Resources:
     """How a scan is run. None of it changes a row."""
 
+    config: Path
     worker_config: Path
     workers: int | None = None
     scheduler: str | None = None
@@ -58,16 +61,20 @@ def scan(
     """`watch` is called before the work starts, and now and then until it ends."""
     folder = Folder(out, settings.output_format)
     make_folder(folder.url, "--out", check_only=True)
-    cleaner = Cleaner(clean, folder, settings) if clean else None
+    cleaner = Cleaner(clean, folder, settings, resources.worker_config) if clean else None
+    files, searched = find_inputs(inputs, folder.url, *([cleaner.url] if cleaner else ()))
     if cleaner:
-        cleaner.require_outside(inputs)
-    files = find_files(inputs, folder.url, *([cleaner.url] if cleaner else ()))
+        cleaner.require_outside(searched)
+    secret = secret_files(files, resources.config)
+    files = [file for file in files if file not in secret]
+    if not files:
+        raise InputError("There is no file to read there, other than keys.")
     if taken := set(settings.kept_columns) & set(SCHEMA.names):
         raise ConfigError(
             f"A row has a field {taken.pop()!r} of its own, so no such column is kept."
         )
     _require_readable(files, settings)
-    checker = Checker(profiles, settings)
+    checker = Checker(profiles, settings, secret_finder(resources.config))
     with _explaining_a_full_disk("--out or --clean" if clean else "--out"), folder.claimed():
         if (plan := folder.read_plan()) is not None:
             _require_same(plan.differences(settings, checker.marks, files))
@@ -93,7 +100,15 @@ def scan(
                 )
                 folder.write_plan(plan)
             progress = _run(plan, job, folder, executor, slots, watch)
-            summary = summarize(progress.tally, plan, corpus_fdr)
+            boilerplate = review_scan(plan, job, folder, progress, executor)
+            if progress.flagged_pieces:  # The ledger may have changed.
+                progress = Progress(plan)
+                progress.add(folder.new_entries(set()))
+            summary = replace(
+                summarize(progress.tally, plan, corpus_fdr),
+                boilerplate=boilerplate,
+                secret_files=[file.name for file in secret],
+            )
             if cleaner:
                 summary = replace(summary, clean=cleaner.run(plan, progress, summary, executor))
         folder.write_summary(json.dumps(asdict(summary)).encode() + b"\n")
@@ -131,6 +146,8 @@ def _run(
     progress, seen = Progress(plan), set[str]()
     progress.add(folder.new_entries(seen, verify=True))
     watch(progress)
+    if progress.unfinished_pieces():
+        folder.remove_own(REVIEW_FILE)
     pending = {executor.submit(run_task, job, *task) for task in _tasks(plan, progress, slots)}
     pause = _SECONDS_BETWEEN_LOOKS
     while pending:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeAlias
 
 OutputFormat: TypeAlias = Literal["jsonl", "parquet"]
-InputKind: TypeAlias = Literal["jsonl", "csv", "parquet", "arrow", "wet", "documents"]
+InputKind: TypeAlias = Literal["jsonl", "csv", "parquet", "arrow", "wet", "mbox", "documents"]
 TokenizerChoice: TypeAlias = Literal["auto", "reference"]
 
 

@@ -11,6 +11,7 @@ from uuid import uuid4
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from spotmark._base.writing import atomic_write
 from spotmark.errors import ConfigError, InputError, first_line
 
 _DANGLING = "dangling"
@@ -26,7 +27,32 @@ def locate(url: str) -> tuple[Any, str]:
             f"Cannot reach {url.partition(':')[0]}:// ({first_line(error)})."
         ) from None
     filesystem.invalidate_cache(path)  # Workers write while others look.
+    if isinstance(filesystem, LocalFileSystem):
+        path = without_parent_steps(path)
     return filesystem, path
+
+
+def without_parent_steps(path: str) -> str:
+    """Resolve a local path as far as its last `..`, following links as the system does."""
+    head, step, tail = f"{path}/".rpartition("/../")
+    return Path(os.path.realpath(head + step) if step else "/", tail).as_posix()
+
+
+def real_place(url: str) -> str:
+    """Return where a URL really is, once any links are followed."""
+    return url if "://" in url else Path(os.path.realpath(url)).as_posix()
+
+
+def is_within(url: str, folder: str) -> bool:
+    """Return whether a URL really lies in a folder, or is that folder."""
+    if ".." in url.split("/"):  # An object store's names may have it.
+        return False
+    return f"{real_place(url)}/".startswith(real_place(folder).rstrip("/") + "/")
+
+
+def require_within(url: str, folder: str) -> None:
+    if not is_within(url, folder):
+        raise ConfigError(f"{url} leads out of {folder}, and nothing is written outside that.")
 
 
 def is_local(url: str) -> bool:
@@ -95,16 +121,23 @@ def file_info(filesystem: Any, path: str) -> dict[str, Any]:
 
 
 @contextmanager
-def written_whole(url: str, drafts: str) -> Iterator[IO[bytes]]:
-    """A file that appears at `url` complete, or not at all. Till then it lies in `drafts`."""
+def written_whole(url: str, folder: str, drafts: str, mode: int = 0o666) -> Iterator[IO[bytes]]:
+    """Open a file that appears at `url` complete or not at all, and never outside `folder`.
+
+    Until then it lies in `drafts`, which is the name of a folder within that one.
+    """
+    require_within(url, folder)
+    require_within(f"{folder}/{drafts}", folder)
     filesystem, path = locate(url)
-    draft = f"{locate(drafts)[1]}/{uuid4().hex}"
+    drafts_path = locate(f"{folder}/{drafts}")[1]
+    if isinstance(filesystem, LocalFileSystem):
+        with atomic_write(Path(path), mode=mode, drafts=Path(drafts_path)) as stream:
+            yield stream
+        return
+    draft = f"{drafts_path}/{uuid4().hex}"
     try:
         with filesystem.open(draft, "wb") as stream:
             yield stream
-            if isinstance(filesystem, LocalFileSystem):
-                stream.flush()
-                os.fsync(stream.fileno())
         filesystem.mv(draft, path)
     except BaseException:
         with suppress(OSError):

@@ -1,17 +1,16 @@
 """What a whole scan found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.tally import Tally, discovery_threshold
 
 VERSION = 1
-_FEWEST_SHARING, _LEAST_SHARE = 10, 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
 class Boilerplate:
-    """Flagged rows whose best evidence includes one and the same phrase."""
+    """Flagged rows that share text with others, such as copies of one answer."""
 
     rows: int
     example: str
@@ -56,7 +55,8 @@ class ScanSummary:
     corpus_fdr: float
     fdr_threshold: float | None
     rows_within_threshold: int
-    boilerplate: Boilerplate | None
+    boilerplate: Boilerplate | None = None
+    set_aside: int
     tokenizers: dict[str, str | None]
     overruled_by_reference: int
     left_to_reference: int
@@ -65,6 +65,7 @@ class ScanSummary:
     assisted_rows: int
     assist_seconds: float
     groups: dict[str, GroupCounts] | None
+    secret_files: list[str] = field(default_factory=list)
     clean: CleanSummary | None = None
 
 
@@ -86,7 +87,7 @@ def summarize(tally: Tally, plan: Plan, corpus_fdr: float) -> ScanSummary:
         corpus_fdr=corpus_fdr,
         fdr_threshold=threshold,
         rows_within_threshold=within,
-        boilerplate=_boilerplate(tally),
+        set_aside=tally.set_aside,
         tokenizers={profile.name: profile.first_pass_tokenizer for profile in plan.profiles},
         overruled_by_reference=tally.overruled,
         left_to_reference=tally.handed_back,
@@ -107,10 +108,3 @@ def _groups(tally: Tally) -> dict[str, GroupCounts]:
         )
         for value, rows in sorted(tally.group_rows.items(), key=lambda each: (-each[1], each[0]))
     }
-
-
-def _boilerplate(tally: Tally) -> Boilerplate | None:
-    rows, phrase = max(((n, phrase) for phrase, n in tally.phrases.items()), default=(0, ""))
-    if rows < max(_FEWEST_SHARING, _LEAST_SHARE * tally.flagged):
-        return None
-    return Boilerplate(rows=rows, example=tally.phrase_examples[phrase])

@@ -2,17 +2,15 @@
 
 import math
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 
-from spotmark.result import Result
+from spotmark.corpus.rows import Row, as_string
 
 BINS_A_DECADE = 20
 _LAST_BIN = 40 * BINS_A_DECADE
-_MOST_PHRASES = 2000
 _MOST_EXAMPLES = 5
 _MOST_GROUPS, OTHER_GROUPS = 1000, "(other values)"
+_LONGEST_GROUP_NAME = 200
 
 
 @dataclass(kw_only=True)
@@ -24,9 +22,7 @@ class Tally:
     tokens: int = 0
     # Flagged rows, by how many twentieths of a decade their p-value lies below alpha.
     histogram: dict[int, int] = field(default_factory=dict)
-    # Flagged rows, by digests of the phrases that gave them the most evidence.
-    phrases: dict[str, int] = field(default_factory=dict)
-    phrase_examples: dict[str, str] = field(default_factory=dict)
+    set_aside: int = 0  # Rows that only shared text would have flagged.
     # By the value of the column that the summary is broken down by.
     group_rows: dict[str, int] = field(default_factory=dict)
     group_flagged: dict[str, int] = field(default_factory=dict)
@@ -44,14 +40,16 @@ class Tally:
     def flagged(self) -> int:
         return self.verdicts.get("watermarked", 0)
 
-    def count_verdict(self, result: Result) -> None:
-        self.rows += 1
-        self.tokens += result.n_tokens
-        self.partly_checked += bool(result.not_checked)
-        self.verdicts[result.verdict] = self.verdicts.get(result.verdict, 0) + 1
-        if result.verdict == "watermarked":
-            edge = bin_of(result.p_value, result.method.alpha)
-            self.histogram[edge] = self.histogram.get(edge, 0) + 1
+    def count_verdict(self, row: Row, times: int = 1) -> None:
+        """Count a row that has a result. With `times` of -1, take one back."""
+        self.rows += times
+        self.tokens += times * row["n_tokens"]
+        if row.get("not_checked"):
+            self.partly_checked += times
+        self.verdicts[row["verdict"]] = self.verdicts.get(row["verdict"], 0) + times
+        if row["verdict"] == "watermarked":
+            edge = bin_of(row["p_value"], row["method"]["alpha"])
+            self.histogram[edge] = self.histogram.get(edge, 0) + times
 
     def count_error(self, message: str) -> None:
         self.rows += 1
@@ -59,38 +57,27 @@ class Tally:
         if len(self.error_examples) < _MOST_EXAMPLES:
             self.error_examples.append(message)
 
-    def count_group(self, value: str, verdict: str | None) -> None:
-        """`verdict` is None for a row with an error."""
+    def count_group(self, row: Row, column: str, times: int = 1) -> None:
+        """Count a row under its value in the column that the summary is broken down by."""
+        value = "(no value)" if row[column] is None else as_string(row[column])
+        value = value[:_LONGEST_GROUP_NAME]
         if value not in self.group_rows and len(self.group_rows) >= _MOST_GROUPS:
             value = OTHER_GROUPS
-        own = {"watermarked": self.group_flagged, None: self.group_errors}.get(verdict, {})
-        for counts in self.group_rows, own:
-            counts[value] = counts.get(value, 0) + 1
-
-    def count_phrases(self, digests: Iterable[str], place: str) -> None:
-        for digest in digests:
-            self.phrases[digest] = self.phrases.get(digest, 0) + 1
-            self.phrase_examples.setdefault(digest, place)
+        by_verdict = {"watermarked": self.group_flagged, None: self.group_errors}
+        for counts in self.group_rows, by_verdict.get(row.get("verdict"), {}):
+            counts[value] = counts.get(value, 0) + times
 
     def add(self, other: "Tally") -> None:
         for name in (each.name for each in fields(self)):
             mine, theirs = getattr(self, name), getattr(other, name)
-            if name == "phrase_examples":
-                self.phrase_examples = theirs | mine
-            elif isinstance(mine, dict):
+            if isinstance(mine, dict):
                 mine.update({key: mine.get(key, 0) + count for key, count in theirs.items()})
             else:
                 setattr(self, name, mine + theirs)
         del self.error_examples[_MOST_EXAMPLES:]
-        if len(self.phrases) > 2 * _MOST_PHRASES:
-            self.keep_phrases(_MOST_PHRASES)
         for value in [each for each in self.group_rows if each != OTHER_GROUPS][_MOST_GROUPS:]:
             for counts in self.group_rows, self.group_flagged, self.group_errors:
                 counts[OTHER_GROUPS] = counts.get(OTHER_GROUPS, 0) + counts.pop(value, 0)
-
-    def keep_phrases(self, count: int) -> None:
-        self.phrases = dict(Counter(self.phrases).most_common(count))
-        self.phrase_examples = {phrase: self.phrase_examples[phrase] for phrase in self.phrases}
 
 
 def bin_of(p_value: float, alpha: float) -> int:

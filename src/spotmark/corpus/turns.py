@@ -147,17 +147,3 @@ def as_prompt(messages: Sequence[Any]) -> list[dict[str, Any]]:
         }
         for each in spoken
     ]
-
-
-def with_text(cell: Any, steps: Steps, text: Any) -> Any:
-    """The cell with another string at the end of these steps. LookupError if none stands there."""
-    if not steps:
-        if isinstance(cell, Mapping):
-            raise LookupError
-        return text.encode() if isinstance(cell, bytes) else text
-    if isinstance(cell, str | bytes):
-        changed = with_text(json.loads(cell), steps, text)
-        return with_text(cell, (), json.dumps(changed, ensure_ascii=cell.isascii()))
-    step = int(steps[0]) if isinstance(cell, list) else steps[0]
-    cell[step] = with_text(cell[step], steps[1:], text)
-    return cell

@@ -18,10 +18,9 @@ from spotmark.corpus.rows import Row
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.tally import Tally
 from spotmark.errors import ConfigError, InputError, SpotmarkWarning
-from spotmark.profiles.file import load_profiles
+from spotmark.profiles.file import load_profiles, secret_finder
 from spotmark.version import __version__
 
-_PHRASES_A_SHARD = 100
 _LOADING = threading.Lock()
 
 
@@ -46,6 +45,11 @@ def share_with_forks(job: Job, checker: Checker) -> None:
     _inherited[job] = checker
 
 
+def checker_of(job: Job) -> Checker:
+    with _LOADING:
+        return _inherited.get(job) or _load_checker(job)
+
+
 @lru_cache(maxsize=2)
 def _load_checker(job: Job) -> Checker:
     if job.spotmark_version != __version__:
@@ -53,7 +57,7 @@ def _load_checker(job: Job) -> Checker:
     try:
         with warnings.catch_warnings(action="ignore", category=SpotmarkWarning):  # Said already.
             profiles = load_profiles(Path(job.config), [each.name for each in job.profiles])
-            checker = Checker(profiles, job.settings)
+            checker = Checker(profiles, job.settings, secret_finder(Path(job.config)))
     except ConfigError as error:
         raise ConfigError(f"On a worker: {error} See --worker-config.") from None
     if difference := next(profile_differences(job.profiles, checker.marks), None):
@@ -70,10 +74,9 @@ def run_task(job: Job, number: int, piece: Piece, stripe: int = 0, stripes: int 
     So several workers each read it all, and check the shards whose numbers are `stripe` modulo
     `stripes`. The shards are the same however many there are.
     """
-    with _LOADING:
-        checker = _inherited.get(job) or _load_checker(job)
+    checker = checker_of(job)
     folder = Folder(job.out, job.settings.output_format)
-    reader = _ShardReader(piece, job)
+    reader = ShardReader(piece, job)
     for shard in map(partial(Shard, number), count()):
         if shard.number % stripes == stripe and not folder.has(shard):
             _write_shard(shard, reader, checker, folder)
@@ -84,7 +87,7 @@ def run_task(job: Job, number: int, piece: Piece, stripe: int = 0, stripes: int 
             return
 
 
-def _write_shard(shard: Shard, reader: "_ShardReader", checker: Checker, folder: Folder) -> None:
+def _write_shard(shard: Shard, reader: "ShardReader", checker: Checker, folder: Folder) -> None:
     tally, before = Tally(), reader.progress
     batches: Iterator[list[Row]] = (
         checker.rows(chunk.records(), tally) for chunk in reader.next_shard(tally)
@@ -93,7 +96,6 @@ def _write_shard(shard: Shard, reader: "_ShardReader", checker: Checker, folder:
         write_rows(batches, stream, reader.job.settings)
         if changed := next((file for file in reader.piece.files if file.has_changed()), None):
             raise InputError(f"{changed.name} changed during the scan. Scan into a new folder.")
-    tally.keep_phrases(_PHRASES_A_SHARD)
     read, written = reader.progress - before, folder.shard_size(shard)
     folder.record(
         LedgerEntry(
@@ -102,7 +104,7 @@ def _write_shard(shard: Shard, reader: "_ShardReader", checker: Checker, folder:
     )
 
 
-class _ShardReader:
+class ShardReader:
     """A piece's chunks, a shard at a time."""
 
     def __init__(self, piece: Piece, job: Job) -> None:

@@ -15,7 +15,7 @@ from spotmark.pipeline.tokens import Candidate
 from spotmark.pipeline.windows import Window, windows_of
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.stats.pivots import Pivots
-from spotmark.stats.prior.boilerplate import in_boilerplate
+from spotmark.stats.prior.boilerplate import PHRASE_CONTEXT, in_boilerplate
 from spotmark.stats.prior.classes import TokenClassifier, classes_of_each, with_assist
 from spotmark.stats.prior.reference import OTHER
 
@@ -38,6 +38,8 @@ def bare_pivots(
     pivots.reference = profile.reference
     if len(boilerplate := profile.calibration.boilerplate):
         pivots.scored &= ~in_boilerplate(ids, pivots.context_width, boilerplate)
+    if profile.ignored_phrases is not None and len(profile.ignored_phrases):
+        pivots.scored &= ~in_boilerplate(ids, PHRASE_CONTEXT, profile.ignored_phrases)
     return pivots
 
 

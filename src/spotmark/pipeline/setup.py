@@ -19,6 +19,7 @@ from spotmark.stats.fraction.interval import Estimator
 from spotmark.stats.localization import LOCALIZERS
 from spotmark.stats.localization.base import Localizer
 from spotmark.stats.options import select
+from spotmark.stats.prior.boilerplate import Digests
 from spotmark.text.readings import AS_WRITTEN
 from spotmark.text.tokenizer import Tokenizer, Tokenizes
 
@@ -66,6 +67,14 @@ class Setup:
         if names is None and date is None:
             return self
         return replace(self, keyring=self.keyring.narrowed(names, date))
+
+    def ignoring(self, phrases: Digests) -> Self:
+        """Return a setup under which the phrases with these sorted digests are not scored."""
+        profiles = {
+            name: replace(profile, ignored_phrases=phrases)
+            for name, profile in self.keyring.profiles.items()
+        }
+        return replace(self, keyring=replace(self.keyring, profiles=profiles))
 
     @cached_property
     def bulk_test(self) -> BulkTest | None:

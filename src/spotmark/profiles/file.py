@@ -63,6 +63,17 @@ class ProfileEntry:
             config["sampling_table"] = (folder / Path(self.sampling_table).expanduser()).absolute()
         return config
 
+    def tokenizer_source(self, folder: Path) -> str | Path | None:
+        """Return the tokenizer's path if it has one, and otherwise its hub name and revision."""
+        if self.tokenizer is None:
+            return None
+        local = folder / Path(self.tokenizer).expanduser()
+        if local.exists() or self.tokenizer.startswith("."):
+            return local.absolute()
+        if self.tokenizer_revision:
+            return f"{self.tokenizer.partition('@')[0]}@{self.tokenizer_revision}"
+        return self.tokenizer
+
     def open(self, path: Path, fresh: dict[str, Any] | None = None) -> Profile:
         """The profile that this is in the file at `path`, with its calibration if it has one.
 
@@ -70,17 +81,10 @@ class ProfileEntry:
         """
         folder, calibration = path.parent, calibration_path(path, self.name)
         config_path = self.config_path(folder)
-        tokenizer: str | Path | None = self.tokenizer
-        if self.tokenizer is not None:
-            local = folder / Path(self.tokenizer).expanduser()
-            if local.exists() or self.tokenizer.startswith("."):
-                tokenizer = local.absolute()
-            elif self.tokenizer_revision:
-                tokenizer = f"{self.tokenizer.partition('@')[0]}@{self.tokenizer_revision}"
         return Profile(
             self.format,
             self.config(folder, fresh),
-            tokenizer,
+            self.tokenizer_source(folder),
             self.name,
             tokenizer_fingerprint=self.tokenizer_fingerprint,
             config_folder=config_path.parent,

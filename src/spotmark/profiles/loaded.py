@@ -7,6 +7,7 @@ from pathlib import Path
 from spotmark.errors import ConfigError, TokenizerMismatchError
 from spotmark.formats.base import Format
 from spotmark.profiles.calibration import Calibration
+from spotmark.stats.prior.boilerplate import Digests
 from spotmark.stats.prior.reference import Decoding, Reference, suited
 from spotmark.text.tokenizer import Tokenizer, load_tokenizer
 
@@ -19,6 +20,7 @@ class LoadedProfile:
     tokenizer_source: str | Path | None
     tokenizer_fingerprint: str | None
     decoding: Decoding
+    ignored_phrases: Digests | None = None  # Left unscored, besides the calibration's boilerplate.
 
     @cached_property
     def reference(self) -> Reference:

@@ -14,14 +14,24 @@ from spotmark._base.arrays import Mask
 from spotmark.pipeline import way
 from spotmark.pipeline.pivots import Prompt
 from spotmark.pipeline.setup import Setup
+from spotmark.pipeline.shared_text import Review
 from spotmark.report.units import Units
-from spotmark.result import Result, Tokens
+from spotmark.result import Result, Tokens, rounded
 from spotmark.text.readers import Source
 from spotmark.text.readings import hiding_places, undoes_hiding
 
 Span: TypeAlias = tuple[int, int]
 
 MAX_REFERENCE = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedText:
+    """What a flagged document has in common with others that were checked with it."""
+
+    count: int  # Of those others.
+    names: Sequence[str] = ()
+    was_discounted: bool  # Whether that text matches the key too weakly to count in full.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +51,7 @@ class Document:
     reference: str = ""
     among: int = 1  # The files that were checked together.
     other_tokens: Mapping[str, Tokens] = field(default_factory=dict)  # By profile.
+    shared: SharedText | None = None
     was_hidden: bool = False  # Whether the best profile's mark is missed in the text as it stands.
 
     def looked_into(self, setup: Setup, prompt: Prompt) -> Self:
@@ -56,6 +67,18 @@ class Document:
             verdict = way.check(as_written, self.text, prompt, localize=False).verdict
             was_hidden = verdict != "watermarked"
         return replace(self, other_tokens=other_tokens, was_hidden=was_hidden)
+
+    def reviewed(self, review: Review, others: Sequence[str]) -> Self:
+        """Apply the review of its finding. `others` names the documents that share its text."""
+        if not review.shared_with:
+            return self
+        count = len(others) or review.shared_with
+        shared = SharedText(count=count, names=others, was_discounted=review.is_change)
+        return replace(self, result=review.applied_to(self.result), shared=shared)
+
+    def for_sharing(self) -> Self:
+        """Round the result, as every report and table has it."""
+        return self if self.coarse else replace(self, result=rounded(self.result))
 
     @property
     def text(self) -> str:
@@ -146,4 +169,6 @@ class Document:
                     first, last = self.units.indices(*span)
                     passage["first_page"], passage["last_page"] = first + 1, last + 1
             record["not_checked"] = list(self.source.not_checked)
+        if self.shared:
+            record["shared_with"] = self.shared.count
         return record

@@ -5,7 +5,7 @@ import datetime
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,7 +27,7 @@ _MOST_NAMED = 8
 _COLUMNS = (
     *("file", "verdict", "result", "stands_among_files", "p_value", "p_value_among_files"),
     *("profiles", "passages", "share_in_passages", "where", "not_checked", "sha256", "date"),
-    *("reference", "checksum"),
+    *("reference", "shared_with", "checksum"),
 )
 # What a spreadsheet would run, or turn into a number, a date or a truth value.
 _NOT_PLAINLY_TEXT = re.compile(
@@ -54,9 +54,12 @@ class FileRow:
     where: str = ""
     in_passages: str = ""
     sha256: str = ""
+    shared_with: Sequence[str] = ()
+    is_set_aside: bool = False  # Whether only text that it shares matches the key.
 
     @classmethod
     def of(cls, document: Document) -> Self:
+        document = document.for_sharing()
         return cls(
             name=document.name,
             verdict=document.result.verdict,
@@ -71,6 +74,8 @@ class FileRow:
             where=(where := passage_places(document, 3)),
             in_passages=_in_passages(document, where),
             sha256=document.source.sha256,
+            shared_with=document.shared.names if document.shared else (),
+            is_set_aside=bool(document.shared) and not document.is_found,
         )
 
     @property
@@ -85,7 +90,11 @@ class FileRow:
 
 def _qualifiers(document: Document) -> str:
     is_disguised = document.was_hidden and "look_alikes" in str(document.result.reading)
-    words = " after undoing look-alike letters" * is_disguised
+    words = " after undoing look-alike letters" if is_disguised else ""
+    if document.shared:
+        others = counted(document.shared.count, "other file")
+        joint = ", with" if document.is_found else ", leaving aside"
+        words += f"{joint} text that it shares with {others}"
     if not document.is_found or document.stands:
         return words
     if document.coarse:
@@ -134,7 +143,27 @@ def which_stand(rows: Sequence[FileRow]) -> list[str]:
             f"Too weak {allowing}: {listed(weak, _MOST_NAMED)}. Among so many, chance alone gives "
             "a match that weak too often to act on."
         )
-    return sentences
+    return [*sentences, *_who_shares(rows)]
+
+
+def _who_shares(rows: Sequence[FileRow]) -> Iterator[str]:
+    """Name each group of files that have matching text in common."""
+    named = set[str]()
+    for row in in_order(rows):
+        if not row.shared_with or row.name in named:
+            continue
+        group = {row.name, *row.shared_with}
+        named |= group
+        names = listed(
+            [visible_line(each.name) for each in rows if each.name in group], _MOST_NAMED
+        )
+        if row.is_set_aside:
+            yield (
+                f"{len(group):,} files share text, such as a form or a disclaimer, that matches "
+                f"the key no better than chance can. It is not held against them: {names}."
+            )
+        else:
+            yield f"{len(group):,} files share text, which is evidence only once: {names}."
 
 
 def render_csv(rows: Sequence[FileRow], reference: str) -> bytes:
@@ -153,6 +182,9 @@ def render_csv(rows: Sequence[FileRow], reference: str) -> bytes:
             "sha256": as_text_cell(row.sha256),
             "date": datetime.date.today(),
             "reference": as_text_cell(reference),
+            "shared_with": as_text_cell(
+                listed(list(row.shared_with), 40) if row.shared_with else ""
+            ),
             "checksum": CHECKSUM_PLACEHOLDER,
         }
         if row.verdict == "watermarked":

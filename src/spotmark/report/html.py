@@ -30,6 +30,7 @@ class ReportPart(NamedTuple):
     @classmethod
     def of(cls, document: Document, number: int | None = None) -> Self:
         """It has a `number` in a report of several."""
+        document = document.for_sharing()
         anchor, row = f"text-{number or 1}", FileRow.of(document)
         article = template("spotmark.report", "document.html").render(
             document=document,

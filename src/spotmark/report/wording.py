@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from spotmark._base.arrays import runs_of
-from spotmark.report.document import Document, Span
+from spotmark.report.document import Document, SharedText, Span
 from spotmark.report.provenance import counted, hidden_kinds, listed, undone
 from spotmark.result import MIN_SCORED_FOR_NOT_FOUND, Passage, Result
 from spotmark.text.display import visible, visible_line
@@ -16,6 +16,7 @@ from spotmark.text.display import visible, visible_line
 NOTHING_FOUND_PAGE = "spotmark’s manual (docs/nothing-found.md)"
 _UNUSUAL = 0.05  # A p-value that should not be called ordinary.
 _MOST_PLACES = 20
+_MOST_NAMES = 50
 _HEADLINES = {
     "watermarked": "Watermark found",
     "not_found": "No watermark found",
@@ -62,6 +63,7 @@ def format_p(log10_p: float) -> str:
 
 
 def wording_of(document: Document) -> Wording:
+    document = document.for_sharing()
     result = document.result
     underline_means = None
     if document.truth is not None:
@@ -176,6 +178,8 @@ def _findings(document: Document) -> dict[str, str]:
             )
     if result.hidden_characters:
         findings["Hidden"] = _hidden(document, hidden_kinds(result.hidden_characters))
+    if document.shared:
+        findings["Shared"] = _shared(document.shared, document.is_found)
     if document.source.not_checked:
         findings["Not checked"] = "; ".join(document.source.not_checked)
     if document.is_found and document.among > 1:
@@ -186,6 +190,20 @@ def _findings(document: Document) -> dict[str, str]:
             f"{outcome} after allowing for their number"
         )
     return findings
+
+
+def _shared(shared: SharedText, is_found: bool) -> str:
+    where = f"some of this text also stands in {counted(shared.count, 'other file')}"
+    if shared.names:
+        where += f" ({listed(list(shared.names), _MOST_NAMES)})"
+    if not is_found:
+        return (
+            f"{where}. It matches the key, but only as well as a form or a disclaimer can by "
+            "chance, so the verdict is on the other words"
+        )
+    if shared.was_discounted:
+        return f"{where}. That part counts for little, and the finding rests on the other words"
+    return f"{where}. It does not show who wrote it first, and it is evidence only once"
 
 
 def _hidden(document: Document, kinds: str) -> str:

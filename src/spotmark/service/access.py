@@ -10,68 +10,67 @@ from urllib.parse import urlsplit
 from spotmark.errors import ConfigError
 from spotmark.service.refusals import Refusal
 from spotmark.service.secret_files import TOKENS
-from spotmark.service.tokens import Token, digest_of, read_tokens
+from spotmark.service.tokens import Level, Token, digest_of, new_token, read_tokens
 from spotmark.service.watching import Watched
 
-_LOCAL_CALLER = Token(name="-", level="full", rate=None, sha256="")
+ANONYMOUS = "-"  # The name of a caller with no token. No token can have it.
 _PROXY_HEADERS = "forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"
+_MOST_ALLOWANCES = 100_000
+_BITS_OF_AN_IPV6_SITE = 64  # One subscriber has all the addresses that share this prefix.
 
 
 class Access:
-    """Open to this machine until it has seen a token, and from then on to tokens alone."""
+    """Admits the holders of tokens and, if the operator gives them a level, anyone else."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._seen_tokens = folder, False
-        self.tokens = Watched("tokens", lambda: [folder / TOKENS], self._load)
+    def __init__(self, folder: Path, anonymous: Level | None, anonymous_rate: int) -> None:
+        self.anonymous = anonymous
+        self.has_tokens = False
+        self._folder = folder
+        self._anonymous_rate = anonymous_rate
+        self._unsaved: dict[str, Token] = {}
         self._allowances: dict[str, tuple[float, float]] = {}  # Documents left, and when.
+        self.tokens = Watched("tokens", lambda: [folder / TOKENS], self._load)
 
     def _load(self) -> dict[str, Token]:
-        try:
-            tokens = read_tokens(self._folder)
-        except ConfigError:
-            self._seen_tokens = True
-            raise
-        if self._seen_tokens and not tokens:
+        tokens = read_tokens(self._folder)
+        if self.has_tokens and not tokens:
             raise ConfigError(f"{self._folder / TOKENS} is gone or empty. Revoke tokens instead.")
-        self._seen_tokens = bool(tokens)
+        self.has_tokens = bool(tokens)
         return {token.sha256: token for token in tokens if not token.revoked}
 
-    @property
-    def is_open(self) -> bool:
-        self.tokens.current()
-        return not self._seen_tokens
+    def add_unsaved_token(self, name: str) -> str:
+        """Make a token of the level full that lasts until the service stops, and return it."""
+        token, secret = new_token(name, "full", None)
+        self._unsaved[token.sha256] = token
+        return secret
 
-    def require_local_if_open(self, headers: Mapping[str, str]) -> None:
-        """A web page or a proxy can reach loopback on a stranger's behalf."""
-        if not self.is_open:
-            return
-        host, origin = headers.get("host", ""), headers.get("origin")
-        if (
-            not _names_loopback(host)
-            or origin not in (None, f"http://{host}")
-            or any(name in headers for name in _PROXY_HEADERS)
-        ):
+    def caller(self, headers: Mapping[str, str], address: str) -> Token:
+        """Return the caller's token. An anonymous caller gets one that stands for the address."""
+        scheme, _, secret = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            digest = digest_of(secret.strip())
+            if token := self.tokens.current().get(digest) or self._unsaved.get(digest):
+                return token
+            raise _unauthorized("The access token is wrong, or was revoked.")
+        if self.anonymous is None:
+            raise _unauthorized(
+                "An access token is needed. Send it as `Authorization: Bearer TOKEN`."
+            )
+        if self.anonymous == "full" and not _is_direct_and_local(headers):
             raise Refusal(
                 403,
-                "With no access tokens, the service answers only at localhost, and not through a "
-                "proxy or another site. Its operator can run `spotmark tokens create`.",
+                "Without an access token, the service answers only at localhost, and not through "
+                "a proxy or another site. Its operator can run `spotmark tokens create`.",
             )
-
-    def caller(self, headers: Mapping[str, str]) -> Token:
-        """For a request that has passed `require_local_if_open`."""
-        if not self._seen_tokens:
-            return _LOCAL_CALLER
-        scheme, _, secret = headers.get("authorization", "").partition(" ")
-        token = self.tokens.value.get(digest_of(secret.strip()))
-        if token is None or scheme.lower() != "bearer":
-            cause = "The access token is wrong, or was revoked."
-            if scheme.lower() != "bearer":
-                cause = "An access token is needed. Send it as `Authorization: Bearer TOKEN`."
-            raise Refusal(401, cause, {"WWW-Authenticate": "Bearer"})
-        return token
+        return Token(
+            name=ANONYMOUS, level=self.anonymous, rate=self._anonymous_rate, sha256=_site(address)
+        )
 
     def charge(self, token: Token, documents: int) -> None:
-        """An allowance fills evenly, up to one minute's worth. A negative charge is a refund."""
+        """Take documents from an allowance, which fills evenly up to one minute's worth.
+
+        A negative charge is a refund.
+        """
         if token.rate is None:
             return
         now = time.monotonic()
@@ -79,14 +78,42 @@ class Access:
         left = min(token.rate, left + (now - then) * token.rate / 60)
         if left < documents:
             seconds = math.ceil((documents - left) * 60 / token.rate)
-            message = f"This token may check {token.rate:,} a minute. Try again in {seconds} s."
+            who = "This address" if token.name == ANONYMOUS else "This token"
+            message = f"{who} may check {token.rate:,} a minute. Try again in {seconds} s."
             raise Refusal(429, message, {"Retry-After": str(seconds)})
+        self._allowances.pop(token.sha256, None)  # So that the longest unused come first.
         self._allowances[token.sha256] = left - documents, now
+        if len(self._allowances) > _MOST_ALLOWANCES:
+            del self._allowances[next(iter(self._allowances))]
 
 
-def _names_loopback(host: str) -> bool:
+def _unauthorized(message: str) -> Refusal:
+    return Refusal(401, message, {"WWW-Authenticate": "Bearer"})
+
+
+def _site(address: str) -> str:
+    """Return what a rate is counted by: an IPv4 address, or an IPv6 network.
+
+    >>> _site("::ffff:192.0.2.7"), _site("2001:db8::1")
+    ('192.0.2.7', '2001:db8::/64')
+    """
+    try:
+        parsed = ipaddress.IPv6Address(address)
+    except ValueError:
+        return address[:40]
+    network = ipaddress.IPv6Network((int(parsed), _BITS_OF_AN_IPV6_SITE), strict=False)
+    return str(parsed.ipv4_mapped or network)
+
+
+def _is_direct_and_local(headers: Mapping[str, str]) -> bool:
+    """Look for signs that a web page or a proxy is reaching loopback on a stranger's behalf."""
+    host = headers.get("host", "")
+    if headers.get("origin") not in (None, f"http://{host}"):
+        return False
+    if "@" in host or any(name in headers for name in _PROXY_HEADERS):
+        return False
     try:
         name = urlsplit(f"//{host}").hostname or ""
-        return "@" not in host and (name == "localhost" or ipaddress.ip_address(name).is_loopback)
+        return name == "localhost" or ipaddress.ip_address(name).is_loopback
     except ValueError:
         return False

@@ -5,6 +5,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
 from spotmark.service import checks, page, schemas
+from spotmark.service.access import ANONYMOUS
 from spotmark.service.gate import Gate, Json, error_response
 from spotmark.service.metrics import Metrics
 from spotmark.service.openapi import add_components, operation
@@ -27,6 +28,7 @@ async def info(request: Request) -> Response:
     facts: schemas.Info = {
         "version": __version__,
         "level": token.level,
+        "anonymous": token.name == ANONYMOUS,
         "rate": token.rate,
         "alpha": service.settings.alpha,
         "profiles": service.pool.serving.names,
@@ -62,7 +64,9 @@ async def readiness(request: Request) -> Response:
 @router.get("/metrics", **operation(None))
 async def metrics(request: Request) -> Response:
     """For Prometheus, with a token of any level."""
-    service, _ = checks.caller_of(request)
+    service, token = checks.caller_of(request)
+    if token.name == ANONYMOUS and token.level != "full":
+        raise Refusal(401, "Metrics need an access token.", {"WWW-Authenticate": "Bearer"})
     service.signer.current()  # Nothing else may have noticed a broken file yet.
     content = generate_latest(request.app.state.metrics.registry)
     return Response(content, media_type=CONTENT_TYPE_LATEST)

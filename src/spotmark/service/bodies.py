@@ -88,16 +88,18 @@ async def read_json(request: Request, shape: type[_Shape], inbox: Inbox) -> _Sha
         ) from None
 
 
-async def read_upload(request: Request, inbox: Inbox) -> tuple[Upload, Options]:
+async def read_uploads(request: Request, inbox: Inbox, most: int) -> tuple[list[Upload], Options]:
+    """Read a form with up to `most` documents, each as a field named `file`."""
     async with aclosing(inbox.chunks(request)) as chunks:
-        parser = _InMemoryParser(request.headers, chunks, max_files=1, max_fields=_MOST_FIELDS)
+        parser = _InMemoryParser(request.headers, chunks, max_files=most, max_fields=_MOST_FIELDS)
         try:
             form = await parser.parse()
         except MultiPartException as error:
             raise Refusal(422, f"The form cannot be read. {error.message}") from None
         except FormParserError:  # Older Starlette lets this through.
             raise Refusal(422, "The form cannot be read.") from None
-    if not isinstance(file := form.get("file"), UploadFile):
+    files = [file for file in form.getlist("file") if isinstance(file, UploadFile)]
+    if not files:
         raise Refusal(422, "The form needs one document as `file`, as in `curl -F file=@a.pdf`.")
     fields: dict[str, Any] = {name: form[name] for name in form if name != "file" and form[name]}
     if "profiles" in fields:
@@ -106,7 +108,7 @@ async def read_upload(request: Request, inbox: Inbox) -> tuple[Upload, Options]:
         options = msgspec.convert(fields, Options, strict=False)
     except msgspec.ValidationError as error:
         raise _invalid(error, Options) from None
-    return Upload(await file.read(), file.filename or ""), options
+    return [Upload(await file.read(), file.filename or "") for file in files], options
 
 
 def _well_formed(json: str) -> str:

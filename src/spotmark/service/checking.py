@@ -12,7 +12,8 @@ from spotmark.assist.prompts import Messages
 from spotmark.pipeline import way
 from spotmark.pipeline.pivots import PivotReader, Prompt
 from spotmark.pipeline.setup import Setup
-from spotmark.pipeline.tokens import tokenize
+from spotmark.pipeline.shared_text import FEWEST_SHARING, phrases_of, review_together
+from spotmark.pipeline.tokens import TextOrIds, tokenize
 from spotmark.pipeline.verdict import conclude, weigh
 from spotmark.report.document import Document
 from spotmark.report.html import render_html
@@ -82,10 +83,17 @@ def check(
     setup = _setup.hinted(options.profiles, options.date)
     tried = setup.keyring.profiles
     left_out = ", ".join(name for name in known if name not in tried)
+    asked = [Prompt(messages=prompt) for prompt in prompts]
+    found = [
+        _document(setup, submitted, prompt, options, level, most_characters)
+        for submitted, prompt in zip(documents, asked, strict=True)
+    ]
+    if len(found) >= FEWEST_SHARING and any(document.is_found for document in found):
+        _allow_for_shared_text(setup, documents, asked, found)
     checked = []
-    for submitted, prompt in zip(documents, prompts, strict=True):
-        asked = Prompt(messages=prompt)
-        document = _document(setup, submitted, asked, options, level, most_characters)
+    for submitted, prompt, document in zip(documents, asked, found, strict=True):
+        if level != "full":
+            document = replace(document, result=coarsened(document.result, level), coarse=True)
         if left_out:  # Otherwise a wrong hint would give what looks like a clean bill.
             parts = (
                 *document.source.not_checked,
@@ -95,12 +103,33 @@ def check(
         answer, finding = answer_of(document, level), None
         if options.receipt:
             content = fingerprint(document.source, ids=isinstance(submitted, list))
-            finding = Finding(content, list(tried), _without_text(answer))
+            signed = _without_text(answer_of(document.for_sharing(), level))
+            finding = Finding(content, list(tried), signed)
         if options.report:
             document = replace(document, reference=options.reference, among=options.among)
-            answer["report"] = render_html([document.looked_into(setup, asked)])
+            answer["report"] = render_html([document.looked_into(setup, prompt)])
         checked.append(Checked(answer, finding))
     return checked
+
+
+def _allow_for_shared_text(
+    setup: Setup, submitted: Sequence[Submitted], prompts: list[Prompt], documents: list[Document]
+) -> None:
+    """Replace each flagged one of the documents with its reviewed form."""
+    contents = list(map(_content_of, submitted, (each.source for each in documents)))
+    found = {
+        number: (contents[number], prompts[number], document.result)
+        for number, document in enumerate(documents)
+        if document.is_found
+    }
+    phrases = [phrases_of(setup, content) for content in contents]
+    for number, review, others in review_together(setup, found, phrases):
+        names = [documents[each].name for each in others if isinstance(submitted[each], Upload)]
+        documents[number] = documents[number].reviewed(review, names)
+
+
+def _content_of(submitted: Submitted, source: Source) -> TextOrIds:
+    return as_token_ids(submitted) if isinstance(submitted, list) else source.text
 
 
 def require_length(length: int, most: int) -> None:
@@ -115,15 +144,14 @@ def _document(
 ) -> Document:
     name, source = _read(submitted)
     require_length(len(source.text), most)
-    content = as_token_ids(submitted) if isinstance(submitted, list) else source.text
-    run = partial(way.check, setup, content, prompt)
+    run = partial(way.check, setup, _content_of(submitted, source), prompt)
     if level == "full":
         result = run(localize=options.localize)
         return Document(name=name, source=source, result=result, show_tokens=options.tokens)
     result = run(localize=False)
     if level == "passages" and options.localize and result.verdict == "watermarked":
         result = run(localize=True)
-    return Document(name=name, source=source, result=coarsened(result, level), coarse=True)
+    return Document(name=name, source=source, result=result)
 
 
 def _read(submitted: Submitted) -> tuple[str, Source]:

@@ -23,27 +23,36 @@ async def check(request: Request) -> Response:
     service, token = _admitted(request)
     submitted: checking.Submitted
     if bodies.is_upload(request):
-        submitted, options = await bodies.read_upload(request, service.inbox)
+        [submitted], options = await bodies.read_uploads(request, service.inbox, 1)
     else:
         body = await bodies.read_json(request, schemas.CheckRequest, service.inbox)
         submitted, options = _one_of(body), _options_of(body)
     return Json((await _answers(request, service, token, [submitted], [None], options))[0])
 
 
-@router.post("/v1/check/batch", **operation(schemas.Answers, schemas.BatchRequest))
+@router.post(
+    "/v1/check/batch", **operation(schemas.Answers, schemas.BatchRequest, schemas.UploadRequest)
+)
 async def check_batch(request: Request) -> Response:
-    """Check several texts or lists of token ids. The results are in their order."""
+    """Check several texts, lists of token ids or uploads. The results are in their order."""
     service, token = _admitted(request)
     limits = service.settings.limits
-    body = await bodies.read_json(request, schemas.BatchRequest, service.inbox)
-    if len(body.documents) > (most := min(limits.documents, token.rate or limits.documents)):
+    documents: list[checking.Submitted]
+    if bodies.is_upload(request):
+        uploads, options = await bodies.read_uploads(request, service.inbox, limits.documents)
+        documents = list(uploads)
+        entries = [schemas.Content()] * len(uploads)
+    else:
+        body = await bodies.read_json(request, schemas.BatchRequest, service.inbox)
+        entries, options = body.documents, _options_of(body)
+        documents = list(map(_one_of, entries))
+    if len(documents) > (most := min(limits.documents, token.rate or limits.documents)):
         raise Refusal(413, f"The batch is over the limit of {most:,} documents. Split it.")
-    documents = list(map(_one_of, body.documents))
     service.access.charge(token, -1)  # So that a refusal says how long the whole must wait.
     service.access.charge(token, len(documents))
-    prompts = [each.prompt for each in body.documents]
-    answers = await _answers(request, service, token, documents, prompts, _options_of(body))
-    labels = ({} if each.id is None else {"id": each.id} for each in body.documents)
+    prompts = [each.prompt for each in entries]
+    answers = await _answers(request, service, token, documents, prompts, options)
+    labels = ({} if each.id is None else {"id": each.id} for each in entries)
     return Json({"results": list(map(operator.or_, labels, answers))})
 
 
@@ -60,7 +69,7 @@ async def detect(request: Request) -> Response:
 
 def caller_of(request: Request) -> tuple[Service, Token]:
     service: Service = request.app.state.service
-    token = service.access.caller(request.headers)
+    token = service.access.caller(request.headers, request.client.host if request.client else "")
     request.scope["caller"] = token.name
     return service, token
 

@@ -80,4 +80,6 @@ def answer_of(document: Document, level: Level) -> dict[str, Any]:
             del passage["log10_p"]
     if level == "full":
         return record
-    return {name: record[name] for name in _FIELDS[level] + ("power",) * (result.power is not None)}
+    # That shared text was set aside says that it matches the key, but no more than a band does.
+    optional = [name for name in ("power", "shared_with") if record.get(name) is not None]
+    return {name: record[name] for name in (*_FIELDS[level], *optional)}

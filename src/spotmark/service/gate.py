@@ -1,11 +1,10 @@
-"""What every request passes: the host check, the headers, the error shape, a count and a log."""
+"""What every request passes: the headers, the error shape, a count and a log."""
 
 import asyncio
 import time
 from typing import Any
 
 import msgspec
-from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -47,7 +46,6 @@ class Gate:
         try:
             if scope["method"] == "POST":  # First, since a flood must cost as little as can be.
                 self._service.pool.require_room()
-            self._service.access.require_local_if_open(Headers(scope=scope))
             await self._app(scope, receive, send_with_headers)
         except (Exception, asyncio.CancelledError) as error:
             if not status:  # The application answers its own failures, and then raises them.

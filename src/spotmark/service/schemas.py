@@ -57,7 +57,7 @@ class UploadRequest(Options, kw_only=True):
 
 
 class BatchRequest(Options, kw_only=True):
-    """Each is checked by itself, and counts against the rate limit."""
+    """Each counts against the rate limit. Text that several share is allowed for."""
 
     documents: Annotated[list[Content], Meta(min_length=1)]
 
@@ -118,6 +118,7 @@ class Answer(TypedDict):
     n_scored: NotRequired[int]
     method: NotRequired[Method]
     tokens: NotRequired[TokenValues | None]
+    shared_with: NotRequired[int]
     receipt: NotRequired[str]
     report: NotRequired[str]
 
@@ -137,6 +138,7 @@ class Limits(Struct, frozen=True, kw_only=True):
 class Info(TypedDict):
     version: str
     level: Level
+    anonymous: bool
     rate: int | None
     alpha: float
     profiles: list[str]

@@ -4,6 +4,7 @@ import asyncio
 import ipaddress
 import signal
 import socket
+import sys
 from contextlib import suppress
 
 import uvicorn
@@ -15,8 +16,10 @@ from spotmark.service.app import create_app
 from spotmark.service.pool import SECONDS_A_REQUEST
 from spotmark.service.refusals import log, start_logging
 from spotmark.service.service import Service, ServiceSettings
+from spotmark.service.tokens import create_token
 
 _BACKLOG = 2048
+_FIRST_TOKEN = "owner"
 
 
 class _Server(uvicorn.Server):
@@ -31,7 +34,8 @@ class _Server(uvicorn.Server):
             lifespan="off",
             log_config=None,
             access_log=False,  # It would write queries, where people do put text.
-            proxy_headers=False,
+            proxy_headers=bool(service.settings.trusted_proxies),
+            forwarded_allow_ips=list(service.settings.trusted_proxies),
             server_header=False,
             backlog=_BACKLOG,
             timeout_graceful_shutdown=SECONDS_A_REQUEST,
@@ -51,23 +55,45 @@ class _Server(uvicorn.Server):
 
 
 def serve(settings: ServiceSettings, host: str, port: int, *, expect_tokens: bool) -> None:
-    access = Access(settings.secrets)
-    if expect_tokens and access.is_open:  # A mistyped or unmounted folder must not open it.
+    access = Access(settings.secrets, settings.anonymous, settings.anonymous_rate)
+    admits_nobody = not access.has_tokens and access.anonymous is None
+    if expect_tokens and admits_nobody:  # The folder may be mistyped, or not mounted.
         raise ConfigError(f"--secrets is {settings.secrets}, which has no tokens.")
-    with _bound(host, port, loopback_only=access.is_open) as listener:
+    with _bound(host, port, loopback_only=access.anonymous == "full") as listener:
         start_logging()
         _forbid_core_dumps()
         server = _Server(Service(settings, access))
         address, port = listener.getsockname()[:2]
-        who = "this machine, at the level full" if access.is_open else "holders of a token"
-        log.info(
-            "Serving http://%s:%d to %s.", f"[{address}]" if ":" in address else address, port, who
-        )
+        if admits_nobody:
+            _make_first_token(settings, access, _url_of(address, port, for_a_browser=True))
+        who = "holders of a token"
+        if access.anonymous:
+            who += f", and anyone else at the level {access.anonymous}"
+        log.info("Serving %s to %s.", _url_of(address, port), who)
         collect_garbage_promptly()
         # Once it has stopped, uvicorn raises the signal again. This way, clean-up still runs.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             server.run([listener])
+
+
+def _make_first_token(settings: ServiceSettings, access: Access, url: str) -> None:
+    """Make the operator's own token, and print a link to the page that carries it."""
+    try:
+        secret = create_token(settings.secrets, _FIRST_TOKEN, "full", None)
+        lasts = "It works after a restart too, but cannot be shown again, so bookmark it."
+    except OSError:
+        secret = access.add_unsaved_token(_FIRST_TOKEN)
+        lasts = f"It lasts until the service stops, since {settings.secrets} cannot be written."
+    # A browser sends no fragment to a server, so the token reaches no proxy's log.
+    print(f"To use the page, open this link:\n\n    {url}/#token={secret}\n", file=sys.stderr)
+    print(f"Its token has the level full: guard it like the key. {lasts}", file=sys.stderr)
+
+
+def _url_of(address: str, port: int, *, for_a_browser: bool = False) -> str:
+    if for_a_browser and ipaddress.ip_address(address).is_unspecified:
+        address = "localhost"
+    return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
 
 
 def _bound(host: str, port: int, *, loopback_only: bool) -> socket.socket:
@@ -76,8 +102,8 @@ def _bound(host: str, port: int, *, loopback_only: bool) -> socket.socket:
         family, _, _, _, address = min(found, key=lambda each: each[0])  # IPv4 first.
         if loopback_only and not ipaddress.ip_address(address[0]).is_loopback:
             raise ConfigError(
-                "With no access tokens, anyone who reached the service could work out the key, so "
-                "--host must be loopback. First run `spotmark tokens create NAME`."
+                "With --anonymous full, anyone who reached the service could work out the key, so "
+                "--host must be loopback. Choose a lower level, or give out tokens."
             )
         listener = socket.create_server(address, family=family, backlog=_BACKLOG)
         # Connections inherit this. Without it, a body waits 40 ms for its headers' acknowledgement.

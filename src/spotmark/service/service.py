@@ -11,6 +11,7 @@ from spotmark.service.receipts import Signer, rotate_key
 from spotmark.service.refusals import log
 from spotmark.service.schemas import Limits
 from spotmark.service.secret_files import RECEIPT_KEYS
+from spotmark.service.tokens import Level
 from spotmark.service.watching import Watched
 
 
@@ -18,6 +19,9 @@ from spotmark.service.watching import Watched
 class ServiceSettings:
     config: Path
     secrets: Path
+    anonymous: Level | None = None
+    anonymous_rate: int
+    trusted_proxies: tuple[str, ...] = ()
     issuer: str
     alpha: float
     readings: str

@@ -37,20 +37,26 @@ def digest_of(secret: str) -> str:
 
 
 def read_tokens(folder: Path) -> list[Token]:
-    """Revoked ones too: with none at all, a service would be open."""
+    """Read all tokens, revoked ones too."""
     return read_stored(folder / TOKENS, _TokenFile).tokens if (folder / TOKENS).exists() else []
 
 
-def create_token(folder: Path, name: str, level: Level, rate: int | None) -> str:
-    """Returns the secret, which is kept nowhere."""
+def new_token(name: str, level: Level, rate: int | None) -> tuple[Token, str]:
+    """Make a token's record and its secret."""
     if not re.match(_NAME, name) or name.startswith(_PREFIX):
         raise ConfigError("A token's name is up to 64 letters, digits and any of @ . _ -")
-    secret, today = _PREFIX + secrets.token_urlsafe(32), datetime.date.today()
+    secret = _PREFIX + secrets.token_urlsafe(32)
+    today = datetime.date.today()
+    return Token(name=name, level=level, rate=rate, sha256=digest_of(secret), created=today), secret
+
+
+def create_token(folder: Path, name: str, level: Level, rate: int | None) -> str:
+    """Save a new token, and return its secret, which is kept nowhere."""
+    new, secret = new_token(name, level, rate)
     with changing(folder):
         tokens = read_tokens(folder)
         if any(token.name == name and not token.revoked for token in tokens):
             raise ConfigError(f"There is already a token {name!r}. Revoke it, or use another name.")
-        new = Token(name=name, level=level, rate=rate, sha256=digest_of(secret), created=today)
         write_stored(folder / TOKENS, _TokenFile(tokens=[*tokens, new]))
     return secret
 

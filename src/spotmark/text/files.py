@@ -9,6 +9,10 @@ import chardet
 from spotmark.errors import InputError
 from spotmark.text.limits import MAX_FILE_BYTES, TOO_LONG
 
+NOT_PLAIN_TEXT = (
+    "It is not plain text: it is damaged, in a mix of encodings, or another kind of file. "
+    "Save its text as UTF-8."
+)
 _DOCUMENT_LIMIT = MAX_FILE_BYTES, TOO_LONG
 _LEAST_CONFIDENCE = 0.0005  # Bytes that fit no encoding get less, and even a word or two more.
 
@@ -44,10 +48,7 @@ def decode(content: bytes) -> str:
         # Scoring other bytes as if they were prose would give a misleading "not found".
         if "\0" not in text and text[:5] != "%PDF-":
             return text
-    raise InputError(
-        "It is not plain text: it is damaged, in a mix of encodings, or another kind of file. "
-        "Save its text as UTF-8."
-    )
+    raise InputError(NOT_PLAIN_TEXT)
 
 
 def stamp_of(path: Path) -> tuple[int, ...] | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from spotmark.corpus.readers import arrow, delimited, documents, json_lines
+from spotmark.corpus.readers import arrow, delimited, documents, json_lines, mailbox
 from spotmark.corpus.readers.records import Chunk
 from spotmark.corpus.readers.streams import CODECS
 from spotmark.corpus.settings import InputKind, ScanSettings
@@ -22,6 +22,7 @@ _KINDS: dict[str, InputKind] = {
     ".feather": "arrow",
     ".wet": "wet",
     ".warc": "wet",
+    ".mbox": "mbox",
 }
 
 
@@ -59,6 +60,8 @@ def read_piece(piece: Piece, settings: ScanSettings) -> Iterator[Chunk]:
         from spotmark.corpus.readers import crawl
 
         return crawl.read_whole(file, settings)
+    if piece.kind == "mbox":
+        return mailbox.read_whole(file)
     if piece.kind == "csv":
         return delimited.read_whole(file, settings)
     if piece.end is None:

@@ -2,26 +2,35 @@
 
 import csv
 import io
+import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import IO, Self
+from typing import IO, Literal, NamedTuple, Self, TypeAlias
 
 from spotmark.corpus.readers import streams
 from spotmark.corpus.readers.records import MAX_ROW_BYTES, Chunk, Columns, Record, in_chunks
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError
-from spotmark.text.files import decode, encoding_of
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
 _MOST_LINES_ABOVE_HEADER = 20
+_QUOTED_CELL = re.compile(r'^ *"(?:[^"]++|"")*+"', re.MULTILINE)
 
-_Row = tuple[int, list[str] | str]  # Its first line's number, and its cells or else an error.
+Quoting: TypeAlias = Literal["standard", "backslash", "none"]
+
+
+class TableRow(NamedTuple):
+    number: int  # Of its first line.
+    cells: list[str]
+    written: str
+    quoting: Quoting  # How it was read.
+    error: str | None = None
 
 
 class _Lines:
@@ -60,9 +69,11 @@ class DelimitedTable:
     """A file that has been read as far as its header."""
 
     def __init__(
-        self, lines: _Lines, opening: list[str], settings: ScanSettings, name: str
+        self, lines: _Lines, opening: list[str], settings: ScanSettings, file: InputFile
     ) -> None:
-        header = _find_header([opening[0].removeprefix("\ufeff"), *opening[1:]], settings)
+        self._file = file
+        lines_above = [opening[0].removeprefix("\ufeff"), *opening[1:]]
+        header = _find_header((_decoded(file, line) for line in lines_above), settings)
         self.delimiter, self.names = header.delimiter, header.names
         self.columns = header.columns.in_table(self.names, settings)
         self.opening, self._lines, self._first = (
@@ -72,33 +83,47 @@ class DelimitedTable:
         )
         self._quoting, self._is_scan = settings.quoting, settings.is_scan
         self._is_tabbed = self.delimiter == "\t" or (
-            self.delimiter == _NO_DELIMITER and ".tsv" in name.lower()
+            self.delimiter == _NO_DELIMITER and ".tsv" in file.name.lower()
         )
+        self.skips_spaces = self.names[-1].startswith(" ")  # As in `id, text`.
         lines.keep(header.line)
 
-    def rows(self) -> Iterator[tuple[int, list[str] | str, str]]:
-        """Each one's first line's number, its cells or else an error, and its text as written."""
+    def rows(self) -> Iterator[TableRow]:
         lines, number = self._lines, self._first
+        usual: Quoting = "none" if self._quoting == "none" else "standard"
         parser = csv.reader(
             lines,
             delimiter=self.delimiter,
             strict=True,
-            skipinitialspace=self.names[-1].startswith(" "),  # As in `id, text`.
-            quoting=csv.QUOTE_NONE if self._quoting == "none" else csv.QUOTE_MINIMAL,
+            skipinitialspace=self.skips_spaces,
+            quoting=csv.QUOTE_NONE if usual == "none" else csv.QUOTE_MINIMAL,
         )
         with streams.damage_as_bad_input():
             while True:
                 lines.taken.clear()
                 try:
-                    cells: list[str] | str | None = next(parser, None)
-                except csv.Error:
-                    cells = self._with_other_quoting()
-                if cells is None:
+                    row = self._row(number, next(parser), usual)
+                except StopIteration:
                     return
+                except csv.Error:
+                    row = self._with_other_quoting(number)
+                if row.quoting == "standard" and '\\"' in row.written and not self._is_regular(row):
+                    row = self._with_backslashes(number) or row
                 if len(lines.taken) > 1 and self._are_rows_of_their_own(number):
-                    cells = self._as_it_stands()
-                yield number, cells, "".join(lines.taken)
+                    row = self._as_it_stands(number)
+                yield row
                 number += len(lines.taken)
+
+    def encoding_of(self, row: TableRow) -> str:
+        return streams.encoding_of_row(self._file, as_stored(row.written))
+
+    def decoded_cells(self, row: TableRow) -> list[str]:
+        if row.written.isascii() or (encoding := self.encoding_of(row)) == "utf-8":
+            return row.cells
+        return [as_stored(cell).decode(encoding, "replace") for cell in row.cells]
+
+    def _row(self, number: int, cells: list[str], quoting: Quoting) -> TableRow:
+        return TableRow(number, cells, "".join(self._lines.taken), quoting)
 
     def _are_rows_of_their_own(self, number: int) -> bool:
         """In many TSV files quotes mean nothing, so one that opens a cell need not close it."""
@@ -114,23 +139,40 @@ class DelimitedTable:
             f"of the text. {choose if self._is_scan else 'Save it as CSV or JSON Lines.'}"
         )
 
-    def _with_other_quoting(self) -> list[str] | str:
-        """Spark puts a backslash before an inner quote."""
-        lines = self._lines
-        if any('\\"' in line for line in lines.taken):
-            lines.keep(0)
-            with suppress(csv.Error):
-                return next(
-                    csv.reader(lines, delimiter=self.delimiter, strict=True, escapechar="\\")
-                )
-        cells = self._as_it_stands()
-        if self._is_tabbed and self._quoting == "auto" and len(cells) == len(self.names):
-            return cells
-        return 'A quote is not closed, or one inside a quoted cell is not doubled ("").'
+    def _is_regular(self, row: TableRow) -> bool:
+        """Return whether a row has the header's width, and no quote outside a quoted cell."""
+        outside_quotes = _QUOTED_CELL.sub("", row.written.replace(self.delimiter, "\n"))
+        return len(row.cells) == len(self.names) and '"' not in outside_quotes
 
-    def _as_it_stands(self) -> list[str]:
+    def _with_backslashes(self, number: int) -> TableRow | None:
+        """Read a row again as Spark writes it, with a backslash before an inner quote."""
+        lines = self._lines
+        if not any('\\"' in line for line in lines.taken):
+            return None
+        count = len(lines.taken)
+        lines.keep(0)
+        with suppress(csv.Error):
+            cells = next(csv.reader(lines, delimiter=self.delimiter, strict=True, escapechar="\\"))
+            if len(cells) == len(self.names):
+                return self._row(number, cells, "backslash")
+        lines.keep(0)
+        list(islice(lines, count))
+        return None
+
+    def _with_other_quoting(self, number: int) -> TableRow:
+        """Read a row whose quotes are not the standard's."""
+        if row := self._with_backslashes(number):
+            return row
+        row = self._as_it_stands(number)
+        if self._is_tabbed and self._quoting == "auto" and len(row.cells) == len(self.names):
+            return row
+        return row._replace(
+            error='A quote is not closed, or one inside a quoted cell is not doubled ("").'
+        )
+
+    def _as_it_stands(self, number: int) -> TableRow:
         self._lines.keep(1)
-        return self._lines.taken[0].rstrip("\r\n").split("\t")
+        return self._row(number, self._lines.taken[0].rstrip("\r\n").split("\t"), "none")
 
 
 @contextmanager
@@ -143,26 +185,26 @@ def opened(
         lines = _Lines(io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline=""))
         opening = list(islice(lines, _MOST_LINES_ABOVE_HEADER + 1))
         is_empty = not any(line.strip("\ufeff").strip() for line in opening)
-        yield None if is_empty else DelimitedTable(lines, opening, settings, file.name), stored
+        yield None if is_empty else DelimitedTable(lines, opening, settings, file), stored
 
 
 def read_whole(file: InputFile, settings: ScanSettings) -> Iterator[Chunk]:
     with opened(file, settings) as (table, stored):
         if table is not None:
             filled = (
-                ((number, cells), len(written))
-                for number, cells, written in table.rows()
-                if any(map(str.strip, cells)) or written.rstrip() == '""'
+                (row, len(row.written))
+                for row in table.rows()
+                if row.error or any(map(str.strip, row.cells)) or row.written.rstrip() == '""'
             )
             for rows, size in in_chunks(filled):
                 yield Chunk(size, stored.tell(), partial(_records, file.name, rows, table))
 
 
-def _find_header(opening: list[str], settings: ScanSettings) -> _Header:
+def _find_header(opening: Iterable[str], settings: ScanSettings) -> _Header:
     """The first line that names the columns asked for. A title or Excel's `sep=` may be above."""
     first_error, most_names = None, 0
     for number, line in enumerate(opening, 1):
-        splits = {each: next(csv.reader([decoded(line)], delimiter=each)) for each in _DELIMITERS}
+        splits = {each: next(csv.reader([line], delimiter=each)) for each in _DELIMITERS}
         delimiter = max(splits, key=lambda each: len(splits[each]))
         names = splits[delimiter]
         try:
@@ -176,41 +218,34 @@ def _find_header(opening: list[str], settings: ScanSettings) -> _Header:
     raise first_error or InputError("It has no header.")
 
 
-def _records(name: str, rows: list[_Row], table: DelimitedTable) -> list[Record]:
+def _records(name: str, rows: list[TableRow], table: DelimitedTable) -> list[Record]:
     names, columns, records = table.names, table.columns, []
     places = {column: names.index(column.name) for column in columns.all if not column.path}
-    for number, cells in rows:
+    for row in rows:
+        number = row.number
         identifier = None
         try:
-            if isinstance(cells, str):
-                raise InputError(cells)
+            if row.error is not None:
+                raise InputError(row.error)
+            cells = table.decoded_cells(row)
             if columns.id and places[columns.id] < len(cells):
-                identifier = decoded(cells[places[columns.id]]).strip()
+                identifier = cells[places[columns.id]].strip()
             if len(cells) <= places[columns.content] or any(map(str.strip, cells[len(names) :])):
                 raise InputError(
                     f"The header has {len(names)} cells and this row has {len(cells)}. A cell "
                     "with a delimiter or a line break in it needs quotes."
                 )
-            values = {column: decoded("".join(cells[at : at + 1])) for column, at in places.items()}
+            values = {column: "".join(cells[at : at + 1]) for column, at in places.items()}
             records.append(columns.record(name, number, values.get)._replace(id=identifier))
         except InputError as error:
             records.append(Record(name, number, identifier, error=str(error)))
     return records
 
 
-def decoded(cell: str) -> str:
-    """The stream keeps bytes that are not UTF-8 as surrogates, which do not encode."""
-    try:
-        cell.encode()
-    except UnicodeEncodeError:
-        return decode(cell.encode(errors="surrogateescape"))
-    return cell
+def as_stored(text: str) -> bytes:
+    """Undo the stream's decoding, which keeps bytes that are not UTF-8 as surrogates."""
+    return text.encode(errors="surrogateescape")
 
 
-def encoded_like(text: str, cell: str) -> str:
-    """The other way, for what is left of a cell."""
-    if decoded(cell) == cell:
-        return text
-    return text.encode(encoding_of(cell.encode(errors="surrogateescape"))).decode(
-        errors="surrogateescape"
-    )
+def _decoded(file: InputFile, line: str) -> str:
+    return as_stored(line).decode(streams.encoding_of_row(file, as_stored(line)))

@@ -37,4 +37,4 @@ def _record(file: InputFile) -> Record:
         return Record(file.name, None, error=f"Cannot read it: {error.strerror}.")
     except InputError as error:
         return Record(file.name, None, error=str(error))
-    return Record(file.name, None, content=source.text)
+    return Record(file.name, None, content=source.text, is_document=True)

@@ -22,7 +22,6 @@ from spotmark.corpus.readers.records import (
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError
-from spotmark.text.files import decode
 
 _BLANK = b" \t\r\n\xef\xbb\xbf\x1a"
 _ONE_VALUE = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*\{|\{[ \t]*\r?\n\s+")')
@@ -33,7 +32,7 @@ def read_whole(file: InputFile, settings: ScanSettings) -> Iterator[Chunk]:
     with streams.opened(file) as (stream, stored):
         _require_lines(stream.peek())
         for lines, size in in_chunks(_lines(stream, 1, None)):
-            yield Chunk(size, stored.tell(), partial(_records, file.name, lines, settings))
+            yield Chunk(size, stored.tell(), partial(_records, file, lines, settings))
 
 
 def read_range(
@@ -49,7 +48,7 @@ def read_range(
                 number += 1
         for lines, size in in_chunks(_lines(stream, number, end - stream.tell())):
             read = min(stream.tell(), end) - start
-            yield Chunk(size, read, partial(_records, file.name, lines, settings))
+            yield Chunk(size, read, partial(_records, file, lines, settings))
 
 
 def can_split(file: InputFile) -> bool:
@@ -103,21 +102,21 @@ def _skip_line(stream: io.BufferedReader, most: int | None) -> int:
 
 
 def _records(
-    name: str, lines: list[tuple[int, bytes | None]], settings: ScanSettings
+    file: InputFile, lines: list[tuple[int, bytes | None]], settings: ScanSettings
 ) -> list[Record]:
     records, columns = [], cache(partial(Columns.among, settings=settings))
     for number, line in lines:
         row: dict[str, Any] = {}
         try:
-            row = parse(line)
-            records.append(columns(tuple(row)).record_in(name, number, row))
+            row = parse(file, line)
+            records.append(columns(tuple(row)).record_in(file.name, number, row))
         except InputError as error:
             identifier = row.get(settings.id_column or "id")
-            records.append(Record(name, number, identifier, error=str(error)))
+            records.append(Record(file.name, number, identifier, error=str(error)))
     return records
 
 
-def parse(line: bytes | None) -> dict[str, Any]:
+def parse(file: InputFile, line: bytes | None) -> dict[str, Any]:
     if line is None:
         raise InputError(ROW_TOO_LONG)
     try:
@@ -125,7 +124,7 @@ def parse(line: bytes | None) -> dict[str, Any]:
     except (ValueError, RecursionError):
         # Python and pandas write NaN and lone surrogates, and Windows a BOM or its own encoding.
         try:
-            row = json.loads(decode(line), strict=False)
+            row = json.loads(line.decode(encoding_of_line(file, line)), strict=False)
         except json.JSONDecodeError as error:
             cause = error.msg.removesuffix(" at")
             raise InputError(
@@ -138,3 +137,7 @@ def parse(line: bytes | None) -> dict[str, Any]:
     if not isinstance(row, dict):
         raise InputError('It is not a JSON object, such as {"text": ...}.')
     return row
+
+
+def encoding_of_line(file: InputFile, line: bytes) -> str:
+    return streams.encoding_of_row(file, line).replace("utf-8", "utf-8-sig")

@@ -23,7 +23,10 @@ def read_groups(
     file: InputFile, start: int, end: int | None, settings: ScanSettings
 ) -> Iterator[Chunk]:
     with file.open() as stream, damage_as_bad_input():
-        table = pq.ParquetFile(stream, buffer_size=CHUNK_BYTES, pre_buffer=False)
+        # In nanoseconds, the far dates of Spark's timestamps would wrap around.
+        table = pq.ParquetFile(
+            stream, buffer_size=CHUNK_BYTES, pre_buffer=False, coerce_int96_timestamp_unit="us"
+        )
         columns, footer = Columns.among(table.schema_arrow.names, settings), table.metadata
         columns = columns.in_table(table.schema_arrow.names, settings)
         names = list({each.name for each in columns.all})

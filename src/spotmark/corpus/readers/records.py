@@ -28,6 +28,7 @@ class Record(NamedTuple):
     prompt: Any = None
     more: Sequence[Any] = ()  # The content of any further text columns.
     kept: Sequence[Any] = ()
+    is_document: bool = False  # If so, its content is never taken for a chat in JSON.
 
 
 class Chunk(NamedTuple):
@@ -51,6 +52,14 @@ class Column(NamedTuple):
             else:
                 cell = cell.get(step) if isinstance(cell, dict) else None
         return cell
+
+    def steps_in(self, cell: Any) -> tuple[str | int, ...]:
+        """Give the name and the path as they apply to one cell, with list positions from 0."""
+        steps: list[str | int] = [self.name]
+        for step in self.path:
+            steps.append(int(step) % len(cell) if isinstance(cell, list) else step)
+            cell = cell[steps[-1]]
+        return tuple(steps)
 
 
 @dataclass(frozen=True, slots=True)

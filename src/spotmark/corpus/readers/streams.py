@@ -8,13 +8,15 @@ import lzma
 import sys
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from typing import IO, Any
 
 import pyarrow as pa
 
 from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError, first_line
+from spotmark.text.files import NOT_PLAIN_TEXT, encoding_of
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -43,10 +45,15 @@ _UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _PACKED = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zX", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
 _DAMAGE = pa.ArrowException, UnicodeError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError
 _BUFFER = 1 << 16
+_ENCODING_SAMPLE_BYTES, _ENCODING_SEARCH_BYTES = 200_000, 64_000_000
 
 
 def _codec(file: InputFile) -> Callable[[IO[bytes], Any], Any] | None:
     return next((each for end, each in CODECS.items() if file.name.lower().endswith(end)), None)
+
+
+def is_packed(file: InputFile) -> bool:
+    return _codec(file) is not None
 
 
 @contextmanager
@@ -81,6 +88,40 @@ def written_like(file: InputFile, out: IO[bytes], *, packed: bool = True) -> Ite
             copy.write(mark)
             copy = codecs.EncodedFile(copy, "utf-8", _UTF16[mark])
         yield copy
+
+
+def encoding_of_row(file: InputFile, row: bytes) -> str:
+    """Name the encoding of a table's row: UTF-8 if it is that, and otherwise the file's own."""
+    if _is_utf8(row):
+        return "utf-8"
+    for encoding in _older_encoding(file), encoding_of(row):
+        with suppress(UnicodeError, LookupError):
+            if "\0" not in row.decode(encoding):
+                return encoding
+    raise InputError(NOT_PLAIN_TEXT)
+
+
+@lru_cache(maxsize=16)
+def _older_encoding(file: InputFile) -> str:
+    """Tell one encoding from the lines that are not UTF-8. A single cell has too few clues."""
+    sample = bytearray()
+    searched = 0
+    with suppress(InputError), opened(file) as (stream, _):
+        while line := stream.readline(_ENCODING_SAMPLE_BYTES):
+            searched += len(line)
+            if not _is_utf8(line):
+                sample += line
+            if len(sample) > _ENCODING_SAMPLE_BYTES or searched > _ENCODING_SEARCH_BYTES:
+                break
+    return encoding_of(bytes(sample))
+
+
+def _is_utf8(content: bytes) -> bool:
+    try:
+        content.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def can_seek_lines(file: InputFile) -> bool:

@@ -6,7 +6,7 @@ export class Unauthorized extends Stopped {}
 
 const MOST_WAITS = 8;
 
-// The token stays in its field: it is never stored, and never put in an address.
+// The token stays in its field: it is never stored, and never sent in an address.
 export async function call(path, token, { headers = {}, onWait, ...request }) {
   if (!/^[\w-]*$/.test(token)) {
     throw new Unauthorized("This is not an access token: it has odd characters. Copy it again.");

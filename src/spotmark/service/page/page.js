@@ -4,11 +4,13 @@ import { call, Stopped, Unauthorized } from "./api.js";
 import * as results from "./results.js";
 
 const LEVELS = {
-  verdict: "This token shows the verdict.",
-  passages: "This token shows the verdict and the passages.",
-  full: "This token shows everything.",
+  verdict: "the verdict",
+  passages: "the verdict and the passages",
+  full: "everything",
 };
 const MOST_FILES = 500;
+const FEWEST_SHARING = 3;
+const FORM_BYTES_A_FILE = 1000;
 const $ = (id) => document.getElementById(id);
 const count = (number) => number.toLocaleString("en");
 const token = () => $("token").value.trim();
@@ -22,7 +24,7 @@ async function loadInfo(signal) {
   const asked = token();
   try {
     const answer = await call("v1/info", asked, { signal });
-    if (asked === token()) showInfo(answer, LEVELS[answer.level]);
+    if (asked === token()) showInfo(answer, `${answer.anonymous ? "With no token, you see" : "This token shows"} ${LEVELS[answer.level]}.`);
   } catch (error) {
     if (asked === token() && error instanceof Unauthorized) refuseToken(error);
     throw error;
@@ -40,6 +42,7 @@ function showInfo(known, level) {
   $("level").textContent = level;
   $("level").classList.remove("fault");
   if (!info) return;
+  if (info.anonymous && info.level !== "full") $("access").hidden = false; // A token may show more.
   const chosen = $("profile").value;
   const options = info.profiles.map((name) => new Option(name, name, false, name === chosen));
   $("profile").replaceChildren(new Option("All", ""), ...options);
@@ -125,7 +128,32 @@ async function checkFiles(options, request) {
     if ((answer.p_value ?? answer.p_at_most) * files.length <= answer.alpha) continue;
     outcomes[i] = await checkFile(files[i], { ...options, among }, request).catch(() => outcomes[i]);
   }
+  if (!stopped) await allowForSharedText(outcomes, { ...options, among }, request);
   return outcomes;
+}
+
+// Files that share a form or a disclaimer can be flagged together by one chance match. The service
+// allows for that among the files of one request, so the flagged ones are sent again together.
+async function allowForSharedText(outcomes, options, request) {
+  const flagged = [...outcomes.keys()].filter((i) => outcomes[i].answer?.verdict === "watermarked");
+  const bytes = flagged.reduce((sum, i) => sum + files[i].file.size + FORM_BYTES_A_FILE, 0);
+  const most = Math.min(info.limits.documents, info.rate ?? Infinity);
+  const groups = Math.ceil(Math.max(flagged.length / most, (1.2 * bytes) / info.limits.body_bytes));
+  for (let group = 0; group < groups; group++) {
+    const chosen = flagged.filter((_, n) => n % groups === group);
+    if (chosen.length < FEWEST_SHARING) continue;
+    $("status").textContent = "Comparing the flagged files…";
+    const body = new FormData();
+    for (const i of chosen) body.append("file", files[i].file, files[i].file.name);
+    for (const [name, value] of Object.entries(options)) body.append(name, value);
+    try {
+      const { results } = await call("v1/check/batch", token(), { ...request, body });
+      chosen.forEach((i, n) => (outcomes[i].answer = results[n]));
+    } catch (error) {
+      if (request.signal.aborted) throw error;
+      for (const i of chosen) outcomes[i].answer.not_checked.push("whether it shares text with the other flagged files");
+    }
+  }
 }
 
 async function check(event) {
@@ -191,6 +219,16 @@ function onDrag(event) {
   $("check").focus({ preventScroll: true });
 }
 
+// The link that a first start prints carries a token. It is moved out of the address bar.
+function takeTokenFromLink() {
+  const linked = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!linked) return false;
+  $("token").value = linked;
+  $("access").hidden = false;
+  history.replaceState(null, "", location.pathname);
+  return true;
+}
+
 const refreshInfo = () => loadInfo().catch(() => {}); // Check says what is wrong.
 
 $("form").addEventListener("submit", check);
@@ -216,4 +254,6 @@ $("cancel").addEventListener("click", () => {
 });
 for (const type of ["dragover", "dragleave", "drop"]) document.addEventListener(type, onDrag);
 $("file").value = "";
+window.addEventListener("hashchange", () => takeTokenFromLink() && refreshInfo());
+takeTokenFromLink();
 refreshInfo();

@@ -19,6 +19,7 @@ Digests: TypeAlias = NDArray[np.uint64]
 _SHARE_OF_DOCUMENTS = 0.005
 _MOST_PHRASES = 200_000
 DIGEST_BITS = 40
+PHRASE_CONTEXT = 4  # Where documents are compared, a phrase is a token and so many before it.
 
 
 def frequent_phrases(documents: Sequence[TokenIds], width: int) -> Digests:

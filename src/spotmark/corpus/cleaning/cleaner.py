@@ -1,40 +1,61 @@
-"""`--clean`: a copy of a corpus without what its scan found, made a file at a time."""
+"""Making a clean copy. It never replaces a file, and writes nothing outside its folder."""
 
 import hashlib
 import posixpath
 import re
 import shutil
+import zipfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from operator import methodcaller
+from pathlib import Path
+from typing import IO, BinaryIO, Literal, cast
+from uuid import uuid4
 
 import msgspec
 
-from spotmark.corpus.copies import COPIERS, cleaned_document
-from spotmark.corpus.cutting import Cleaning, Cutter
+from spotmark._base.secrets import SecretFinder
+from spotmark.corpus.cleaning import arrow_files, documents, text_files
+from spotmark.corpus.cleaning.changes import Changes, Cleaning
 from spotmark.corpus.folder import Folder, Shard
 from spotmark.corpus.inputs import DATASET_FILES
 from spotmark.corpus.output import flagged_rows
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.progress import Progress
+from spotmark.corpus.readers import streams
 from spotmark.corpus.rows import Row
 from spotmark.corpus.settings import InputKind, ScanSettings
 from spotmark.corpus.storage import (
     InputFile,
     absolute,
+    is_local,
+    is_within,
     locate,
     make_folder,
+    require_within,
     sizes_in,
     written_whole,
 )
 from spotmark.corpus.summary import CleanSummary, ScanSummary
-from spotmark.errors import ConfigError, InputError
+from spotmark.errors import ConfigError, InputError, MissingExtraError
+from spotmark.profiles.file import secret_finder
+from spotmark.text.readers import read_source
 
 VERSION = 1
 _DRAFTS = ".spotmark-drafts"  # Readers of datasets pass over it, if a run is killed.
+_LARGEST_SECRET_FILE = 1_000_000
+_COPIERS: dict[InputKind, Callable[[InputFile, IO[bytes], Changes], None]] = {
+    "jsonl": text_files.copy_json_lines,
+    "csv": text_files.copy_delimited,
+    "wet": text_files.copy_crawl,
+    "mbox": documents.copy_mailbox,
+    "parquet": arrow_files.copy_parquet,
+    "arrow": arrow_files.copy_arrow,
+}
 
 
 @dataclass(frozen=True)
@@ -73,11 +94,16 @@ class _Task:
 class Cleaner:
     """Its plan and ledger lie in the scan's folder, so that the copy holds nothing but data."""
 
-    def __init__(self, request: CleanRequest, out: Folder, settings: ScanSettings) -> None:
-        self._request, self._out, self._settings = request, out, settings
+    def __init__(
+        self, request: CleanRequest, out: Folder, settings: ScanSettings, worker_config: Path
+    ) -> None:
+        self._request = request
+        self._out = out
+        self._settings = settings
+        self._worker_config = worker_config
         self.url = absolute(*locate(request.folder)).rstrip("/")
         self._own = f"clean-{hashlib.sha256(self.url.encode()).hexdigest()[:12]}"
-        if f"{self.url}/".startswith(f"{out.url}/") or out.url.startswith(f"{self.url}/"):
+        if is_within(self.url, out.url) or is_within(out.url, self.url):
             raise ConfigError("--clean and --out need folders apart from each other.")
         if out.read_own(f"{self._own}/plan.json") is None and sizes_in(self.url):
             raise ConfigError(
@@ -85,9 +111,9 @@ class Cleaner:
             )
         make_folder(self.url, "--clean", check_only=True)
 
-    def require_outside(self, inputs: Sequence[str]) -> None:
-        for name in inputs:
-            if self.url.startswith(absolute(*locate(name)).rstrip("/") + "/"):
+    def require_outside(self, input_folders: Sequence[str]) -> None:
+        for name in input_folders:
+            if is_within(self.url, name):
                 raise ConfigError(
                     f"--clean lies within the input {name}, whose next scan would read each row "
                     "twice. Choose a folder outside it."
@@ -107,6 +133,7 @@ class Cleaner:
                 "new folder: the scan itself is not run again."
             )
         self._out.write_own(f"{self._own}/plan.json", stored)
+        require_within(f"{self.url}/{_DRAFTS}", self.url)
         make_folder(f"{self.url}/{_DRAFTS}", "--clean")
         tasks = list(self._tasks(plan, progress))
         for copied in executor.map(self.copy, tasks, [cleaning] * len(tasks)):
@@ -148,20 +175,31 @@ class Cleaner:
             done = msgspec.json.decode(self._out.read_own(task.entry) or b"", type=_Copied)
             if all(_size(url) == size for url, size in done.sizes.items()):
                 return done
-        flagged, counts, sizes, failures = self._flagged(task, cleaning), Counter[str](), {}, []
-        by_file = {row["file"]: [row] for row in flagged} if task.kind == "documents" else None
+        finder = secret_finder(self._worker_config)
+        counts = Counter[str]()
+        sizes = {}
+        failures = []
+        by_name = {}
+        if task.kind == "documents":
+            by_name = {row["file"]: [row] for row in self._flagged(task, cleaning)}
         for file in task.files:
-            rows = flagged if by_file is None else iter(by_file.get(file.name, ()))
-            cutter, url = Cutter(rows, cleaning, self._settings), self._place(file.url, task.root)
+            read_rows: Callable[[], Iterator[Row]] = partial(self._flagged, task, cleaning)
+            if task.kind == "documents":
+                read_rows = by_name.get(file.name, []).__iter__
+            changes = Changes(read_rows, cleaning, self._settings)
+            url = self._place(file.url, task.root)
             try:
-                if self._write(file, task.kind, cutter, url):
+                if _holds_secret(file, task.kind, finder):
+                    raise InputError("It holds a key or an access token, which is never copied.")
+                if self._copy_file(file, task.kind, changes, url):
                     sizes[url] = _size(url)
-                counts += cutter.counts
+                counts += changes.counts
+                failures += changes.failures
             except (InputError, FileNotFoundError, PermissionError) as error:
                 failures.append(f"{file.name}: {getattr(error, 'strerror', error)}")
-        self._out.write_own(
-            task.entry, msgspec.json.encode(done := _Copied(dict(counts), sizes, failures))
-        )
+        done = _Copied(dict(counts), sizes, failures)
+        if not failures:  # Otherwise the next run tries again.
+            self._out.write_own(task.entry, msgspec.json.encode(done))
         return done
 
     def _flagged(self, task: _Task, cleaning: Cleaning) -> Iterator[Row]:
@@ -170,23 +208,51 @@ class Cleaner:
                 rows = flagged_rows(stream, self._settings.output_format)
                 yield from (row for row in rows if row["p_value"] <= cleaning.threshold)
 
-    def _write(self, file: InputFile, kind: InputKind, cutter: Cutter, url: str) -> bool:
-        """False for a document that is dropped."""
-        content = cleaned_document(file, cutter) if kind == "documents" and cutter.has_rows else b""
-        if content is None:
-            return False
-        make_folder(posixpath.dirname(url), "--clean")
-        with written_whole(url, f"{self.url}/{_DRAFTS}") as out:
-            if cutter.has_rows:
-                COPIERS[kind](file, out, cutter, self._settings)
-            elif cutter.counts:
+    def _copy_file(self, file: InputFile, kind: InputKind, changes: Changes, url: str) -> bool:
+        """Write one file of the copy. Return False for a document that is dropped."""
+        content = None
+        if kind == "documents" and changes.remain:
+            content = documents.cleaned_document(file, changes)
+            if content is None:
+                return False
+
+        def write(out: IO[bytes]) -> None:
+            if content is not None:
                 out.write(content)
+            elif changes.remain:
+                _COPIERS[kind](file, out, changes)
             else:
                 with file.open() as stream:
                     shutil.copyfileobj(stream, out)
             if file.has_changed():
                 raise ConfigError(f"{file.name} changed after it was scanned. Use new folders.")
+
+        self._create(url, write, self._mode_for(file.url))
         return True
+
+    def _create(self, url: str, write: Callable[[IO[bytes]], object], mode: int) -> None:
+        """Write a new file. One that is there already must be the same, as after a kill."""
+        require_within(url, self.url)
+        make_folder(posixpath.dirname(url), "--clean")
+        filesystem, path = locate(url)
+        is_taken = filesystem.exists(path)
+        target = f"{self.url}/{_DRAFTS}/{uuid4().hex}" if is_taken else url
+        with written_whole(target, self.url, _DRAFTS, mode) as out:
+            write(out)
+        if is_taken and _digest(target) != _digest(url):
+            raise InputError(f"Its place is taken by {url}, which is left as it is.")
+
+    def _mode_for(self, source: str) -> int:
+        """Choose a mode under which the copy is no more readable than its source."""
+        if not (is_local(source) and is_local(self.url)):
+            return 0o666
+        real = Path(source).resolve()
+        mode = real.stat().st_mode & 0o666 | 0o600
+        for folder in set(real.parents) - set(Path(self.url).resolve().parents):
+            for may_enter, may_use in (0o010, 0o060), (0o001, 0o006):
+                if not folder.stat().st_mode & may_enter:
+                    mode &= ~may_use
+        return mode
 
     def _place(self, url: str, root: str) -> str:
         return f"{self.url}/{url.removeprefix(root).replace('://', '/').lstrip('/')}"
@@ -197,8 +263,33 @@ class Cleaner:
             content = filesystem.cat_file(path)
             # `datasets` keys its caches on this, and the copy has other rows.
             fresh = hashlib.sha256(content + plan).hexdigest()[:16].encode()
-            with written_whole(self._place(url, tasks[0].root), f"{self.url}/{_DRAFTS}") as out:
-                out.write(re.sub(rb'("_fingerprint": *")\w+', rb"\g<1>" + fresh, content))
+            content = re.sub(rb'("_fingerprint": *")\w+', rb"\g<1>" + fresh, content)
+            place = self._place(url, tasks[0].root)
+            self._create(place, methodcaller("write", content), self._mode_for(url))
+
+
+def _holds_secret(file: InputFile, kind: InputKind, finder: SecretFinder) -> bool:
+    """Search all of a file, and not only the column that was scanned."""
+    # What cannot be unpacked is searched as it is stored.
+    with suppress(InputError, MissingExtraError):
+        if kind in ("parquet", "arrow"):
+            return arrow_files.holds_secret(file, kind, finder)
+        if kind != "documents" or streams.is_packed(file):
+            with streams.opened(file) as (stream, _):
+                return finder.finds_in_stream(stream)
+        with file.open() as stored:
+            if finder.finds(read_source(cast(BinaryIO, stored), file.name).text):
+                return True
+    with file.open() as stored:
+        return finder.finds_in_stream(stored) or _zip_holds_secret(stored, finder)
+
+
+def _zip_holds_secret(stored: IO[bytes], finder: SecretFinder) -> bool:
+    """Search the small members of a .zip, which may be a backup of the keys."""
+    with suppress(Exception), zipfile.ZipFile(stored) as archive:  # Errors are of many kinds.
+        small = (each for each in archive.infolist() if each.file_size < _LARGEST_SECRET_FILE)
+        return any(finder.finds(archive.read(member)) for member in small)
+    return False
 
 
 def _dataset_files(tables: Iterable[tuple[InputKind, Sequence[InputFile]]]) -> set[str]:
@@ -223,3 +314,9 @@ def _is_whole(folder: str, scanned: set[str]) -> bool:
 def _size(url: str) -> int:
     filesystem, path = locate(url)
     return int(filesystem.size(path))
+
+
+def _digest(url: str) -> bytes:
+    filesystem, path = locate(url)
+    with filesystem.open(path, "rb") as stream:
+        return hashlib.file_digest(stream, "sha256").digest()

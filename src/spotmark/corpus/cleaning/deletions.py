@@ -1,0 +1,168 @@
+"""Deleting characters from text as it is stored.
+
+A cut never parses a row and writes it again, since that would respell its numbers, escapes and
+encoding. It maps the ranges to delete back through each layer, down to the stored bytes.
+"""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
+
+from spotmark.corpus.turns import Steps
+from spotmark.errors import InputError
+from spotmark.text.files import encoding_of
+
+Span: TypeAlias = tuple[int, int]
+_Items = TypeVar("_Items", str, bytes, list[int])
+
+# A string, which a truncated text may leave open; a mark of structure; or any other value.
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}\[\],:]|[^\s"{}\[\],:]+', re.DOTALL)
+_JSON_CHARACTER = re.compile(
+    r'\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u[0-9a-fA-F]{4}|\\.|[^"]', re.DOTALL
+)
+_BYTE_ORDER_MARKS = (
+    codecs.BOM_UTF32_LE,
+    codecs.BOM_UTF32_BE,
+    codecs.BOM_UTF8,
+    codecs.BOM_UTF16_LE,
+    codecs.BOM_UTF16_BE,
+)
+
+
+class Cut(NamedTuple):
+    """Ranges to delete from the string, or the list of token ids, at the end of a path."""
+
+    path: Steps
+    spans: Sequence[Span]
+    of_token_ids: bool = False
+
+    def one_step_down(self) -> "Cut":
+        return self._replace(path=self.path[1:])
+
+
+def without(items: _Items, spans: Iterable[Span]) -> _Items:
+    """Return the items less these ranges, which may overlap.
+
+    >>> without("abcdef", [(3, 5), (1, 2), (4, 5)])
+    'acf'
+    """
+    left = items[:0]
+    done = 0
+    for start, end in sorted(spans):
+        left += items[done:start]
+        done = max(done, end)
+    return left + items[done:]
+
+
+def spans_to_delete(text: str, cuts: Iterable[Cut]) -> list[Span]:
+    """Find the characters of a text that make up these cuts. A path leads into it as JSON."""
+    spans: list[Span] = []
+    values = None
+    for cut in cuts:
+        if cut.path:
+            values = values or json_values(text)
+            spans += _spans_in_json(text, values, cut)
+        elif cut.of_token_ids:
+            numbers = [number.span() for number in re.finditer(r"[\d.]+", text)]
+            spans += _spans_of_items(numbers, cut.spans)
+        else:
+            spans += cut.spans
+    return spans
+
+
+def _spans_in_json(text: str, values: dict[Steps, Span], cut: Cut) -> list[Span]:
+    for depth in range(1, len(cut.path) + 1):
+        if cut.path[:depth] in values:
+            # The rest of the path leads into JSON that is held in this string.
+            start, end = values[cut.path[:depth]]
+            edges = character_edges(text, start, end)
+            content = _string_content(text[start : edges[-1]])
+            inner = spans_to_delete(content, [cut._replace(path=cut.path[depth:])])
+            return [(edges[first], edges[last]) for first, last in inner]
+    items = [span for path, span in values.items() if path[:-1] == cut.path]
+    if not (cut.of_token_ids and items):
+        raise InputError("The marked text of a row cannot be found in its JSON.")
+    return _spans_of_items(items, cut.spans)
+
+
+def _spans_of_items(items: list[Span], ranges: Iterable[Span]) -> list[Span]:
+    """Find the characters of some ranges of a list's items, each with one separator."""
+    kept = set(without(list(range(len(items))), ranges))
+    last_kept = max(kept, default=-1)
+    spans = [(items[i][0], items[i + 1][0]) for i in range(last_kept) if i not in kept]
+    if last_kept < len(items) - 1:
+        spans.append((items[last_kept][1] if kept else items[0][0], items[-1][1]))
+    return spans
+
+
+def json_values(text: str) -> dict[Steps, Span]:
+    """Locate each string, number and constant in a JSON text, by its path.
+
+    >>> json_values('{"a": [1.10, "b"]}')
+    {('a', 0): (7, 11), ('a', 1): (13, 16)}
+    """
+    values: dict[Steps, Span] = {}
+    path: list[str | int] = []
+    expects_name = False
+    for token in _JSON_TOKEN.finditer(text):
+        word = token[0]
+        if word in ("{", "["):
+            expects_name = word == "{"
+            path.append("" if expects_name else 0)
+        elif word in ("}", "]"):
+            del path[-1:]
+            expects_name = False
+        elif word == "," and path:
+            if isinstance(path[-1], int):
+                path[-1] += 1
+            else:
+                expects_name = True
+        elif expects_name:
+            path[-1] = _string_content(
+                text[token.start() : character_edges(text, *token.span())[-1]]
+            )
+            expects_name = False
+        elif word != ":":
+            values[tuple(path)] = token.span()
+    return values
+
+
+def character_edges(text: str, start: int, end: int) -> list[int]:
+    """List where each character of a JSON string begins, and where the last one ends."""
+    return [start + 1, *(each.end() for each in _JSON_CHARACTER.finditer(text, start + 1, end))]
+
+
+def _string_content(unclosed: str) -> str:
+    """Decode a JSON string that lacks its closing quotation mark."""
+    try:
+        return str(json.loads(unclosed + '"', strict=False))
+    except ValueError:  # A model may write an escape that JSON does not have.
+        return "".join(each[-1] for each in _JSON_CHARACTER.findall(unclosed))
+
+
+def cut_bytes(content: bytes, cuts: Iterable[Cut], encoding: str | None = None) -> bytes:
+    """Apply cuts to encoded text, and leave every other byte as it is."""
+    return without(content, byte_spans(content, cuts, encoding))
+
+
+def byte_spans(content: bytes, cuts: Iterable[Cut], encoding: str | None = None) -> list[Span]:
+    """Find the bytes that make up these cuts. By default the encoding is told from the bytes."""
+    encoding = encoding or encoding_of(content)
+    text = content.decode(encoding, "replace")
+    spans = spans_to_delete(text, cuts)
+    decoder = codecs.getincrementaldecoder(encoding)("replace")
+    at = len(next((mark for mark in _BYTE_ORDER_MARKS if content.startswith(mark)), b""))
+    decoded = len(decoder.decode(content[:at]))
+    offsets = {0: 0} if decoded else {}
+    for edge in sorted({edge for span in spans for edge in span} - offsets.keys()):
+        while decoded < edge and at < len(content):
+            step = edge - decoded  # No character takes less than a byte.
+            decoded += len(decoder.decode(content[at : at + step]))
+            at += step
+        offsets[edge] = at
+    found = [(offsets[start], offsets[end]) for start, end in spans]
+    if without(content, found).decode(encoding, "replace") != without(text, spans):
+        raise InputError(f"A row in the encoding {encoding} cannot be cut without other changes.")
+    return found

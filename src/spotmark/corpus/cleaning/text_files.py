@@ -1,0 +1,140 @@
+"""Clean copies of JSON Lines, CSV and WET files. Every byte that is kept stays as it was."""
+
+import codecs
+import gzip
+import re
+from collections.abc import Iterator
+from typing import IO
+
+from spotmark.corpus.cleaning.changes import Changes
+from spotmark.corpus.cleaning.deletions import Cut, Span, byte_spans, cut_bytes, without
+from spotmark.corpus.readers import delimited, json_lines, streams
+from spotmark.corpus.readers.delimited import as_stored
+from spotmark.corpus.readers.records import MAX_ROW_BYTES, Columns
+from spotmark.corpus.storage import InputFile
+from spotmark.errors import InputError
+
+_WARC_LENGTH = re.compile(rb"(?im)^(Content-Length:[ \t]*)(\d+)")
+_WARC_PAGE = re.compile(rb"(?im)^WARC-Type:[ \t]*conversion\s*$")
+_WARC_DIGEST = re.compile(rb"(?im)^WARC-(Block|Payload)-Digest:.*\n")
+
+
+def copy_json_lines(file: InputFile, out: IO[bytes], changes: Changes) -> None:
+    with streams.opened(file) as (stream, _), streams.written_like(file, out) as copy:
+        number = 1
+        while line := stream.readline(MAX_ROW_BYTES):
+            if number != changes.next_position:
+                copy.write(line)
+            elif changes.drops:
+                changes.take()
+                if number == 1 and line.startswith(codecs.BOM_UTF8):
+                    copy.write(codecs.BOM_UTF8)
+            else:
+                row = json_lines.parse(file, line)
+                cuts = changes.take_cuts(row, Columns.among(row, changes.settings))
+                copy.write(cut_bytes(line, cuts, json_lines.encoding_of_line(file, line)))
+            if line.endswith(b"\n"):
+                number += 1
+
+
+def copy_delimited(file: InputFile, out: IO[bytes], changes: Changes) -> None:
+    with (
+        delimited.opened(file, changes.settings) as (table, _),
+        streams.written_like(file, out) as copy,
+    ):
+        assert table is not None
+        copy.write(as_stored(table.opening))
+        for row in table.rows():
+            if row.number != changes.next_position:
+                copy.write(as_stored(row.written))
+            elif changes.drops:
+                changes.take()
+            else:
+                cells = dict(zip(table.names, table.decoded_cells(row), strict=False))
+                copy.write(_cut_row(table, row, changes.take_cuts(cells, table.columns)))
+
+
+def _cut_row(table: delimited.DelimitedTable, row: delimited.TableRow, cuts: list[Cut]) -> bytes:
+    written = as_stored(row.written)
+    pieces: list[bytes] = []
+    done = 0
+    for name, cell, edges in zip(table.names, row.cells, _cell_edges(table, row), strict=False):
+        own = [cut.one_step_down() for cut in cuts if cut.path[0] == name]
+        if not own:
+            continue
+        start, end = edges[0], edges[-1]
+        spans: list[Span] = [
+            (edges[first] - start, edges[last] - start)
+            for first, last in byte_spans(as_stored(cell), own, table.encoding_of(row))
+        ]
+        left = without(written[start:end], spans)
+        is_bare = written[start - 1 : start] != b'"'
+        would_be_misread = left.startswith(b'"') or (len(row.cells) == 1 and not left.strip())
+        if is_bare and would_be_misread and row.quoting == "standard":
+            left = b'"' + left.replace(b'"', b'""') + b'"'
+        pieces += written[done:start], left
+        done = end
+    return b"".join([*pieces, written[done:]])
+
+
+def _cell_edges(table: delimited.DelimitedTable, row: delimited.TableRow) -> Iterator[list[int]]:
+    """For each cell, list where each of its bytes begins in the stored row, and where it ends."""
+    written = as_stored(row.written)
+    at = 0
+    for cell in row.cells:
+        while table.skips_spaces and row.quoting == "standard" and written.startswith(b" ", at):
+            at += 1
+        is_quoted = row.quoting != "none" and written.startswith(b'"', at)
+        if is_quoted:
+            at += 1
+        edges = [at]
+        for byte in as_stored(cell):
+            is_doubled = is_quoted and written.startswith(b'""', at)
+            is_escaped = row.quoting == "backslash" and written.startswith(b"\\", at)
+            at += 2 if is_doubled or is_escaped else 1
+            if written[at - 1 : at] != bytes([byte]):
+                raise InputError(f"The quoting of the row on line {row.number:,} is irregular.")
+            edges.append(at)
+        yield edges
+        at += 2 if is_quoted else 1
+
+
+def copy_crawl(file: InputFile, out: IO[bytes], changes: Changes) -> None:
+    # Each record is packed by itself, as in a crawl, so that a reader can start at any.
+    packs_each = file.name.lower().endswith(".gz")
+    with (
+        streams.opened(file) as (stream, _),
+        streams.written_like(file, out, packed=not packs_each) as copy,
+    ):
+        pages = 0
+        for header, content, ending in _warc_records(stream):
+            is_page = bool(_WARC_PAGE.search(header))
+            if is_page:
+                pages += 1
+            if is_page and pages == changes.next_position:
+                if changes.drops:
+                    changes.take()
+                    continue
+                cut = Cut((), [(span["start"], span["end"]) for span in changes.take()])
+                content = cut_bytes(content, [cut], "utf-8")
+                header = _WARC_LENGTH.sub(rb"\g<1>%d" % len(content), _WARC_DIGEST.sub(b"", header))
+            record = header + content + ending
+            copy.write(gzip.compress(record, 3, mtime=0) if packs_each else record)
+
+
+def _warc_records(stream: IO[bytes]) -> Iterator[tuple[bytes, bytes, bytes]]:
+    """Yield each record's header, content and closing blank lines. warcio would respell them."""
+    line = stream.readline(MAX_ROW_BYTES)
+    while line:
+        header = line
+        while line.strip():
+            line = stream.readline(MAX_ROW_BYTES)
+            header += line
+        length = _WARC_LENGTH.search(header)
+        if length is None or int(length[2]) > MAX_ROW_BYTES:
+            raise InputError("It has a record with no length, or with too great a one.")
+        content = stream.read(int(length[2]))
+        ending = b""
+        while (line := stream.readline(MAX_ROW_BYTES)).isspace():
+            ending += line
+        yield header, content, ending
