@@ -18,9 +18,9 @@ from spotmark.assist.prompts import as_messages
 from spotmark.assist.view import View
 from spotmark.generation.writer import Sampling, Writer
 from spotmark.pipeline import way
+from spotmark.pipeline.assist_features import Sight, sight_of
 from spotmark.pipeline.pivots import Prompt, read_pivots
 from spotmark.pipeline.setup import Setup
-from spotmark.pipeline.sight import Sight, sight_of
 from spotmark.profiles.keyring import Keyring
 from spotmark.profiles.profile import loaded
 from spotmark.stats.detection import TESTS

@@ -75,7 +75,7 @@ def fields_of(path, value):
 
 def http():
     api = service.FastAPI()
-    for router in service.checks.router, service.router, service.page.router:
+    for router in service.routes.router, service.router, service.page.router:
         api.include_router(router)
     service.add_components(api)
     document = api.openapi()

@@ -16,9 +16,9 @@ from support import (
 )
 
 import spotmark
+from spotmark.documents import typed_source
 from spotmark.report.document import Document
 from spotmark.report.html import render_html
-from spotmark.text.readers import typed_source
 from spotmark.text.tokenizer import Tokenizer
 
 

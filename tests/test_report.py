@@ -10,13 +10,13 @@ from support import PROSE_BEFORE, accessibility_faults
 
 import spotmark
 from spotmark.demo import check_sample
+from spotmark.documents import typed_source
 from spotmark.report.chart import CHANCE, bars
 from spotmark.report.document import Document
 from spotmark.report.html import render_html
 from spotmark.report.provenance import provenance
 from spotmark.report.wording import wording_of
 from spotmark.text.display import visible
-from spotmark.text.readers import typed_source
 
 HOSTILE = "</div><script>document.title='run'</script><img src=x> &amp; x != y ž 😀 中文 =1+1"
 ODD = st.lists(st.text() | st.sampled_from(["\r\n", "\u200b", "ﬁ", "e\u0301", "שלום", HOSTILE]))

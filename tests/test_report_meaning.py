@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from submissions import word
 from support import MODEL, PROSE_AFTER, PROSE_BEFORE, marked_prose, profile_of, random_profile
 
+from spotmark.documents import parse_source
 from spotmark.pipeline import way
 from spotmark.pipeline.pivots import NO_PROMPT
 from spotmark.pipeline.setup import Setup
@@ -20,7 +21,6 @@ from spotmark.report.html import render_html
 from spotmark.report.units import Units
 from spotmark.report.wording import wording_of
 from spotmark.service.disclosure import coarsened
-from spotmark.text.readers import parse_source
 
 TWINS = str.maketrans("aeo", "аео")
 LINE, LAST = (f"<w:p>{run(words)}</w:p>" for words in "AZ")

@@ -15,12 +15,12 @@ from spotmark.errors import (
 from spotmark.version import __version__
 
 if TYPE_CHECKING:
+    from spotmark.documents import read_document
     from spotmark.generation import watermark
     from spotmark.profiles.profile import Profile
     from spotmark.result import Passage, Repeat, Result, Tokens
     from spotmark.stats.fraction.interval import Fraction
     from spotmark.stream import Stream
-    from spotmark.text.readers import read_document
     from spotmark.verifier import Verifier
 
 __all__ = [
@@ -54,7 +54,7 @@ _HOMES = {
     "Stream": "stream",
     "Tokens": "result",
     "Verifier": "verifier",
-    "read_document": "text.readers",
+    "read_document": "documents",
     "watermark": "generation",
 }
 

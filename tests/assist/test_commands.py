@@ -12,6 +12,7 @@ from servers import serving
 from support import MODEL, PROSE_AFTER, PROSE_BEFORE, write_keyring
 
 import spotmark
+from spotmark.result import rounded
 
 PROMPT = "The harbour master said on Monday that"
 MESSAGES = [{"role": "user", "content": PROMPT}]
@@ -61,7 +62,8 @@ def test_a_scan_assists_the_doubtful_rows_with_their_prompts(
     assert "up to 1% of unmarked ones" in outcome.err
     plain, assisted = (spotmark.Verifier.from_file(assist=each) for each in (None, engine.url))
     expected = [assisted.check(texts[0], prompt=PROMPT), *plain.check_many(texts[1:])]
-    assert [row["log10_p"] for row in rows_in("out")] == [each.log10_p for each in expected] * 3
+    rounded_log10_p = [rounded(each).log10_p for each in expected]
+    assert [row["log10_p"] for row in rows_in("out")] == rounded_log10_p * 3
     assert "need an --assist" in refusal("scan", "a.jsonl", "--out", "o", *options[2:])
     missing = cli("scan", "a.jsonl", "--out", "o", *options[:3], "other")
     assert (missing.status, "--prompt-column" in missing.err) == (2, True)

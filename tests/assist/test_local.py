@@ -7,10 +7,10 @@ from support import CHAT_MODEL, MODEL, PROSE_AFTER, PROSE_BEFORE, marked_prose, 
 import spotmark
 from spotmark import lab
 from spotmark.assist.local import load_assist
+from spotmark.documents import typed_source
 from spotmark.generation.writer import Sampling
 from spotmark.report.document import Document
 from spotmark.report.wording import wording_of
-from spotmark.text.readers import typed_source
 from spotmark.text.tokenizer import load_tokenizer
 
 

@@ -9,8 +9,8 @@ from support import assert_holds_level, keyed_of, random_profile
 import spotmark
 from spotmark.assist.view import View
 from spotmark.formats.prf import siphash, tournament
+from spotmark.pipeline.assist_features import Sight
 from spotmark.pipeline.pivots import read_pivots
-from spotmark.pipeline.sight import Sight
 from spotmark.profiles.profile import loaded
 from spotmark.stats.detection import TESTS
 from spotmark.stats.edit_model.posterior import posterior_of

@@ -14,8 +14,8 @@ from submissions import MARKED, forty_files, word
 from support import KEY, PROSE_AFTER, PROSE_BEFORE, accessibility_faults, assert_holds_level
 
 import spotmark
+from spotmark.documents import discovery, typed_source
 from spotmark.report.document import Document
-from spotmark.text.readers import gathering, typed_source
 
 pytestmark = pytest.mark.usefixtures("operator")
 
@@ -122,7 +122,7 @@ def test_whatever_is_not_read_is_named(cli, document):
 def test_limits_refuse_before_anything_is_checked(refusal, monkeypatch):
     Path("many.zip").write_bytes(archive({f"{n}.txt": "a" for n in range(5001)}))
     assert "over 5,000 files" in refusal("check", "many.zip")
-    monkeypatch.setattr(gathering, "MAX_ZIP_UNPACKED_BYTES", 5000)
+    monkeypatch.setattr(discovery, "MAX_ZIP_UNPACKED_BYTES", 5000)
     assert "over the limit" in refusal("check", "many.zip")
     assert "Give --csv another name" in refusal("check", "many.zip", "--csv", "doc.txt")
     assert "needs a folder" in refusal("check", "many.zip", "--reports", "doc.txt")

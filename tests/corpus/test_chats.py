@@ -18,11 +18,11 @@ from support import (
 
 from spotmark.corpus.assisting import check_by_turns
 from spotmark.corpus.contents import content_of
-from spotmark.corpus.readers.records import Record
 from spotmark.corpus.settings import ScanSettings
-from spotmark.corpus.turns import as_prompt, utterances
 from spotmark.pipeline.setup import Setup
 from spotmark.profiles.keyring import Keyring
+from spotmark.records.chats import as_prompt, utterances
+from spotmark.records.records import Record
 
 
 def write_lines(rows, name="log.jsonl"):

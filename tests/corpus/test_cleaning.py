@@ -25,7 +25,7 @@ from support import PROSE_AFTER, PROSE_BEFORE, marked_ids, profile_of, wait_unti
 from warcio.archiveiterator import ArchiveIterator
 from warcio.warcwriter import WARCWriter
 
-from spotmark.corpus.readers.streams import zstd
+from spotmark.records.streams import zstd
 
 
 def as_lines(rows):

@@ -19,8 +19,8 @@ from support import CHAT_MODEL, PROSE_AFTER, PROSE_BEFORE, shared
 from spotmark.corpus.cleaning.changes import Changes, Cleaning
 from spotmark.corpus.cleaning.cleaner import _COPIERS
 from spotmark.corpus.inputs import find_inputs
-from spotmark.corpus.readers import Piece, kind_of, read_piece
 from spotmark.corpus.settings import ScanSettings
+from spotmark.records import Piece, kind_of, read_piece
 
 MARKED = 'The "marked" part\\ stands here,\nand must go: é.'
 FRENCH = "Le café de la gare était fermé à Noël."

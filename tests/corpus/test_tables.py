@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spotmark.corpus.inputs import find_inputs
-from spotmark.corpus.readers import read_piece
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.splitting import split
 from spotmark.errors import InputError
+from spotmark.records import read_piece
 
 ROWS = [("1", 'She said, "café"; twice'), ("2", "one\n\ntwo"), ("3", "NULL")]
 

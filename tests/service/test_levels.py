@@ -10,11 +10,11 @@ from servers import LEVELS, bearer
 from support import KEY, PROSE_BEFORE, assert_holds_level, marked_ids, profile_of, random_profile
 
 import spotmark
+from spotmark.documents import typed_source
 from spotmark.report.document import Document
 from spotmark.report.html import render_html
 from spotmark.service.disclosure import answer_of, coarsened
 from spotmark.service.tokens import revoke_token
-from spotmark.text.readers import typed_source
 
 CALLERS = "missing", "wrong", "revoked", *LEVELS
 PUBLIC, ANY_TOKEN, FULL = [200] * 6, [401] * 3 + [200] * 3, [401] * 3 + [403, 403, 200]

@@ -92,7 +92,9 @@ def test_smoothing_matches_dense_matrices(width, rng):
 
 def test_the_drawn_hypotheses_stand_for_all(rng):
     pivots, _ = edited_pivots(60, rng, width=2)
-    pivots.origins = np.where((np.arange(60) > 30) & (np.arange(60) < 45), 5, np.arange(60))
+    pivots = replace(
+        pivots, origins=np.where((np.arange(60) > 30) & (np.arange(60) < 45), 5, np.arange(60))
+    )
     repeats, odds = pivots.origins != np.arange(60), np.ones((60, 3))
     odds[:, 2] = 1 + 10 * np.convolve(repeats, np.ones(41) / 41, "same") ** 2
     odds[:-1, 2][repeats[1:]] = 0.02

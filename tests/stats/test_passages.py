@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -37,7 +38,7 @@ def test_the_p_value_of_a_start_that_was_known_holds_with_little_slack(rng):
     p_values = []
     for row in rng.random((3000, 40)):
         pivots = gumbel_pivots(row, 4)
-        pivots.edges = np.eye(40, 1, dtype=np.float32).repeat(2, axis=1)
+        pivots = replace(pivots, edges=np.eye(40, 1, dtype=np.float32).repeat(2, axis=1))
         p_values.append(math.exp(passages._Search(pivots).log_p(0, 40)))
     assert_holds_level(p_values)
 
@@ -56,7 +57,7 @@ def test_the_bound_on_a_persons_paragraph_holds_whatever_is_proposed(scored, rng
     monkeypatch.setattr(passages, "chances_inside", lambda pivots: np.ones(len(pivots.scored)))
     monkeypatch.setattr(passages, "_NEARBY", 10**9)
     pivots = gumbel_pivots(rng.random(30 * 6000), 4)
-    pivots.scored = np.arange(30 * 6000) % (30 // scored) == 0
+    pivots = replace(pivots, scored=np.arange(30 * 6000) % (30 // scored) == 0)
     found = passages_in(pivots, 0, Paragraphs(*range(0, 30 * 6000 + 1, 30)))
     share = sum(each.end - each.start for each in found) / (30 * 6000)
     assert 0.5 < share / (PARAGRAPH_LEVEL * scored / 30) < 1.15
@@ -87,7 +88,7 @@ def test_short_pastes_keep_their_gaps(rng):
 def test_a_loop_joins_a_passage_only_if_all_that_it_copies_is_in_it(origin, end, rng):
     last = origin + 20
     pivots = gumbel_pivots(simulated_uniforms(np.arange(600) < 100, rng, concentration=0.1), 4)
-    pivots.origins = np.r_[:last, origin + np.arange(600 - last) % 20]
+    pivots = replace(pivots, origins=np.r_[:last, origin + np.arange(600 - last) % 20])
     pivots.scored[last:] = False
     [found] = passages_in(pivots, math.log(0.001))
     assert found.end == pytest.approx(end, abs=5)

@@ -22,7 +22,7 @@ from support import (
 )
 
 import spotmark
-from spotmark.text.readers import parse_source
+from spotmark.documents import parse_source
 from spotmark.text.readings import find_readings
 
 WHOLE = """Here is a *short* guide with `code` and [a link](http://example.org/a).

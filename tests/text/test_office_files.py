@@ -4,7 +4,7 @@ import pytest
 from documents import WORD, archive, run, word_file
 
 import spotmark
-from spotmark.text.readers import parse_source
+from spotmark.documents import parse_source
 
 HELLO = f"<w:p>{run('Hello')}</w:p>"
 WORDS = [f"word{n}" for n in range(30)]

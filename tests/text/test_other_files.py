@@ -10,8 +10,8 @@ from documents import archive, marked_markdown, needs_pandoc, run, word_file
 from support import CHAT_MODEL, PROSE_BEFORE, overlap, shared
 
 import spotmark
+from spotmark.documents import parse_source
 from spotmark.text import limits
-from spotmark.text.readers import parse_source
 
 
 def mail(text="See attached.", **options):

@@ -8,7 +8,7 @@ import pytest
 from documents import drawn, pdf_file
 from support import PROSE_BEFORE
 
-from spotmark.text.readers import parse_source
+from spotmark.documents import parse_source
 from spotmark.text.readings import find_readings
 from spotmark.text.tokenizer import load_tokenizer
 

@@ -15,9 +15,9 @@ from PIL import Image
 from support import PROSE_AFTER, PROSE_BEFORE, gumbel_max_texts
 
 import spotmark
+from spotmark.documents import parse_source, read_source
 from spotmark.report.document import Document
 from spotmark.text import limits
-from spotmark.text.readers import parse_source, read_source
 
 
 def scan():

@@ -103,7 +103,8 @@ def fingerprint(dispatcher: Any) -> str:
     Numba copies those into the machine code, whichever file they come from.
     """
     function = dispatcher.py_func
-    code = _describe_code(function.__code__)
+    constants = [None if each is function.__doc__ else each for each in function.__code__.co_consts]
+    code = _describe_code(function.__code__.replace(co_consts=tuple(constants)))  # No docstring.
     names = sorted(_names_in(function.__code__))
     used = [function.__globals__[name] for name in names if name in function.__globals__]
     used += [cell.cell_contents for cell in function.__closure__ or ()]

@@ -13,8 +13,8 @@ from spotmark.assist.view import View
 from spotmark.audit.answers import Reply
 from spotmark.audit.measuring import openings, setup_of, tokenized
 from spotmark.pipeline import way
+from spotmark.pipeline.assist_features import sight_of
 from spotmark.pipeline.pivots import Prompt, bare_pivots
-from spotmark.pipeline.sight import sight_of
 from spotmark.profiles.loaded import LoadedProfile
 
 _KEPT = 16

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, get_args
 
 from spotmark.assist.prompts import Messages, as_messages, messages_in
 from spotmark.audit.answers import NO_KIND, Purpose, Reply
-from spotmark.corpus.turns import BETWEEN_STRINGS, as_prompt, strings_in
 from spotmark.errors import InputError, SpotmarkWarning, needs_extra
+from spotmark.records.chats import BETWEEN_STRINGS, as_prompt, strings_in
 from spotmark.text.limits import MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES, as_text
 from spotmark.text.samples import LineRow, read_rows
 from spotmark.text.token_ids import as_token_ids

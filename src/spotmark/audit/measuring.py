@@ -14,6 +14,7 @@ from markdown_it import MarkdownIt
 
 from spotmark._base.arrays import TokenIds
 from spotmark.audit.answers import Reply
+from spotmark.documents import parse_source
 from spotmark.lab import edits
 from spotmark.pipeline.batch import check_many
 from spotmark.pipeline.setup import Setup
@@ -22,7 +23,6 @@ from spotmark.profiles.keyring import Keyring
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.result import Result
 from spotmark.stats.proportions import Rate
-from spotmark.text.readers import parse_source
 
 LENGTHS = 25, 50, 100, 200, 400, 800
 RELIABLE = 0.95

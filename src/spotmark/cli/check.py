@@ -64,14 +64,14 @@ def check(
 ) -> None:
     """Check documents: is the mark there, how much, and where?"""
     from spotmark.cli.check_output import CheckOutput, is_own_output, require_paths
+    from spotmark.documents import parse_source
+    from spotmark.documents.discovery import gather
     from spotmark.pipeline import way
     from spotmark.pipeline.pivots import Prompt
     from spotmark.pipeline.setup import Setup
     from spotmark.profiles.file import secret_finder
     from spotmark.profiles.keyring import Keyring
     from spotmark.report.document import MAX_REFERENCE, Document
-    from spotmark.text.readers import parse_source
-    from spotmark.text.readers.gathering import gather
 
     require_paths(html, reports, csv)
     profiles = common.hinted_profiles(config, profile, date)
@@ -123,7 +123,7 @@ def check(
 
 def _read_prompt(path: Path, assist: str | None, spotter: SecretFinder) -> Messages:
     from spotmark.assist.prompts import as_messages, messages_in
-    from spotmark.text.readers import read_source
+    from spotmark.documents import read_source
 
     if assist is None:
         raise ConfigError("--prompt is read by an assist model. Name one with --assist.")

@@ -55,8 +55,8 @@ def _read_receipt(path: Path) -> str:
 
 
 def _read(path: Path) -> bytes:
+    from spotmark.documents import DOCUMENT_LIMIT
     from spotmark.text.files import read_bytes
-    from spotmark.text.readers import DOCUMENT_LIMIT
 
     try:
         return read_bytes(path, DOCUMENT_LIMIT)

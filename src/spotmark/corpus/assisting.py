@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from spotmark.assist.prompts import Messages, as_messages
 from spotmark.corpus.contents import RowContent
-from spotmark.corpus.turns import BETWEEN_STRINGS, as_prompt
 from spotmark.pipeline import way
 from spotmark.pipeline.pivots import Prompt
 from spotmark.pipeline.setup import Setup
 from spotmark.pipeline.tokens import TextOrIds
+from spotmark.records.chats import BETWEEN_STRINGS, as_prompt
 from spotmark.result import MIN_SCORED_FOR_NOT_FOUND, Passage, Repeat, Result
 
 _Placed = TypeVar("_Placed", Passage, Repeat)

@@ -14,7 +14,6 @@ from spotmark.assist import open_assist
 from spotmark.corpus.assisting import check_by_turns
 from spotmark.corpus.contents import RowContent, content_of
 from spotmark.corpus.plan import ProfileMark
-from spotmark.corpus.readers.records import Record
 from spotmark.corpus.rows import Row, as_json, origin_of, place_of, result_fields
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.tally import Tally
@@ -26,6 +25,7 @@ from spotmark.pipeline.shared_text import PhraseCounts, Review, phrases_of, revi
 from spotmark.profiles.keyring import Keyring
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.profiles.profile import Profile
+from spotmark.records.records import Record
 from spotmark.result import Result, p_value_of, round_log10_p
 from spotmark.stats.detection.combined import CombinedTest, ScreenedTest
 from spotmark.stats.prior.boilerplate import Digests

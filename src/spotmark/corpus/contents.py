@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from spotmark.assist.prompts import Messages, messages_in
-from spotmark.corpus.readers.records import Record
 from spotmark.corpus.settings import ScanSettings
-from spotmark.corpus.turns import BETWEEN_STRINGS, Utterance, decoded, strings_in
 from spotmark.errors import InputError
 from spotmark.pipeline.tokens import TextOrIds
+from spotmark.records.chats import BETWEEN_STRINGS, Utterance, decoded, strings_in
+from spotmark.records.records import Record
 from spotmark.text.limits import as_text
 from spotmark.text.token_ids import as_token_ids
 

@@ -19,14 +19,14 @@ from spotmark.corpus.folder import Folder, Shard
 from spotmark.corpus.output import flagged_rows, read_rows, write_rows
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.progress import Progress
-from spotmark.corpus.readers import Piece
-from spotmark.corpus.readers.records import CHUNK_ROWS
 from spotmark.corpus.rows import Row, place_of
 from spotmark.corpus.summary import Boilerplate
 from spotmark.corpus.tally import Tally
 from spotmark.corpus.worker import Job, ShardReader, checker_of
 from spotmark.errors import InputError
 from spotmark.pipeline.shared_text import FEWEST_SHARING, PhraseCounter, PhraseCounts
+from spotmark.records import Piece
+from spotmark.records.records import CHUNK_ROWS
 
 REVIEW_FILE = "review.json"
 

@@ -7,8 +7,8 @@ from itertools import accumulate
 from typing import Any, TypeAlias
 
 from spotmark.corpus.contents import RowContent, label_of
-from spotmark.corpus.readers.records import Record
-from spotmark.corpus.turns import BETWEEN_STRINGS
+from spotmark.records.chats import BETWEEN_STRINGS
+from spotmark.records.records import Record
 from spotmark.result import Result, rounded
 
 Row: TypeAlias = dict[str, Any]

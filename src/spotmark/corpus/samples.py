@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from spotmark.corpus.inputs import find_inputs
-from spotmark.corpus.readers import Piece, kind_of, read_piece
-from spotmark.corpus.readers.records import Record
 from spotmark.corpus.rows import place_of
 from spotmark.corpus.settings import ScanSettings
 from spotmark.errors import InputError
+from spotmark.records import Piece, kind_of, read_piece
+from spotmark.records.records import Record
 
 
 class _SampleSettings(ScanSettings):

@@ -21,7 +21,6 @@ from spotmark.corpus.inputs import find_inputs, secret_files
 from spotmark.corpus.output import SCHEMA
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.progress import Progress
-from spotmark.corpus.readers import Piece, kind_of, read_piece
 from spotmark.corpus.review import REVIEW_FILE, review_scan
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.splitting import split, usual_shard_bytes
@@ -31,6 +30,7 @@ from spotmark.corpus.worker import Job, run_task, share_with_forks
 from spotmark.errors import ConfigError, InputError, SpotmarkError
 from spotmark.profiles.file import secret_finder
 from spotmark.profiles.profile import Profile
+from spotmark.records import Piece, kind_of, read_piece
 from spotmark.version import __version__
 
 _MOST_STRIPES = 16  # Beyond this, unpacking a file once more costs what another worker gains.

@@ -5,10 +5,10 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from itertools import accumulate, pairwise
 
-from spotmark.corpus.readers import Piece, documents, json_lines, kind_of
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError
+from spotmark.records import Piece, documents, json_lines, kind_of
 
 _SMALLEST_SHARD, _LARGEST_SHARD = 1_000_000, 64_000_000
 _SHARDS_WANTED = 64
@@ -58,7 +58,7 @@ def _byte_ranges(file: InputFile, shard_bytes: int, executor: Executor) -> Itera
 
 
 def _row_groups(file: InputFile, shard_bytes: int) -> list[Piece]:
-    from spotmark.corpus.readers.parquet import group_sizes
+    from spotmark.records.parquet import group_sizes
 
     sizes = []
     with suppress(InputError):  # A worker will meet the damage too, and write its row.

@@ -12,13 +12,13 @@ from spotmark.corpus.checker import Checker
 from spotmark.corpus.folder import Folder, LedgerEntry, Shard
 from spotmark.corpus.output import write_rows
 from spotmark.corpus.plan import ProfileMark, profile_differences
-from spotmark.corpus.readers import Piece, read_piece
-from spotmark.corpus.readers.records import Chunk, Record
 from spotmark.corpus.rows import Row
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.tally import Tally
 from spotmark.errors import ConfigError, InputError, SpotmarkWarning
 from spotmark.profiles.file import load_profiles, secret_finder
+from spotmark.records import Piece, read_piece
+from spotmark.records.records import Chunk, Record
 from spotmark.version import __version__
 
 _LOADING = threading.Lock()

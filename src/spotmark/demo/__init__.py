@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
+from spotmark.documents import read_source
 from spotmark.report.document import Document
 from spotmark.text.files import read_text
-from spotmark.text.readers import read_source
 from spotmark.verifier import Verifier
 
 _FOLDER = Path(__file__).parent

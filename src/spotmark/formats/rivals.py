@@ -1,5 +1,6 @@
 """What the key gives the tokens that a model might have written in each token's place."""
 
+from dataclasses import replace
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -31,8 +32,8 @@ def add_rivals(
     weights: Floats,
     *,
     by_writer: bool,
-) -> None:
-    """Give the pivots their rivals, in formats that have any.
+) -> Pivots:
+    """Return a copy of the pivots with their rivals, in formats that have any.
 
     `known` is the text after any tokens that its contexts run into. `candidates` has a row a token:
     itself, and then its rivals. Their `weights` owe nothing to the key, are 0 for a repeat, and end
@@ -41,30 +42,31 @@ def add_rivals(
     width, law = keyed.context_width, keyed.law
     races = isinstance(law, GumbelLaw | PairLaw)
     if width > _WIDEST_CONTEXT or not (races or (by_writer and isinstance(keyed, Replayable))):
-        return
+        return pivots
     before = len(known) - len(candidates)
+    pivots = replace(pivots, scored=pivots.scored.copy())
     pivots.scored[: max(width - before, 0)] = False  # A shortened context fits no window.
     contexts = sliding_window_view(np.pad(known, (width, 0)), width)[before:-1]
     if isinstance(keyed, Replayable):
-        _add_replays(keyed, pivots, contexts, candidates, weights)
-    else:
-        _add_races(keyed, pivots, contexts, candidates, weights[:, 1:-1])
+        return _add_replays(keyed, pivots, contexts, candidates, weights)
+    return _add_races(keyed, pivots, contexts, candidates, weights[:, 1:-1])
 
 
 def _add_replays(
     keyed: Replayable, pivots: Pivots, contexts: TokenIds, candidates: TokenIds, weights: Floats
-) -> None:
+) -> Pivots:
     levels, at = np.ones(len(contexts)), np.flatnonzero(pivots.scored)
     for some in (
         at[start : start + _REPLAYS_AT_ONCE] for start in range(0, len(at), _REPLAYS_AT_ONCE)
     ):
         levels[some] = keyed.replay(contexts[some], candidates[some], weights[some])
-    pivots.values, pivots.law = np.column_stack([1 - levels, pivots.values]), ReplayLaw(pivots.law)
+    values = np.column_stack([1 - levels, pivots.values])
+    return replace(pivots, values=values, law=ReplayLaw(pivots.law))
 
 
 def _add_races(
     keyed: Format, pivots: Pivots, contexts: TokenIds, candidates: TokenIds, shares: Floats
-) -> None:
+) -> Pivots:
     width, law = keyed.context_width, keyed.law
     at, inputs = np.flatnonzero(pivots.scored), list[list[Any]]()
     values = np.stack([pivots.values, np.ones_like(pivots.values)], axis=-1)
@@ -88,5 +90,5 @@ def _add_races(
         _, first, places = np.unique(kind, return_index=True, return_inverse=True)
         owners = (first // kind.shape[1])[places].reshape(kind.shape)
         pivots.scored[at] &= owners.min(axis=1) == np.arange(len(at))
-    pivots.values = values
-    pivots.law = PairLaw(law.second, RivalLaw()) if isinstance(law, PairLaw) else RivalLaw()
+    rival_law = PairLaw(law.second, RivalLaw()) if isinstance(law, PairLaw) else RivalLaw()
+    return replace(pivots, values=values, law=rival_law)

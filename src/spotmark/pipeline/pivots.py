@@ -1,6 +1,7 @@
 """From tokens to the pivots that count, each with what a mark would look like there."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from spotmark.assist.base import Assist
 from spotmark.assist.prompts import Messages
 from spotmark.formats.contexts import keyed_pivots
 from spotmark.formats.rivals import add_rivals
-from spotmark.pipeline.sight import Sight, sight_of
+from spotmark.pipeline.assist_features import Sight, sight_of
 from spotmark.pipeline.tokens import Candidate
 from spotmark.pipeline.windows import Window, windows_of
 from spotmark.profiles.loaded import LoadedProfile
@@ -31,16 +32,20 @@ NO_PROMPT = Prompt()
 
 
 def bare_pivots(
-    profile: LoadedProfile, ids: TokenIds, prompt: TokenIds | None = None, **layout: Any
+    profile: LoadedProfile,
+    ids: TokenIds,
+    prompt: TokenIds | None = None,
+    classes: Classes | int = 0,
+    **layout: Any,
 ) -> Pivots:
     """With boilerplate unscored, but no classes. `layout` is as for `keyed_pivots`."""
     pivots = keyed_pivots(profile.keyed, ids, prompt, **layout)
-    pivots.reference = profile.reference
+    scored = pivots.scored
     if len(boilerplate := profile.calibration.boilerplate):
-        pivots.scored &= ~in_boilerplate(ids, pivots.context_width, boilerplate)
+        scored = scored & ~in_boilerplate(ids, pivots.context_width, boilerplate)
     if profile.ignored_phrases is not None and len(profile.ignored_phrases):
-        pivots.scored &= ~in_boilerplate(ids, PHRASE_CONTEXT, profile.ignored_phrases)
-    return pivots
+        scored = scored & ~in_boilerplate(ids, PHRASE_CONTEXT, profile.ignored_phrases)
+    return replace(pivots, scored=scored, reference=profile.reference, classes=classes)
 
 
 def read_pivots(
@@ -51,23 +56,23 @@ def read_pivots(
     classes: Classes | None = None,
 ) -> Pivots:
     """`classes` saves working them out again."""
-    pivots = bare_pivots(profile, ids, prompt)
-    pivots.classes = TokenClassifier().classes(ids) if classes is None else classes
-    if sight is not None:
-        pivots.reference = profile.assisted_reference(sight.kind)
-        pivots.classes = with_assist(pivots.classes, sight.surprisals)
-        if sight.view is not None:
-            known = ids if prompt is None else np.concatenate([prompt, ids])
-            listed = sight.view.ids, sight.view.weights
-            add_rivals(profile.keyed, pivots, known, *listed, by_writer=sight.kind != OTHER)
-    return pivots
+    if classes is None:
+        classes = TokenClassifier().classes(ids)
+    pivots = bare_pivots(profile, ids, prompt, classes)
+    if sight is None:
+        return pivots
+    reference = profile.assisted_reference(sight.kind)
+    pivots = replace(pivots, reference=reference, classes=with_assist(classes, sight.surprisals))
+    if sight.view is None:
+        return pivots
+    known = ids if prompt is None else np.concatenate([prompt, ids])
+    listed = sight.view.ids, sight.view.weights
+    return add_rivals(profile.keyed, pivots, known, *listed, by_writer=sight.kind != OTHER)
 
 
 def joined_pivots(profile: LoadedProfile, ids: TokenIds, bounds: Indices) -> Pivots:
     """What `read_pivots` gives for each of some texts, end to end."""
-    pivots = bare_pivots(profile, ids, starts=bounds[:-1])
-    pivots.classes = classes_of_each(ids, bounds)
-    return pivots
+    return bare_pivots(profile, ids, None, classes_of_each(ids, bounds), starts=bounds[:-1])
 
 
 class PivotReader:

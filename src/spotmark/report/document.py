@@ -11,13 +11,13 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from spotmark._base.arrays import Mask
+from spotmark.documents import Source
 from spotmark.pipeline import way
 from spotmark.pipeline.pivots import Prompt
 from spotmark.pipeline.setup import Setup
 from spotmark.pipeline.shared_text import Review
 from spotmark.report.units import Units
 from spotmark.result import Result, Tokens, rounded
-from spotmark.text.readers import Source
 from spotmark.text.readings import hiding_places, undoes_hiding
 
 Span: TypeAlias = tuple[int, int]

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from spotmark.documents import Source
 from spotmark.text.formatting import formatting_of
-from spotmark.text.readers import Source
 
 _NOTES = "the notes"
 _LAYOUT = 0.8  # Tables that hold this share of a text only lay it out.

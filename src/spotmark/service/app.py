@@ -4,7 +4,7 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from spotmark.service import checks, page, schemas
+from spotmark.service import page, routes, schemas
 from spotmark.service.access import ANONYMOUS
 from spotmark.service.gate import Gate, Json, error_response
 from spotmark.service.metrics import Metrics
@@ -24,7 +24,7 @@ router = APIRouter(default_response_class=Response)
 @router.get("/v1/info", **operation(schemas.Info))
 async def info(request: Request) -> Response:
     """The caller's level and rate, and the service's profiles and limits."""
-    service, token = checks.caller_of(request)
+    service, token = routes.caller_of(request)
     facts: schemas.Info = {
         "version": __version__,
         "level": token.level,
@@ -64,7 +64,7 @@ async def readiness(request: Request) -> Response:
 @router.get("/metrics", **operation(None))
 async def metrics(request: Request) -> Response:
     """For Prometheus, with a token of any level."""
-    service, token = checks.caller_of(request)
+    service, token = routes.caller_of(request)
     if token.name == ANONYMOUS and token.level != "full":
         raise Refusal(401, "Metrics need an access token.", {"WWW-Authenticate": "Bearer"})
     service.signer.current()  # Nothing else may have noticed a broken file yet.
@@ -84,7 +84,7 @@ def create_app(service: Service) -> Gate:
         exception_handlers=dict.fromkeys((HTTPException, Refusal, Exception), _as_error),
     )
     app.state.service, app.state.metrics = service, Metrics(service)
-    for each in checks.router, router, page.router:
+    for each in routes.router, router, page.router:
         app.include_router(each)
     add_components(app)
     return Gate(app, service, app.state.metrics)

@@ -13,7 +13,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 
 from spotmark.errors import InputError
-from spotmark.service.checking import Upload
+from spotmark.service.jobs import Upload
 from spotmark.service.refusals import Refusal, busy
 from spotmark.service.schemas import Content, Options
 from spotmark.text.files import decode

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 from spotmark.pipeline.setup import Setup
 from spotmark.profiles.file import files_named_by, load_profiles
 from spotmark.profiles.keyring import Keyring
-from spotmark.service.checking import use_setup
+from spotmark.service.jobs import use_setup
 from spotmark.service.refusals import Refusal, busy, log
 from spotmark.service.watching import Watched
 from spotmark.service.worker import Worker

@@ -14,12 +14,12 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from jwt.algorithms import OKPAlgorithm
 from jwt.utils import base64url_decode, base64url_encode
 
+from spotmark.documents import Source, typed_source
 from spotmark.errors import ConfigError, InputError
 from spotmark.service.schemas import PublicKeys
 from spotmark.service.secret_files import RECEIPT_KEYS, changing, read_stored, write_stored
 from spotmark.text.cleanup import clean
 from spotmark.text.files import decode, read_text
-from spotmark.text.readers import Source, typed_source
 from spotmark.version import __version__
 
 VERSION = 1

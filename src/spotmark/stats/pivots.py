@@ -12,7 +12,7 @@ from spotmark.stats.laws.base import Law
 from spotmark.stats.prior.reference import Reference, plain_reference
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Pivots:
     """What a key makes of one text, with one entry a token.
 
@@ -46,6 +46,12 @@ class Pivots:
     def scores(self) -> Scores:
         """The law's rounded log ratios for a typical mark, whether scored or not."""
         return self.law.scores(self.values, self.reference, self.classes)
+
+    def with_edges(self, edges: Floats32 | None) -> "Pivots":
+        """Return a copy with these edges, which shares the ratios and scores known so far."""
+        copy = replace(self, edges=edges)
+        vars(copy).update({name: vars(self)[name] for name in vars(self).keys() - vars(copy)})
+        return copy
 
     def part(self, start: int, end: int) -> "Pivots":
         """These positions as a text of their own. What was not scored stays so."""

@@ -16,11 +16,11 @@ from spotmark._base.secrets import SecretFinder
 from spotmark.corpus.cleaning import arrays
 from spotmark.corpus.cleaning.changes import Changes
 from spotmark.corpus.cleaning.deletions import Cut
-from spotmark.corpus.readers import arrow
-from spotmark.corpus.readers.records import Column, Columns
 from spotmark.corpus.settings import InputKind
 from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError, first_line
+from spotmark.records import arrow
+from spotmark.records.records import Column, Columns
 
 _MOST_BYTES_A_GROUP = 64_000_000
 _SMALLEST_LONG_KEY = 10**11  # A shorter number is known for a key only by its field's name.

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from spotmark.corpus.cleaning.deletions import Cut, Span, character_edges, json_values
 from spotmark.corpus.contents import label_of
-from spotmark.corpus.readers.records import Columns
 from spotmark.corpus.rows import Row
 from spotmark.corpus.settings import ScanSettings
-from spotmark.corpus.turns import ARGUMENTS, Steps, strings_in
+from spotmark.records.chats import ARGUMENTS, Steps, strings_in
+from spotmark.records.records import Columns
 
 # A passage may run over into a tool's other arguments, which are too short to show a mark.
 _FEWEST_CHARACTERS_OF_ANOTHER_ARGUMENT = 200

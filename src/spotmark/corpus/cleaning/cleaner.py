@@ -26,7 +26,6 @@ from spotmark.corpus.inputs import DATASET_FILES
 from spotmark.corpus.output import flagged_rows
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.progress import Progress
-from spotmark.corpus.readers import streams
 from spotmark.corpus.rows import Row
 from spotmark.corpus.settings import InputKind, ScanSettings
 from spotmark.corpus.storage import (
@@ -41,9 +40,10 @@ from spotmark.corpus.storage import (
     written_whole,
 )
 from spotmark.corpus.summary import CleanSummary, ScanSummary
+from spotmark.documents import read_source
 from spotmark.errors import ConfigError, InputError, MissingExtraError
 from spotmark.profiles.file import secret_finder
-from spotmark.text.readers import read_source
+from spotmark.records import streams
 
 VERSION = 1
 _DRAFTS = ".spotmark-drafts"  # Readers of datasets pass over it, if a run is killed.

@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from spotmark.corpus.turns import Steps
 from spotmark.errors import InputError
+from spotmark.records.chats import Steps
 from spotmark.text.files import encoding_of
 
 Span: TypeAlias = tuple[int, int]

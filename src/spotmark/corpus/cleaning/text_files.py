@@ -8,11 +8,11 @@ from typing import IO
 
 from spotmark.corpus.cleaning.changes import Changes
 from spotmark.corpus.cleaning.deletions import Cut, Span, byte_spans, cut_bytes, without
-from spotmark.corpus.readers import delimited, json_lines, streams
-from spotmark.corpus.readers.delimited import as_stored
-from spotmark.corpus.readers.records import MAX_ROW_BYTES, Columns
 from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError
+from spotmark.records import delimited, json_lines, streams
+from spotmark.records.delimited import as_stored
+from spotmark.records.records import MAX_ROW_BYTES, Columns
 
 _WARC_LENGTH = re.compile(rb"(?im)^(Content-Length:[ \t]*)(\d+)")
 _WARC_PAGE = re.compile(rb"(?im)^WARC-Type:[ \t]*conversion\s*$")

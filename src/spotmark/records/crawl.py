@@ -7,8 +7,11 @@ from typing import IO, Any
 from warcio.archiveiterator import ArchiveIterator
 from warcio.exceptions import ArchiveLoadFailed
 
-from spotmark.corpus.readers import streams
-from spotmark.corpus.readers.records import (
+from spotmark.corpus.settings import ScanSettings
+from spotmark.corpus.storage import InputFile
+from spotmark.errors import InputError
+from spotmark.records import streams
+from spotmark.records.records import (
     MAX_ROW_BYTES,
     ROW_TOO_LONG,
     Chunk,
@@ -16,9 +19,6 @@ from spotmark.corpus.readers.records import (
     Record,
     in_chunks,
 )
-from spotmark.corpus.settings import ScanSettings
-from spotmark.corpus.storage import InputFile
-from spotmark.errors import InputError
 
 _HEADERS = {
     "id": "WARC-Record-ID",

@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Iterator
 from email.message import Message
 
+from spotmark.documents.extract import LARGE_PICTURES, Extract, join_extracts
+from spotmark.documents.web_page import read_markup
 from spotmark.errors import InputError
 from spotmark.text.files import decode
-from spotmark.text.readers.extract import LARGE_PICTURES, Extract, join_extracts
-from spotmark.text.readers.web_page import read_markup
 
 _LARGE_PICTURE = 30_000  # Bytes. A logo under a signature has fewer.
 _PADDED_BREAK = re.compile(rb"=[ \t]+(?=\r?\n)")  # RFC 2045 lets a mail server pad lines.

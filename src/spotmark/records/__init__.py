@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from spotmark.corpus.readers import arrow, delimited, documents, json_lines, mailbox
-from spotmark.corpus.readers.records import Chunk
-from spotmark.corpus.readers.streams import CODECS
 from spotmark.corpus.settings import InputKind, ScanSettings
 from spotmark.corpus.storage import InputFile
+from spotmark.records import arrow, delimited, documents, json_lines, mailbox
+from spotmark.records.records import Chunk
+from spotmark.records.streams import CODECS
 
 _KINDS: dict[str, InputKind] = {
     ".jsonl": "jsonl",
@@ -51,13 +51,13 @@ def read_piece(piece: Piece, settings: ScanSettings) -> Iterator[Chunk]:
     if piece.kind == "documents":
         return documents.read_all(piece.files)
     if piece.kind == "parquet":
-        from spotmark.corpus.readers.parquet import read_groups
+        from spotmark.records.parquet import read_groups
 
         return read_groups(file, piece.start, piece.end, settings)
     if piece.kind == "arrow":
         return arrow.read_whole(file, settings)
     if piece.kind == "wet":
-        from spotmark.corpus.readers import crawl
+        from spotmark.records import crawl
 
         return crawl.read_whole(file, settings)
     if piece.kind == "mbox":

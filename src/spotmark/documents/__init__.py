@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import BinaryIO
 
+from spotmark.documents.extract import Extract
+from spotmark.documents.kinds import FileKind, kind_of
 from spotmark.errors import InputError, needs_extra
 from spotmark.text.files import decode, read_bytes
 from spotmark.text.formatting import Formatted, formatting_of
 from spotmark.text.limits import MAX_CHARACTERS, MAX_DOCUMENT_BYTES, MAX_FILE_BYTES, TOO_LONG
-from spotmark.text.readers.extract import Extract
-from spotmark.text.readers.kinds import FileKind, kind_of
 
 DOCUMENT_LIMIT = (
     MAX_DOCUMENT_BYTES,
@@ -54,7 +54,7 @@ def typed_source(text: str) -> Source:
 def parse_source(content: bytes, name: str = "") -> Source:
     if (kind := kind_of(content, PurePath(name).suffix.lower())) != "text":
         with needs_extra("documents"):
-            from spotmark.text.readers.structured import FileReader
+            from spotmark.documents.structured import FileReader
 
             kind, found = FileReader().read(content, kind)
         text = Formatted.of(found.text, formatting_of(found.text), found.not_checked)

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
+from spotmark.documents.extract import LARGE_PICTURES, Extract, join_extracts
+from spotmark.documents.web_page import read_markup
 from spotmark.errors import InputError
 from spotmark.text.files import decode
-from spotmark.text.readers.extract import LARGE_PICTURES, Extract, join_extracts
-from spotmark.text.readers.web_page import read_markup
 
 
 def read_notebook(content: bytes) -> Extract:

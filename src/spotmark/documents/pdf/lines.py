@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Self
 
 from pypdfium2 import raw
 
-from spotmark.text.readers.concealment import Ink, Inked, ink_of, seen
-from spotmark.text.readers.extract import Look, Run
-from spotmark.text.readers.named_styles import is_fixed_width
+from spotmark.documents.extract import Look, Run
+from spotmark.documents.hidden_text import Ink, Inked, ink_of, seen
+from spotmark.documents.named_styles import is_fixed_width
 
 # PDFium joins a hyphenated line to the next, and puts one of these for the hyphen.
 _HYPHENS = "\ufffe\x02"

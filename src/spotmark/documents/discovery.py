@@ -11,10 +11,10 @@ from io import BytesIO
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from spotmark.documents import DOCUMENT_LIMIT
 from spotmark.errors import InputError
 from spotmark.text.files import read_bytes
 from spotmark.text.limits import MAX_FILES, MAX_ZIP_DEPTH, MAX_ZIP_UNPACKED_BYTES
-from spotmark.text.readers import DOCUMENT_LIMIT
 
 # What a file manager or an office program leaves beside people's files.
 _LITTER = "__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"

@@ -8,7 +8,7 @@ from typing import Any
 
 from pypdfium2 import raw
 
-from spotmark.text.readers.pdf.lines import PageLine
+from spotmark.documents.pdf.lines import PageLine
 
 SCANNED = "any text in the pictures that fill {}"
 PICTURED = "any text in large pictures on {}"

@@ -9,8 +9,11 @@ from typing import Any, cast
 
 import msgspec
 
-from spotmark.corpus.readers import streams
-from spotmark.corpus.readers.records import (
+from spotmark.corpus.settings import ScanSettings
+from spotmark.corpus.storage import InputFile
+from spotmark.errors import InputError
+from spotmark.records import streams
+from spotmark.records.records import (
     CHUNK_BYTES,
     MAX_ROW_BYTES,
     ROW_TOO_LONG,
@@ -19,9 +22,6 @@ from spotmark.corpus.readers.records import (
     Record,
     in_chunks,
 )
-from spotmark.corpus.settings import ScanSettings
-from spotmark.corpus.storage import InputFile
-from spotmark.errors import InputError
 
 _BLANK = b" \t\r\n\xef\xbb\xbf\x1a"
 _ONE_VALUE = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*\{|\{[ \t]*\r?\n\s+")')

@@ -6,17 +6,17 @@ pandoc reads it too, but leaves out text boxes, and in some versions code, witho
 import re
 from typing import Any
 
-from spotmark.errors import InputError
-from spotmark.text.readers.archive import Archive, attribute, tag_of
-from spotmark.text.readers.extract import (
+from spotmark.documents.archive import Archive, attribute, tag_of
+from spotmark.documents.extract import (
     EMBEDDED,
     LARGE_PICTURES,
     Extract,
     hidden_text,
     join_paragraphs,
 )
-from spotmark.text.readers.named_styles import role_named
-from spotmark.text.readers.page import Page
+from spotmark.documents.named_styles import role_named
+from spotmark.documents.page import Page
+from spotmark.errors import InputError
 
 _AS_HTML = {"list-item": "li", "table-row": "tr", "table-cell": "td", "line-break": "br", "a": "a"}
 _BY_ROLE = {"code": "pre", "quote": "blockquote"}

@@ -6,10 +6,10 @@ import json
 import os
 import sys
 
+from spotmark.documents.extract import Extract
+from spotmark.documents.programs import TOO_LARGE, run_reader
 from spotmark.errors import InputError
 from spotmark.text.formatting import Formatted, Formatting, Inline
-from spotmark.text.readers.extract import Extract
-from spotmark.text.readers.programs import TOO_LARGE, run_reader
 
 
 def read_pdf(content: bytes) -> Extract:

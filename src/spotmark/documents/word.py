@@ -5,11 +5,8 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from spotmark.errors import InputError
-from spotmark.text.formatting import Role
-from spotmark.text.readers.archive import Archive, attribute, beside, tag_of
-from spotmark.text.readers.concealment import Inked, seen
-from spotmark.text.readers.extract import (
+from spotmark.documents.archive import Archive, attribute, beside, tag_of
+from spotmark.documents.extract import (
     EMBEDDED,
     LARGE_PICTURES,
     Extract,
@@ -19,7 +16,10 @@ from spotmark.text.readers.extract import (
     join_extracts,
     join_paragraphs,
 )
-from spotmark.text.readers.word_styles import Styles, value
+from spotmark.documents.hidden_text import Inked, seen
+from spotmark.documents.word_styles import Styles, value
+from spotmark.errors import InputError
+from spotmark.text.formatting import Role
 
 # Tracked deletions, a text box's second copy for older programs, and reading aids above words.
 _UNSHOWN = "del", "moveFrom", "Fallback", "rt", "pPr"

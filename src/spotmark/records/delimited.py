@@ -11,11 +11,11 @@ from functools import partial
 from itertools import islice
 from typing import IO, Literal, NamedTuple, Self, TypeAlias
 
-from spotmark.corpus.readers import streams
-from spotmark.corpus.readers.records import MAX_ROW_BYTES, Chunk, Columns, Record, in_chunks
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError
+from spotmark.records import streams
+from spotmark.records.records import MAX_ROW_BYTES, Chunk, Columns, Record, in_chunks
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"

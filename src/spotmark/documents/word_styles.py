@@ -3,11 +3,11 @@
 from collections import defaultdict
 from typing import Any, TypeAlias
 
+from spotmark.documents.archive import attribute, tag_of
+from spotmark.documents.extract import Look
+from spotmark.documents.hidden_text import Ink, ink_of
+from spotmark.documents.named_styles import is_fixed_width, role_named
 from spotmark.text.formatting import Role
-from spotmark.text.readers.archive import attribute, tag_of
-from spotmark.text.readers.concealment import Ink, ink_of
-from spotmark.text.readers.extract import Look
-from spotmark.text.readers.named_styles import is_fixed_width, role_named
 
 Properties: TypeAlias = dict[str, str]
 

@@ -4,16 +4,16 @@ import time
 from pathlib import PurePath
 from typing import Literal
 
+from spotmark.documents import open_document, pandoc, web_page, word
+from spotmark.documents.archive import Archive, damage_in, parse_xml
+from spotmark.documents.extract import Extract
+from spotmark.documents.kinds import FileKind, kind_of
+from spotmark.documents.mail import read_mail
+from spotmark.documents.notebook import read_notebook
+from spotmark.documents.pdf import read_pdf
 from spotmark.errors import InputError
 from spotmark.text import limits
 from spotmark.text.files import decode
-from spotmark.text.readers import open_document, pandoc, web_page, word
-from spotmark.text.readers.archive import Archive, damage_in, parse_xml
-from spotmark.text.readers.extract import Extract
-from spotmark.text.readers.kinds import FileKind, kind_of
-from spotmark.text.readers.mail import read_mail
-from spotmark.text.readers.notebook import read_notebook
-from spotmark.text.readers.pdf import read_pdf
 
 _SELF_CONTAINED = {
     "pdf": read_pdf,

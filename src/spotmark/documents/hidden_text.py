@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from spotmark.text.readers.extract import Run
+from spotmark.documents.extract import Run
 
 Ink: TypeAlias = Literal["plain", "white", "tiny"]
 

@@ -5,13 +5,13 @@ import shutil
 from collections.abc import Iterator
 from itertools import groupby
 
+from spotmark.documents.extract import EMBEDDED, LARGE_PICTURES, Extract, join_extracts
+from spotmark.documents.programs import TOO_LARGE, run_reader
+from spotmark.documents.web_page import read_markup
 from spotmark.errors import InputError
 from spotmark.text import limits
 from spotmark.text.files import decode
 from spotmark.text.formatting import Formatted, formatting_of
-from spotmark.text.readers.extract import EMBEDDED, LARGE_PICTURES, Extract, join_extracts
-from spotmark.text.readers.programs import TOO_LARGE, run_reader
-from spotmark.text.readers.web_page import read_markup
 
 # pandoc leaves these out of an RTF file, and says nothing.
 _UNREAD_RTF = {

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from spotmark.text.readers.pdf.lines import PageLine
+from spotmark.documents.pdf.lines import PageLine
 
 _PAGE_NUMBER = re.compile(r"\W*(page )?(0|[ivx]{1,5})( ?(of|/) ?0)?\W*")
 _LONGEST_HEAD, _MOST_ROWS = 200, 3

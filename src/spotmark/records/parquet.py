@@ -5,11 +5,11 @@ from functools import partial
 
 import pyarrow.parquet as pq
 
-from spotmark.corpus.readers import arrow
-from spotmark.corpus.readers.records import CHUNK_BYTES, Chunk, Columns
-from spotmark.corpus.readers.streams import damage_as_bad_input
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.storage import InputFile
+from spotmark.records import arrow
+from spotmark.records.records import CHUNK_BYTES, Chunk, Columns
+from spotmark.records.streams import damage_as_bad_input
 
 
 def group_sizes(file: InputFile) -> list[int]:

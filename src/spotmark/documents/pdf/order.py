@@ -8,8 +8,8 @@ import re
 from collections import Counter
 from itertools import pairwise
 
-from spotmark.text.readers.extract import Run
-from spotmark.text.readers.pdf.lines import PageLine
+from spotmark.documents.extract import Run
+from spotmark.documents.pdf.lines import PageLine
 
 _SENTENCE_END = re.compile(r"[.!?:。][\"'”’)]*$")
 _FEWEST_IN_A_COLUMN = 3

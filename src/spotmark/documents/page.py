@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from spotmark.documents.extract import Look, Paragraph, Run
+from spotmark.documents.hidden_text import Inked, ink_of, seen
+from spotmark.documents.named_styles import is_fixed_width
 from spotmark.errors import InputError
 from spotmark.text.formatting import Role
 from spotmark.text.limits import MAX_NESTING
-from spotmark.text.readers.concealment import Inked, ink_of, seen
-from spotmark.text.readers.extract import Look, Paragraph, Run
-from spotmark.text.readers.named_styles import is_fixed_width
 
 # Never text on the page. Formulas carry their source as an annotation.
 _UNSHOWN = re.compile("script|style|title|select|iframe|r[tp]|desc|metadata|annotation(-xml)?")

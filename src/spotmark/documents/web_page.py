@@ -5,10 +5,8 @@ from collections.abc import Mapping
 
 from lxml import etree
 
-from spotmark.errors import InputError
-from spotmark.text.files import decode
-from spotmark.text.readers.archive import Archive, beside
-from spotmark.text.readers.extract import (
+from spotmark.documents.archive import Archive, beside
+from spotmark.documents.extract import (
     EMBEDDED,
     LARGE_PICTURES,
     Extract,
@@ -16,7 +14,9 @@ from spotmark.text.readers.extract import (
     join_extracts,
     join_paragraphs,
 )
-from spotmark.text.readers.page import Page
+from spotmark.documents.page import Page
+from spotmark.errors import InputError
+from spotmark.text.files import decode
 
 _SHORT_PAGE = 1000
 _LARGE = 265  # Pixels, which make 7 cm.

@@ -10,13 +10,13 @@ from typing import Any
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
+from spotmark.documents.extract import EMBEDDED, Run, hidden_text, spans_of
+from spotmark.documents.pdf import annotations
+from spotmark.documents.pdf.headers_footers import without_furniture
+from spotmark.documents.pdf.lines import lines_of
+from spotmark.documents.pdf.order import in_reading_order, joined, usual_pitch
 from spotmark.errors import InputError
 from spotmark.text import limits
-from spotmark.text.readers.extract import EMBEDDED, Run, hidden_text, spans_of
-from spotmark.text.readers.pdf import beyond
-from spotmark.text.readers.pdf.furniture import without_furniture
-from spotmark.text.readers.pdf.lines import lines_of
-from spotmark.text.readers.pdf.order import in_reading_order, joined, usual_pitch
 
 _STAMP = 100  # Characters. A scan with no more has nothing worth checking.
 
@@ -32,17 +32,17 @@ def _read(content: bytes) -> dict[str, Any]:
     pages, typed, unread, characters, hidden = [], [], defaultdict[str, list[int]](list), 0, 0
     for number, page in enumerate(document, 1):
         text = page.get_textpage()
-        fields, has_comments = beyond.annotations(page)
+        fields, has_comments = annotations.annotations(page)
         characters += text.count_chars() + sum(map(len, fields))
         if characters > limits.MAX_CHARACTERS:
             raise InputError(f"Its text is {limits.TOO_LONG}")
         lines = lines_of(text)
         hidden += sum(line.hidden for line in lines)
-        legible, is_garbled = beyond.legible(lines)
+        legible, is_garbled = annotations.legible(lines)
         found = {
-            beyond.GARBLED: is_garbled,
-            beyond.COMMENTS: has_comments,
-            **beyond.pictures(page, text),
+            annotations.GARBLED: is_garbled,
+            annotations.COMMENTS: has_comments,
+            **annotations.pictures(page, text),
         }
         for what in filter(found.get, found):
             unread[what].append(number)
@@ -53,9 +53,9 @@ def _read(content: bytes) -> dict[str, Any]:
     pitch = usual_pitch(ordered)
     runs = [joined(lines, pitch) + own for lines, own in zip(ordered, typed, strict=True)]
     texts = ["".join(run.text for run in page) for page in runs]
-    scanned = set(unread.get(beyond.SCANNED, ()))
+    scanned = set(unread.get(annotations.SCANNED, ()))
     stamps = all(len(text) <= _STAMP * (n in scanned) for n, text in enumerate(texts, 1))
-    if stamps and beyond.GARBLED not in unread:
+    if stamps and annotations.GARBLED not in unread:
         raise InputError(
             "It is a scanned PDF, or one with no text in it. Run text recognition (OCR) on it, or "
             "ask for the original."

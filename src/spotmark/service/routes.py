@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from spotmark.assist.prompts import Messages, messages_in
 from spotmark.errors import InputError
-from spotmark.service import bodies, checking, schemas
+from spotmark.service import bodies, jobs, schemas
 from spotmark.service.gate import Json
 from spotmark.service.openapi import operation
 from spotmark.service.refusals import Refusal
@@ -21,7 +21,7 @@ router = APIRouter(default_response_class=Response)
 async def check(request: Request) -> Response:
     """Check a text, token ids or an uploaded document."""
     service, token = _admitted(request)
-    submitted: checking.Submitted
+    submitted: jobs.Submitted
     if bodies.is_upload(request):
         [submitted], options = await bodies.read_uploads(request, service.inbox, 1)
     else:
@@ -37,7 +37,7 @@ async def check_batch(request: Request) -> Response:
     """Check several texts, lists of token ids or uploads. The results are in their order."""
     service, token = _admitted(request)
     limits = service.settings.limits
-    documents: list[checking.Submitted]
+    documents: list[jobs.Submitted]
     if bodies.is_upload(request):
         uploads, options = await bodies.read_uploads(request, service.inbox, limits.documents)
         documents = list(uploads)
@@ -63,8 +63,8 @@ async def detect(request: Request) -> Response:
     _require_full(token, "/detect gives exact scores")
     limits = service.settings.limits
     text = (await bodies.read_json(request, schemas.DetectRequest, service.inbox)).text
-    checking.require_length(len(text), limits.characters)
-    return Json(await service.pool.run(checking.detect, text, gone=request.receive))
+    jobs.require_length(len(text), limits.characters)
+    return Json(await service.pool.run(jobs.detect, text, gone=request.receive))
 
 
 def caller_of(request: Request) -> tuple[Service, Token]:
@@ -87,22 +87,22 @@ async def _answers(
     request: Request,
     service: Service,
     token: Token,
-    documents: list[checking.Submitted],
+    documents: list[jobs.Submitted],
     prompts: list[Any],
     options: schemas.Options,
 ) -> list[dict[str, Any]]:
     most, signer = service.settings.limits.characters, service.signer.current()
-    typed = [each for each in documents if not isinstance(each, checking.Upload)]
+    typed = [each for each in documents if not isinstance(each, jobs.Upload)]
     asked = [_messages(service, token, own or options.prompt) for own in prompts]
     parts = [*typed, *(message.content for messages in asked for message in messages)]
-    checking.require_length(sum(map(len, parts)), most)
+    jobs.require_length(sum(map(len, parts)), most)
     if options.tokens:
         _require_full(token, "Token values show how to remove a mark")
     if options.report and any(isinstance(each, list) for each in typed):
         raise Refusal(422, "A report needs a text or a document, not token ids.")
     if options.receipt and signer is None:
         raise Refusal(501, "This service has no key to sign receipts with.")
-    job = checking.check, documents, asked, options, token.level, most
+    job = jobs.check, documents, asked, options, token.level, most
     checked = await service.pool.run(
         *job,
         gone=request.receive,
@@ -131,7 +131,7 @@ def _require_full(token: Token, reason: str) -> None:
         raise Refusal(403, f"{reason}, so this needs a token of the level full.")
 
 
-def _one_of(content: schemas.Content | schemas.CheckRequest) -> checking.Submitted:
+def _one_of(content: schemas.Content | schemas.CheckRequest) -> jobs.Submitted:
     given = [each for each in (content.text, content.token_ids) if each is not None]
     if len(given) != 1:
         raise Refusal(422, "Give exactly one of `text` and `token_ids`.")

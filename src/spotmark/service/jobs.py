@@ -9,6 +9,7 @@ import msgspec
 
 from spotmark._base.process import collect_garbage_promptly
 from spotmark.assist.prompts import Messages
+from spotmark.documents import Source, parse_source, typed_source
 from spotmark.pipeline import way
 from spotmark.pipeline.pivots import PivotReader, Prompt
 from spotmark.pipeline.setup import Setup
@@ -22,7 +23,6 @@ from spotmark.service.receipts import Finding, fingerprint, source_of_ids
 from spotmark.service.refusals import Refusal
 from spotmark.service.schemas import Detection, Options
 from spotmark.service.tokens import Level
-from spotmark.text.readers import Source, parse_source, typed_source
 from spotmark.text.token_ids import as_token_ids
 
 _WARMING_TEXT = "Loading the kernels takes a while, so it is done before anyone asks."

@@ -7,10 +7,10 @@ from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
-from spotmark.corpus.readers.records import Chunk, Column, Columns, Record
-from spotmark.corpus.readers.streams import damage_as_bad_input
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.storage import InputFile
+from spotmark.records.records import Chunk, Column, Columns, Record
+from spotmark.records.streams import damage_as_bad_input
 
 MOST_ROWS_AT_ONCE = 512
 
