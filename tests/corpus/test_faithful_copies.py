@@ -18,9 +18,9 @@ from support import CHAT_MODEL, PROSE_AFTER, PROSE_BEFORE, shared
 
 from spotmark.corpus.cleaning.changes import Changes, Cleaning
 from spotmark.corpus.cleaning.cleaner import _COPIERS
-from spotmark.corpus.inputs import find_inputs
 from spotmark.corpus.settings import ScanSettings
 from spotmark.records import Piece, kind_of, read_piece
+from spotmark.records.inputs import find_inputs
 
 MARKED = 'The "marked" part\\ stands here,\nand must go: é.'
 FRENCH = "Le café de la gare était fermé à Noël."
@@ -32,8 +32,10 @@ def copied(path, mode, passages, **settings):
     """Copy a file, given the passages that a scan would have found in each row, from 0."""
     settings = ScanSettings(**settings)
     [file] = find_inputs([str(path)]).files
-    piece = Piece(kind=kind_of(file, settings), files=(file,), size=file.size)
-    records = [record for chunk in read_piece(piece, settings) for record in chunk.records()]
+    piece = Piece(kind=kind_of(file, settings.read_options), files=(file,), size=file.size)
+    records = [
+        record for chunk in read_piece(piece, settings.read_options) for record in chunk.records()
+    ]
     rows = [{"position": records[n].position, "passages": own} for n, own in passages.items()]
     changes = Changes(rows.__iter__, Cleaning(mode, 1), settings)
     _COPIERS[piece.kind](file, out := io.BytesIO(), changes)

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spotmark.corpus.inputs import find_inputs
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.splitting import split
 from spotmark.errors import InputError
 from spotmark.records import read_piece
+from spotmark.records.inputs import find_inputs
 
 ROWS = [("1", 'She said, "café"; twice'), ("2", "one\n\ntwo"), ("3", "NULL")]
 
@@ -29,7 +29,9 @@ def read(tmp_path_factory):
             pieces = split(
                 find_inputs([str(folder / name)]).files, ScanSettings(), shard_bytes, executor
             )
-        chunks = [chunk for piece in pieces for chunk in read_piece(piece, ScanSettings())]
+        chunks = [
+            chunk for piece in pieces for chunk in read_piece(piece, ScanSettings().read_options)
+        ]
         return [record for chunk in chunks for record in chunk.records()]
 
     return records

@@ -13,12 +13,13 @@ import numpy as np
 from markdown_it import MarkdownIt
 
 from spotmark._base.arrays import TokenIds
+from spotmark._base.batching import batches
 from spotmark.audit.answers import Reply
 from spotmark.documents import parse_source
 from spotmark.lab import edits
 from spotmark.pipeline.batch import check_many
 from spotmark.pipeline.setup import Setup
-from spotmark.pipeline.tokens import BATCH_CHARACTERS, TextOrIds, batches
+from spotmark.pipeline.tokens import BATCH_CHARACTERS, TextOrIds
 from spotmark.profiles.keyring import Keyring
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.result import Result

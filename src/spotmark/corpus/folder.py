@@ -9,7 +9,10 @@ import msgspec
 
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.settings import OutputFormat
-from spotmark.corpus.storage import (
+from spotmark.corpus.tally import Tally
+from spotmark.errors import ConfigError
+from spotmark.records.inputs import PLAN
+from spotmark.records.storage import (
     absolute,
     is_local,
     locate,
@@ -18,11 +21,8 @@ from spotmark.corpus.storage import (
     sizes_in,
     written_whole,
 )
-from spotmark.corpus.tally import Tally
-from spotmark.errors import ConfigError
 
 _OWN = "_scan"  # Readers of datasets pass over names that start with an underscore.
-PLAN = f"{_OWN}/plan.json"
 _SECONDS_TO_WAIT = 5  # For the workers of a scan that has just been killed.
 
 

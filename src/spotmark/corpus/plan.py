@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from spotmark.corpus.settings import ScanSettings
-from spotmark.corpus.storage import InputFile, without_parent_steps
 from spotmark.errors import ConfigError
 from spotmark.records import Piece
+from spotmark.records.storage import InputFile, without_parent_steps
 from spotmark.version import __version__
 
 VERSION = 1

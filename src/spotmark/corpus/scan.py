@@ -17,20 +17,20 @@ from spotmark.corpus.checker import Checker
 from spotmark.corpus.cleaning.cleaner import Cleaner, CleanRequest
 from spotmark.corpus.contents import content_of
 from spotmark.corpus.folder import Folder
-from spotmark.corpus.inputs import find_inputs, secret_files
 from spotmark.corpus.output import SCHEMA
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.progress import Progress
 from spotmark.corpus.review import REVIEW_FILE, review_scan
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.splitting import split, usual_shard_bytes
-from spotmark.corpus.storage import InputFile, is_local, make_folder
 from spotmark.corpus.summary import ScanSummary, summarize
 from spotmark.corpus.worker import Job, run_task, share_with_forks
 from spotmark.errors import ConfigError, InputError, SpotmarkError
 from spotmark.profiles.file import secret_finder
 from spotmark.profiles.profile import Profile
 from spotmark.records import Piece, kind_of, read_piece
+from spotmark.records.inputs import find_inputs, secret_files
+from spotmark.records.storage import InputFile, is_local, make_folder
 from spotmark.version import __version__
 
 _MOST_STRIPES = 16  # Beyond this, unpacking a file once more costs what another worker gains.
@@ -177,14 +177,19 @@ def _tasks(plan: Plan, progress: Progress, slots: int) -> Iterator[tuple[int, Pi
 
 def _require_readable(files: Sequence[InputFile], settings: ScanSettings) -> None:
     """If no table opens with a row that can be read, the options are wrong. Say so at once."""
-    tables, causes = [file for file in files if kind_of(file, settings) != "documents"], []
+    tables, causes = (
+        [file for file in files if kind_of(file, settings.read_options) != "documents"],
+        [],
+    )
     if 2 * sum(file.size for file in tables) <= sum(file.size for file in files):
         return
     for file in tables:
         try:
-            piece = Piece(kind=kind_of(file, settings), files=(file,), size=file.size)
+            piece = Piece(kind=kind_of(file, settings.read_options), files=(file,), size=file.size)
             records = [
-                r for chunk in islice(read_piece(piece, settings), 1) for r in chunk.records()
+                r
+                for chunk in islice(read_piece(piece, settings.read_options), 1)
+                for r in chunk.records()
             ]
             contents = [content_of(record, settings) for record in records]
             for name, cells in zip(

@@ -1,10 +1,11 @@
 """What a scan was asked to do. It holds no key, so it may be stored and sent to workers."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal, TypeAlias
+from typing import Literal, TypeAlias
+
+from spotmark.records.options import InputKind, QuotingChoice, ReadOptions
 
 OutputFormat: TypeAlias = Literal["jsonl", "parquet"]
-InputKind: TypeAlias = Literal["jsonl", "csv", "parquet", "arrow", "wet", "mbox", "documents"]
 TokenizerChoice: TypeAlias = Literal["auto", "reference"]
 
 
@@ -24,11 +25,9 @@ class ScanSettings:
     assist: str | None = None
     assist_below: float = 1.0
     prompt_column: str | None = None
-    quoting: Literal["auto", "standard", "none"] = "auto"
+    quoting: QuotingChoice = "auto"
     keep_column: tuple[str, ...] = ()
     group_by: str | None = None
-
-    is_scan: ClassVar[bool] = True  # Samples have no --quoting, and need no column to keep.
 
     @property
     def text_columns(self) -> tuple[str, ...]:
@@ -37,3 +36,16 @@ class ScanSettings:
     @property
     def kept_columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(filter(None, (*self.keep_column, self.group_by))))
+
+    @property
+    def read_options(self) -> ReadOptions:
+        """The settings that the readers need."""
+        return ReadOptions(
+            input_format=self.input_format,
+            text_columns=self.text_columns,
+            token_ids_column=self.token_ids_column,
+            id_column=self.id_column,
+            prompt_column=self.prompt_column,
+            kept_columns=self.kept_columns,
+            quoting=self.quoting,
+        )

@@ -5,10 +5,11 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from itertools import accumulate, pairwise
 
+from spotmark._base.batching import batches_by_size
 from spotmark.corpus.settings import ScanSettings
-from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError
 from spotmark.records import Piece, documents, json_lines, kind_of
+from spotmark.records.storage import InputFile
 
 _SMALLEST_SHARD, _LARGEST_SHARD = 1_000_000, 64_000_000
 _SHARDS_WANTED = 64
@@ -23,20 +24,20 @@ def usual_shard_bytes(files: Iterable[InputFile]) -> int:
 def split(
     files: Sequence[InputFile], settings: ScanSettings, shard_bytes: int, executor: Executor
 ) -> list[Piece]:
+    options = settings.read_options
     pieces: list[Piece] = []
     for file in files:
-        kind, large = kind_of(file, settings), file.size > shard_bytes
+        kind, large = kind_of(file, options), file.size > shard_bytes
         if kind == "jsonl" and large and json_lines.can_split(file):
             pieces += _byte_ranges(file, shard_bytes, executor)
         elif kind == "parquet" and large and (groups := _row_groups(file, shard_bytes)):
             pieces += groups
         elif kind != "documents":
             pieces.append(Piece(kind=kind, files=(file,), size=file.size))
-    loose = [file for file in files if kind_of(file, settings) == "documents"]
-    for start, end in _runs(map(documents.size_of, loose), shard_bytes):
-        some = tuple(loose[start:end])
-        size = sum(file.size for file in some)
-        pieces.append(Piece(kind="documents", files=some, size=size, one_shard=True))
+    loose = (file for file in files if kind_of(file, options) == "documents")
+    for batch, _ in batches_by_size(((f, documents.size_of(f)) for f in loose), shard_bytes):
+        size = sum(file.size for file in batch)
+        pieces.append(Piece(kind="documents", files=tuple(batch), size=size, one_shard=True))
     return pieces
 
 
@@ -64,18 +65,8 @@ def _row_groups(file: InputFile, shard_bytes: int) -> list[Piece]:
     with suppress(InputError):  # A worker will meet the damage too, and write its row.
         sizes = group_sizes(file)
     total, pieces = sum(sizes), []
-    for start, end in _runs(sizes, shard_bytes):
-        size = file.size * sum(sizes[start:end]) // max(total, 1)
+    for groups, unpacked in batches_by_size(enumerate(sizes), shard_bytes):
+        start, end = groups[0], groups[-1] + 1
+        size = file.size * unpacked // max(total, 1)
         pieces.append(Piece(kind="parquet", files=(file,), size=size, start=start, end=end))
     return pieces
-
-
-def _runs(sizes: Iterable[int], least: int) -> Iterator[tuple[int, int]]:
-    """Ranges of items, each but the last with at least this size in all."""
-    start = end = total = 0
-    for end, size in enumerate(sizes, 1):
-        if (total := total + size) >= least:
-            yield start, end
-            start, total = end, 0
-    if end > start:
-        yield start, end

@@ -132,7 +132,7 @@ class ShardReader:
         """What cannot be read of a table is one more row, with the cause."""
         name, started = self.piece.files[0].name, self.piece.start > 0
         try:
-            for chunk in read_piece(self.piece, self.job.settings):
+            for chunk in read_piece(self.piece, self.job.settings.read_options):
                 started = True
                 yield chunk
         except InputError as error:

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from spotmark._base.arrays import TokenIds
+from spotmark._base.batching import batches
 from spotmark.pipeline.pivots import PivotReader, joined_pivots, read_pivots
 from spotmark.pipeline.setup import Setup
-from spotmark.pipeline.tokens import BATCH_CHARACTERS, TextOrIds, batches, tokenize
+from spotmark.pipeline.tokens import BATCH_CHARACTERS, TextOrIds, tokenize
 from spotmark.pipeline.verdict import Trial, best_first, conclude, screens, weigh
 from spotmark.pipeline.way import check
 from spotmark.result import Result

@@ -1,11 +1,12 @@
 """From a text to the tokens that a model may have written."""
 
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 from spotmark._base.arrays import Classes, TokenIds
+from spotmark._base.batching import batches
 from spotmark.pipeline.setup import Setup
 from spotmark.stats.prior.classes import TokenClassifier
 from spotmark.text.readings import Reading, Readings, as_written, find_readings
@@ -14,7 +15,6 @@ from spotmark.text.tokenizer import Tokenized, Tokenizer
 BATCH_CHARACTERS = 500_000  # Keeps the tokenizer's threads busy, in bounded memory.
 
 TextOrIds: TypeAlias = str | TokenIds
-_Item = TypeVar("_Item", bound=Sized)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,16 +62,3 @@ def _readings(
     encode = setup.stand_ins.get(tokenizer, tokenizer).tokenize
     tokens = (t for some in batches(words, BATCH_CHARACTERS) for t in encode(some, offsets=offsets))
     return [[Candidate(next(tokens), each, among) for each in among.each] for among in read]
-
-
-def batches(items: Iterable[_Item], length: int) -> Iterator[list[_Item]]:
-    """Each but the last is as few items as reach this length in all."""
-    batch, size = [], 0
-    for item in items:
-        batch.append(item)
-        size += len(item) + 16  # An empty item has its cost too.
-        if size >= length:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from spotmark.corpus.settings import InputKind, ScanSettings
-from spotmark.corpus.storage import InputFile
 from spotmark.records import arrow, delimited, documents, json_lines, mailbox
+from spotmark.records.options import InputKind, ReadOptions
 from spotmark.records.records import Chunk
+from spotmark.records.storage import InputFile
 from spotmark.records.streams import CODECS
 
 _KINDS: dict[str, InputKind] = {
@@ -39,13 +39,13 @@ class Piece:
     one_shard: bool = False  # Otherwise it is cut into shards as it is read.
 
 
-def kind_of(file: InputFile, settings: ScanSettings) -> InputKind:
+def kind_of(file: InputFile, options: ReadOptions) -> InputKind:
     name = PurePath(file.name.lower())
     suffix = (name.with_suffix("") if name.suffix in CODECS else name).suffix
-    return _KINDS.get(suffix, settings.input_format)
+    return _KINDS.get(suffix, options.input_format)
 
 
-def read_piece(piece: Piece, settings: ScanSettings) -> Iterator[Chunk]:
+def read_piece(piece: Piece, options: ReadOptions) -> Iterator[Chunk]:
     """Raises InputError where the rest of a table cannot be read."""
     file = piece.files[0]
     if piece.kind == "documents":
@@ -53,17 +53,17 @@ def read_piece(piece: Piece, settings: ScanSettings) -> Iterator[Chunk]:
     if piece.kind == "parquet":
         from spotmark.records.parquet import read_groups
 
-        return read_groups(file, piece.start, piece.end, settings)
+        return read_groups(file, piece.start, piece.end, options)
     if piece.kind == "arrow":
-        return arrow.read_whole(file, settings)
+        return arrow.read_whole(file, options)
     if piece.kind == "wet":
         from spotmark.records import crawl
 
-        return crawl.read_whole(file, settings)
+        return crawl.read_whole(file, options)
     if piece.kind == "mbox":
         return mailbox.read_whole(file)
     if piece.kind == "csv":
-        return delimited.read_whole(file, settings)
+        return delimited.read_whole(file, options)
     if piece.end is None:
-        return json_lines.read_whole(file, settings)
-    return json_lines.read_range(file, piece.start, piece.end, piece.line_ends_before, settings)
+        return json_lines.read_whole(file, options)
+    return json_lines.read_range(file, piece.start, piece.end, piece.line_ends_before, options)

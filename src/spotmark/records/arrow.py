@@ -7,9 +7,9 @@ from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
-from spotmark.corpus.settings import ScanSettings
-from spotmark.corpus.storage import InputFile
+from spotmark.records.options import ReadOptions
 from spotmark.records.records import Chunk, Column, Columns, Record
+from spotmark.records.storage import InputFile
 from spotmark.records.streams import damage_as_bad_input
 
 MOST_ROWS_AT_ONCE = 512
@@ -40,10 +40,10 @@ def opened(file: InputFile) -> Iterator[ArrowFile]:
             yield ArrowFile(reader.schema, batches, False, reader.metadata, stored)
 
 
-def read_whole(file: InputFile, settings: ScanSettings) -> Iterator[Chunk]:
+def read_whole(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
     with opened(file) as source:
         names = source.schema.names
-        columns = Columns.among(names, settings).in_table(names, settings)
+        columns = Columns.among(names, options).in_table(names, options)
         done = 0
         for batch, _ in source.batches:
             for start in range(0, len(batch), MOST_ROWS_AT_ONCE):

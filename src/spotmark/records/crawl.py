@@ -7,10 +7,9 @@ from typing import IO, Any
 from warcio.archiveiterator import ArchiveIterator
 from warcio.exceptions import ArchiveLoadFailed
 
-from spotmark.corpus.settings import ScanSettings
-from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError
 from spotmark.records import streams
+from spotmark.records.options import ReadOptions
 from spotmark.records.records import (
     MAX_ROW_BYTES,
     ROW_TOO_LONG,
@@ -19,6 +18,7 @@ from spotmark.records.records import (
     Record,
     in_chunks,
 )
+from spotmark.records.storage import InputFile
 
 _HEADERS = {
     "id": "WARC-Record-ID",
@@ -28,8 +28,8 @@ _HEADERS = {
 }
 
 
-def read_whole(file: InputFile, settings: ScanSettings) -> Iterator[Chunk]:
-    columns = Columns.among([*_HEADERS, "text"], settings).in_table([*_HEADERS, "text"], settings)
+def read_whole(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
+    columns = Columns.among([*_HEADERS, "text"], options).in_table([*_HEADERS, "text"], options)
     with streams.opened(file) as (stream, stored):
         for pages, size in in_chunks(_pages(file.name, stream, columns)):
             yield Chunk(size, stored.tell(), partial(list, pages))

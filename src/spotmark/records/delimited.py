@@ -11,11 +11,11 @@ from functools import partial
 from itertools import islice
 from typing import IO, Literal, NamedTuple, Self, TypeAlias
 
-from spotmark.corpus.settings import ScanSettings
-from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError
 from spotmark.records import streams
+from spotmark.records.options import ReadOptions
 from spotmark.records.records import MAX_ROW_BYTES, Chunk, Columns, Record, in_chunks
+from spotmark.records.storage import InputFile
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
@@ -69,19 +69,19 @@ class DelimitedTable:
     """A file that has been read as far as its header."""
 
     def __init__(
-        self, lines: _Lines, opening: list[str], settings: ScanSettings, file: InputFile
+        self, lines: _Lines, opening: list[str], options: ReadOptions, file: InputFile
     ) -> None:
         self._file = file
         lines_above = [opening[0].removeprefix("\ufeff"), *opening[1:]]
-        header = _find_header((_decoded(file, line) for line in lines_above), settings)
+        header = _find_header((_decoded(file, line) for line in lines_above), options)
         self.delimiter, self.names = header.delimiter, header.names
-        self.columns = header.columns.in_table(self.names, settings)
+        self.columns = header.columns.in_table(self.names, options)
         self.opening, self._lines, self._first = (
             "".join(opening[: header.line]),
             lines,
             header.line + 1,
         )
-        self._quoting, self._is_scan = settings.quoting, settings.is_scan
+        self._quoting, self._is_scan = options.quoting, options.is_scan
         self._is_tabbed = self.delimiter == "\t" or (
             self.delimiter == _NO_DELIMITER and ".tsv" in file.name.lower()
         )
@@ -177,7 +177,7 @@ class DelimitedTable:
 
 @contextmanager
 def opened(
-    file: InputFile, settings: ScanSettings
+    file: InputFile, options: ReadOptions
 ) -> Iterator[tuple[DelimitedTable | None, IO[bytes]]]:
     """None for an empty file. With the file that lies under it."""
     csv.field_size_limit(MAX_ROW_BYTES)
@@ -185,11 +185,11 @@ def opened(
         lines = _Lines(io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline=""))
         opening = list(islice(lines, _MOST_LINES_ABOVE_HEADER + 1))
         is_empty = not any(line.strip("\ufeff").strip() for line in opening)
-        yield None if is_empty else DelimitedTable(lines, opening, settings, file), stored
+        yield None if is_empty else DelimitedTable(lines, opening, options, file), stored
 
 
-def read_whole(file: InputFile, settings: ScanSettings) -> Iterator[Chunk]:
-    with opened(file, settings) as (table, stored):
+def read_whole(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
+    with opened(file, options) as (table, stored):
         if table is not None:
             filled = (
                 (row, len(row.written))
@@ -200,7 +200,7 @@ def read_whole(file: InputFile, settings: ScanSettings) -> Iterator[Chunk]:
                 yield Chunk(size, stored.tell(), partial(_records, file.name, rows, table))
 
 
-def _find_header(opening: Iterable[str], settings: ScanSettings) -> _Header:
+def _find_header(opening: Iterable[str], options: ReadOptions) -> _Header:
     """The first line that names the columns asked for. A title or Excel's `sep=` may be above."""
     first_error, most_names = None, 0
     for number, line in enumerate(opening, 1):
@@ -208,7 +208,7 @@ def _find_header(opening: Iterable[str], settings: ScanSettings) -> _Header:
         delimiter = max(splits, key=lambda each: len(splits[each]))
         names = splits[delimiter]
         try:
-            columns = Columns.among(names, settings, nested=False)
+            columns = Columns.among(names, options, nested=False)
         except InputError as error:
             if most_names < 2 and (count := len(list(filter(None, names)))) > most_names:
                 first_error, most_names = error, 0 if line.startswith("sep=") else count

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import BinaryIO, cast
 
-from spotmark.corpus.storage import InputFile
 from spotmark.documents import read_source
 from spotmark.errors import InputError
 from spotmark.records.records import Chunk, Record, in_chunks
+from spotmark.records.storage import InputFile
 
 # Word files and PDFs are packed, so their sizes do not bound their text.
 _LEAST_SIZE = 16_000

@@ -9,10 +9,9 @@ from typing import Any, cast
 
 import msgspec
 
-from spotmark.corpus.settings import ScanSettings
-from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError
 from spotmark.records import streams
+from spotmark.records.options import ReadOptions
 from spotmark.records.records import (
     CHUNK_BYTES,
     MAX_ROW_BYTES,
@@ -22,21 +21,22 @@ from spotmark.records.records import (
     Record,
     in_chunks,
 )
+from spotmark.records.storage import InputFile
 
 _BLANK = b" \t\r\n\xef\xbb\xbf\x1a"
 _ONE_VALUE = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*\{|\{[ \t]*\r?\n\s+")')
 _CR_ONLY = re.compile(rb"[^\n]*?\}\r\{")
 
 
-def read_whole(file: InputFile, settings: ScanSettings) -> Iterator[Chunk]:
+def read_whole(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
     with streams.opened(file) as (stream, stored):
         _require_lines(stream.peek())
         for lines, size in in_chunks(_lines(stream, 1, None)):
-            yield Chunk(size, stored.tell(), partial(_records, file, lines, settings))
+            yield Chunk(size, stored.tell(), partial(_records, file, lines, options))
 
 
 def read_range(
-    file: InputFile, start: int, end: int, line_ends_before: int, settings: ScanSettings
+    file: InputFile, start: int, end: int, line_ends_before: int, options: ReadOptions
 ) -> Iterator[Chunk]:
     """The lines that start in a range of bytes, of a file that is not compressed."""
     with file.open() as stored:
@@ -48,7 +48,7 @@ def read_range(
                 number += 1
         for lines, size in in_chunks(_lines(stream, number, end - stream.tell())):
             read = min(stream.tell(), end) - start
-            yield Chunk(size, read, partial(_records, file, lines, settings))
+            yield Chunk(size, read, partial(_records, file, lines, options))
 
 
 def can_split(file: InputFile) -> bool:
@@ -102,16 +102,16 @@ def _skip_line(stream: io.BufferedReader, most: int | None) -> int:
 
 
 def _records(
-    file: InputFile, lines: list[tuple[int, bytes | None]], settings: ScanSettings
+    file: InputFile, lines: list[tuple[int, bytes | None]], options: ReadOptions
 ) -> list[Record]:
-    records, columns = [], cache(partial(Columns.among, settings=settings))
+    records, columns = [], cache(partial(Columns.among, options=options))
     for number, line in lines:
         row: dict[str, Any] = {}
         try:
             row = parse(file, line)
             records.append(columns(tuple(row)).record_in(file.name, number, row))
         except InputError as error:
-            identifier = row.get(settings.id_column or "id")
+            identifier = row.get(options.id_column or "id")
             records.append(Record(file.name, number, identifier, error=str(error)))
     return records
 

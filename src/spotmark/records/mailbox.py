@@ -8,11 +8,11 @@ from itertools import groupby
 from operator import itemgetter
 from typing import IO
 
-from spotmark.corpus.storage import InputFile
 from spotmark.documents import parse_source
 from spotmark.errors import InputError
 from spotmark.records import streams
 from spotmark.records.records import MAX_ROW_BYTES, ROW_TOO_LONG, Chunk, Record, in_chunks
+from spotmark.records.storage import InputFile
 
 MAIL_NAME = "mail.eml"  # Tells the document reader what it is given.
 _SEPARATOR = re.compile(rb"From \S+ +\w{3} \w{3} ")

@@ -5,10 +5,10 @@ from functools import partial
 
 import pyarrow.parquet as pq
 
-from spotmark.corpus.settings import ScanSettings
-from spotmark.corpus.storage import InputFile
 from spotmark.records import arrow
+from spotmark.records.options import ReadOptions
 from spotmark.records.records import CHUNK_BYTES, Chunk, Columns
+from spotmark.records.storage import InputFile
 from spotmark.records.streams import damage_as_bad_input
 
 
@@ -20,15 +20,15 @@ def group_sizes(file: InputFile) -> list[int]:
 
 
 def read_groups(
-    file: InputFile, start: int, end: int | None, settings: ScanSettings
+    file: InputFile, start: int, end: int | None, options: ReadOptions
 ) -> Iterator[Chunk]:
     with file.open() as stream, damage_as_bad_input():
         # In nanoseconds, the far dates of Spark's timestamps would wrap around.
         table = pq.ParquetFile(
             stream, buffer_size=CHUNK_BYTES, pre_buffer=False, coerce_int96_timestamp_unit="us"
         )
-        columns, footer = Columns.among(table.schema_arrow.names, settings), table.metadata
-        columns = columns.in_table(table.schema_arrow.names, settings)
+        columns, footer = Columns.among(table.schema_arrow.names, options), table.metadata
+        columns = columns.in_table(table.schema_arrow.names, options)
         names = list({each.name for each in columns.all})
         before = done = sum(footer.row_group(i).num_rows for i in range(start))
         for number in range(start, footer.num_row_groups if end is None else end):

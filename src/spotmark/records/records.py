@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
+from spotmark._base.batching import batches_by_size
 from spotmark._base.secrets import quote_unless_secret
-from spotmark.corpus.settings import ScanSettings
 from spotmark.errors import InputError
+from spotmark.records.options import ReadOptions
 
 CHUNK_BYTES = 1_000_000
 CHUNK_ROWS = 4096
@@ -83,9 +84,7 @@ class Columns:
         return self.record(file, position, lambda column: column.within(row.get(column.name)))
 
     @classmethod
-    def among(
-        cls, names: Iterable[str], settings: ScanSettings, *, nested: bool = True
-    ) -> "Columns":
+    def among(cls, names: Iterable[str], options: ReadOptions, *, nested: bool = True) -> "Columns":
         def find(wanted: str) -> Column | None:
             if (name := _named(wanted, listed)) is not None:
                 return Column(name)
@@ -97,26 +96,24 @@ class Columns:
                 raise _missing(wanted, listed, option)
             return found
 
-        listed, ids = list(names), settings.token_ids_column
+        listed, ids = list(names), options.token_ids_column
         option = "--token-ids-column" if ids else "--text-column"
         content, *more = (
-            required(each, option) for each in ([ids] if ids else settings.text_columns)
+            required(each, option) for each in ([ids] if ids else options.text_columns)
         )
-        identifier = (
-            required(settings.id_column, "--id-column") if settings.id_column else find("id")
-        )
+        identifier = required(options.id_column, "--id-column") if options.id_column else find("id")
         prompt = (
-            required(settings.prompt_column, "--prompt-column") if settings.prompt_column else None
+            required(options.prompt_column, "--prompt-column") if options.prompt_column else None
         )
         # A row of JSON may well lack one.
-        kept = (find(each) or Column(each) for each in settings.kept_columns)
+        kept = (find(each) or Column(each) for each in options.kept_columns)
         return cls(content, identifier, prompt, tuple(more), tuple(kept))
 
-    def in_table(self, names: Iterable[str], settings: ScanSettings) -> "Columns":
+    def in_table(self, names: Iterable[str], options: ReadOptions) -> "Columns":
         """Unlike a row of JSON, a table says which columns there are."""
         listed = list(names)
         lacking = [each for each in self.kept if each.name not in listed]
-        if lacking and settings.is_scan:
+        if lacking and options.is_scan:
             raise _missing(lacking[0].name, listed, "--keep-column")
         nothing = Column(self.content.name, ("",))
         return replace(self, kept=tuple(nothing if each in lacking else each for each in self.kept))
@@ -140,19 +137,5 @@ def _missing(wanted: str, names: list[str], option: str) -> InputError:
 
 
 def in_chunks(rows: Iterable[tuple[_Raw, int]]) -> Iterator[tuple[list[_Raw], int]]:
-    """Group rows by their sizes. Those read before a failure still come out."""
-    chunk: list[_Raw] = []
-    total = 0
-    try:
-        for row, size in rows:
-            chunk.append(row)
-            total += size
-            if total >= CHUNK_BYTES or len(chunk) == CHUNK_ROWS:
-                yield chunk, total
-                chunk, total = [], 0
-    except InputError:
-        if chunk:
-            yield chunk, total
-        raise
-    if chunk:
-        yield chunk, total
+    """Group (row, bytes) pairs into chunks, and yield each with its size in bytes."""
+    return batches_by_size(rows, CHUNK_BYTES, CHUNK_ROWS)

@@ -14,8 +14,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError, first_line
+from spotmark.records.storage import InputFile
 from spotmark.text.files import NOT_PLAIN_TEXT, encoding_of
 
 if sys.version_info >= (3, 14):

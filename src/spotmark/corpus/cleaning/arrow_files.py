@@ -16,11 +16,11 @@ from spotmark._base.secrets import SecretFinder
 from spotmark.corpus.cleaning import arrays
 from spotmark.corpus.cleaning.changes import Changes
 from spotmark.corpus.cleaning.deletions import Cut
-from spotmark.corpus.settings import InputKind
-from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError, first_line
 from spotmark.records import arrow
+from spotmark.records.options import InputKind
 from spotmark.records.records import Column, Columns
+from spotmark.records.storage import InputFile
 
 _MOST_BYTES_A_GROUP = 64_000_000
 _SMALLEST_LONG_KEY = 10**11  # A shorter number is known for a key only by its field's name.
@@ -205,7 +205,7 @@ def _edited(
     """Yield each batch, the same with its rows dropped or cut, and whatever came beside it."""
     first = 1
     for batch, beside in batches:
-        columns = Columns.among(batch.schema.names, changes.settings)
+        columns = Columns.among(batch.schema.names, changes.settings.read_options)
         names = {column.name for column in (columns.content, *columns.more)}
         dropped = []
         cuts: dict[str | int, dict[int, list[Cut]]] = defaultdict(lambda: defaultdict(list))

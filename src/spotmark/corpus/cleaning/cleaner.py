@@ -22,13 +22,19 @@ from spotmark._base.secrets import SecretFinder
 from spotmark.corpus.cleaning import arrow_files, documents, text_files
 from spotmark.corpus.cleaning.changes import Changes, Cleaning
 from spotmark.corpus.folder import Folder, Shard
-from spotmark.corpus.inputs import DATASET_FILES
 from spotmark.corpus.output import flagged_rows
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.progress import Progress
 from spotmark.corpus.rows import Row
-from spotmark.corpus.settings import InputKind, ScanSettings
-from spotmark.corpus.storage import (
+from spotmark.corpus.settings import ScanSettings
+from spotmark.corpus.summary import CleanSummary, ScanSummary
+from spotmark.documents import read_source
+from spotmark.errors import ConfigError, InputError, MissingExtraError
+from spotmark.profiles.file import secret_finder
+from spotmark.records import streams
+from spotmark.records.inputs import DATASET_FILES
+from spotmark.records.options import InputKind
+from spotmark.records.storage import (
     InputFile,
     absolute,
     is_local,
@@ -39,11 +45,6 @@ from spotmark.corpus.storage import (
     sizes_in,
     written_whole,
 )
-from spotmark.corpus.summary import CleanSummary, ScanSummary
-from spotmark.documents import read_source
-from spotmark.errors import ConfigError, InputError, MissingExtraError
-from spotmark.profiles.file import secret_finder
-from spotmark.records import streams
 
 VERSION = 1
 _DRAFTS = ".spotmark-drafts"  # Readers of datasets pass over it, if a run is killed.

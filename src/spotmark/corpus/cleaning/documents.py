@@ -11,10 +11,10 @@ from typing import IO
 
 from spotmark.corpus.cleaning.changes import Changes
 from spotmark.corpus.cleaning.deletions import Cut, Span, cut_bytes, without
-from spotmark.corpus.storage import InputFile
 from spotmark.documents import parse_source
 from spotmark.errors import InputError
 from spotmark.records import mailbox, streams
+from spotmark.records.storage import InputFile
 from spotmark.text.files import decode
 
 _CANNOT_CUT = "Its passages cannot be cut without changing the rest, so all of it is left out."

@@ -8,11 +8,11 @@ from typing import IO
 
 from spotmark.corpus.cleaning.changes import Changes
 from spotmark.corpus.cleaning.deletions import Cut, Span, byte_spans, cut_bytes, without
-from spotmark.corpus.storage import InputFile
 from spotmark.errors import InputError
 from spotmark.records import delimited, json_lines, streams
 from spotmark.records.delimited import as_stored
 from spotmark.records.records import MAX_ROW_BYTES, Columns
+from spotmark.records.storage import InputFile
 
 _WARC_LENGTH = re.compile(rb"(?im)^(Content-Length:[ \t]*)(\d+)")
 _WARC_PAGE = re.compile(rb"(?im)^WARC-Type:[ \t]*conversion\s*$")
@@ -31,7 +31,7 @@ def copy_json_lines(file: InputFile, out: IO[bytes], changes: Changes) -> None:
                     copy.write(codecs.BOM_UTF8)
             else:
                 row = json_lines.parse(file, line)
-                cuts = changes.take_cuts(row, Columns.among(row, changes.settings))
+                cuts = changes.take_cuts(row, Columns.among(row, changes.settings.read_options))
                 copy.write(cut_bytes(line, cuts, json_lines.encoding_of_line(file, line)))
             if line.endswith(b"\n"):
                 number += 1
@@ -39,7 +39,7 @@ def copy_json_lines(file: InputFile, out: IO[bytes], changes: Changes) -> None:
 
 def copy_delimited(file: InputFile, out: IO[bytes], changes: Changes) -> None:
     with (
-        delimited.opened(file, changes.settings) as (table, _),
+        delimited.opened(file, changes.settings.read_options) as (table, _),
         streams.written_like(file, out) as copy,
     ):
         assert table is not None

@@ -9,11 +9,11 @@ from posixpath import commonpath
 from typing import Any, NamedTuple
 
 from spotmark._base.secrets import KEY_FOLDER, SecretFinder
-from spotmark.corpus.folder import PLAN
-from spotmark.corpus.storage import InputFile, absolute, file_info, locate, real_place
 from spotmark.errors import InputError
 from spotmark.profiles.file import key_files
+from spotmark.records.storage import InputFile, absolute, file_info, locate, real_place
 
+PLAN = "_scan/plan.json"  # A folder that has it holds a scan's output, which is no input.
 _NOT_DATA = "_SUCCESS", "_metadata", "_common_metadata", "_temporary", "__MACOSX", "Thumbs.db"
 _SERVICE_FILES = "tokens.json", "receipt-keys.json"
 DATASET_FILES = "state.json", "dataset_info.json"
