@@ -1,8 +1,15 @@
-"""The public surface, one line a promise. As a program, it prints this checkout's."""
+"""Lists the names, parameters, flags, routes and JSON fields that the user docs show.
+
+Everything that the code offers is a candidate. One counts as documented if a single page has each
+of its names as code: for `Verifier.check(date)`, those are `Verifier`, `check` and `date`. Run as
+a program, this prints the list for the present tree.
+"""
 
 import dataclasses
 import inspect
+import re
 from importlib import import_module
+from pathlib import Path
 from typing import Literal, get_args, get_origin, get_type_hints
 
 import typer.main
@@ -13,64 +20,111 @@ from spotmark.corpus import output, summary
 from spotmark.demo import check_sample
 from spotmark.service import app as service
 
+ROOT = Path(__file__).parents[1]
 MODULES = "spotmark", "spotmark.formats", "spotmark.lab", "spotmark.stats"
+# Users get or implement these, so how they are constructed is internal.
+NOT_CALLED_BY_USERS = {
+    *("Result", "Passage", "Repeat", "Tokens", "Fraction", "Stream", "TokenMetrics"),
+    *("Pivots", "Stretch", "Law", "DocumentTest", "Localizer", "Estimator"),
+}
+# Internal names that happen to be on their owner's page, where they mean something else.
+COINCIDENCES = re.compile(
+    r"Law\.(exact|power|surprisals|uniforms)|Pivots\.scores|SumTest\.(lattice|watermark)"
+    r"|Tokens\.to_dict|Format\.key_file"
+)
+# The docs describe these classes under the field of a result that holds them.
+SHOWN_AS = {"Passage": "passages", "Repeat": "repeats"}
 
 
-def parameters(name, function):
-    for place, each in enumerate(inspect.signature(function).parameters.values()):
-        if not each.name.startswith("_"):
-            yield f"{name}({each.name})"
-            if each.kind is each.POSITIONAL_OR_KEYWORD:
-                yield f"{name}({each.name}) at {place}"
-            if each.default is not each.empty:
-                plain = isinstance(each.default, int | float | str | None)
-                yield f"{name}({each.name}) defaults" + f" to {each.default!r}" * plain
+def words_by_page():
+    """Return, for each page of the user docs, the words that it sets as code, in lower case."""
+    pages = []
+    for file in ROOT / "README.md", *(ROOT / "docs").glob("*.md"):
+        text = file.read_text(encoding="utf-8")
+        if file.name == "architecture.md":  # Only this part of it is for users.
+            text = text[text.index("## A format in your own package") :]
+        if file.name != "development.md":
+            code = " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
+            code = re.sub(r" # .*", "", code).lower()
+            pages.append({*re.findall(r"\w+", code), *re.findall(r"[-\w]+", code)})
+    return pages
+
+
+# Each function below yields pairs: a line of the list, and the names that a page must show for it.
+
+
+def parameters(path, names, function):
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.name == "self":
+            continue
+        line, shown = f"{path}({parameter.name})", [*names, parameter.name]
+        yield line, shown
+        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
+            yield f"{line} at {place}", shown
+        if parameter.default is not parameter.empty:
+            yield f"{line} is optional", shown
+
+
+def members(path, name, cls):
+    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+    for member in {*dir(cls), *(field.name for field in fields)}:
+        if not member.startswith("_"):
+            yield f"{path}.{member}", [name, member]
+            method = getattr(cls, member, None)
+            if inspect.isfunction(method) or inspect.ismethod(method):
+                yield from parameters(f"{path}.{member}", [name, member], method)
 
 
 def python():
     for module in map(import_module, MODULES):
         for name in getattr(module, "__all__", ()):
-            yield (path := f"{module.__name__}.{name}")
-            thing = getattr(module, name)
-            if inspect.isclass(thing) and issubclass(thing, Exception):
-                yield from (f"{path} is a {base.__name__}" for base in thing.__mro__[1:])
-            elif inspect.isclass(thing):
-                if name != "Stream" and not getattr(thing, "_is_protocol", False):
-                    yield from parameters(path, thing)
-                fields = dataclasses.fields(thing) if dataclasses.is_dataclass(thing) else ()
-                for member in {*dir(thing), *(each.name for each in fields)}:
-                    if not member.startswith("_"):
-                        yield f"{path}.{member}"
-                        if callable(method := getattr(thing, member, None)):
-                            yield from parameters(f"{path}.{member}", method)
-            elif callable(thing):
-                yield from parameters(path, thing)
+            path, value = f"{module.__name__}.{name}", getattr(module, name)
+            shown = SHOWN_AS.get(name, name)
+            yield path, [shown]
+            if inspect.isclass(value) and issubclass(value, Exception):
+                for base in value.__mro__[1:]:
+                    yield f"{path} is a {base.__name__}", [name, base.__name__]
+                continue
+            if inspect.isclass(value):
+                yield from members(path, shown, value)
+            if callable(value) and name not in NOT_CALLED_BY_USERS:
+                yield from parameters(path, [name], value)
     profile = spotmark.Profile("vllm", {"key": 987654})
-    for each in profile, spotmark.Verifier(profile):
-        yield from (f"spotmark.{type(each).__name__}.{n}" for n in vars(each) if n[0] != "_")
+    for instance in profile, spotmark.Verifier(profile):
+        name = type(instance).__name__
+        for attribute in vars(instance):
+            yield f"spotmark.{name}.{attribute}", [name, attribute]
 
 
 def commands(command=None, path="spotmark"):
     command = command or typer.main.get_command(app)
-    yield f"$ {path}"
+    names = path.split()[-1:]
+    yield f"$ {path}", names
     hints = get_type_hints(command.callback) if command.callback else {}
-    for each in command.params:
-        kinds = hints.get(each.name), *get_args(hints.get(each.name))
-        choices = [c for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]
-        for option in each.opts + each.secondary_opts:
-            yield f"$ {path} {option}"
-            yield from [f"$ {path} {option} is optional"] * (not each.required)
-            yield from (f"$ {path} {option} {choice}" for choice in choices)
-    for name, inner in getattr(command, "commands", {}).items():
-        yield from commands(inner, f"{path} {name}")
+    for parameter in command.params:
+        types = hints.get(parameter.name), *get_args(hints.get(parameter.name))
+        choices = [c for hint in types if get_origin(hint) is Literal for c in get_args(hint)]
+        for flag in parameter.opts + parameter.secondary_opts:
+            if flag.startswith("-"):
+                yield f"$ {path} {flag}", [*names, flag]
+                if not parameter.required:
+                    yield f"$ {path} {flag} is optional", [*names, flag]
+                for choice in choices:
+                    yield f"$ {path} {flag} {choice}", [*names, flag, choice]
+    for name, subcommand in getattr(command, "commands", {}).items():
+        yield from commands(subcommand, f"{path} {name}")
 
 
-def fields_of(path, value):
-    for name, inner in value.items() if isinstance(value, dict) else ():
-        yield f"{path}.{name}"
-        yield from fields_of(
-            f"{path}.{name}", inner[0] if isinstance(inner, list) and inner else inner
-        )
+def schema_fields(path, schema, components):
+    """Walk a JSON Schema. The names of its components are no part of the surface."""
+    if "$ref" in schema:
+        schema = components[schema["$ref"].split("/")[-1]]
+    for name, inner in schema.get("properties", {}).items():
+        yield f"{path}.{name}", [name]
+        yield from schema_fields(f"{path}.{name}", inner, components)
+    for inner in [*schema.get("anyOf", ()), *schema.get("oneOf", ()), schema.get("items")]:
+        if inner:
+            yield from schema_fields(path, inner, components)
 
 
 def http():
@@ -79,22 +133,53 @@ def http():
         api.include_router(router)
     service.add_components(api)
     document = api.openapi()
-    for route, methods in document["paths"].items():
-        yield from (f"{method.upper()} {route}" for method in methods)
-    for name, schema in document["components"]["schemas"].items():
-        yield from (f"HTTP {name}.{field}" for field in schema.get("properties", ()))
+    components = document["components"]["schemas"]
+    for route, operations in document["paths"].items():
+        for method, operation in operations.items():
+            line = f"{method.upper()} {route}"
+            yield line, re.findall(r"\w+", route)
+            bodies = {
+                "request": operation.get("requestBody", {}),
+                "response": operation["responses"]["200"],
+                "error": operation["responses"].get("422", {}),
+            }
+            for role, body in bodies.items():
+                for content in body.get("content", {}).values():
+                    yield from schema_fields(f"{line} {role}", content["schema"], components)
+
+
+def json_fields(path, value):
+    if isinstance(value, list) and value:
+        value = value[0]
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield f"{path}.{name}", [name]
+            yield from json_fields(f"{path}.{name}", inner)
 
 
 def records():
-    yield from fields_of("JSON result", check_sample()[0].result.to_dict(tokens=True))
-    yield from (f"JSON scan row.{name}" for name in output.SCHEMA.names)
-    kind = summary.summarize.__annotations__["return"]
-    yield from (f"JSON scan summary.{each.name}" for each in dataclasses.fields(kind))
+    yield from json_fields("JSON result", check_sample()[0].result.to_dict(tokens=True))
+    for name in output.SCHEMA.names:
+        yield f"JSON scan row.{name}", [name]
+    for field in dataclasses.fields(summary.summarize.__annotations__["return"]):
+        yield f"JSON scan summary.{field.name}", [field.name]
 
 
-def surface():
-    return sorted({*python(), *commands(), *http(), *records()})
+def offered():
+    """Return every line that the code offers, documented or not, with the names that show it."""
+    return dict([*python(), *commands(), *http(), *records()])
+
+
+def documented():
+    """Return the lines whose names are all on one page of the user docs, sorted."""
+    pages = words_by_page()
+    return sorted(
+        line
+        for line, names in offered().items()
+        if any(page.issuperset(map(str.lower, names)) for page in pages)
+        and not COINCIDENCES.search(line)
+    )
 
 
 if __name__ == "__main__":
-    print(*surface(), sep="\n")
+    print(*documented(), sep="\n")

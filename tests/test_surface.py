@@ -7,7 +7,7 @@ from importlib.metadata import entry_points
 
 import pytest
 from support import ROOT
-from surface import commands, surface
+from surface import commands, documented, offered
 
 from spotmark.cli import common
 from spotmark.formats.registry import BUILT_IN
@@ -18,13 +18,16 @@ from spotmark.stats.localization import LOCALIZERS
 SOURCES = sorted((ROOT / "src").rglob("*.py"))
 
 
-@pytest.mark.parametrize(
-    "file", sorted((ROOT / "tests/stored").glob("surface-*")), ids=lambda f: f.stem
-)
-def test_nothing_that_was_released_is_gone(file):
-    promised = file.read_text(encoding="utf-8").splitlines()
-    assert len(promised) > 500
-    assert sorted(set(promised) - set(surface())) == []
+def test_nothing_that_a_release_documented_is_gone():
+    released = (ROOT / "tests/released_surface.txt").read_text(encoding="utf-8").splitlines()
+    assert len(released) > 500
+    assert sorted(set(released) - set(offered())) == []
+
+
+def test_the_list_for_a_new_release_has_only_what_the_docs_show():
+    lines = set(documented())
+    assert {"spotmark.Verifier.check(date)", "$ spotmark check --alpha", "POST /detect"} <= lines
+    assert "spotmark.formats.Fields.invalid" in set(offered()) - lines
 
 
 @pytest.mark.parametrize(
@@ -50,7 +53,7 @@ def test_help_lists_every_method_and_no_name_is_gone(shown, known, released):
 
 
 def test_help_and_the_version_load_nothing_heavy():
-    lines = [each.split()[2:] for each in commands()]
+    lines = [line.split()[2:] for line, _ in commands()]
     paths = [line[:-1] for line in lines if line[-1:] == ["--config"] or line[-1:] == ["--out"]]
     program = f"""
 import sys
