@@ -97,7 +97,7 @@ def test_the_api_key_comes_from_the_environment_and_goes_nowhere_else(engine, mo
     [
         ([error(503, "Overloaded")] * 3, "status 503: Overloaded, in 3 tries"),
         ([0.5] * 3, "no answer in 0.2 s"),
-        ([0.0] * 3, "RemoteDisconnected"),
+        ([0.0] * 3, "RemoteProtocolError"),
         ([(200, b"<html>")], "not JSON"),
         ([(200, {"choices": [{"text": ""}]})], "not as vLLM or SGLang"),
         ([(200, {"choices": [{"prompt_logprobs": [None]}]})], "not as vLLM or SGLang"),
@@ -105,6 +105,7 @@ def test_the_api_key_comes_from_the_environment_and_goes_nowhere_else(engine, mo
     ],
 )
 def test_a_failure_is_an_error_and_never_a_plain_result(engine, monkeypatch, mishaps, message):
+    open_assist(engine.url)  # So that no short deadline is spent on imports.
     monkeypatch.setenv("SPOTMARK_ASSIST_TIMEOUT", "0.2" if mishaps[0] == 0.5 else "60")
     assist, engine.mishaps = open_assist(engine.url), list(mishaps)
     with pytest.raises(spotmark.AssistError, match=message):

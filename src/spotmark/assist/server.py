@@ -26,8 +26,8 @@ class ServerAssist(Assist):
     def __init__(self, url: str, role: ServerRole = ASSIST) -> None:
         url, _, wanted = url.partition("#")
         self.client, self._candidates = Client(url, role), CANDIDATES
-        with self.client.reading("/v1/models"):
-            self.card = _chosen(self.client.ask("/v1/models")["data"], unquote(wanted))
+        with self.client.parsing("/v1/models"):
+            self.card = _chosen(self.client.request("/v1/models")["data"], unquote(wanted))
             self._model = {"model": str(self.card["id"])}
             window = int(self.card.get("max_model_len") or _USUAL_WINDOW)
         self.name = f"{self.card['id']} at {self.client.root}"
@@ -47,15 +47,15 @@ class ServerAssist(Assist):
         return None
 
     def _tokenize(self, body: dict[str, Any]) -> list[int]:
-        with self.client.reading("/tokenize"):
-            reply = self.client.ask("/tokenize", self._model | body, quote=False)
+        with self.client.parsing("/tokenize"):
+            reply = self.client.request("/tokenize", self._model | body, quote=False)
             return list(map(int, reply["tokens"]))
 
     def predict(self, ids: list[int], count: int) -> View:
         sglang = self.card.get("owned_by") == "sglang"
         listed = np.repeat(np.array(ids[-count:], dtype=np.uint32)[:, None], CANDIDATES + 1, axis=1)
         log_probabilities = np.full(listed.shape, -np.inf)
-        with self.client.reading("/generate" if sglang else "/v1/completions"):
+        with self.client.parsing("/generate" if sglang else "/v1/completions"):
             steps = (self._sglang_steps if sglang else self._vllm_steps)(ids, count)
             for row, (_, pairs) in zip(range(count), steps, strict=True):
                 at = row, slice(len(pairs))
@@ -70,7 +70,7 @@ class ServerAssist(Assist):
             "prompt_logprobs": self._candidates,
         }
         try:
-            reply = self.client.ask("/v1/completions", self._model | body)
+            reply = self.client.request("/v1/completions", self._model | body)
         except Refused as refusal:
             limit = re.search(r"greater than max allowed: (\d+)", str(refusal))
             if not (limit and 0 < int(limit[1]) < self._candidates):
@@ -102,7 +102,7 @@ class ServerAssist(Assist):
             "return_text_in_logprobs": True,
             **({"lora_path": self.card["id"]} if self.card.get("parent") else {}),
         }
-        found = self.client.ask("/generate", body)["meta_info"]
+        found = self.client.request("/generate", body)["meta_info"]
         own, likeliest = found["input_token_logprobs"][1:], found["input_top_logprobs"][1:]
         if [token for _, token, _ in own] != ids[-count:]:
             raise ValueError

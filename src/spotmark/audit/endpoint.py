@@ -49,16 +49,16 @@ class Endpoint:
         """The answer as its reader gets it, without any reasoning, and the server's token ids."""
         more = {"return_token_ids": True} if self._asks_for_ids else {}
         try:
-            reply = self.client.ask(_CHAT, self.request(question) | more)
+            reply = self.client.request(_CHAT, self.request(question) | more)
         except Refused as refusal:
             if not (more and "return_token_ids" in str(refusal)):
                 raise
             self._asks_for_ids = False
             return self.ask(question)
-        with self.client.reading(_CHAT):
+        with self.client.parsing(_CHAT):
             choice = reply["choices"][0]
             if choice.get("finish_reason") in _CUT_OFF:
-                raise self.client.failed(_CHAT, "it broke off its answer")
+                raise self.client.error(_CHAT, "it broke off its answer")
             content = choice["message"]["content"] or ""
             if isinstance(content, list):
                 content = "".join(part.get("text", "") for part in content)
