@@ -16,10 +16,12 @@ import spotmark
 from spotmark.assist.local import LocalAssist
 from spotmark.assist.prompts import as_messages
 from spotmark.assist.view import View
+from spotmark.documents.document import Document
 from spotmark.generation.writer import Sampling, Writer
-from spotmark.pipeline import way
-from spotmark.pipeline.assist_features import Sight, sight_of
-from spotmark.pipeline.pivots import Prompt, read_pivots
+from spotmark.pipeline.assist_features import AssistFeatures, read_features
+from spotmark.pipeline.engine import Engine
+from spotmark.pipeline.inputs import Prompt
+from spotmark.pipeline.pivots import read_pivots
 from spotmark.pipeline.setup import Setup
 from spotmark.profiles.keyring import Keyring
 from spotmark.profiles.profile import loaded
@@ -72,9 +74,8 @@ def check(row: str, answer: Answer, text: str, *, localize: bool = False) -> spo
     test, model, prompted = ROWS[row]
     setup = Setup.of(Keyring.of([answer.profile]), 0.001, test=test)
     prompt = Prompt(messages=as_messages(answer.prompt if prompted else None))
-    return way.check(
-        replace(setup, assist=model and _assist(model)), text, prompt, localize=localize
-    )
+    engine = Engine(replace(setup, assist=model and _assist(model)))
+    return engine.check(Document(text), prompt, localize="always" if localize else "never")
 
 
 def found(row: str, cases: list[tuple[Answer, str]]) -> float:
@@ -132,7 +133,7 @@ def on_formats(data: Data) -> None:
     def log10_ps(answer: Answer) -> list[float]:
         own = loaded(answer.profile)
         ids = own.tokenizer.tokenize([answer.text], offsets=False)[0].ids[:100]
-        sight = sight_of(_assist(SMALL), own, ids, as_messages(answer.prompt))
+        sight = read_features(_assist(SMALL), own, [(ids, as_messages(answer.prompt))])
         each = (read_pivots(own, ids, None, s) for s in (None, sight._replace(view=None), sight))
         return [TESTS["auto"].evidence(pivots).log_p / np.log(10) for pivots in each]
 
@@ -168,13 +169,17 @@ def on_false_alarms(data: Data) -> None:
     def ids_of(texts: list[str]) -> list[np.ndarray]:
         return [each.ids[:100] for each in profile.tokenizer.tokenize(texts, offsets=False)]
 
-    def seen_by(model: str, prompts: list[str | None]) -> Callable[[int, np.ndarray], Sight]:
-        return lambda i, ids: sight_of(_assist(model), profile, ids, as_messages(prompts[i]))
+    def seen_by(
+        model: str, prompts: list[str | None]
+    ) -> Callable[[int, np.ndarray], AssistFeatures]:
+        return lambda i, ids: read_features(
+            _assist(model), profile, [(ids, as_messages(prompts[i]))]
+        )
 
-    def nonsense(_: int, ids: np.ndarray) -> Sight:
+    def nonsense(_: int, ids: np.ndarray) -> AssistFeatures:
         listed = np.column_stack([ids, rng.integers(30, size=(len(ids), 20))]).astype(np.uint32)
         view = View(listed, -rng.exponential(4, size=listed.shape), [])
-        return Sight(view.surprisals, 2, view)
+        return AssistFeatures(view.surprisals, 2, view)
 
     chat, prompts = ids_of([each.text for each in answers]), [each.prompt for each in answers]
     cases = {
@@ -217,7 +222,7 @@ def on_cost(data: Data) -> None:
         seconds.clear()
         start = time.perf_counter()
         for answer in answers:
-            way.check(setup, answer.text)
+            Engine(setup).check(Document(answer.text))
     own = time.perf_counter() - start - sum(seconds)
     row = [f"{1000 * each / len(answers):.1f} ms" for each in (sum(seconds), own)]
     print_table(

@@ -16,8 +16,8 @@ from support import (
 )
 
 import spotmark
-from spotmark.documents import typed_source
-from spotmark.report.document import Document
+from spotmark.documents import typed_document
+from spotmark.report.document import CheckedDocument
 from spotmark.report.html import render_html
 from spotmark.text.tokenizer import Tokenizer
 
@@ -102,5 +102,5 @@ def test_a_report_names_the_profile_of_each_passage(writer, answer, rng):
     result = spotmark.Verifier([profile_of("vllm"), other]).check(text)
     assert [each.profile for each in result.passages] == ["<old>", "vllm"]
     assert overlap(result.passages[:1], 0, len(second)) > 0.9
-    html = render_html([Document(name="both", source=typed_source(text), result=result)])
+    html = render_html([CheckedDocument(name="both", source=typed_document(text), result=result)])
     assert "<bdi>&lt;old&gt;</bdi></td>" in html

@@ -10,9 +10,9 @@ from support import PROSE_BEFORE, accessibility_faults
 
 import spotmark
 from spotmark.demo import check_sample
-from spotmark.documents import typed_source
+from spotmark.documents import typed_document
 from spotmark.report.chart import CHANCE, bars
-from spotmark.report.document import Document
+from spotmark.report.document import CheckedDocument
 from spotmark.report.html import render_html
 from spotmark.report.provenance import provenance
 from spotmark.report.wording import wording_of
@@ -31,7 +31,9 @@ def page(browser):
 
 
 def checked(verifier, text, name="a.txt", **options):
-    return Document(name=name, source=typed_source(text), result=verifier.check(text), **options)
+    return CheckedDocument(
+        name=name, source=typed_document(text), result=verifier.check(text), **options
+    )
 
 
 def show(page, *documents, width=900, scheme="light"):
@@ -134,6 +136,6 @@ def test_it_says_how_to_repeat_the_check_and_where_the_pages_are(page, verifier,
 def test_without_passages_it_still_says_that_look_alikes_accuse_no_one(verifier, document):
     text = document.replace("e", "е")
     result = verifier.check(text, localize=False)
-    report = render_html([Document(name="a", source=typed_source(text), result=result)])
+    report = render_html([CheckedDocument(name="a", source=typed_document(text), result=result)])
     assert "which part of the text" in report
     assert "do not show who put them in" in report

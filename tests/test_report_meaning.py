@@ -9,13 +9,10 @@ from playwright.sync_api import expect
 from submissions import word
 from support import MODEL, PROSE_AFTER, PROSE_BEFORE, marked_prose, profile_of, random_profile
 
-from spotmark.documents import parse_source
-from spotmark.pipeline import way
-from spotmark.pipeline.pivots import NO_PROMPT
-from spotmark.pipeline.setup import Setup
-from spotmark.profiles.keyring import Keyring
+import spotmark
+from spotmark.documents import parse_document
 from spotmark.report.chart import CHANCE, bars
-from spotmark.report.document import Document
+from spotmark.report.document import CheckedDocument
 from spotmark.report.files import FileRow
 from spotmark.report.html import render_html
 from spotmark.report.units import Units
@@ -28,10 +25,9 @@ NOTES = f'<w:footnotes xmlns:w="{WORD}"><w:footnote>{LINE}{LAST}</w:footnote></w
 
 
 def checked(content, name="a.txt", profiles=None, **options):
-    setup = Setup.of(Keyring.of(profiles or [profile_of("vllm")]), 0.001)
-    source = parse_source(content if isinstance(content, bytes) else content.encode(), name)
-    document = Document(name=name, source=source, result=way.check(setup, source.text), **options)
-    return document.looked_into(setup, NO_PROMPT)
+    verifier = spotmark.Verifier(profiles or [profile_of("vllm")])
+    source = parse_document(content if isinstance(content, bytes) else content.encode(), name)
+    return CheckedDocument(name=name, source=source, result=verifier.check(source), **options)
 
 
 @pytest.fixture
@@ -120,7 +116,7 @@ def test_paragraphs_are_counted_as_a_reader_would(shown, answer):
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
 def test_places_in_other_kinds_of_file(name, content, place):
-    source = parse_source(content if isinstance(content, bytes) else content.encode(), name)
+    source = parse_document(content if isinstance(content, bytes) else content.encode(), name)
     assert Units(source).place(0, source.text.index("Z") + 1) == place
 
 

@@ -24,8 +24,7 @@ from support import (
 )
 
 import spotmark
-from spotmark.pipeline.pivots import NO_PROMPT
-from spotmark.pipeline.shared_text import phrases_of, review_together
+from spotmark.pipeline.inputs import NO_PROMPT
 from spotmark.text.tokenizer import load_tokenizer
 
 FOOTER = (
@@ -150,8 +149,8 @@ def test_reviewed_p_values_hold_their_level_even_under_a_key_that_favours_the_fo
     results = verifier.check_many(token_ids=texts, localize=False)
     found = {n: (texts[n], NO_PROMPT, r) for n, r in enumerate(results) if r.p_value <= 0.03}
     assert len(found) > 300
-    phrases = [phrases_of(verifier._setup, ids) for ids in texts]
-    reviews = review_together(verifier._setup, found, phrases)
+    phrases = [verifier._engine.phrases(ids) for ids in texts]
+    reviews = verifier._engine.review_together(found, phrases)
     p_values = np.ones(len(texts))
     for number, review, _ in reviews:
         p_values[number] = review.applied_to(results[number]).p_value

@@ -2,12 +2,13 @@
 
 import json
 import math
-from copy import copy
-from dataclasses import asdict, dataclass, field, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from decimal import ROUND_CEILING, Context, Decimal
-from functools import lru_cache
-from operator import attrgetter
-from typing import Any, Literal, TypeAlias
+from functools import cache, lru_cache
+from typing import Any, Literal, TypeAlias, get_type_hints
+
+import msgspec
 
 from spotmark._base.arrays import Floats, Indices, Mask
 from spotmark.stats.fraction.interval import Fraction
@@ -18,21 +19,34 @@ MIN_SCORED_FOR_NOT_FOUND = 50
 Verdict: TypeAlias = Literal["watermarked", "not_found", "inconclusive"]
 
 
+_NOT_IN_JSON = {"in_json": False}
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Passage:
-    """A stretch that a reader would call the model's. Ranges are half-open."""
+    """A stretch of the text that carries the mark. Its ranges are half-open, as slices are.
 
-    start: int | None  # Code points of the caller's text; None if token ids were checked.
+    Attributes:
+        start: Where it starts, in characters of the caller's text. None for token ids.
+        end: Where it ends, counted in the same way.
+        token_start: Where it starts, in tokens.
+        token_end: Where it ends, in tokens.
+        profile: The name of the profile whose mark it carries.
+        log10_p: log10 of the p-value for "nothing here is marked", corrected for the search.
+            That p-value may exceed alpha.
+    """
+
+    start: int | None
     end: int | None
     token_start: int
     token_end: int
     profile: str
-    log10_p: float  # For "nothing here is marked", corrected for the search. It may exceed alpha.
+    log10_p: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Repeat:
-    """A stretch that is in no passage because it copies one, and so has no evidence of its own."""
+    """A stretch that copies a passage, and so has no evidence of its own. See `Passage`."""
 
     start: int | None
     end: int | None
@@ -42,7 +56,17 @@ class Repeat:
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
 class Tokens:
-    """Arrays with one entry a token. They show how to remove the mark, so share them with care."""
+    """Arrays with one entry a token. They show how to remove the mark, so share them with care.
+
+    Attributes:
+        start: Where each token starts in the caller's text. None for token ids.
+        end: Where each token ends there.
+        scored: Whether the token counts as evidence. One with a repeated context does not.
+        pivot: The uniform value that the key gives it, in formats that have one.
+        score: The localizer's score. By default it is the chance that the token is marked.
+        marked: Whether the localizer marks it, at the chosen false discovery rate.
+        surprisal: Minus the log of the chance of so large a pivot in unmarked text.
+    """
 
     start: Indices | None
     end: Indices | None
@@ -50,11 +74,11 @@ class Tokens:
     pivot: Floats | None
     score: Floats
     marked: Mask
-    surprisal: Floats | None = None  # Not in JSON.
+    surprisal: Floats | None = field(default=None, metadata=_NOT_IN_JSON)
 
     def to_dict(self) -> dict[str, Any]:
-        arrays = asdict(self)
-        del arrays["surprisal"]
+        """Return the arrays as lists, by name. `surprisal` is left out."""
+        arrays = {name: getattr(self, name) for name in json_fields(Tokens)}
         return {name: None if array is None else array.tolist() for name, array in arrays.items()}
 
     def __len__(self) -> int:
@@ -69,7 +93,7 @@ class Tokens:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Method:
-    """How a result was computed."""
+    """How a result was computed. docs/results.md describes the fields."""
 
     spotmark_version: str
     format: str
@@ -83,71 +107,93 @@ class Method:
     reference: str
     assist: str | None
     assist_gave: str | None = None  # Such as "probabilities+rivals+prompt".
-    # None with localize=False:
+    # These four are None with localize=False.
     localizer: str | None  # Of the token marks.
     passages: str | None = None
     fraction: str | None
     fdr: float | None
 
 
-# Ten times as fast as `asdict`, which matters in a scan.
-_METHOD_FIELDS = [each.name for each in fields(Method)]
-_method_values = attrgetter(*_METHOD_FIELDS)
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Result:
     """Whether the watermark is in a text, how much of it survives, and where.
 
-    No verdict says that a person wrote the text. The fields are described in docs/results.md.
+    No verdict says that a person wrote the text. docs/results.md says more of each field.
+
+    Attributes:
+        verdict: "watermarked", "not_found", or "inconclusive" if too little could be scored.
+        p_value: The chance of such evidence in unmarked text, allowing for all that was tried.
+        log10_p: Its logarithm, which stays finite where the p-value underflows.
+        profile: The name of the profile with the most evidence.
+        n_tokens: The length of the text, in that profile's tokens.
+        n_scored: How many of them count as evidence.
+        power: With an assist and no finding, the chance of finding a mark on all of such a text.
+        fraction: The share of the scored tokens that still carry the mark, with an interval.
+        passages: Where the mark is. This and the other places are None with `localize=False`.
+        repeats: The stretches that only copy a passage.
+        reading: The repairs under which the text gave the most evidence, or "as_written".
+        hidden_characters: Counts of the invisible and look-alike characters, by code point.
+        method: How the result was computed.
+        not_checked: The parts of the file that could not be read.
+        tokens: The values at each token, under the best profile.
+        other_tokens: The same under each other profile that is found, by its name.
+        was_hidden: Whether the mark is found only once the hidden characters are undone.
     """
 
     verdict: Verdict
-    log10_p: float
     p_value: float
+    log10_p: float
     profile: str
     n_tokens: int
     n_scored: int
-    power: float | None = None  # That a mark on all of such a text would have been found.
+    power: float | None = None
     fraction: Fraction | None
     passages: list[Passage] | None
     repeats: list[Repeat] | None = None
-    tokens: Tokens | None
     reading: str | None = None
     hidden_characters: dict[str, int] | None = field(default=None, hash=False)
-    not_checked: tuple[str, ...] = ()  # Parts of the file that `read_document` could not read.
     method: Method
+    not_checked: tuple[str, ...] = ()
+    tokens: Tokens | None = field(metadata=_NOT_IN_JSON)
+    other_tokens: Mapping[str, Tokens] | None = field(
+        default=None, repr=False, compare=False, metadata=_NOT_IN_JSON
+    )
+    was_hidden: bool = field(default=False, repr=False, metadata=_NOT_IN_JSON)
 
     def to_dict(self, *, tokens: bool = False) -> dict[str, Any]:
-        """The result in JSON's types. Token-level values are left out unless asked for."""
-        record: dict[str, Any] = {
-            "schema_version": SCHEMA_VERSION,
-            "verdict": self.verdict,
-            "p_value": self.p_value,
-            "log10_p": self.log10_p,
-            "profile": self.profile,
-            "n_tokens": self.n_tokens,
-            "n_scored": self.n_scored,
-            "power": self.power,
-            "fraction": None if self.fraction is None else asdict(self.fraction),
-            "passages": None if self.passages is None else [asdict(p) for p in self.passages],
-            "repeats": None if self.repeats is None else [asdict(r) for r in self.repeats],
-            "reading": self.reading,
-            "hidden_characters": copy(self.hidden_characters),
-            "method": dict(zip(_METHOD_FIELDS, _method_values(self.method), strict=True)),
-        }
-        if self.not_checked:
-            record["not_checked"] = list(self.not_checked)
+        """Return the result in JSON's types, with a `schema_version`.
+
+        Args:
+            tokens: Whether to add the values at each token, which show how to remove the mark.
+        """
+        values = {name: getattr(self, name) for name in json_fields(Result)}
+        record: dict[str, Any] = {"schema_version": SCHEMA_VERSION, **msgspec.to_builtins(values)}
+        if not_checked := record.pop("not_checked"):
+            record["not_checked"] = list(not_checked)
         if tokens:
             record["tokens"] = None if self.tokens is None else self.tokens.to_dict()
         return record
 
     def to_json(self, *, tokens: bool = False) -> str:
-        """One line of JSON."""
+        """Return what `to_dict` gives, as one line of JSON."""
         return json.dumps(self.to_dict(tokens=tokens), allow_nan=False)
 
 
+@cache
+def json_fields(record_type: type) -> Mapping[str, Any]:
+    """Return the names and types of the fields that a result, or a part of one, has in JSON.
+
+    This is the one schema. The JSON, a scan's Parquet columns and the OpenAPI document follow it.
+
+    >>> list(json_fields(Repeat))
+    ['start', 'end', 'token_start', 'token_end']
+    """
+    types = get_type_hints(record_type)
+    return {f.name: types[f.name] for f in fields(record_type) if f.metadata != _NOT_IN_JSON}
+
+
 def to_log10(log_p: float) -> float:
+    """Convert a natural logarithm to base 10."""
     return log_p / math.log(10) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
 
 
@@ -163,15 +209,20 @@ def rounded(result: Result) -> Result:
     if result.verdict == "watermarked" and p_value > result.method.alpha:
         p_value = result.method.alpha
         log10_p = math.log10(p_value)
-    fraction = result.fraction and Fraction(
-        estimate=round(result.fraction.estimate, 2),
-        low=math.floor(result.fraction.low * 100 + 1e-9) / 100,
-        high=math.ceil(result.fraction.high * 100 - 1e-9) / 100,
+    result = replace(result, log10_p=log10_p, p_value=p_value)
+    if result.fraction is None or result.passages is None:
+        return result
+    passages = [replace(each, log10_p=round_log10_p(each.log10_p)) for each in result.passages]
+    return replace(result, fraction=round_fraction(result.fraction, 100), passages=passages)
+
+
+def round_fraction(fraction: Fraction, steps: int) -> Fraction:
+    """Round a fraction to multiples of 1 / `steps`, and the ends of its interval outwards."""
+    return Fraction(
+        estimate=round(fraction.estimate * steps) / steps,
+        low=math.floor(fraction.low * steps + 1e-9) / steps,
+        high=math.ceil(fraction.high * steps - 1e-9) / steps,
     )
-    passages = result.passages and [
-        replace(passage, log10_p=round_log10_p(passage.log10_p)) for passage in result.passages
-    ]
-    return replace(result, log10_p=log10_p, p_value=p_value, fraction=fraction, passages=passages)
 
 
 def round_log10_p(log10_p: float, steps_a_decade: int = 10) -> float:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from spotmark.assist.prompts import as_messages
+from spotmark.documents.document import Document, DocumentText
 from spotmark.errors import InputError, SpotmarkWarning
-from spotmark.pipeline import batch, way
-from spotmark.pipeline.pivots import Prompt
-from spotmark.pipeline.setup import Setup
+from spotmark.pipeline.engine import Engine, Localize
+from spotmark.pipeline.inputs import Prompt
 from spotmark.profiles import DEFAULT_PATH
 from spotmark.profiles.file import load_profiles
 from spotmark.profiles.keyring import Keyring
@@ -28,11 +28,26 @@ Day: TypeAlias = datetime.date | str | None
 class Verifier:
     """Checks texts against one profile or several.
 
-    A text is `watermarked` if its p-value, corrected for profiles and readings, is at most
-    `alpha`. `fdr` is the target share of false marks among the tokens marked. `test`, `localizer`
-    and `fraction` take a method's name or its object from `spotmark.stats`. `assist` names a
-    language model, or the URL of a server with one, that helps to find weak marks. With
-    `readings="as_written"`, nothing that an editor or an evader did to a text is undone.
+    Args:
+        profiles: The keys to try, each with its format and tokenizer.
+        alpha: The largest chance of a false alarm. A text is `watermarked` if its p-value,
+            corrected for the profiles and readings that were tried, is at most this.
+        fdr: The target share of false marks among the tokens that are marked.
+        test: The test for the verdict, as a name or as an object from `spotmark.stats`.
+        localizer: The method that marks tokens, given in the same way.
+        fraction: The estimator of how much of the mark survives, given in the same way.
+        assist: A language model that helps to find weak marks: a hub name, a folder, or the URL
+            of a server. It never sees a key.
+        readings: With "auto", the text is also tried with editors' and evaders' changes undone.
+            With "as_written", it is not.
+
+    Raises:
+        ConfigError: An option is not valid, or two profiles have the same name.
+
+    Example:
+        >>> verifier = Verifier(Profile("vllm", {"key": 20260101}))
+        >>> verifier.check(token_ids=list(range(200))).verdict
+        'not_found'
     """
 
     def __init__(
@@ -48,26 +63,35 @@ class Verifier:
         readings: str = "auto",
     ) -> None:
         self.profiles = tuple(profiles) if isinstance(profiles, Iterable) else (profiles,)
-        self._setup = Setup.of(
+        self._engine = Engine.of(
             Keyring.of(self.profiles),
             alpha,
-            fdr,
+            fdr=fdr,
             test=test,
             localizer=localizer,
             fraction=fraction,
             assist=assist,
             readings=readings,
         )
-        self.alpha, self.fdr = self._setup.alpha, self._setup.fdr
+        self.alpha = self._engine.setup.alpha
+        self.fdr = self._engine.setup.fdr
 
     @classmethod
     def from_file(cls, path: str | Path = DEFAULT_PATH, **options: Any) -> Self:
-        """A verifier for every profile in a `spotmark.toml`. Options are the constructor's."""
+        """Make a verifier for every profile in a file that `spotmark init` wrote.
+
+        Args:
+            path: The file of profiles. By default it is spotmark.toml in the working folder.
+            **options: Any of the constructor's arguments but `profiles`.
+
+        Raises:
+            ConfigError: The file, or a key that it names, is missing or not valid.
+        """
         return cls(load_profiles(Path(path)), **options)
 
     def check(
         self,
-        text: str | None = None,
+        text: str | Document | None = None,
         *,
         token_ids: Any = None,
         prompt: Any = None,
@@ -78,46 +102,90 @@ class Verifier:
     ) -> Result:
         """Check one text, or one list of token ids.
 
-        `prompt` is what the model was asked, for the assist: a user's message, or a list of chat
-        messages. `prompt_ids` gives the first tokens their context in formats whose context runs
-        into the prompt. Neither is scored. `profiles` and `date` are hints: only the profiles with
-        these names, and in service on the day the text was generated, are tried and corrected for.
+        Args:
+            text: The text, or what `read_document` returned.
+            token_ids: A list, array or tensor of token ids, in place of a text.
+            prompt: What the model was asked, for the assist: a user's message, or a list of chat
+                messages. It is not scored.
+            prompt_ids: The prompt's tokens, which give the first tokens their context in formats
+                whose context runs into the prompt. They are not scored.
+            localize: If false, only the verdict is worked out, which is faster.
+            profiles: A hint. Only the profiles with these names are tried and corrected for.
+            date: A hint. Only the profiles in service on the day of generation are tried.
+
+        Returns:
+            The verdict and its p-value, how much of the mark survives, and where it is.
+
+        Raises:
+            InputError: The text or the ids are not valid, or are over the limit.
+            ConfigError: The hints leave no profile, or a profile has no tokenizer for a text.
+            AssistError: The assist's server failed.
         """
         if (text is None) == (token_ids is None):
             raise InputError("Pass either a text or token_ids.")
-        setup = self._setup.hinted(profiles, date)
+        engine = self._engine.hinted(profiles, date)
         before = None if prompt_ids is None else as_token_ids(prompt_ids, "prompt_ids")
-        if (messages := as_messages(prompt)) and setup.assist is None:
+        if (messages := as_messages(prompt)) and engine.setup.assist is None:
             warnings.warn(
                 "With no assist model, the prompt is not used.", SpotmarkWarning, stacklevel=2
             )
-        content = as_token_ids(token_ids) if text is None else as_text(text, "The text")
-        return way.check(setup, content, Prompt(before, messages), localize=localize)
+        content = as_token_ids(token_ids) if text is None else _as_document(text, "The text")
+        when: Localize = "always" if localize else "never"
+        return engine.check(content, Prompt(before, messages), localize=when)
 
     def check_many(
         self,
-        texts: Iterable[str] | None = None,
+        texts: Iterable[str | Document] | None = None,
         *,
         token_ids: Iterable[Any] | None = None,
         localize: bool = True,
         profiles: Names = None,
         date: Day = None,
     ) -> list[Result]:
-        """Check each text or id list by itself. `localize=False` gives only verdicts, faster."""
-        setup = self._setup.hinted(profiles, date)
+        """Check each of many texts, or lists of token ids, by itself.
+
+        It takes the arguments of `check`, with lists for `texts` and `token_ids`, and raises the
+        same errors. With `localize=False` it is several times as fast as a loop over `check`.
+
+        Returns:
+            One result for each text, in their order.
+
+        Example:
+            >>> verifier = Verifier(Profile("vllm", {"key": 20260101}))
+            >>> [r.verdict for r in verifier.check_many(token_ids=[range(200), range(10)])]
+            ['not_found', 'inconclusive']
+        """
+        engine = self._engine.hinted(profiles, date)
+        when: Localize = "always" if localize else "never"
         if texts is None and isinstance(token_ids, Iterable):
             lists = (as_token_ids(ids, f"token_ids[{i}]") for i, ids in enumerate(token_ids))
-            return list(batch.check_many(setup, lists, localize=localize))
+            return list(engine.check_many(lists, localize=when))
         if token_ids is not None or isinstance(texts, str) or not isinstance(texts, Iterable):
             raise InputError("Pass either a list of texts or token_ids, a list of id lists.")
-        valid = (as_text(text, f"texts[{i}]") for i, text in enumerate(texts))
-        return list(batch.check_many(setup, valid, localize=localize))
+        documents = (_as_document(text, f"texts[{i}]") for i, text in enumerate(texts))
+        return list(engine.check_many(documents, localize=when))
 
     def stream(self, *, prompt_ids: Any = None, profiles: Names = None, date: Day = None) -> Stream:
-        """Start checking token ids as they arrive. A stream has its own test, and no assist."""
+        """Start checking token ids as they arrive. The arguments are as for `check`.
+
+        Returns:
+            A stream to feed them to. It has a test of its own, and uses no assist.
+
+        Example:
+            >>> stream = Verifier(Profile("vllm", {"key": 20260101})).stream()
+            >>> stream.feed([464, 2068, 7586]).verdict
+            'inconclusive'
+        """
         prompt = None if prompt_ids is None else as_token_ids(prompt_ids, "prompt_ids")
-        return Stream(self._setup.hinted(profiles, date), prompt)
+        return Stream(self._engine.hinted(profiles, date).setup, prompt)
 
     def __repr__(self) -> str:
-        names = list(self._setup.keyring.profiles)
+        names = list(self._engine.setup.keyring.profiles)
         return f"Verifier(profiles={names}, alpha={self.alpha}, fdr={self.fdr})"
+
+
+def _as_document(text: object, label: str) -> Document:
+    """Validate a caller's text, and return its document. An error calls it `label`."""
+    if isinstance(text, DocumentText):
+        return text.document
+    return text if isinstance(text, Document) else Document(as_text(text, label))

@@ -9,9 +9,15 @@ import pyarrow.parquet as pq
 import pytest
 from corpora import rows_in
 from servers import serving
-from support import MODEL, PROSE_AFTER, PROSE_BEFORE, write_keyring
+from support import MODEL, PROSE_AFTER, PROSE_BEFORE, assert_holds_level, write_keyring
 
 import spotmark
+from spotmark.assist import open_assist
+from spotmark.corpus.contents import content_of
+from spotmark.corpus.settings import ScanSettings
+from spotmark.pipeline.engine import Engine
+from spotmark.profiles.keyring import Keyring
+from spotmark.records.records import Record
 from spotmark.result import rounded
 
 PROMPT = "The harbour master said on Monday that"
@@ -92,3 +98,35 @@ def test_the_service_takes_a_prompt_at_the_level_full_only(tmp_path, engine, ans
         failed = server.check(lower, text="Other words.")
         assert (failed.status_code, "127.0.0.1" in failed.text) == (503, False)
         assert "The assist server failed" in server.log
+
+
+def chat(*answers):
+    return [
+        message
+        for answer in answers
+        for message in (*MESSAGES, {"role": "assistant", "content": answer})
+    ]
+
+
+def test_an_assisted_chat_has_the_fraction_of_the_whole_row(cli, operator, engine, answer):
+    rows = [{"text": chat(answer[:500])}, {"text": chat(PROSE_BEFORE, answer[:500], PROSE_AFTER)}]
+    Path("a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    cli("scan", "a.jsonl", "--out", "out", "--workers", "1", "--assist", engine.url)
+    alone, among = rows_in("out")
+    assert among["method"]["assist_gave"] == "probabilities+rivals+prompt"
+    assert {passage["turn"] for passage in among["passages"]} == {3}
+    marked_tokens = [row["fraction"]["estimate"] * row["n_scored"] for row in (alone, among)]
+    assert among["n_scored"] > 2 * alone["n_scored"]
+    assert marked_tokens[1] == pytest.approx(marked_tokens[0], rel=0.2)
+
+
+def test_an_assisted_chat_holds_its_level(engine):
+    row = content_of(Record("log", 1, None, chat(PROSE_BEFORE, PROSE_AFTER)), ScanSettings())
+    assist = open_assist(engine.url)
+
+    def p_value(key):
+        keyring = Keyring.of([spotmark.Profile("vllm", {"key": 10**9 + key}, tokenizer=MODEL)])
+        checker = Engine.of(keyring, 1e-9, test="sum").changed(assist=assist)
+        return checker.check(row.content, row.prompt(), localize="never").p_value
+
+    assert_holds_level([p_value(key) for key in range(600)])

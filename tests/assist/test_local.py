@@ -7,9 +7,9 @@ from support import CHAT_MODEL, MODEL, PROSE_AFTER, PROSE_BEFORE, marked_prose, 
 import spotmark
 from spotmark import lab
 from spotmark.assist.local import load_assist
-from spotmark.documents import typed_source
+from spotmark.documents import typed_document
 from spotmark.generation.writer import Sampling
-from spotmark.report.document import Document
+from spotmark.report.document import CheckedDocument
 from spotmark.report.wording import wording_of
 from spotmark.text.tokenizer import load_tokenizer
 
@@ -143,7 +143,7 @@ def test_not_found_says_when_even_a_full_mark_would_be_missed(chat):
     ):
         result = verifier.check(text, prompt=prompt)
         assert (result.verdict, result.to_dict()["power"] < 0.5) == ("not_found", missed)
-        wording = wording_of(Document(name="", source=typed_source(text), result=result))
+        wording = wording_of(CheckedDocument(name="", source=typed_document(text), result=result))
         assert ("would probably be missed" in wording.explanation) == missed
 
 

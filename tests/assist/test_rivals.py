@@ -9,7 +9,7 @@ from support import assert_holds_level, keyed_of, random_profile
 import spotmark
 from spotmark.assist.view import View
 from spotmark.formats.prf import siphash, tournament
-from spotmark.pipeline.assist_features import Sight
+from spotmark.pipeline.assist_features import AssistFeatures
 from spotmark.pipeline.pivots import read_pivots
 from spotmark.profiles.profile import loaded
 from spotmark.stats.detection import TESTS
@@ -38,7 +38,7 @@ def view_of(ids, logits):
 
 
 def pivots_of(profile, view, with_rivals=True, kind=PROMPTED):
-    sight = Sight(view.surprisals, kind, view if with_rivals else None)
+    sight = AssistFeatures(view.surprisals, kind, view if with_rivals else None)
     return read_pivots(loaded(profile), view.ids[:, 0].copy(), None, sight)
 
 

@@ -14,8 +14,8 @@ from submissions import MARKED, forty_files, word
 from support import KEY, PROSE_AFTER, PROSE_BEFORE, accessibility_faults, assert_holds_level
 
 import spotmark
-from spotmark.documents import discovery, typed_source
-from spotmark.report.document import Document
+from spotmark.documents import discovery, typed_document
+from spotmark.report.document import CheckedDocument
 
 pytestmark = pytest.mark.usefixtures("operator")
 
@@ -189,9 +189,9 @@ def test_a_folder_of_reports_hides_no_submission_and_loses_no_report(cli, docume
 
 def test_the_chance_that_any_unmarked_file_stands_is_within_alpha(verifier, rng):
     results = verifier.check_many(token_ids=rng.integers(50257, size=(6000, 60)), localize=False)
-    source = typed_source("")
-    each = [Document(name="", source=source, result=one, among=10) for one in results]
+    source = typed_document("")
+    each = [CheckedDocument(name="", source=source, result=one, among=10) for one in results]
     smallest = np.reshape([one.log10_p_among_files for one in each], (-1, 10)).min(axis=1)
     assert_holds_level(10**smallest)
     loose = spotmark.Verifier(verifier.profiles, alpha=0.2).check(PROSE_BEFORE)
-    assert not Document(name="", source=source, result=loose, among=1000).stands
+    assert not CheckedDocument(name="", source=source, result=loose, among=1000).stands

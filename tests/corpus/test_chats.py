@@ -11,16 +11,11 @@ from support import (
     MODEL,
     PROSE_AFTER,
     PROSE_BEFORE,
-    assert_holds_level,
-    profile_of,
     shared,
 )
 
-from spotmark.corpus.assisting import check_by_turns
 from spotmark.corpus.contents import content_of
 from spotmark.corpus.settings import ScanSettings
-from spotmark.pipeline.setup import Setup
-from spotmark.profiles.keyring import Keyring
 from spotmark.records.chats import as_prompt, utterances
 from spotmark.records.records import Record
 
@@ -181,15 +176,12 @@ def test_a_chat_whose_assistant_has_an_unknown_name_is_not_taken_for_clean(scan,
     assert "'agent'" in summary["error_examples"][0]
 
 
-def test_the_best_of_a_chats_turns_holds_its_level(rng):
-    setup, words = (
-        Setup.of(Keyring.of([profile_of("vllm")]), 1e-9, test="sum"),
-        PROSE_BEFORE.split(),
-    )
-
-    def p_value():
-        turns = [said("assistant", " ".join(rng.choice(words, 20))) for _ in range(4)]
-        content = content_of(Record("log", 1, None, turns), ScanSettings())
-        return check_by_turns(setup, content).p_value
-
-    assert_holds_level([p_value() for _ in range(600)])
+def test_each_turn_of_a_chat_has_the_turns_before_it_as_its_prompt():
+    turns = [said("user", "A?"), said("assistant", "One."), said("user", "B?")]
+    turns.append(said("assistant", "Two."))
+    row = content_of(Record("log", 1, None, turns), ScanSettings())
+    prompt = row.prompt()
+    [later] = prompt.later_turns
+    assert [message.content for message in prompt.messages] == ["A?"]
+    assert [message.content for message in later.messages] == ["A?", "One.", "B?"]
+    assert row.content.text[later.start :] == "Two."

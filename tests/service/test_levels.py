@@ -10,8 +10,8 @@ from servers import LEVELS, bearer
 from support import KEY, PROSE_BEFORE, assert_holds_level, marked_ids, profile_of, random_profile
 
 import spotmark
-from spotmark.documents import typed_source
-from spotmark.report.document import Document
+from spotmark.documents import typed_document
+from spotmark.report.document import CheckedDocument
 from spotmark.report.html import render_html
 from spotmark.service.disclosure import answer_of, coarsened
 from spotmark.service.tokens import revoke_token
@@ -74,8 +74,8 @@ def test_the_top_level_gets_what_check_gives(server, verifier, document, rng):
     result = verifier.check(document)
     assert [passage.pop("p_at_most") for passage in answer["passages"]] == [1e-9]
     assert result.to_dict(tokens=True).items() <= answer.items()
-    shown = Document(
-        name="pasted text", source=typed_source(document), result=result, show_tokens=True
+    shown = CheckedDocument(
+        name="pasted text", source=typed_document(document), result=result, show_tokens=True
     )
     assert answer["report"] == render_html([shown])
 
@@ -124,8 +124,8 @@ def test_lower_levels_get_bands_in_answers_receipts_and_reports(server, verifier
 
 
 def told(result, level, text=""):
-    shown = Document(
-        name="a", source=typed_source(text), result=coarsened(result, level), coarse=True
+    shown = CheckedDocument(
+        name="a", source=typed_document(text), result=coarsened(result, level), coarse=True
     )
     return answer_of(shown, level), render_html([shown])
 

@@ -22,7 +22,8 @@ from support import (
 )
 
 import spotmark
-from spotmark.documents import parse_source
+from spotmark.documents import parse_document
+from spotmark.documents.document import Document
 from spotmark.text.readings import find_readings
 
 WHOLE = """Here is a *short* guide with `code` and [a link](http://example.org/a).
@@ -65,11 +66,12 @@ TEMPLATE = "Here are some things to know:\n\n" + "\n".join(["- **_ _**: _ _ _."]
 
 
 def rendered(markdown):
-    return parse_source(MarkdownIt("js-default").render(markdown).encode(), "a.html").text
+    return parse_document(MarkdownIt("js-default").render(markdown).encode(), "a.html")
 
 
 def guesses(text):
-    return [each.rewritten.text for each in find_readings(text, len).each]
+    source = Document(text) if isinstance(text, str) else text
+    return [each.rewritten.text for each in find_readings(source.text, len, source.formatting).each]
 
 
 @pytest.fixture(scope="module")
@@ -80,14 +82,14 @@ def listed():
 @pytest.mark.parametrize("markdown", [WHOLE, *LISTS])
 def test_one_reading_of_a_page_is_the_markdown_that_it_came_from(markdown):
     text = rendered(markdown)
-    assert "**" not in text
+    assert "**" not in text.text
     assert markdown in guesses(text)
 
 
 @needs_pandoc
 @pytest.mark.parametrize("suffix", ["docx", "odt", "epub"])
 def test_the_same_holds_for_what_pandoc_saves(suffix, tmp_path):
-    text = spotmark.read_document(rendering.by_pandoc(WHOLE, tmp_path / f"a.{suffix}"))
+    text = spotmark.read_document(rendering.by_pandoc(WHOLE, tmp_path / f"a.{suffix}")).document
     # A word processor does not keep the language of code.
     assert any(
         each.replace("python", "").endswith(WHOLE.replace("python", "")) for each in guesses(text)
@@ -116,15 +118,16 @@ def test_what_a_browser_copies_keeps_its_evidence(browser, verifier, listed):
     unaided = spotmark.Verifier(verifier.profiles, readings="as_written")
     copies = rendering.copied(browser.new_page(), MarkdownIt().render(listed))
     for suffix, content in copies.items():
-        text = parse_source(content.encode(), f"a.{suffix}").text
+        text = parse_document(content.encode(), f"a.{suffix}")
         assert unaided.check(text).log10_p > 0.4 * clean
         result = verifier.check(text)
         assert (result.reading, result.log10_p < 0.85 * clean) == ("markdown", True)
 
 
 def test_a_passage_is_placed_in_the_text_that_the_reader_sees(verifier, listed):
-    text = rendered(f"# My Notes\n\n{PROSE_BEFORE}\n\n{listed}\n\n**Yours**\n\n{PROSE_AFTER}")
+    page = rendered(f"# My Notes\n\n{PROSE_BEFORE}\n\n{listed}\n\n**Yours**\n\n{PROSE_AFTER}")
     result = verifier.check(pickle.loads(pickle.dumps(text)))
+    text = page.text
     start, end = text.index("Here are"), text.index("\n\nYours")
     assert "markdown" in result.reading
     assert overlap(result.passages, start, end) > 0.85
@@ -160,8 +163,9 @@ PIECES += ["\n", "\n\n", "\t", "• ", "1. ", "Some words", "-", "\r\n"]
     st.lists(st.sampled_from(PIECES), max_size=60).map("".join), st.sampled_from(["html", "txt"])
 )
 def test_every_reading_of_any_page_leads_back_and_keeps_the_words(markup, suffix):
-    text = parse_source(markup.encode(), f"a.{suffix}").text
-    found = find_readings(text, len).each
+    source = parse_document(markup.encode(), f"a.{suffix}")
+    text = source.text
+    found = find_readings(text, len, source.formatting).each
     assert sum(math.exp(each.log_weight) for each in found) == pytest.approx(1)
     for each in (each.rewritten for each in found if each.rewritten.text):
         ends = each.original_ends(np.arange(1, len(each.text) + 1))
@@ -174,7 +178,7 @@ def test_every_reading_of_any_page_leads_back_and_keeps_the_words(markup, suffix
 def test_unmarked_formatted_documents_hold_the_level(listed, rng):
     """With the exact test, and styles that share few tokens, so that the correction counts."""
     page = rendered(listed.replace("- ", "- - ", 4))
-    texts = [page, str(page).replace("- ", "• "), rendered(WHOLE)]
+    texts = [page, page.text.replace("- ", "• "), rendered(WHOLE)]
     p_values = []
     for _ in range(400):
         verifier = spotmark.Verifier(random_profile("vllm", rng, MODEL), test="sum")

@@ -4,7 +4,7 @@ import pytest
 from documents import WORD, archive, run, word_file
 
 import spotmark
-from spotmark.documents import parse_source
+from spotmark.documents import parse_document
 
 HELLO = f"<w:p>{run('Hello')}</w:p>"
 WORDS = [f"word{n}" for n in range(30)]
@@ -21,7 +21,7 @@ WHITE, TINY = run("i", '<w:color w:val="FEFEFE"/>'), run("q", '<w:sz w:val="2"/>
     ],
 )
 def test_what_word_opens_is_not_called_damaged(options):
-    assert parse_source(word_file(HELLO, **options)).text == "Hello"
+    assert parse_document(word_file(HELLO, **options)).text == "Hello"
 
 
 def test_text_in_other_parts_is_read_or_named():
@@ -35,7 +35,7 @@ def test_text_in_other_parts_is_read_or_named():
     ]
     drawings = '<w:drawing><relIds r:dm="r0"/></w:drawing><w:pict><textpath string="Art"/></w:pict>'
     formula = "<oMath><r><t>x+1</t></r></oMath>"
-    source = parse_source(word_file(f"<w:p>{formula}<w:r>{drawings}</w:r></w:p>", related))
+    source = parse_document(word_file(f"<w:p>{formula}<w:r>{drawings}</w:r></w:p>", related))
     assert source.text == "x+1\n\nIn a diagram\n\nArt\n\nIn a chunk"
     assert source.not_checked == ("its comments", "its headers and footers")
 
@@ -51,7 +51,7 @@ def test_text_in_other_parts_is_read_or_named():
     ids=["white in Word", "tiny in Word", "white in HTML", "tiny in HTML"],
 )
 def test_letters_that_cannot_be_seen_are_left_out_and_named(content):
-    source = parse_source(content)
+    source = parse_document(content)
     assert source.text == " ".join(WORDS)
     assert source.not_checked[0].startswith(f"{len(WORDS) - 1} characters of hidden text")
 
@@ -60,7 +60,7 @@ def test_white_text_that_can_be_seen_is_read():
     white = '<w:color w:val="FFFFFF"/>'
     shaded = run("dark", f'{white}<w:shd w:fill="000080"/>')
     body = f"<w:p>{run('A banner', white)}</w:p><w:p>{run('On ')}{shaded}</w:p>"
-    assert parse_source(word_file(body)).text == "A banner\n\nOn dark"
+    assert parse_document(word_file(body)).text == "A banner\n\nOn dark"
 
 
 def test_a_list_within_a_list_starts_again():
@@ -71,7 +71,7 @@ def test_a_list_within_a_list_starts_again():
     )
     place = '<w:pPr><w:numPr><w:ilvl w:val="{}"/><w:numId w:val="1"/></w:numPr></w:pPr>'
     body = "".join(f"<w:p>{place.format(level)}{run('a')}</w:p>" for level in (0, 1, 1, 0, 1))
-    text = parse_source(word_file(body, [("numbering", "numbering.xml", numbering)])).text
+    text = parse_document(word_file(body, [("numbering", "numbering.xml", numbering)])).text
     assert text == "1. a\n1. a\n2. a\n2. a\n1. a"
 
 
@@ -82,7 +82,7 @@ def open_document(body, **members):
 
 
 def test_an_opendocument_file_is_read_as_libreoffice_shows_it():
-    source = parse_source(
+    source = parse_document(
         open_document(
             "<tracked-changes><p>Deleted</p></tracked-changes><h>Title</h>"
             '<p>One<s c="2"/>two<note><note-citation>1</note-citation><note-body><p>Note</p>'
@@ -107,4 +107,4 @@ def test_an_opendocument_file_is_read_as_libreoffice_shows_it():
 )
 def test_what_is_no_text_document_is_refused_with_its_cause(content, cause):
     with pytest.raises(spotmark.InputError, match=cause):
-        parse_source(content)
+        parse_document(content)

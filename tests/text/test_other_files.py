@@ -10,7 +10,7 @@ from documents import archive, marked_markdown, needs_pandoc, run, word_file
 from support import CHAT_MODEL, PROSE_BEFORE, overlap, shared
 
 import spotmark
-from spotmark.documents import parse_source
+from spotmark.documents import parse_document
 from spotmark.text import limits
 
 
@@ -30,7 +30,7 @@ def attach(message, content, name):
 @pytest.mark.parametrize("cte", ["base64", "quoted-printable", "8bit"])
 def test_a_mails_body_is_decoded(charset, cte):
     text = "Привет, мир. " * 20 + "Конец"
-    assert parse_source(bytes(mail(text, charset=charset, cte=cte)), "a.eml").text == text
+    assert parse_document(bytes(mail(text, charset=charset, cte=cte)), "a.eml").text == text
 
 
 def test_a_mail_is_read_once_with_its_attachments(verifier, answer):
@@ -39,7 +39,8 @@ def test_a_mail_is_read_once_with_its_attachments(verifier, answer):
     attach(message, word_file(f"<w:p>{run(answer)}</w:p>"), "essay.docx")
     attach(message, b"\x89PNG", "photo.png")
     message.add_attachment(attach(mail("Forwarded"), b"Notes", "notes.txt"))
-    result = verifier.check(text := parse_source(bytes(message)).text)
+    document = parse_document(bytes(message))
+    result, text = verifier.check(document), document.text
     assert text == f"Rich form\n\n{answer}\n\nForwarded\n\nNotes"
     assert result.verdict == "watermarked"
     [unread] = result.to_dict()["not_checked"]
@@ -50,36 +51,36 @@ def test_a_mail_is_read_once_with_its_attachments(verifier, answer):
 def test_a_mails_line_ends_do_not_break_its_words(line_end):
     head, body = bytes(mail("word" * 40, cte="quoted-printable")).split(b"\n\n")
     content = (head + b"\n\n").replace(b"\n", line_end.strip(b" ")) + body.replace(b"\n", line_end)
-    assert parse_source(content, "a.eml").text.strip() == "word" * 40
+    assert parse_document(content, "a.eml").text.strip() == "word" * 40
 
 
 @pytest.mark.parametrize("opening", [b"\xef\xbb\xbf", b"\n", b"From a Sat Jan  3 01:05:34 2026\n"])
 def test_a_mail_is_known_by_its_content(opening):
-    assert parse_source(opening + bytes(mail("Words", cte="base64"))).text == "Words"
+    assert parse_document(opening + bytes(mail("Words", cte="base64"))).text == "Words"
 
 
 def test_a_mailbox_gives_every_mail_and_a_stub_gives_way_to_the_plain_form():
     message, line = mail("The whole of the text"), b"From a Sat Jan  3 01:05:34 2026\n"
     message.add_alternative("<p>Stub", subtype="html")
     content = line + bytes(message) + b"\n" + line + bytes(mail("Next", cte="base64"))
-    assert parse_source(content).text == "The whole of the text\n\nNext"
+    assert parse_document(content).text == "The whole of the text\n\nNext"
 
 
 def test_flowed_lines_are_joined():
     content = (
         b"MIME-Version: 1.0\r\nContent-Type: text/plain; format=flowed\r\n\r\nOne \r\nline\r\nTwo"
     )
-    assert parse_source(content).text == "One line\nTwo"
+    assert parse_document(content).text == "One line\nTwo"
 
 
 def test_attachments_share_the_mails_limits(monkeypatch):
     message = mail("Deep")
     for _ in range(7):
         message = attach(mail(), bytes(message), "inner.eml")
-    assert "too deep" in parse_source(bytes(message)).not_checked[0]
+    assert "too deep" in parse_document(bytes(message)).not_checked[0]
     monkeypatch.setattr(limits, "MAX_CHARACTERS", 30)
     with pytest.raises(spotmark.InputError, match="over the limit"):
-        parse_source(bytes(attach(attach(mail(), b"a" * 40, "a.txt"), b"b", "b.txt")))
+        parse_document(bytes(attach(attach(mail(), b"a" * 40, "a.txt"), b"b", "b.txt")))
 
 
 def test_a_notebook_gives_its_cells_and_what_they_show():
@@ -91,7 +92,7 @@ def test_a_notebook_gives_its_cells_and_what_they_show():
         {"data": {"image/png": "AAAA", "text/plain": "<Figure>"}},
     ]
     cells = [{"source": ["# Title\n", '**"Bold"**']}, {"source": "x = 1", "outputs": outputs}]
-    source = parse_source(json.dumps({"cells": cells}, indent=1).encode())
+    source = parse_document(json.dumps({"cells": cells}, indent=1).encode())
     assert source.text == '# Title\n**"Bold"**\n\nx = 1\n\nPrinted\n\nIt\'s one\nor two\n\nA table'
     assert (source.kind, source.not_checked) == ("notebook", ("any text in its large pictures",))
 
@@ -99,7 +100,7 @@ def test_a_notebook_gives_its_cells_and_what_they_show():
 @pytest.mark.parametrize("content", [b"{", b"[]", b'{"cells": [{"source": 1}]}'])
 def test_a_damaged_notebook_is_refused(content):
     with pytest.raises(spotmark.InputError, match="damaged notebook"):
-        parse_source(content, "a.ipynb")
+        parse_document(content, "a.ipynb")
 
 
 def test_a_book_is_read_in_the_order_of_its_spine():
@@ -110,10 +111,10 @@ def test_a_book_is_read_in_the_order_of_its_spine():
         "b/a b.xhtml": "<html><head><title/></head><body><p>Second</p></body></html>",
         "b/c.xhtml": "<html><p>First</p></html>",
     }
-    assert parse_source(archive(members)).text == "First\n\nSecond"
+    assert parse_document(archive(members)).text == "First\n\nSecond"
     members["META-INF/encryption.xml"] = '<a><CipherReference URI="b/c.xhtml"/></a>'
     with pytest.raises(spotmark.InputError, match="copy protection"):
-        parse_source(archive(members))
+        parse_document(archive(members))
 
 
 @needs_pandoc
@@ -131,7 +132,8 @@ def test_latex_that_a_model_wrote_is_read_as_its_source(verifier):
         verifier.profiles[0], "\\begin{itemize}\n" + "\\item \\emph{_ _} _\n" * 25
     )
     source = f"% Mine\n{textwrap.fill(PROSE_BEFORE)}\n\n{items}\\end{{itemize}}\n"
-    result = verifier.check(text := parse_source(source.encode(), "a.tex").text)
+    document = parse_document(source.encode(), "a.tex")
+    result, text = verifier.check(document), document.text
     assert result.reading == "source"
     assert overlap(result.passages, text.index("\n- "), len(text)) > 0.8
     assert result.passages[0].start > text.index("\n- ")
@@ -144,7 +146,7 @@ def test_latex_opens_no_other_file_and_keeps_what_pandoc_would_drop(tmp_path):
         f"\\begin{{abstract}}Gist\\end{{abstract}} Shown as text \\input{{{tmp_path}/secret.tex}}"
         "\\answer{It's one two three four five six seven eight.} \\iffalse " + "no " * 9 + "\\fi"
     )
-    found = parse_source(f"% A comment\r{source}".encode(), "a.tex")
+    found = parse_document(f"% A comment\r{source}".encode(), "a.tex")
     assert found.text == "Gist\n\nShown as text\n\nIt's one two three four five six seven eight."
     assert "includes" in found.not_checked[0]
 
@@ -152,15 +154,15 @@ def test_latex_opens_no_other_file_and_keeps_what_pandoc_would_drop(tmp_path):
 @needs_pandoc
 def test_a_macro_that_never_ends_is_stopped(monkeypatch):
     monkeypatch.setattr(limits, "MAX_READING_SECONDS", 1)
-    found = parse_source(b"\\newcommand{\\a}{x \\a\\a}\\a", "a.tex")
+    found = parse_document(b"\\newcommand{\\a}{x \\a\\a}\\a", "a.tex")
     assert "only the raw LaTeX was scored" in found.not_checked[0]
 
 
 def test_without_pandoc_rtf_is_refused_and_latex_is_scored_raw_with_a_warning(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(spotmark.InputError, match="needs pandoc"):
-        parse_source(b"{\\rtf1 text}", "a.doc")
-    found = parse_source(b"\\emph{Text}", "a.tex")
+        parse_document(b"{\\rtf1 text}", "a.doc")
+    found = parse_document(b"\\emph{Text}", "a.tex")
     assert (found.text, "needs pandoc" in found.not_checked[0]) == ("\\emph{Text}", True)
 
 

@@ -8,7 +8,7 @@ import pytest
 from documents import drawn, pdf_file
 from support import PROSE_BEFORE
 
-from spotmark.documents import parse_source
+from spotmark.documents import parse_document
 from spotmark.text.readings import find_readings
 from spotmark.text.tokenizer import load_tokenizer
 
@@ -18,7 +18,7 @@ WORDS = " ".join(LINES).split()
 
 
 def read(*pages, **options):
-    return parse_source(pdf_file(*pages, **options))
+    return parse_document(pdf_file(*pages, **options))
 
 
 @pytest.mark.parametrize("count", [2, 3])

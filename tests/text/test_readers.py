@@ -15,8 +15,8 @@ from PIL import Image
 from support import PROSE_AFTER, PROSE_BEFORE, gumbel_max_texts
 
 import spotmark
-from spotmark.documents import parse_source, read_source
-from spotmark.report.document import Document
+from spotmark.documents import load_document, parse_document
+from spotmark.report.document import CheckedDocument
 from spotmark.text import limits
 
 
@@ -39,8 +39,8 @@ def among_prose(folder, marked_texts):
 
 
 def word_overlap(file, verifier, marked):
-    source = read_source(file, file.name)
-    record = Document(name="", source=source, result=verifier.check(source.text)).to_dict()
+    source = load_document(file, file.name)
+    record = CheckedDocument(name="", source=source, result=verifier.check(source)).to_dict()
     assert record["verdict"] == "watermarked"
     found, truth = set(" ".join(p["text"] for p in record["passages"]).split()), set(marked.split())
     return len(found & truth) / len(found | truth)
@@ -69,9 +69,9 @@ def test_a_browsers_pdf_gives_paragraphs_and_pages(browser, verifier, answer):
     page.locator("#answer").evaluate("(p, text) => p.textContent = text", answer)
     whole = pypdfium2.PdfDocument(page.pdf())
     whole.import_pages(pypdfium2.PdfDocument(scan()), index=0)
-    source = parse_source(saved(whole))
+    source = parse_document(saved(whole))
     assert source.text.count("\n\n") == 1
-    record = Document(name="", source=source, result=verifier.check(source.text)).to_dict()
+    record = CheckedDocument(name="", source=source, result=verifier.check(source)).to_dict()
     [passage] = record["passages"]
     assert passage["last_page"] == 3
     assert record["not_checked"] == ["any text in the pictures that fill page 1"]
@@ -92,7 +92,7 @@ def test_a_browsers_pdf_gives_paragraphs_and_pages(browser, verifier, answer):
 def test_a_page_of_two_lines_keeps_its_words_whole(browser, font, spacing):
     page, words = browser.new_page(), PROSE_BEFORE[:130].split()
     page.set_content(f"<p style='font-family:{font};letter-spacing:{spacing}px'>{' '.join(words)}")
-    assert parse_source(page.pdf()).text.split() == words
+    assert parse_document(page.pdf()).text.split() == words
 
 
 def test_a_word_file_is_read_as_word_shows_it():
@@ -114,7 +114,7 @@ def test_a_word_file_is_read_as_word_shows_it():
     document.add_table(1, 1).cell(0, 0).text = "Cell"
     document.add_paragraph("Last", style="List Bullet")
     document.add_picture(BytesIO(saved(Image.new("L", (400, 400)), format="PNG")))
-    source = parse_source(saved(document), "no name")
+    source = parse_document(saved(document), "no name")
     assert source.not_checked == ("any text in its large pictures",)
     assert source.text == "Title\n\nKept new and more\n\n1. One\n2. Two\n\nCell\n\n- Last"
 
@@ -125,17 +125,19 @@ def test_a_web_page_is_read_as_a_browser_shows_it(encoding):
     <h1>Café  “so”</h1><p>A <b>bo</b>ld\r\n <i>word</i> &lt;&amp;<br> next<!-- no --><p hidden>No
     <ol start=3><li>One<li><p>Two</p></ol><pre>\n a  b</pre><script>no</script>
     <div style="--display:none; visibility:hidden">No<b style="visibility:visible">End"""
-    text = parse_source(page.encode(encoding)).text
+    text = parse_document(page.encode(encoding)).text
     assert text == "Café “so”\n\nA bold word <&\nnext\n\n3. One\n4. Two\n\n a  b\n\nEnd"
 
 
 def test_old_html_with_unclosed_tags_is_an_ordinary_file():
-    assert parse_source(b"<p><font size=2><b>word " * 3000, "a.htm").text.split() == ["word"] * 3000
+    assert (
+        parse_document(b"<p><font size=2><b>word " * 3000, "a.htm").text.split() == ["word"] * 3000
+    )
 
 
 def test_a_line_break_in_the_source_is_no_space_in_chinese():
     assert (
-        parse_source("<p>城市需\n  要，树木\nand\ntrees".encode(), "a.html").text
+        parse_document("<p>城市需\n  要，树木\nand\ntrees".encode(), "a.html").text
         == "城市需要，树木 and trees"
     )
 
@@ -157,14 +159,14 @@ def test_a_line_break_in_the_source_is_no_space_in_chinese():
 )
 def test_what_a_page_may_show_is_read_or_named(markup, unread):
     words = "these are the words of an answer that is somewhere in this long page of ours"
-    source = parse_source(f"<html><body>{PROSE_BEFORE * 3}{markup.format(words)}".encode())
+    source = parse_document(f"<html><body>{PROSE_BEFORE * 3}{markup.format(words)}".encode())
     assert (words in source.text) == (unread is None)
     assert [unread in each for each in source.not_checked] == [True] * bool(unread)
 
 
 def test_a_page_may_declare_its_encoding():
     page = '<meta charset="windows-1251"><p>Привет'.encode("cp1251")
-    assert parse_source(page, "a.HTM").text == "Привет"
+    assert parse_document(page, "a.HTM").text == "Привет"
 
 
 def test_markdown_and_code_keep_the_models_own_marks(tmp_path):
@@ -196,7 +198,7 @@ def test_markdown_and_code_keep_the_models_own_marks(tmp_path):
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(make, name, cause):
     with pytest.raises(spotmark.InputError, match=cause):
-        parse_source(make(), name)
+        parse_document(make(), name)
 
 
 @needs_libreoffice

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from itertools import pairwise
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -220,11 +221,10 @@ _PROSE_PARTS = ["It was so. " * 30, "and", " ", "  ", "    ", "\n", "\n\n", "> "
 
 @given(st.lists(st.sampled_from(_PROSE_PARTS), max_size=12).map("".join))
 def test_the_quick_way_for_plain_prose_gives_what_the_long_way_does(text):
-    class NotQuick(str):
-        pass
-
+    with patch("spotmark.text.readings._is_plain_prose", return_value=False):
+        slow = find_readings(text, len)
     quick, long = (
         ([(r.name, r.rewritten.text, r.log_weight) for r in found.each], found.hidden_characters)
-        for found in (find_readings(text, len), find_readings(NotQuick(text), len))
+        for found in (find_readings(text, len), slow)
     )
     assert quick == long

@@ -1,7 +1,6 @@
 """What an assist model adds to the measures of an audit."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -11,10 +10,11 @@ from spotmark.assist.base import Assist
 from spotmark.assist.prompts import Messages
 from spotmark.assist.view import View
 from spotmark.audit.answers import Reply
-from spotmark.audit.measuring import openings, setup_of, tokenized
-from spotmark.pipeline import way
-from spotmark.pipeline.assist_features import sight_of
-from spotmark.pipeline.pivots import Prompt, bare_pivots
+from spotmark.audit.measuring import engine_of, flags, openings, tokenized
+from spotmark.documents.document import Document
+from spotmark.pipeline.assist_features import read_features
+from spotmark.pipeline.inputs import Prompt
+from spotmark.pipeline.pivots import unclassified_pivots
 from spotmark.profiles.loaded import LoadedProfile
 
 _KEPT = 16
@@ -49,13 +49,11 @@ def found_with(
     assist: Assist, profile: LoadedProfile, text: str, prompt: Messages, alpha: float
 ) -> dict[int | None, bool]:
     """For the whole text, under None, and for each of its openings."""
-    setup = replace(setup_of(profile, alpha), assist=assist)
-    versions: Iterable[tuple[int | None, str]] = [(None, text), *openings(profile, text).items()]
-    return {
-        length: way.check(setup, words, Prompt(messages=prompt), localize=False).verdict
-        == "watermarked"
-        for length, words in versions
-    }
+    engine = engine_of(profile, alpha).changed(assist=assist)
+    versions = dict([(None, text), *openings(profile, text).items()])
+    documents = map(Document, versions.values())
+    results = engine.check_many(documents, Prompt(messages=prompt), localize="never")
+    return dict(zip(versions, flags(results), strict=True))
 
 
 def share_of_first_choices(assist: Assist, answer: Reply) -> float:
@@ -74,7 +72,10 @@ def share_of_other_keys(
     """
     below: list[bool] = []
     for answer, ids in zip(answers, tokenized(profile, [a.text for a in answers]), strict=True):
-        sight, pivots = sight_of(assist, profile, ids, answer.prompt), bare_pivots(profile, ids)
-        if sight.view is not None and answer.prompt:
-            below += (pivots.values[pivots.scored & (sight.surprisals > _UNLIKELY)] < 0.5).tolist()
+        features = read_features(assist, profile, [(ids, answer.prompt)])
+        pivots = unclassified_pivots(profile, ids)
+        if features.view is not None and answer.prompt:
+            below += (
+                pivots.values[pivots.scored & (features.surprisals > _UNLIKELY)] < 0.5
+            ).tolist()
     return 2 * float(np.mean(below)) if len(below) >= _FEWEST_UNLIKELY else None

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from importlib.util import find_spec
 from itertools import compress, zip_longest
+from typing import TypeAlias
 
 import numpy as np
 from markdown_it import MarkdownIt
@@ -15,11 +16,12 @@ from markdown_it import MarkdownIt
 from spotmark._base.arrays import TokenIds
 from spotmark._base.batching import batches
 from spotmark.audit.answers import Reply
-from spotmark.documents import parse_source
+from spotmark.documents import parse_document
+from spotmark.documents.document import Document
 from spotmark.lab import edits
-from spotmark.pipeline.batch import check_many
-from spotmark.pipeline.setup import Setup
-from spotmark.pipeline.tokens import BATCH_CHARACTERS, TextOrIds
+from spotmark.pipeline.engine import Engine
+from spotmark.pipeline.inputs import Content
+from spotmark.pipeline.tokens import BATCH_CHARACTERS
 from spotmark.profiles.keyring import Keyring
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.result import Result
@@ -32,20 +34,25 @@ _JOINED_LENGTHS = 25, 50, 75, 100, 150, 200, 300, 400, 600, 800, 1200, 1600, 240
 _MOST_JOINED = 200
 
 
-def setup_of(profile: LoadedProfile, alpha: float) -> Setup:
-    """What `check --profile` uses."""
-    return Setup.of(Keyring({profile.name: profile}), alpha)
+Sample: TypeAlias = str | Content
 
 
-def checked(profile: LoadedProfile, contents: Iterable[TextOrIds], alpha: float) -> list[Result]:
-    return list(check_many(setup_of(profile, alpha), contents, localize=False))
+def engine_of(profile: LoadedProfile, alpha: float) -> Engine:
+    """Return the engine that `check --profile` would use for this profile."""
+    return Engine.of(Keyring({profile.name: profile}), alpha)
+
+
+def checked(profile: LoadedProfile, contents: Iterable[Sample], alpha: float) -> list[Result]:
+    """Return the verdict on each text, document or list of token ids."""
+    samples = (Document(each) if isinstance(each, str) else each for each in contents)
+    return list(engine_of(profile, alpha).check_many(samples, localize="never"))
 
 
 def flags(results: Iterable[Result]) -> list[bool]:
     return [each.verdict == "watermarked" for each in results]
 
 
-def share_found(profile: LoadedProfile, contents: Iterable[TextOrIds], alpha: float) -> Rate:
+def share_found(profile: LoadedProfile, contents: Iterable[Sample], alpha: float) -> Rate:
     return Rate.of(flags(checked(profile, contents, alpha)))
 
 
@@ -118,7 +125,7 @@ def found_after_changes(
         return by_token(lambda ids: edits.substitute(ids, rate, vocab_size=size, rng=rng))
 
     pages = list(map(MarkdownIt("js-default").render, texts))
-    versions: dict[str, Iterable[str]] = {
+    versions: dict[str, Iterable[Sample]] = {
         "unchanged": texts,
         "copied_as_text": map(_as_copied, pages),
         **({"saved_as_page": map(_as_saved, pages)} if find_spec("lxml") else {}),
@@ -140,9 +147,9 @@ def _as_copied(page: str) -> str:
     return html.unescape(re.sub(r"\n{3,}", "\n\n", words)).strip()
 
 
-def _as_saved(page: str) -> str:
+def _as_saved(page: str) -> Document:
     content = f'<!doctype html><meta charset="utf-8">{page}'.encode(errors="replace")
-    return parse_source(content, "answer.html").text
+    return parse_document(content, "answer.html")
 
 
 def variety(answers: Iterable[Reply]) -> tuple[int, int, int] | None:

@@ -64,14 +64,13 @@ def check(
 ) -> None:
     """Check documents: is the mark there, how much, and where?"""
     from spotmark.cli.check_output import CheckOutput, is_own_output, require_paths
-    from spotmark.documents import parse_source
+    from spotmark.documents import parse_document
     from spotmark.documents.discovery import gather
-    from spotmark.pipeline import way
-    from spotmark.pipeline.pivots import Prompt
-    from spotmark.pipeline.setup import Setup
+    from spotmark.pipeline.engine import Engine
+    from spotmark.pipeline.inputs import Prompt
     from spotmark.profiles.file import secret_finder
     from spotmark.profiles.keyring import Keyring
-    from spotmark.report.document import MAX_REFERENCE, Document
+    from spotmark.report.document import MAX_REFERENCE, CheckedDocument
 
     require_paths(html, reports, csv)
     profiles = common.hinted_profiles(config, profile, date)
@@ -84,9 +83,11 @@ def check(
     found = gather(files)
     common.prepare_assist(assist)
     methods = {"test": test, "localizer": localizer, "fraction": fraction}
-    setup = Setup.of(Keyring.of(profiles), alpha, fdr, assist=assist, readings=readings, **methods)
+    engine = Engine.of(
+        Keyring.of(profiles), alpha, fdr=fdr, assist=assist, readings=readings, **methods
+    )
     output = CheckOutput(
-        setup=setup,
+        engine=engine,
         prompt=asked,
         count=len(found),
         reference=reference,
@@ -103,17 +104,17 @@ def check(
                 if output.replaces(Path(name)):
                     continue
                 raise InputError("It is one of spotmark's own reports or tables.")
-            source = parse_source(content, name)
+            source = parse_document(content, name)
             if spotter.finds(source.text) or Path(name).parent.name == KEY_FOLDER:
                 raise InputError("It holds a key, which must not reach a report.")
-            document = Document(
+            document = CheckedDocument(
                 name=name,
                 source=source,
-                result=way.check(setup, source.text, asked),
+                result=engine.check(source, asked),
                 show_tokens=tokens,
                 reference=reference,
             )
-            output.add(document if output.is_json_alone else document.looked_into(setup, asked))
+            output.add(document)
         except (InputError, MissingExtraError) as error:
             output.add_unread(name, str(error))
             status = common.BAD_INPUT
@@ -123,12 +124,12 @@ def check(
 
 def _read_prompt(path: Path, assist: str | None, spotter: SecretFinder) -> Messages:
     from spotmark.assist.prompts import as_messages, messages_in
-    from spotmark.documents import read_source
+    from spotmark.documents import load_document
 
     if assist is None:
         raise ConfigError("--prompt is read by an assist model. Name one with --assist.")
     try:
-        if spotter.finds(text := read_source(path, str(path)).text):
+        if spotter.finds(text := load_document(path, str(path)).text):
             raise InputError("It holds a key, which must not reach a model.")
         if not (messages := messages_in(text)):
             raise InputError("It holds no prompt.")

@@ -11,11 +11,11 @@ import numpy as np
 from spotmark._base.writing import write_file
 from spotmark.cli import common
 from spotmark.errors import ConfigError, InputError
-from spotmark.pipeline.pivots import Prompt
-from spotmark.pipeline.setup import Setup
-from spotmark.pipeline.shared_text import FEWEST_SHARING, phrases_of, review_together
+from spotmark.pipeline.engine import Engine
+from spotmark.pipeline.inputs import Prompt
+from spotmark.pipeline.shared_text import FEWEST_SHARING
 from spotmark.report import files, terminal
-from spotmark.report.document import Document
+from spotmark.report.document import CheckedDocument
 from spotmark.report.files import FileRow
 from spotmark.report.html import ReportPart, is_report, render_html, render_parts
 from spotmark.stats.prior.boilerplate import Digests
@@ -28,7 +28,7 @@ _LONGEST_NAME = 200  # Bytes.
 class CheckOutput:
     """Files are written before the table is printed, in case standard output is closed early."""
 
-    setup: Setup
+    engine: Engine
     prompt: Prompt
     count: int
     reference: str
@@ -39,7 +39,7 @@ class CheckOutput:
     csv: Path | None
     _parts: list[ReportPart] = field(default_factory=list)
     # By their places in `_parts`: those whose wording depends on how many files get checked.
-    _held: dict[int, Document] = field(default_factory=dict)
+    _held: dict[int, CheckedDocument] = field(default_factory=dict)
     _lines: dict[int, str] = field(default_factory=dict)  # Of JSON, by the same places.
     _phrases: list[Digests] = field(default_factory=list)  # Of each, to find text that they share.
     _written: set[str] = field(default_factory=set)
@@ -48,21 +48,17 @@ class CheckOutput:
     def is_table(self) -> bool:
         return not (self.as_json or self.details)
 
-    @property
-    def is_json_alone(self) -> bool:
-        return self.as_json and not (self.html or self.reports or self.csv)
-
     def replaces(self, path: Path) -> bool:
         """Whether a file that spotmark once wrote is among those that it is about to write."""
         named = (each.resolve() for each in (self.html, self.csv, self.reports) if each)
         return not {path.resolve(), path.resolve().parent}.isdisjoint(named)
 
-    def add(self, document: Document) -> None:
+    def add(self, document: CheckedDocument) -> None:
         for part in () if self.is_table else document.source.not_checked:
             common.say(f"Warning: {document.name}: Not checked: {part}.")
         at = len(self._parts)
         may_share = self.count >= FEWEST_SHARING
-        self._phrases.append(phrases_of(self.setup, document.text) if may_share else _NO_PHRASES)
+        self._phrases.append(self.engine.phrases(document.source) if may_share else _NO_PHRASES)
         if document.is_found or (self.details and not self.as_json):
             self._held[at] = document
         self._parts.append(
@@ -76,11 +72,11 @@ class CheckOutput:
 
     def _allow_for_shared_text(self) -> None:
         found = {
-            at: (document.text, self.prompt, document.result)
+            at: (document.source, self.prompt, document.result)
             for at, document in self._held.items()
             if document.is_found
         }
-        for at, review, others in review_together(self.setup, found, self._phrases):
+        for at, review, others in self.engine.review_together(found, self._phrases):
             names = [self._parts[other].row.name for other in others]
             self._held[at] = self._held[at].reviewed(review, names)
 
@@ -118,7 +114,7 @@ class CheckOutput:
             advises = self.is_table and not (self.html or self.reports)
             terminal.print_files(console, rows, advises=advises)
 
-    def _filed(self, document: Document, at: int) -> ReportPart:
+    def _filed(self, document: CheckedDocument, at: int) -> ReportPart:
         if self.as_json:
             self._lines[at] = json.dumps({"file": document.name, **document.to_dict()})
         if self.reports:
@@ -128,7 +124,7 @@ class CheckOutput:
             return ReportPart(FileRow.of(document))
         return ReportPart.of(document, at + 1 if self.count > 1 else None)
 
-    def _report_path(self, folder: Path, document: Document) -> Path:
+    def _report_path(self, folder: Path, document: CheckedDocument) -> Path:
         """Named after its file. It replaces only an earlier report on the very same bytes."""
         flat = re.sub(r'[\x00-\x1f\x7f<>:"/\\|?*\ud800-\udfff]+', "_", document.name).lstrip("._-")
         stem = flat.encode()[-_LONGEST_NAME:].decode(errors="ignore") or "input"

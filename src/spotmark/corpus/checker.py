@@ -3,15 +3,13 @@
 import hashlib
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any
 
 import numpy as np
 
 from spotmark._base.secrets import NOT_SHOWN, SecretFinder
 from spotmark.assist import open_assist
-from spotmark.corpus.assisting import check_by_turns
 from spotmark.corpus.contents import RowContent, content_of
 from spotmark.corpus.plan import ProfileMark
 from spotmark.corpus.rows import Row, as_json, origin_of, place_of, result_fields
@@ -19,9 +17,9 @@ from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.tally import Tally
 from spotmark.errors import InputError
 from spotmark.formats.contexts import keyed_pivots
-from spotmark.pipeline.batch import check_many
-from spotmark.pipeline.setup import Setup
-from spotmark.pipeline.shared_text import PhraseCounts, Review, phrases_of, review_finding
+from spotmark.pipeline.engine import Engine
+from spotmark.pipeline.inputs import NO_PROMPT
+from spotmark.pipeline.shared_text import PhraseCounts, Review
 from spotmark.profiles.keyring import Keyring
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.profiles.profile import Profile
@@ -44,7 +42,7 @@ class Checker:
     ) -> None:
         self._finder = finder
         keyring, self._settings = Keyring.of(profiles), settings
-        self._setup = Setup.of(
+        self._engine = Engine.of(
             keyring, settings.alpha, test=settings.test, readings=settings.readings
         )
         self._assist = None if settings.assist is None else open_assist(settings.assist)
@@ -56,7 +54,7 @@ class Checker:
             if tokenizer is not None
         }
         self._doubtful = settings.alpha * (_SECOND_LOOK if any(self._fast.values()) else 1)
-        self._first_test = self._setup.test
+        self._first_test = self._engine.setup.test
         if settings.tokenizer == "auto" and isinstance(self._first_test, CombinedTest):
             assisted = settings.assist_below if self._assist else 0
             self._first_test = ScreenedTest(min(max(settings.alpha * _SECOND_LOOK, assisted), 1))
@@ -79,9 +77,8 @@ class Checker:
     def warm_up(self) -> None:
         """Load the kernels, so that forked workers need not each do so."""
         sample = np.arange(64, dtype=np.uint32)
-        for localize in False, True:
-            list(check_many(self._setup, [sample], localize=localize))
-        list(check_many(replace(self._setup, test=self._first_test), [sample], localize=False))
+        self._engine.check(sample)
+        self._engine.changed(test=self._first_test).check(sample, localize="never")
         find_readings("Plain prose.", len)
 
     def rows(self, records: list[Record], tally: Tally) -> list[Row]:
@@ -119,59 +116,59 @@ class Checker:
                         row[name] = NOT_SHOWN
 
     def phrases(self, content: RowContent) -> Digests:
-        return phrases_of(self._with_stand_ins(Tally(), fast=True), content.words)
+        return self._first_pass(Tally()).phrases(content.content)
 
     def review(self, content: RowContent, row: Row, shared: PhraseCounts) -> tuple[Review, Row]:
         """Judge a flagged row again, given the shared phrases. Return its new form too."""
 
-        def check(setup: Setup) -> Result:
-            if self._assist:
-                return check_by_turns(replace(setup, assist=self._assist), content)
-            return next(check_many(setup, [content.words], localize=False))
-
-        review = review_finding(self._setup, check, row["log10_p"], self.phrases(content), shared)
+        engine = self._engine.changed(assist=self._assist)
+        prompt = content.prompt() if self._assist else NO_PROMPT
+        review = engine.review(
+            content.content, prompt, row["log10_p"], self.phrases(content), shared
+        )
         changes: Row = {"shared_with": review.shared_with}
         if review.own_result is not None:
             changes |= result_fields(review.own_result, content)
         elif review.raised_log10_p is not None:
             log10_p = round_log10_p(review.raised_log10_p)
-            changes |= {"log10_p": log10_p, "p_value": min(p_value_of(log10_p), self._setup.alpha)}
+            changes |= {
+                "log10_p": log10_p,
+                "p_value": min(p_value_of(log10_p), self._settings.alpha),
+            }
         return review, row | changes if review.is_change else row
 
-    def _with_stand_ins(self, tally: Tally, *, fast: bool) -> Setup:
-        metered = {t: _Metered(t, f if fast else None, tally) for t, f in self._fast.items()}
-        return replace(self._setup, stand_ins=metered)
+    def _first_pass(self, tally: Tally) -> Engine:
+        """Return the engine for a quick verdict, with the fast tokenizer and the screened test."""
+        stand_ins = {own: _Metered(own, fast, tally) for own, fast in self._fast.items()}
+        return self._engine.changed(test=self._first_test, stand_ins=stand_ins)
 
-    def _results(self, contents: list[RowContent], tally: Tally) -> Iterator[Result]:
-        def check(
-            some: list[Any], *, fast: bool = False, localize: bool = False
-        ) -> Iterator[Result]:
-            test = self._first_test if fast else self._setup.test
-            setup = replace(self._with_stand_ins(tally, fast=fast), test=test)
-            return check_many(setup, some, localize=localize)
-
-        # A stage at a time, so that each one's code and tables stay in the processor's cache.
-        firsts = list(check([each.words for each in contents], fast=True))
-        for content, first in zip(contents, firsts, strict=True):
+    def _results(self, rows: list[RowContent], tally: Tally) -> Iterator[Result]:
+        """Yield each row's result. Any that the first pass may have flagged is checked in full."""
+        stand_ins = {own: _Metered(own, None, tally) for own in self._fast}
+        second_pass = self._engine.changed(stand_ins=stand_ins)
+        # A pass at a time, so that each one's code and tables stay in the processor's cache.
+        contents = [row.content for row in rows]
+        firsts = list(self._first_pass(tally).check_many(contents, localize="never"))
+        for row, first in zip(rows, firsts, strict=True):
             result = first
             if self._assist and first.p_value <= max(self._settings.assist_below, self._doubtful):
-                result = self._assisted(content, tally)
+                result = self._assisted(row, tally)
             elif first.p_value <= self._doubtful:
-                is_flagged = first.verdict == "watermarked"
-                result = next(check([content.words], localize=is_flagged))
-                if (result.verdict == "watermarked") != is_flagged:
-                    result = next(check([content.words], localize=not is_flagged))
-                    tally.overruled += is_flagged
+                result = second_pass.check(row.content, localize="if_found")
+                if first.verdict == "watermarked" and result.verdict != "watermarked":
+                    tally.overruled += 1
             yield result
 
     def _assisted(self, content: RowContent, tally: Tally) -> Result:
-        """Giving this only to rows whose plain p-value is at most t leaves p-values valid.
+        """Check a row with the assist model.
 
+        Doing so only for rows whose plain p-value is at most t leaves p-values valid.
         A row ends below a level under t only if its assisted p-value does, and below a level of t
         or more only if its plain one does.
         """
         start = time.perf_counter()
-        result = check_by_turns(replace(self._setup, assist=self._assist), content)
+        engine = self._engine.changed(assist=self._assist)
+        result = engine.check(content.content, content.prompt(), localize="if_found")
         tally.assisted += 1
         tally.assist_seconds += time.perf_counter() - start
         return result

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
-from spotmark.assist.prompts import Messages, messages_in
+from spotmark.assist.prompts import Messages, as_messages, messages_in
 from spotmark.corpus.settings import ScanSettings
+from spotmark.documents.document import Document
 from spotmark.errors import InputError
-from spotmark.pipeline.tokens import TextOrIds
-from spotmark.records.chats import BETWEEN_STRINGS, Utterance, decoded, strings_in
+from spotmark.pipeline.inputs import Content, Prompt, Turn
+from spotmark.records.chats import BETWEEN_STRINGS, Utterance, as_prompt, decoded, strings_in
 from spotmark.records.records import Record
 from spotmark.text.limits import as_text
 from spotmark.text.token_ids import as_token_ids
@@ -17,13 +19,27 @@ _LIST_OF_NUMBERS = re.compile(r"\[?([\d\s,]*)\]?", re.ASCII)
 
 
 class RowContent(NamedTuple):
-    words: TextOrIds
-    prompt: Messages
-    # If the words are not simply one cell's: the strings that they were joined from, by column.
+    """What is checked of one row."""
+
+    content: Content
+    messages: Messages  # From the prompt column.
+    # If the text is not simply one cell's: the strings that it was joined from, by column.
     strings: Sequence[tuple[str, Utterance]] = ()
+
+    def prompt(self) -> Prompt:
+        """Return what an assist is told. In a chat, a turn's prompt is the turns before it."""
+        turns = []
+        start = 0
+        for _, group in groupby(self.strings, lambda pair: (pair[0], pair[1].turn)):
+            strings = [string for _, string in group]
+            turns.append(Turn(start, as_messages(as_prompt(strings[0].earlier)) or self.messages))
+            start += sum(len(string.text) + len(BETWEEN_STRINGS) for string in strings)
+        first, *later = turns or [Turn(0, self.messages)]
+        return Prompt(messages=first.messages, later_turns=tuple(later))
 
 
 def content_of(record: Record, settings: ScanSettings) -> RowContent | InputError:
+    """Return what a record holds to be checked, or else the error that says why it cannot be."""
     try:
         if record.error is not None:
             raise InputError(record.error)
@@ -32,18 +48,17 @@ def content_of(record: Record, settings: ScanSettings) -> RowContent | InputErro
         prompt = () if record.prompt is None else messages_in(decoded(record.prompt))
         content = decoded(record.content)
         if settings.token_ids_column is not None:
-            return RowContent(as_token_ids(token_ids_in(content), "Its content"), prompt)
-        if (
-            isinstance(content, str)
-            and not record.more
-            and (record.is_document or content[:1] not in "[{")
-        ):
-            return RowContent(as_text(content, "Its text"), prompt)
+            cell = content.text if isinstance(content, Document) else content
+            return RowContent(as_token_ids(token_ids_in(cell), "Its content"), prompt)
+        if isinstance(content, Document):
+            return RowContent(content, prompt)
+        if isinstance(content, str) and not record.more and content[:1] not in "[{":
+            return RowContent(Document(as_text(content, "Its text")), prompt)
         cells = zip(settings.text_columns, (content, *record.more), strict=True)
-        strings = [(name, each) for name, cell in cells for each in strings_in(cell)]
-        words = as_text(BETWEEN_STRINGS.join(each.text for _, each in strings), "Its text")
-        is_plain = not record.more and all(each.turn is None for _, each in strings)
-        return RowContent(words, prompt, () if is_plain else strings)
+        strings = [(name, string) for name, cell in cells for string in strings_in(cell)]
+        text = as_text(BETWEEN_STRINGS.join(string.text for _, string in strings), "Its text")
+        is_plain = not record.more and all(string.turn is None for _, string in strings)
+        return RowContent(Document(text), prompt, () if is_plain else strings)
     except InputError as error:
         return error
 

@@ -2,53 +2,55 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import IO
+from types import UnionType
+from typing import IO, Any, Literal, get_args, get_origin
 
 import msgspec
 import pyarrow as pa
 
 from spotmark.corpus.rows import Row, as_string
 from spotmark.corpus.settings import OutputFormat, ScanSettings
+from spotmark.result import Method, Passage, Repeat, Result, json_fields
 
 _ROWS_A_GROUP = 20_000
 
-_TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
-_PLACE = dict.fromkeys(("start", "end", "token_start", "token_end"), _WHOLE)
-_STRING = {"column": _TEXT, "turn": _WHOLE}
-_PASSAGE = {**_PLACE, "profile": _TEXT, "log10_p": _REAL, **_STRING}
-_METHOD = {
-    **dict.fromkeys(("spotmark_version", "format", "format_version"), _TEXT),
-    **dict.fromkeys(("context_width", "profiles_tried", "readings_tried"), _WHOLE),
-    "alpha": _REAL,
-    **dict.fromkeys(("test", "calibration", "reference", "assist", "localizer", "fraction"), _TEXT),
-    "fdr": _REAL,
-    "passages": _TEXT,
-    "assist_gave": _TEXT,
+_SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64()}
+_IN_A_CHAT = {"column": str, "turn": int}
+# What a scan's row has besides a result's own fields.
+_SCAN_FIELDS: dict[type, dict[str, Any]] = {
+    Result: {"error": str, "shared_with": int},
+    Passage: _IN_A_CHAT,
+    Repeat: _IN_A_CHAT,
 }
-SCHEMA = pa.schema(
-    {
-        "id": _TEXT,
-        "file": _TEXT,
-        "position": _WHOLE,
-        "schema_version": _WHOLE,
-        "verdict": _TEXT,
-        "p_value": _REAL,
-        "log10_p": _REAL,
-        "profile": _TEXT,
-        "n_tokens": _WHOLE,
-        "n_scored": _WHOLE,
-        "fraction": pa.struct(dict.fromkeys(("estimate", "low", "high"), _REAL)),
-        "passages": pa.list_(pa.struct(_PASSAGE)),
-        "reading": _TEXT,
-        "hidden_characters": _TEXT,  # As JSON, since Hugging Face datasets cannot load a map.
-        "method": pa.struct(_METHOD),
-        "not_checked": pa.list_(_TEXT),
-        "error": _TEXT,
-        "repeats": pa.list_(pa.struct(_PLACE | _STRING)),
-        "power": _REAL,
-        "shared_with": _WHOLE,
-    }
-)
+# Stored shards have these fields last, and one folder may hold shards of two releases.
+_LAST_FIELDS: dict[type, list[str]] = {
+    Result: ["repeats", "power", "shared_with"],
+    Method: ["passages", "assist_gave"],
+}
+
+
+def _arrow_fields(record_type: type) -> dict[str, pa.DataType]:
+    """Derive the Arrow fields of a result, or of a part of one, from its JSON fields."""
+    types = {**json_fields(record_type), **_SCAN_FIELDS.get(record_type, {})}
+    last = _LAST_FIELDS.get(record_type, [])
+    names = [name for name in types if name not in last] + last
+    return {name: _arrow_type(types[name]) for name in names}
+
+
+def _arrow_type(annotation: Any) -> pa.DataType:
+    """Translate the Python type of a result's field into an Arrow type."""
+    origin = get_origin(annotation)
+    if origin is UnionType:  # With None, which every Arrow type allows.
+        return _arrow_type(get_args(annotation)[0])
+    if origin in (list, tuple):
+        return pa.list_(_arrow_type(get_args(annotation)[0]))
+    if origin in (Literal, dict):  # A dict goes as JSON, since `datasets` cannot load a map.
+        return pa.string()
+    return _SCALARS.get(annotation) or pa.struct(_arrow_fields(annotation))
+
+
+_ORIGIN = {"id": pa.string(), "file": pa.string(), "position": pa.int64()}
+SCHEMA = pa.schema({**_ORIGIN, "schema_version": pa.int64(), **_arrow_fields(Result)})
 
 
 def write_rows(batches: Iterable[list[Row]], stream: IO[bytes], settings: ScanSettings) -> None:
@@ -60,7 +62,7 @@ def write_rows(batches: Iterable[list[Row]], stream: IO[bytes], settings: ScanSe
     import pyarrow.parquet as pq
 
     kept = settings.kept_columns
-    schema = pa.schema([*SCHEMA, *(pa.field(name, _TEXT) for name in kept)])
+    schema = pa.schema([*SCHEMA, *(pa.field(name, pa.string()) for name in kept)])
     with pq.ParquetWriter(stream, schema, compression="zstd") as writer:
         waiting: list[pa.RecordBatch] = []
         for rows in batches:

@@ -1,15 +1,14 @@
 """Documents as people save them."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import BinaryIO
 
-from spotmark.documents.extract import Extract
-from spotmark.documents.kinds import FileKind, kind_of
+from spotmark.documents.document import Document, DocumentText
+from spotmark.documents.kinds import kind_of
 from spotmark.errors import InputError, needs_extra
 from spotmark.text.files import decode, read_bytes
-from spotmark.text.formatting import Formatted, formatting_of
 from spotmark.text.limits import MAX_CHARACTERS, MAX_DOCUMENT_BYTES, MAX_FILE_BYTES, TOO_LONG
 
 DOCUMENT_LIMIT = (
@@ -18,51 +17,55 @@ DOCUMENT_LIMIT = (
 )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Source:
-    """A document's text, and where it came from."""
-
-    text: str
-    kind: FileKind = "text"
-    sha256: str
-    page_starts: tuple[int, ...] = ()
-    not_checked: tuple[str, ...] = ()
-
-
 def read_document(path: str | Path) -> str:
-    """The text of any file that `spotmark check` reads, as a reader sees it.
+    """Read the text of any file that `spotmark check` reads, as a reader sees it.
 
-    The string carries the file's formatting, and what could not be read, for `check` to use. So
-    pass it on unchanged.
+    Args:
+        path: A text, Word, PDF, HTML or mail file, or any other kind in docs/documents.md.
+
+    Returns:
+        The text, whose characters a result's offsets count. Pass it to `Verifier.check` unchanged.
+        It refers to the file's formatting and unread parts, which a string made from it does not.
+
+    Raises:
+        InputError: The file is missing, damaged, too large, or of a kind that is not read.
+        MissingExtraError: Its kind needs the `documents` extra, which is not installed.
+
+    Example:
+        >>> sample = Path(__file__).parents[1] / "demo/sample.txt"
+        >>> read_document(sample) == sample.read_text(encoding="utf-8")
+        True
     """
     try:
-        return read_source(Path(path), str(path)).text
+        document = load_document(Path(path), str(path))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    text = DocumentText(document.text)
+    text.document = document
+    return text
 
 
-def read_source(file: Path | BinaryIO, name: str = "") -> Source:
-    """Errors leave it to the caller to say which file."""
-    return parse_source(read_bytes(file, DOCUMENT_LIMIT), name)
+def load_document(file: Path | BinaryIO, name: str = "") -> Document:
+    """Read a file or an open stream as a document. An error does not name the file."""
+    return parse_document(read_bytes(file, DOCUMENT_LIMIT), name)
 
 
-def typed_source(text: str) -> Source:
-    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
-    return Source(text=text, sha256=digest)
-
-
-def parse_source(content: bytes, name: str = "") -> Source:
+def parse_document(content: bytes, name: str = "") -> Document:
+    """Parse a file's bytes, whose kind is told from them and from the suffix of `name`."""
     if (kind := kind_of(content, PurePath(name).suffix.lower())) != "text":
         with needs_extra("documents"):
             from spotmark.documents.structured import FileReader
 
-            kind, found = FileReader().read(content, kind)
-        text = Formatted.of(found.text, formatting_of(found.text), found.not_checked)
-        found = found._replace(text=text)
+            kind, document = FileReader().read(content, kind)
     elif len(content) > MAX_FILE_BYTES:
         raise InputError(f"It is no Word file or PDF, and as text it is {TOO_LONG}")
     else:
-        found = Extract(decode(content))  # Markdown too: its marks are the model's tokens.
-    if len(found.text) > MAX_CHARACTERS:
+        document = Document(decode(content))  # Markdown too: its marks are the model's tokens.
+    if len(document.text) > MAX_CHARACTERS:
         raise InputError(f"Its text is {TOO_LONG}")
-    return Source(kind=kind, sha256=hashlib.sha256(content).hexdigest(), **found._asdict())
+    return replace(document, kind=kind, sha256=hashlib.sha256(content).hexdigest())
+
+
+def typed_document(text: str) -> Document:
+    """Make a document of a text that came in no file, with the hash of its UTF-8 bytes."""
+    return Document(text, sha256=hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest())

@@ -4,17 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
 
-from spotmark.text.formatting import Formatted, Formatting, Inline, Role, TextBlock, formatting_of
+from spotmark.documents.document import Document
+from spotmark.text.formatting import Formatting, Inline, Role, TextBlock
 
 LARGE_PICTURES = "any text in its large pictures"
 EMBEDDED = "other documents that are embedded in it"
 _LEAST_HIDDEN = 20  # Characters. Fewer could neither hold a mark nor break one.
-
-
-class Extract(NamedTuple):
-    text: str
-    page_starts: tuple[int, ...] = ()
-    not_checked: tuple[str, ...] = ()  # Parts of the file whose text could not be read.
 
 
 class Look(NamedTuple):
@@ -53,15 +48,15 @@ def hidden_text(characters: int) -> tuple[str, ...]:
     return (what,) * (characters >= _LEAST_HIDDEN)
 
 
-def join_paragraphs(paragraphs: Sequence[Paragraph]) -> Formatted:
+def join_paragraphs(paragraphs: Sequence[Paragraph]) -> Document:
     """A blank line between paragraphs, and none between the items of a list or lines of code.
 
     Plain text that is pasted in keeps its blank lines as empty paragraphs. Then none are added.
 
     >>> a, b, c, empty = (Paragraph([Run(text)]) for text in ("a", "b", "c", ""))
-    >>> join_paragraphs([a, b._replace(marker="1. "), c._replace(marker="2. ")])
+    >>> join_paragraphs([a, b._replace(marker="1. "), c._replace(marker="2. ")]).text
     'a\\n\\n1. b\\n2. c'
-    >>> join_paragraphs([a, empty, b, c])
+    >>> join_paragraphs([a, empty, b, c]).text
     'a\\n\\nb\\nc'
     """
     paragraphs = list(_with_code_joined(paragraphs))
@@ -82,7 +77,7 @@ def join_paragraphs(paragraphs: Sequence[Paragraph]) -> Formatted:
         spans += spans_of(runs, words) if role.kind != "code" else ()
         pieces += marker, text
         at = words + len(text)
-    return Formatted.of("".join(pieces), Formatting(blocks, spans))
+    return Document("".join(pieces), Formatting(blocks, spans))
 
 
 def _with_code_joined(paragraphs: Iterable[Paragraph]) -> Iterator[Paragraph]:
@@ -117,16 +112,17 @@ def spans_of(runs: Sequence[Run], at: int = 0) -> list[Inline]:
     return spans
 
 
-def join_extracts(parts: Iterable[Extract]) -> Extract:
+def join_documents(parts: Iterable[Document]) -> Document:
     """Several documents as one, with a blank line between them."""
     texts, blocks, spans, unread, at = [], list[TextBlock](), list[Inline](), list[str](), 0
-    for text, _, not_checked in parts:
-        unread += not_checked
+    for part in parts:
+        text = part.text
+        unread += part.not_checked
         if text.strip():
-            own = formatting_of(text)
+            own = part.formatting
             blocks += (TextBlock(a + at, b + at, c + at, role) for a, b, c, role in own.blocks)
             spans += (Inline(a + at, b + at, *marks) for a, b, *marks in own.spans)
             texts.append(text if text.endswith("\n\n") else text.removesuffix("\n") + "\n\n")
             at += len(texts[-1])
-    whole = Formatted.of("".join(texts).removesuffix("\n\n"), Formatting(blocks, spans))
-    return Extract(whole, not_checked=tuple(dict.fromkeys(unread)))
+    whole = "".join(texts).removesuffix("\n\n")
+    return Document(whole, Formatting(blocks, spans), not_checked=tuple(dict.fromkeys(unread)))

@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable, Iterator
 from email.message import Message
 
-from spotmark.documents.extract import LARGE_PICTURES, Extract, join_extracts
+from spotmark.documents.document import Document
+from spotmark.documents.extract import LARGE_PICTURES, join_documents
 from spotmark.documents.web_page import read_markup
 from spotmark.errors import InputError
 from spotmark.text.files import decode
@@ -23,23 +24,23 @@ _FURNITURE = (
 )
 
 
-def read_mail(content: bytes, read_embedded: Callable[[bytes, str], Extract]) -> Extract:
+def read_mail(content: bytes, read_embedded: Callable[[bytes, str], Document]) -> Document:
     """One mail, or a mailbox of them."""
     content = content if b"\n" in content else content.replace(b"\r", b"\n")
     content = _PADDED_BREAK.sub(b"=", content).lstrip(b"\xef\xbb\xbf\r\n")
     mails = _NEXT_MAIL.split(content) if content.startswith(b"From ") else [content]
     try:
         messages = (email.message_from_bytes(each, policy=email.policy.default) for each in mails)
-        return join_extracts(part for each in messages for part in _shown(each, read_embedded))
+        return join_documents(part for each in messages for part in _shown(each, read_embedded))
     except RecursionError:
         raise InputError("It is a mail whose parts are nested too deeply to read.") from None
 
 
-def _shown(part: Message, read_embedded: Callable[[bytes, str], Extract]) -> Iterator[Extract]:
+def _shown(part: Message, read_embedded: Callable[[bytes, str], Document]) -> Iterator[Document]:
     kind, name = part.get_content_type(), part.get_filename() or ""
     if part.is_multipart():
         inner = [each for each in part.get_payload() if isinstance(each, Message)]
-        shown = [join_extracts(_shown(each, read_embedded)) for each in inner]
+        shown = [join_documents(_shown(each, read_embedded)) for each in inner]
         if kind == "multipart/alternative":
             # A mail program shows the last form, which is the richest, unless that is a stub.
             least = max((len(each.text) for each in shown), default=0) / 2
@@ -49,10 +50,10 @@ def _shown(part: Message, read_embedded: Callable[[bytes, str], Extract]) -> Ite
     content = part.get_payload(decode=True)
     assert isinstance(content, bytes)
     if kind.startswith("image/") and part.get_content_disposition() != "attachment":
-        yield Extract("", not_checked=(LARGE_PICTURES,) * (len(content) > _LARGE_PICTURE))
+        yield Document("", not_checked=(LARGE_PICTURES,) * (len(content) > _LARGE_PICTURE))
     elif kind in ("text/plain", "text/html") and not name:
         text = _text_of(part, content)
-        yield read_markup(text) if kind == "text/html" else Extract(_unflowed(part, text))
+        yield read_markup(text) if kind == "text/html" else Document(_unflowed(part, text))
     elif not kind.startswith(_FURNITURE):
         yield read_embedded(content, name or kind)
 

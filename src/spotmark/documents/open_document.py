@@ -4,13 +4,14 @@ pandoc reads it too, but leaves out text boxes, and in some versions code, witho
 """
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from spotmark.documents.archive import Archive, attribute, tag_of
+from spotmark.documents.document import Document
 from spotmark.documents.extract import (
     EMBEDDED,
     LARGE_PICTURES,
-    Extract,
     hidden_text,
     join_paragraphs,
 )
@@ -30,14 +31,14 @@ _LARGE = re.compile(r"([7-9]|\d\d+)[.\d]*cm|([3-9]|\d\d+)[.\d]*in|[2-9]\d\d[.\d]
 _MOST_SPACES, _LONGEST_DESCENT, _LONGEST_RUNNING_HEAD = 200, 20, 200
 
 
-def read_open_document(archive: Archive) -> Extract:
+def read_open_document(archive: Archive) -> Document:
     manifest = "META-INF/manifest.xml"
     if manifest in archive and b"encryption-data" in archive.read(manifest):
         raise InputError("It is encrypted. Open it with its password, and save a copy without.")
     return read_roots(*(archive.xml(n) for n in ("content.xml", "styles.xml") if n in archive))
 
 
-def read_roots(*roots: Any) -> Extract:
+def read_roots(*roots: Any) -> Document:
     """The first has the body. A flat file has no other."""
     reader = _BodyReader(roots)
     reader.asides.append(roots[0].find("{*}body"))
@@ -51,7 +52,7 @@ def read_roots(*roots: Any) -> Extract:
     if any(len("".join(each.itertext()).strip()) > _LONGEST_RUNNING_HEAD for each in margins):
         reader.unread.append("its headers and footers")
     unread = *dict.fromkeys(reader.unread), *hidden_text(reader.page.hidden)
-    return Extract(join_paragraphs(reader.page.paragraphs), not_checked=unread)
+    return replace(join_paragraphs(reader.page.paragraphs), not_checked=unread)
 
 
 class _BodyReader:

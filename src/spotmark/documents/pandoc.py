@@ -3,15 +3,16 @@
 import re
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 
-from spotmark.documents.extract import EMBEDDED, LARGE_PICTURES, Extract, join_extracts
+from spotmark.documents.document import Document
+from spotmark.documents.extract import EMBEDDED, LARGE_PICTURES, join_documents
 from spotmark.documents.programs import TOO_LARGE, run_reader
 from spotmark.documents.web_page import read_markup
 from spotmark.errors import InputError
 from spotmark.text import limits
 from spotmark.text.files import decode
-from spotmark.text.formatting import Formatted, formatting_of
 
 # pandoc leaves these out of an RTF file, and says nothing.
 _UNREAD_RTF = {
@@ -38,13 +39,13 @@ _APOSTROPHE = re.compile(r"\\textquotesingle(?:\{\}| )?")  # Which pandoc 2 drop
 _OUT_OF_MEMORY = 251
 
 
-def read_rtf(content: bytes) -> Extract:
+def read_rtf(content: bytes) -> Document:
     markup = _converted(decode(_PICTURE_DATA.sub(b"", content.rstrip(b"\0"))), "rtf")
     unread = tuple(what for sign, what in _UNREAD_RTF.items() if re.search(sign, content))
-    return Extract(read_markup(markup).text, not_checked=unread)
+    return replace(read_markup(markup), not_checked=unread)
 
 
-def read_latex(content: bytes) -> Extract:
+def read_latex(content: bytes) -> Document:
     """A model may have written the LaTeX itself, so the source is kept for a reading."""
     source = re.sub("\r\n?", "\n", decode(content))
     shown = _UNSHOWN.sub("", source)
@@ -52,13 +53,13 @@ def read_latex(content: bytes) -> Extract:
     unread += [LARGE_PICTURES] * ("\\includegraphics" in shown)
     plainer = _APOSTROPHE.sub("'", _AS_BODY.sub("\n\n", source))
     try:
-        typeset = read_markup(_converted(plainer, "latex")).text
+        typeset = read_markup(_converted(plainer, "latex"))
     except InputError as error:
         why = f"its text as typeset, so only the raw LaTeX was scored ({str(error)[:-1]})"
-        return Extract(source, not_checked=(why, *unread))
-    text = join_extracts(map(Extract, [typeset, *_dropped(shown, typeset)])).text
-    formatting = formatting_of(text)._replace(source=shown)
-    return Extract(Formatted.of(text, formatting), not_checked=tuple(unread))
+        return Document(source, not_checked=(why, *unread))
+    document = join_documents([typeset, *map(Document, _dropped(shown, typeset.text))])
+    formatting = document.formatting._replace(source=shown)
+    return Document(document.text, formatting, not_checked=tuple(unread))
 
 
 def _dropped(source: str, typeset: str) -> Iterator[str]:

@@ -1,12 +1,13 @@
 """Every kind of file but plain text, and the files within them."""
 
 import time
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Literal
 
 from spotmark.documents import open_document, pandoc, web_page, word
 from spotmark.documents.archive import Archive, damage_in, parse_xml
-from spotmark.documents.extract import Extract
+from spotmark.documents.document import Document
 from spotmark.documents.kinds import FileKind, kind_of
 from spotmark.documents.mail import read_mail
 from spotmark.documents.notebook import read_notebook
@@ -32,7 +33,9 @@ class FileReader:
         self._deadline = time.monotonic() + limits.MAX_READING_SECONDS
         self._parts = self._characters = self._depth = 0
 
-    def read(self, content: bytes, kind: FileKind | Literal["archive"]) -> tuple[FileKind, Extract]:
+    def read(
+        self, content: bytes, kind: FileKind | Literal["archive"]
+    ) -> tuple[FileKind, Document]:
         if kind == "archive":
             return self._read_archive(content)
         if kind == "mail":
@@ -40,9 +43,9 @@ class FileReader:
         if kind == "odt":
             with damage_in("OpenDocument file"):
                 return kind, open_document.read_roots(parse_xml(content))
-        return kind, Extract(decode(content)) if kind == "text" else _SELF_CONTAINED[kind](content)
+        return kind, Document(decode(content)) if kind == "text" else _SELF_CONTAINED[kind](content)
 
-    def _read_archive(self, content: bytes) -> tuple[FileKind, Extract]:
+    def _read_archive(self, content: bytes) -> tuple[FileKind, Document]:
         with damage_in("Word file or archive"):
             if word.main_part(archive := Archive(content)):
                 return "docx", word.read_word(archive, self._read_embedded)
@@ -58,7 +61,7 @@ class FileReader:
             "save anything else as .docx or PDF."
         )
 
-    def _read_embedded(self, content: bytes, name: str) -> Extract:
+    def _read_embedded(self, content: bytes, name: str) -> Document:
         """One that cannot be read is named, and the rest are still checked."""
         self._parts += 1
         if self._parts > limits.MAX_PARTS:
@@ -72,8 +75,8 @@ class FileReader:
                 raise InputError("It lies too deep, or the time for reading had run out.")
             found = self.read(content, kind_of(content, PurePath(name).suffix.lower()))[1]
         except InputError as error:
-            return Extract("", not_checked=(f"{label} ({str(error).removesuffix('.')})",))
+            return Document("", not_checked=(f"{label} ({str(error).removesuffix('.')})",))
         finally:
             self._depth -= 1
         self._characters += len(found.text) * (self._depth == 0)
-        return found._replace(not_checked=tuple(f"in {label}, {e}" for e in found.not_checked))
+        return replace(found, not_checked=tuple(f"in {label}, {e}" for e in found.not_checked))

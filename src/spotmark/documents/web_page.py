@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from lxml import etree
 
 from spotmark.documents.archive import Archive, beside
+from spotmark.documents.document import Document
 from spotmark.documents.extract import (
     EMBEDDED,
     LARGE_PICTURES,
-    Extract,
     hidden_text,
-    join_extracts,
+    join_documents,
     join_paragraphs,
 )
 from spotmark.documents.page import Page
@@ -26,19 +27,19 @@ _SCRIPTED_PROSE = re.compile(r"(?:[^\W\d]{1,20},? ){12}|[\u2e80-\u9fff]{30}|(?:\
 _EMPTY_ELEMENT = re.compile(r"<(title|script|style|textarea|iframe)\b[^<>]*/>")
 
 
-def read_web_page(content: bytes) -> Extract:
+def read_web_page(content: bytes) -> Document:
     found = read_markup(decode(content))
     if not found.text and _Watcher.SCRIPTS in found.not_checked:
         raise InputError("It shows no text until its scripts run. Copy the text from a browser.")
     return found
 
 
-def read_markup(markup: str) -> Extract:
+def read_markup(markup: str) -> Document:
     page = _Watcher()
     parser = etree.HTMLParser(target=page, huge_tree=True, encoding="utf-8")
     etree.fromstring(_EMPTY_ELEMENT.sub("", markup).encode(errors="replace") or b" ", parser)
-    text = join_paragraphs(page.paragraphs)
-    is_short = len(text) < _SHORT_PAGE
+    document = join_paragraphs(page.paragraphs)
+    is_short = len(document.text) < _SHORT_PAGE
     unread = {
         "what its frames show": {"iframe", "frame"} & page.tags,
         EMBEDDED: {"object", "embed"} & page.tags,
@@ -46,10 +47,10 @@ def read_markup(markup: str) -> Extract:
         page.SCRIPTS: page.has_scripted_prose or (is_short and "script" in page.tags),
     }
     named = *(what for what, found in unread.items() if found), *hidden_text(page.hidden)
-    return Extract(text, not_checked=named)
+    return replace(document, not_checked=named)
 
 
-def read_book(archive: Archive) -> Extract:
+def read_book(archive: Archive) -> Document:
     """An EPUB's chapters, in the order of its spine."""
     name = archive.xml("META-INF/container.xml").find(".//{*}rootfile").get("full-path")
     package, locks = archive.xml(name), "META-INF/encryption.xml"
@@ -58,7 +59,7 @@ def read_book(archive: Archive) -> Extract:
     locked = archive.xml(locks).iter("{*}CipherReference") if locks in archive else ()
     if {beside("", each.get("URI")) for each in locked} & set(chapters):
         raise InputError("It is an e-book with copy protection. Ask for a copy without.")
-    return join_extracts(read_markup(decode(archive.read(each))) for each in chapters)
+    return join_documents(read_markup(decode(archive.read(each))) for each in chapters)
 
 
 class _Watcher(Page):

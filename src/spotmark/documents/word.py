@@ -2,18 +2,19 @@
 
 import posixpath
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from spotmark.documents.archive import Archive, attribute, beside, tag_of
+from spotmark.documents.document import Document
 from spotmark.documents.extract import (
     EMBEDDED,
     LARGE_PICTURES,
-    Extract,
     Paragraph,
     Run,
     hidden_text,
-    join_extracts,
+    join_documents,
     join_paragraphs,
 )
 from spotmark.documents.hidden_text import Inked, seen
@@ -40,7 +41,7 @@ def main_part(archive: Archive) -> str | None:
     return next((n for n in found if not n.lstrip("/").startswith(("xl/", "ppt/"))), None)
 
 
-def read_word(archive: Archive, read_embedded: Callable[[bytes, str], Extract]) -> Extract:
+def read_word(archive: Archive, read_embedded: Callable[[bytes, str], Document]) -> Document:
     main = str(main_part(archive))
     relations = _relations(archive, main)
 
@@ -50,15 +51,17 @@ def read_word(archive: Archive, read_embedded: Callable[[bytes, str], Extract]) 
     styles, numbering = (next(map(archive.xml, parts(k)), None) for k in ("styles", "numbering"))
     reader = _WordReader(archive, Styles(styles, numbering))
     body, names = list(reader.read(main)), (*parts("footnotes"), *parts("endnotes"))
-    text = join_paragraphs(body + [each.in_zone("notes") for n in names for each in reader.read(n)])
+    found = join_paragraphs(
+        body + [each.in_zone("notes") for n in names for each in reader.read(n)]
+    )
     margins = {"its comments": ("comments",), "its headers and footers": ("header", "footer")}
     for what, kinds in margins.items():
         lengths = [sum(map(len, archive.xml(n).itertext("{*}t"))) for n in parts(*kinds)]
         if max(lengths, default=0) > _LONGEST_RUNNING_HEAD * (len(kinds) > 1):
             reader.unread.append(what)
-    found = Extract(text, not_checked=(*dict.fromkeys(reader.unread), *hidden_text(reader.hidden)))
+    found = replace(found, not_checked=(*dict.fromkeys(reader.unread), *hidden_text(reader.hidden)))
     if chunks := parts("aFChunk"):  # Whole files, which Word shows as part of this one.
-        found = join_extracts([found, *(read_embedded(archive.read(n), n) for n in chunks)])
+        found = join_documents([found, *(read_embedded(archive.read(n), n) for n in chunks)])
     if not found.text and parts("image"):
         raise InputError("It has pictures but no text. Run text recognition (OCR) on them.")
     return found

@@ -1,1 +1,1 @@
-"""From a text to a result, one file a step. `way.check` is the whole of it."""
+"""The steps from a document to a result. `engine.Engine` runs them, and is what others call."""

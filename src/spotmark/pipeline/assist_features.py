@@ -1,6 +1,7 @@
 """From tokens to what an assist model makes of them. No key is involved."""
 
 import warnings
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,13 +18,18 @@ from spotmark.text.cleanup import clean
 from spotmark.text.tokenizer import PROBE, Tokenizer
 
 
-class Sight(NamedTuple):
-    surprisals: Floats  # One for each of the profile's tokens.
-    kind: int  # Whether the model seems to be the one that wrote the text.
-    view: View | None  # If it is in the profile's own tokens, and so gives their rivals.
+class AssistFeatures(NamedTuple):
+    """What an assist model tells the statistics about a text."""
+
+    surprisals: Floats  # For each of the profile's tokens, minus the log of its probability.
+    kind: int  # How closely the model resembles the one that wrote the text: see `kind_of_assist`.
+    view: View | None  # Its predictions, if they are in the profile's tokens and so name rivals.
 
 
-def sight_of(assist: Assist, profile: LoadedProfile, ids: TokenIds, prompt: Messages) -> Sight:
+def read_features(
+    assist: Assist, profile: LoadedProfile, turns: Sequence[tuple[TokenIds, Messages]]
+) -> AssistFeatures:
+    """Have the assist read a text, which is given as each turn's token ids and its prompt."""
     if profile.tokenizer_source is None:
         warnings.warn(
             f"Profile {profile.name!r} has no tokenizer, so the assist model takes the token ids "
@@ -32,19 +38,27 @@ def sight_of(assist: Assist, profile: LoadedProfile, ids: TokenIds, prompt: Mess
             stacklevel=2,
         )
     elif not _tokenizes_alike(assist, profile.tokenizer):
-        text, ends = profile.tokenizer.spell(ids)
-        view = assist.read(np.array(assist.encode(text) if text else [], dtype=np.uint32), prompt)
-        return Sight(view.shared_out(view.surprisals, text, ends), kind_of_assist(None), None)
-    view = assist.read(ids, prompt)
+        parts = [_foreign_surprisals(assist, profile.tokenizer, *turn) for turn in turns]
+        return AssistFeatures(np.concatenate(parts), kind_of_assist(None), None)
+    view = View.joined([assist.read(ids, prompt) for ids, prompt in turns])
     # A server that lists a single candidate leaves most tokens with no rival.
     has_rivals = np.isfinite(view.log_probabilities[:, 2]).all()
-    kind = kind_of_assist(view.misfits, prompted=bool(prompt))
-    return Sight(view.surprisals, kind, view if has_rivals else None)
+    kind = kind_of_assist(view.misfits, prompted=all(prompt for _, prompt in turns))
+    return AssistFeatures(view.surprisals, kind, view if has_rivals else None)
+
+
+def _foreign_surprisals(
+    assist: Assist, tokenizer: Tokenizer, ids: TokenIds, prompt: Messages
+) -> Floats:
+    """Have an assist with another tokenizer read a text, and map its surprisals to our tokens."""
+    text, ends = tokenizer.spell(ids)
+    view = assist.read(np.array(assist.encode(text) if text else [], dtype=np.uint32), prompt)
+    return view.shared_out(view.surprisals, text, ends)
 
 
 @lru_cache(maxsize=64)
 def _tokenizes_alike(assist: Assist, tokenizer: Tokenizer) -> bool:
-    """On odd characters, and on tokens from all over the vocabulary."""
+    """Return whether both give the same ids to odd characters and to a spread of tokens."""
     spread = np.linspace(0.05, 0.95, 50) * len(tokenizer.vocabulary())
     probe = clean(PROBE + tokenizer.spell(spread.astype(np.uint32))[0]).text
     return np.array_equal(assist.encode(probe), tokenizer.tokenize([probe], offsets=False)[0].ids)

@@ -10,9 +10,10 @@ import numpy as np
 from spotmark._base.arrays import Indices, Mask, runs_of
 from spotmark.errors import ConfigError
 from spotmark.pipeline.pivots import PivotReader
+from spotmark.pipeline.scoring import ScoredCandidate
 from spotmark.pipeline.setup import Setup
 from spotmark.pipeline.tokens import Candidate
-from spotmark.pipeline.verdict import Places, Trial
+from spotmark.pipeline.verdict import Localization
 from spotmark.pipeline.windows import Window, windows_of
 from spotmark.result import Passage, Repeat, Tokens, to_log10
 from spotmark.stats.fraction.interval import Fraction, estimate_fraction
@@ -34,7 +35,7 @@ class _Part(NamedTuple):
 class _Perspective:
     """A document as one profile sees it, with each token's place in the caller's text."""
 
-    def __init__(self, setup: Setup, trial: Trial, reader: PivotReader) -> None:
+    def __init__(self, setup: Setup, trial: ScoredCandidate, reader: PivotReader) -> None:
         self.trial, self._profile, self._reader = trial, setup.keyring.profiles[trial.name], reader
         self.length = len(trial.candidate.tokens.ids)
         self.windows = windows_of(self.length, self._profile.keyed)
@@ -71,15 +72,20 @@ class _Perspective:
         return mask
 
 
-def locate(setup: Setup, trials: Sequence[Trial], reader: PivotReader) -> Places:
+def locate(setup: Setup, trials: Sequence[ScoredCandidate], reader: PivotReader) -> Localization:
     view = _Perspective(setup, trials[0], reader)
     fraction, tokens = _marks(setup, view)
     passages: list[Passage] = []
+    other_tokens = {}
     for trial in trials:
         if trial.finds_mark(setup):
             own = view if trial is trials[0] else _Perspective(setup, trial, reader)
             passages += _passages(setup, own, passages)
-    return Places(fraction, sorted(passages, key=_span), _repeats(view, passages), tokens)
+            if own is not view:
+                other_tokens[trial.name] = _marks(setup, own)[1]
+    return Localization(
+        fraction, sorted(passages, key=_span), _repeats(view, passages), tokens, other_tokens
+    )
 
 
 def _edges(candidate: Candidate) -> Indices | None:

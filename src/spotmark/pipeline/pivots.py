@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from spotmark.assist.base import Assist
 from spotmark.assist.prompts import Messages
 from spotmark.formats.contexts import keyed_pivots
 from spotmark.formats.rivals import add_rivals
-from spotmark.pipeline.assist_features import Sight, sight_of
+from spotmark.pipeline.assist_features import AssistFeatures, read_features
+from spotmark.pipeline.inputs import NO_PROMPT, Prompt
 from spotmark.pipeline.tokens import Candidate
 from spotmark.pipeline.windows import Window, windows_of
 from spotmark.profiles.loaded import LoadedProfile
@@ -21,24 +22,17 @@ from spotmark.stats.prior.classes import TokenClassifier, classes_of_each, with_
 from spotmark.stats.prior.reference import OTHER
 
 
-class Prompt(NamedTuple):
-    """What came before a text. It is never scored."""
-
-    ids: TokenIds | None = None  # For the first contexts, in formats that run into it.
-    messages: Messages = ()  # For the assist model.
-
-
-NO_PROMPT = Prompt()
-
-
-def bare_pivots(
+def unclassified_pivots(
     profile: LoadedProfile,
     ids: TokenIds,
     prompt: TokenIds | None = None,
     classes: Classes | int = 0,
     **layout: Any,
 ) -> Pivots:
-    """With boilerplate unscored, but no classes. `layout` is as for `keyed_pivots`."""
+    """Return a text's pivots with its boilerplate unscored. They have no classes unless given some.
+
+    `layout` holds the keyword arguments of `keyed_pivots`.
+    """
     pivots = keyed_pivots(profile.keyed, ids, prompt, **layout)
     scored = pivots.scored
     if len(boilerplate := profile.calibration.boilerplate):
@@ -52,60 +46,76 @@ def read_pivots(
     profile: LoadedProfile,
     ids: TokenIds,
     prompt: TokenIds | None = None,
-    sight: Sight | None = None,
+    features: AssistFeatures | None = None,
     classes: Classes | None = None,
 ) -> Pivots:
-    """`classes` saves working them out again."""
+    """Return a text's pivots with their classes, and with whatever an assist's features add.
+
+    A caller that already has the token classes passes them, to save working them out again.
+    """
     if classes is None:
         classes = TokenClassifier().classes(ids)
-    pivots = bare_pivots(profile, ids, prompt, classes)
-    if sight is None:
+    pivots = unclassified_pivots(profile, ids, prompt, classes)
+    if features is None:
         return pivots
-    reference = profile.assisted_reference(sight.kind)
-    pivots = replace(pivots, reference=reference, classes=with_assist(classes, sight.surprisals))
-    if sight.view is None:
+    reference = profile.assisted_reference(features.kind)
+    pivots = replace(pivots, reference=reference, classes=with_assist(classes, features.surprisals))
+    if (view := features.view) is None:
         return pivots
     known = ids if prompt is None else np.concatenate([prompt, ids])
-    listed = sight.view.ids, sight.view.weights
-    return add_rivals(profile.keyed, pivots, known, *listed, by_writer=sight.kind != OTHER)
+    by_writer = features.kind != OTHER
+    return add_rivals(profile.keyed, pivots, known, view.ids, view.weights, by_writer=by_writer)
 
 
 def joined_pivots(profile: LoadedProfile, ids: TokenIds, bounds: Indices) -> Pivots:
-    """What `read_pivots` gives for each of some texts, end to end."""
-    return bare_pivots(profile, ids, None, classes_of_each(ids, bounds), starts=bounds[:-1])
+    """Return what `read_pivots` gives for several texts that lie end to end between `bounds`."""
+    return unclassified_pivots(profile, ids, None, classes_of_each(ids, bounds), starts=bounds[:-1])
 
 
 class PivotReader:
-    """Gives the pivots of one document's candidates."""
+    """Gives the pivots of one document's candidates, and has an assist read each only once."""
 
     def __init__(self, prompt: Prompt = NO_PROMPT, assist: Assist | None = None) -> None:
-        self.prompt, self.assist = prompt, assist
-        self._sights: dict[object, Sight] = {}  # So that the model reads each once.
-        self._latest: tuple[LoadedProfile, Candidate, Window, Pivots] | None = None
+        self.prompt = prompt
+        self.assist = assist
+        self._features: dict[object, AssistFeatures] = {}
+        # Only the latest pivots are kept, so that memory does not grow with the keyring.
+        self._latest: dict[tuple[LoadedProfile, Candidate, Window], Pivots] = {}
 
     def pivots(self, profile: LoadedProfile, candidate: Candidate, window: Window) -> Pivots:
-        """Only the latest are kept, so that memory does not grow with the number of profiles."""
-        if self._latest is None or self._latest[:3] != (profile, candidate, window):
-            self._latest, ids = None, candidate.tokens.ids[window.start : window.end]
+        """Return the pivots of one window of a candidate."""
+        key = profile, candidate, window
+        if key not in self._latest:
+            self._latest.clear()
+            ids = candidate.tokens.ids[window.start : window.end]
             classes = candidate.classes if len(ids) == len(candidate.tokens.ids) else None
             prompt = None if window.start else self.prompt.ids
-            sight = self._sight(profile, ids, (candidate, window))
-            self._latest = (
-                profile,
-                candidate,
-                window,
-                read_pivots(profile, ids, prompt, sight, classes),
-            )
-        return self._latest[3]
+            self._latest[key] = read_pivots(profile, ids, prompt, self._assisted(*key), classes)
+        return self._latest[key]
 
-    def each(self, profile: LoadedProfile, candidate: Candidate) -> Iterator[tuple[Window, Pivots]]:
+    def by_window(
+        self, profile: LoadedProfile, candidate: Candidate
+    ) -> Iterator[tuple[Window, Pivots]]:
+        """Yield each window of a candidate, with its pivots."""
         for window in windows_of(len(candidate.tokens.ids), profile.keyed):
             yield window, self.pivots(profile, candidate, window)
 
-    def _sight(self, profile: LoadedProfile, ids: TokenIds, whose: object) -> Sight | None:
+    def _assisted(
+        self, profile: LoadedProfile, candidate: Candidate, window: Window
+    ) -> AssistFeatures | None:
+        """Return the assist's features for a window, or None if there is no assist."""
         if self.assist is None:
             return None
-        key = whose, profile.tokenizer_source and profile.tokenizer
-        if key not in self._sights:
-            self._sights[key] = sight_of(self.assist, profile, ids, self.prompt.messages)
-        return self._sights[key]
+        key = candidate, window, profile.tokenizer if profile.tokenizer_source else None
+        if key not in self._features:
+            turns = self._turns(candidate, window)
+            self._features[key] = read_features(self.assist, profile, turns)
+        return self._features[key]
+
+    def _turns(self, candidate: Candidate, window: Window) -> list[tuple[TokenIds, Messages]]:
+        """Split a window's tokens where each later turn starts, and give each part its prompt."""
+        later = self.prompt.later_turns
+        cuts = [max(candidate.token_at(turn.start) - window.start, 0) for turn in later]
+        parts = np.split(candidate.tokens.ids[window.start : window.end], cuts)
+        turns = list(zip(parts, [self.prompt.messages, *(t.messages for t in later)], strict=True))
+        return [turn for turn in turns if len(turn[0])] or turns[:1]

@@ -1,11 +1,10 @@
 """All that is chosen before a document is seen."""
 
-import datetime
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from spotmark._base.checks import require_between
 from spotmark.assist import open_assist
@@ -26,6 +25,8 @@ from spotmark.text.tokenizer import Tokenizer, Tokenizes
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
+    """The profiles, levels and methods that every step of a check reads."""
+
     keyring: Keyring
     alpha: float
     fdr: float
@@ -33,7 +34,8 @@ class Setup:
     localizer: Localizer
     estimator: Estimator
     assist: Assist | None
-    repairs: bool
+    repairs: bool  # Whether to try readings other than the text as written.
+    # Objects that tokenize in place of the profiles' own, as a scan's faster tokenizer does.
     stand_ins: Mapping[Tokenizer, Tokenizes] = field(default_factory=dict)
 
     @classmethod
@@ -49,7 +51,7 @@ class Setup:
         assist: str | Path | None = None,
         readings: str = "auto",
     ) -> Self:
-        """From a user's options, which are a `Verifier`'s."""
+        """Validate a user's options, which are those of a `Verifier`, and build their objects."""
         if readings not in ("auto", AS_WRITTEN):
             raise ConfigError(f"readings must be auto or {AS_WRITTEN}.")
         return cls(
@@ -63,11 +65,6 @@ class Setup:
             repairs=readings == "auto",
         )
 
-    def hinted(self, names: Any, date: datetime.date | str | None) -> Self:
-        if names is None and date is None:
-            return self
-        return replace(self, keyring=self.keyring.narrowed(names, date))
-
     def ignoring(self, phrases: Digests) -> Self:
         """Return a setup under which the phrases with these sorted digests are not scored."""
         profiles = {
@@ -78,4 +75,5 @@ class Setup:
 
     @cached_property
     def bulk_test(self) -> BulkTest | None:
+        """The test, if it can score many texts in one call."""
         return self.test if isinstance(self.test, BulkTest) else None

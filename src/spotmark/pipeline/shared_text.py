@@ -6,29 +6,27 @@ raise its p-value, which thus stays valid. docs/methods.md has the rule.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from spotmark._base.arrays import Indices
-from spotmark.pipeline import way
-from spotmark.pipeline.pivots import Prompt
-from spotmark.pipeline.setup import Setup
-from spotmark.pipeline.tokens import TextOrIds, tokenize
+from spotmark.pipeline.tokens import Candidates
 from spotmark.result import Result
 from spotmark.stats.prior.boilerplate import PHRASE_CONTEXT, Digests, phrase_digests
 
 FEWEST_SHARING = 3  # Documents.
 _FEWEST_WORTH_TELLING = 30  # Shared phrases. Unrelated texts have a few in common.
 # Text that m documents share must reach alpha / m**2, within these bounds on the divisor.
-_LEAST_PENALTY, _GREATEST_PENALTY = 100, 10**6
+_LEAST_PENALTY = 100
+_GREATEST_PENALTY = 10**6
 _GREATEST_HELP = 10  # Otherwise it can lower the p-value of a document's own words by this factor.
 # So far below alpha, in decades, either the own words or the shared ones pass by themselves.
 _BEYOND_DOUBT = 12
-_MOST_COUNTED, _MOST_SHARED = 8_000_000, 1_000_000  # Phrases. These bound the memory.
+_MOST_COUNTED = 8_000_000  # Phrases. This and the next bound the memory.
+_MOST_SHARED = 1_000_000
 
 
 class PhraseCounts(NamedTuple):
@@ -54,15 +52,18 @@ class PhraseCounter:
         self._waiting = 0
 
     def add_document(self, phrases: Digests) -> None:
+        """Count one document, which has these distinct phrases."""
         self.add(PhraseCounts(phrases, np.ones(len(phrases), np.int64)))
 
     def add(self, counts: PhraseCounts) -> None:
+        """Add counts that were made elsewhere, such as on a worker."""
         self._parts.append(counts)
         self._waiting += len(counts.digests)
         if self._waiting > _MOST_COUNTED:
             self.total()
 
     def total(self) -> PhraseCounts:
+        """Merge all that has been added, and return it."""
         digests, counts = map(np.concatenate, zip(*self._parts, strict=True))
         distinct, places = np.unique(digests, return_inverse=True)
         sums = np.bincount(places, counts).astype(np.int64)
@@ -76,17 +77,17 @@ class PhraseCounter:
 
 
 def _commonest(phrases: PhraseCounts, least_count: int, most: int) -> PhraseCounts:
+    """Keep the phrases that are in `least_count` documents or more, and at most `most` of them."""
     places = np.flatnonzero(phrases.counts >= least_count)
     if len(places) > most:
         places = np.sort(places[np.argsort(-phrases.counts[places], kind="stable")[:most]])
     return PhraseCounts(phrases.digests[places], phrases.counts[places])
 
 
-def phrases_of(setup: Setup, content: TextOrIds) -> Digests:
+def phrases_in(candidates: Candidates) -> Digests:
     """Return the sorted digests of a document's phrases, in all its readings and tokenizers."""
-    [by_profile] = tokenize(setup, [content], offsets=False)
-    candidates = {candidate for own in by_profile.values() for candidate in own}
-    digests = [phrase_digests(each.tokens.ids, PHRASE_CONTEXT) for each in candidates]
+    distinct = {candidate for name in candidates for candidate in candidates[name]}
+    digests = [phrase_digests(candidate.tokens.ids, PHRASE_CONTEXT) for candidate in distinct]
     return np.unique(np.concatenate(digests))
 
 
@@ -100,9 +101,11 @@ class Review:
 
     @property
     def is_change(self) -> bool:
+        """Whether the review changes the p-value."""
         return self.raised_log10_p is not None or self.own_result is not None
 
     def applied_to(self, found: Result) -> Result:
+        """Return the flagged result as this review leaves it."""
         if self.raised_log10_p is not None:
             return replace(found, log10_p=self.raised_log10_p, p_value=10**self.raised_log10_p)
         if self.own_result is not None and found.passages is not None:
@@ -111,15 +114,15 @@ class Review:
 
 
 def review_finding(
-    setup: Setup,
-    check: Callable[[Setup], Result],
+    check_without: Callable[[Digests], Result],
+    alpha: float,
     log10_p: float,
     phrases: Digests,
     shared: PhraseCounts,
 ) -> Review:
     """Judge again a flagged document, which has this p-value and these phrases.
 
-    `check` gives the document's verdict under another setup.
+    `check_without` gives the document's verdict with some phrases left unscored.
     """
     common = shared.among(phrases)
     if not len(common.digests):
@@ -127,15 +130,15 @@ def review_finding(
     documents = int(np.median(common.counts))
     is_worth_telling = len(common.digests) >= min(_FEWEST_WORTH_TELLING, len(phrases) / 2)
     unchanged = Review(documents - 1 if is_worth_telling else 0)
-    level = math.log10(setup.alpha)
+    level = math.log10(alpha)
     if log10_p <= level - _BEYOND_DOUBT:
         return unchanged
 
-    own = check(setup.ignoring(common.digests))
+    own = check_without(common.digests)
     helped_log10_p = own.log10_p - math.log10(_GREATEST_HELP)
     if helped_log10_p <= log10_p:
         return unchanged
-    shared_alone = check(setup.ignoring(np.setdiff1d(phrases, common.digests)))
+    shared_alone = check_without(np.setdiff1d(phrases, common.digests))
     penalty = min(max(documents**2, _LEAST_PENALTY), _GREATEST_PENALTY)
     if shared_alone.log10_p + math.log10(penalty) <= level:
         return unchanged
@@ -144,28 +147,11 @@ def review_finding(
     return Review(documents - 1, own_result=own)
 
 
-def review_together(
-    setup: Setup,
-    found: Mapping[int, tuple[TextOrIds, Prompt, Result]],
-    phrases: Sequence[Digests],
-) -> Iterator[tuple[int, Review, list[int]]]:
-    """Review the `found` ones among some documents, which are numbered by their `phrases`.
-
-    Yield each one's number, its review, and the numbers of the others that have its shared text.
-    """
-    counter = PhraseCounter()
-    for own in phrases:
-        counter.add_document(own)
-    shared = counter.shared()
-    for number, (content, prompt, result) in found.items():
-        check = partial(way.check, content=content, prompt=prompt, localize=False)
-        review = review_finding(setup, check, result.log10_p, phrases[number], shared)
-        others = []
-        if review.shared_with:
-            common = shared.among(phrases[number])
-            others = [
-                other
-                for other, theirs in enumerate(phrases)
-                if other != number and 2 * len(common.among(theirs).digests) >= len(common.digests)
-            ]
-        yield number, review, others
+def sharers(number: int, phrases: Sequence[Digests], shared: PhraseCounts) -> list[int]:
+    """Return the numbers of the other documents that have half or more of one's shared phrases."""
+    common = shared.among(phrases[number])
+    return [
+        other
+        for other, theirs in enumerate(phrases)
+        if other != number and 2 * len(common.among(theirs).digests) >= len(common.digests)
+    ]

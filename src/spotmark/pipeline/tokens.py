@@ -1,20 +1,23 @@
 """From a text to the tokens that a model may have written."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import TypeAlias
 
-from spotmark._base.arrays import Classes, TokenIds
+import numpy as np
+
+from spotmark._base.arrays import Classes
 from spotmark._base.batching import batches
+from spotmark.documents.document import Document
+from spotmark.pipeline.inputs import Content
 from spotmark.pipeline.setup import Setup
 from spotmark.stats.prior.classes import TokenClassifier
 from spotmark.text.readings import Reading, Readings, as_written, find_readings
 from spotmark.text.tokenizer import Tokenized, Tokenizer
 
 BATCH_CHARACTERS = 500_000  # Keeps the tokenizer's threads busy, in bounded memory.
-
-TextOrIds: TypeAlias = str | TokenIds
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,39 +29,60 @@ class Candidate:
 
     tokens: Tokenized
     reading: Reading | None = None
-    among: Readings | None = None
+    all_readings: Readings | None = None  # Of the same document.
+    not_checked: tuple[str, ...] = ()  # The parts of its file that could not be read.
 
     @cached_property
     def classes(self) -> Classes:
+        """The class of each token, which says how freely a model is likely to have chosen it."""
         return TokenClassifier().classes(self.tokens.ids)
 
     @property
     def log_weight(self) -> float:
+        """The log of the share of alpha that its reading gets."""
         return self.reading.log_weight if self.reading else 0.0
 
-
-Candidates: TypeAlias = dict[str, list[Candidate]]  # Of one document, by profile.
-
-
-def tokenize(setup: Setup, contents: Sequence[TextOrIds], *, offsets: bool) -> list[Candidates]:
-    """The contents are all texts, or all ids. Profiles that share a tokenizer share its work."""
-    profiles, texts = setup.keyring.profiles, [each for each in contents if isinstance(each, str)]
-    if not texts:
-        lists = (each for each in contents if not isinstance(each, str))
-        return [dict.fromkeys(profiles, [Candidate(Tokenized(ids))]) for ids in lists]  # noqa: RUF024
-    tokenizers = {profile.tokenizer for profile in profiles.values()}
-    found = {each: _readings(setup, each, texts, offsets) for each in tokenizers}
-    return [
-        {name: found[profile.tokenizer][i] for name, profile in profiles.items()}
-        for i in range(len(texts))
-    ]
+    def token_at(self, offset: int) -> int:
+        """Return the index of the token that holds a character of the caller's text."""
+        assert self.reading is not None
+        assert self.tokens.ends is not None
+        [in_reading] = self.reading.rewritten.places_of(np.array([offset]))
+        return int(self.tokens.ends.searchsorted(in_reading, "right"))
 
 
-def _readings(
-    setup: Setup, tokenizer: Tokenizer, texts: list[str], offsets: bool
-) -> list[list[Candidate]]:
-    read = [find_readings(t, tokenizer.count) if setup.repairs else as_written(t) for t in texts]
-    words = (reading.rewritten.text for readings in read for reading in readings.each)
+Candidates: TypeAlias = dict[str, list[Candidate]]  # One document's, by the name of each profile.
+
+
+def tokenize(setup: Setup, contents: Sequence[Content], *, offsets: bool) -> list[Candidates]:
+    """Return the candidates of each content. Profiles that share a tokenizer share its work."""
+    profiles = setup.keyring.profiles
+    documents = [content for content in contents if isinstance(content, Document)]
+    tokenizers = {profile.tokenizer for profile in profiles.values()} if documents else set()
+    streams = {each: _tokenize_readings(setup, each, documents, offsets) for each in tokenizers}
+    tokenized = []
+    for content in contents:
+        if isinstance(content, Document):
+            found = {tokenizer: next(stream) for tokenizer, stream in streams.items()}
+            tokenized.append({name: found[profiles[name].tokenizer] for name in profiles})
+        else:
+            tokenized.append(dict.fromkeys(profiles, [Candidate(Tokenized(content))]))  # noqa: RUF024
+    return tokenized
+
+
+def _tokenize_readings(
+    setup: Setup, tokenizer: Tokenizer, documents: list[Document], offsets: bool
+) -> Iterator[list[Candidate]]:
+    """Yield, for each document, a candidate for each of its readings under one tokenizer."""
+    if setup.repairs:
+        found = [find_readings(each.text, tokenizer.count, each.formatting) for each in documents]
+    else:
+        found = [as_written(each.text) for each in documents]
+    texts = (reading.rewritten.text for readings in found for reading in readings.each)
     encode = setup.stand_ins.get(tokenizer, tokenizer).tokenize
-    tokens = (t for some in batches(words, BATCH_CHARACTERS) for t in encode(some, offsets=offsets))
-    return [[Candidate(next(tokens), each, among) for each in among.each] for among in read]
+    tokens = chain.from_iterable(
+        encode(batch, offsets=offsets) for batch in batches(texts, BATCH_CHARACTERS)
+    )
+    for document, readings in zip(documents, found, strict=True):
+        yield [
+            Candidate(next(tokens), each, readings, document.not_checked) for each in readings.each
+        ]

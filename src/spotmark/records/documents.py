@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import BinaryIO, cast
 
-from spotmark.documents import read_source
+from spotmark.documents import load_document
 from spotmark.errors import InputError
 from spotmark.records.records import Chunk, Record, in_chunks
 from spotmark.records.storage import InputFile
@@ -32,9 +32,9 @@ def _records(files: list[InputFile]) -> list[Record]:
 def _record(file: InputFile) -> Record:
     try:
         with file.open() as stream:
-            source = read_source(cast(BinaryIO, stream), file.name)
+            document = load_document(cast(BinaryIO, stream), file.name)
     except (FileNotFoundError, PermissionError) as error:
         return Record(file.name, None, error=f"Cannot read it: {error.strerror}.")
     except InputError as error:
         return Record(file.name, None, error=str(error))
-    return Record(file.name, None, content=source.text, is_document=True)
+    return Record(file.name, None, content=document)

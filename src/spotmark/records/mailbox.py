@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import IO
 
-from spotmark.documents import parse_source
+from spotmark.documents import parse_document
 from spotmark.errors import InputError
 from spotmark.records import streams
 from spotmark.records.records import MAX_ROW_BYTES, ROW_TOO_LONG, Chunk, Record, in_chunks
@@ -58,8 +58,8 @@ def _records(name: str, mails: list[tuple[int, bytes]]) -> list[Record]:
         try:
             if len(content) > MAX_ROW_BYTES:
                 raise InputError(ROW_TOO_LONG)
-            text = parse_source(content, MAIL_NAME).text
-            records.append(Record(name, number, content=text, is_document=True))
+            document = parse_document(content, MAIL_NAME)
+            records.append(Record(name, number, content=document))
         except InputError as error:
             records.append(Record(name, number, error=str(error)))
     return records

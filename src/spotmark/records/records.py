@@ -29,7 +29,6 @@ class Record(NamedTuple):
     prompt: Any = None
     more: Sequence[Any] = ()  # The content of any further text columns.
     kept: Sequence[Any] = ()
-    is_document: bool = False  # If so, its content is never taken for a chat in JSON.
 
 
 class Chunk(NamedTuple):

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from spotmark.report.document import Document
+from spotmark.report.document import CheckedDocument
 from spotmark.result import Tokens
 
 HIGHEST = 8
@@ -24,7 +24,7 @@ class Bar:
     passage: int | None
 
 
-def bars(document: Document) -> list[Bar]:
+def bars(document: CheckedDocument) -> list[Bar]:
     """They cover the text, and each lies inside a passage or outside all.
 
     A passage's are under its own profile, and the others under the best there of those found.

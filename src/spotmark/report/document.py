@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -11,10 +11,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from spotmark._base.arrays import Mask
-from spotmark.documents import Source
-from spotmark.pipeline import way
-from spotmark.pipeline.pivots import Prompt
-from spotmark.pipeline.setup import Setup
+from spotmark.documents.document import Document
 from spotmark.pipeline.shared_text import Review
 from spotmark.report.units import Units
 from spotmark.result import Result, Tokens, rounded
@@ -35,14 +32,14 @@ class SharedText:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Document:
+class CheckedDocument:
     """A text with its result. If `truth` is known, it is where the model's words really are.
 
     In a `coarse` result, p-values are only bands, and nothing says how it was computed.
     """
 
     name: str
-    source: Source
+    source: Document
     result: Result
     show_tokens: bool = False
     coarse: bool = False
@@ -50,23 +47,7 @@ class Document:
     date: datetime.date = field(default_factory=datetime.date.today)
     reference: str = ""
     among: int = 1  # The files that were checked together.
-    other_tokens: Mapping[str, Tokens] = field(default_factory=dict)  # By profile.
     shared: SharedText | None = None
-    was_hidden: bool = False  # Whether the best profile's mark is missed in the text as it stands.
-
-    def looked_into(self, setup: Setup, prompt: Prompt) -> Self:
-        """With what a report needs beyond the result, which is of one profile and one reading."""
-        result, other_tokens = self.result, dict[str, Tokens]()
-        for name in self.profiles[1:] if result.tokens else ():
-            tokens = way.check(setup.hinted(name, None), self.text, prompt).tokens
-            other_tokens |= {name: tokens} if tokens else {}
-        was_hidden = False
-        if self.undid_hiding:
-            level = setup.alpha / len(setup.keyring.profiles)
-            as_written = replace(setup.hinted(result.profile, None), repairs=False, alpha=level)
-            verdict = way.check(as_written, self.text, prompt, localize=False).verdict
-            was_hidden = verdict != "watermarked"
-        return replace(self, other_tokens=other_tokens, was_hidden=was_hidden)
 
     def reviewed(self, review: Review, others: Sequence[str]) -> Self:
         """Apply the review of its finding. `others` names the documents that share its text."""
@@ -109,9 +90,10 @@ class Document:
         return (self.result.passages or [])[passage - 1].profile if passage else self.result.profile
 
     def tokens_under(self, profile: str) -> Tokens | None:
-        return (
-            self.result.tokens if profile == self.result.profile else self.other_tokens.get(profile)
-        )
+        """Return the values at each token under one of the profiles that are found."""
+        if profile == self.result.profile:
+            return self.result.tokens
+        return (self.result.other_tokens or {}).get(profile)
 
     @cached_property
     def passage_spans(self) -> list[Span]:

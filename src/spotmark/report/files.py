@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from spotmark._base.writing import CHECKSUM_PLACEHOLDER, add_checksum
-from spotmark.report.document import Document
+from spotmark.report.document import CheckedDocument
 from spotmark.report.provenance import counted, listed
 from spotmark.report.wording import format_p, headline, passage_places, percent
 from spotmark.text.display import visible_line
@@ -58,7 +58,7 @@ class FileRow:
     is_set_aside: bool = False  # Whether only text that it shares matches the key.
 
     @classmethod
-    def of(cls, document: Document) -> Self:
+    def of(cls, document: CheckedDocument) -> Self:
         document = document.for_sharing()
         return cls(
             name=document.name,
@@ -88,8 +88,8 @@ class FileRow:
         return list(_OUTCOMES).index(self.outcome), self.log10_p * bool(self.profiles)
 
 
-def _qualifiers(document: Document) -> str:
-    is_disguised = document.was_hidden and "look_alikes" in str(document.result.reading)
+def _qualifiers(document: CheckedDocument) -> str:
+    is_disguised = document.result.was_hidden and "look_alikes" in str(document.result.reading)
     words = " after undoing look-alike letters" if is_disguised else ""
     if document.shared:
         others = counted(document.shared.count, "other file")
@@ -102,7 +102,7 @@ def _qualifiers(document: Document) -> str:
     return f"{words}, but too weak for so many files"
 
 
-def _in_passages(document: Document, where: str) -> str:
+def _in_passages(document: CheckedDocument, where: str) -> str:
     if not document.is_found or document.result.passages is None:
         return ""
     return f"{percent(document.share_in_passages)}: {where}" if where else "too weak to place"

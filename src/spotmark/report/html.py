@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from spotmark._base.writing import CHECKSUM_PLACEHOLDER, add_checksum
 from spotmark.report import chart, files
-from spotmark.report.document import Document
+from spotmark.report.document import CheckedDocument
 from spotmark.report.files import FileRow
 from spotmark.report.markup import colour_of, has_token_detail, marked_up
 from spotmark.report.provenance import provenance
@@ -21,14 +21,14 @@ _SIGNATURE = b'<meta name="generator" content="spotmark">'
 
 
 class ReportPart(NamedTuple):
-    """One file's share of a report. It takes far less memory than its `Document`."""
+    """One file's share of a report. It takes far less memory than its `CheckedDocument`."""
 
     row: FileRow
     article: Markup = Markup()
     anchor: str = ""
 
     @classmethod
-    def of(cls, document: Document, number: int | None = None) -> Self:
+    def of(cls, document: CheckedDocument, number: int | None = None) -> Self:
         """It has a `number` in a report of several."""
         document = document.for_sharing()
         anchor, row = f"text-{number or 1}", FileRow.of(document)
@@ -42,7 +42,7 @@ class ReportPart(NamedTuple):
         return cls(row, Markup(article), anchor)
 
 
-def render_html(documents: Sequence[Document]) -> str:
+def render_html(documents: Sequence[CheckedDocument]) -> str:
     several = len(documents) > 1
     parts = [ReportPart.of(each, n if several else None) for n, each in enumerate(documents, 1)]
     return render_parts(parts, documents[0].reference, is_list=several)

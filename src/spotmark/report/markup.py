@@ -8,7 +8,7 @@ from markupsafe import Markup, escape
 
 from spotmark._base.arrays import Indices, runs_of
 from spotmark.report.chart import Bar
-from spotmark.report.document import Document
+from spotmark.report.document import CheckedDocument
 from spotmark.result import Tokens
 from spotmark.text.display import visible, visible_line
 
@@ -16,12 +16,12 @@ MOST_TOKENS_IN_DETAIL = 200_000
 _MOST_LABELS = _MOST_HIDDEN = 50_000
 
 
-def has_token_detail(document: Document) -> bool:
+def has_token_detail(document: CheckedDocument) -> bool:
     tokens = document.result.tokens
     return document.show_tokens and tokens is not None and 0 < len(tokens) <= MOST_TOKENS_IN_DETAIL
 
 
-def marked_up(document: Document, bars: Sequence[Bar], anchor: str) -> Markup:
+def marked_up(document: CheckedDocument, bars: Sequence[Bar], anchor: str) -> Markup:
     """Passages have the ids `anchor`-passage-N, and the bars' stretches `anchor`-stretch-N."""
     words, html = _Words(document), []
     numbers = {bar.start: (number, bar.end) for number, bar in enumerate(bars, 1)}
@@ -49,12 +49,12 @@ def marked_up(document: Document, bars: Sequence[Bar], anchor: str) -> Markup:
     return Markup("".join(html))
 
 
-def colour_of(document: Document, profile: str) -> str:
+def colour_of(document: CheckedDocument, profile: str) -> str:
     return f"profile-{document.profiles.index(profile) % 3}"
 
 
 class _Words:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: CheckedDocument) -> None:
         self._text, self._underlined = document.text, document.underlined()
         self._hidden = np.zeros_like(document.hidden)
         for start, end in (hidden := runs_of(document.hidden)[:_MOST_HIDDEN]).tolist():

@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 
-from spotmark.report.document import Document
+from spotmark.report.document import CheckedDocument
 from spotmark.result import Result
 from spotmark.text.display import visible_line
 from spotmark.text.readings import AS_WRITTEN
@@ -67,7 +67,7 @@ def hidden_kinds(counts: Mapping[str, int]) -> str:
     return listed([counted(count, kind) for kind, count in kinds.most_common()])
 
 
-def provenance(document: Document) -> dict[str, str]:
+def provenance(document: CheckedDocument) -> dict[str, str]:
     result, method, source = document.result, document.result.method, document.source
     size = counted(len(source.text), "character")
     if source.page_starts:

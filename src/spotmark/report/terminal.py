@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from spotmark._base.arrays import Mask
-from spotmark.report.document import Document, Span
+from spotmark.report.document import CheckedDocument, Span
 from spotmark.report.files import FileRow, in_order, overall, tally, which_stand
 from spotmark.report.wording import Wording, wording_of
 from spotmark.text.display import visible, visible_line
@@ -23,7 +23,7 @@ _KEPT_OF_PASSAGES, _KEPT_OF_GAP = 1500, 80  # At each end; the passages share th
 _MOST_QUOTED, _MOST_LISTED = 8, 30
 
 
-def print_report(console: Console, document: Document) -> None:
+def print_report(console: Console, document: CheckedDocument) -> None:
     summary = wording_of(document)
     headline = (summary.headline, _VERDICT_STYLES[document.result.verdict])
     console.print(Text.assemble((visible_line(document.name), "bold"), ": ", headline))
@@ -73,7 +73,7 @@ def print_files(console: Console, rows: Sequence[FileRow], *, advises: bool) -> 
     console.print(Text(f"No result shows that a person wrote a text.{advice}", style="dim"))
 
 
-def print_truth(console: Console, document: Document, truth: Sequence[Span]) -> None:
+def print_truth(console: Console, document: CheckedDocument, truth: Sequence[Span]) -> None:
     """Two bars across the length of the text: where the model wrote, and what was found."""
     cells = max(10, min(console.width, 80) - 32)
     middles = [(cell + 0.5) * len(document.text) / cells for cell in range(cells)]
@@ -106,7 +106,7 @@ def _passage_table(summary: Wording) -> Table:
     return table
 
 
-def _highlighted(document: Document) -> Text:
+def _highlighted(document: CheckedDocument) -> Text:
     whole, underlined = Text(), document.underlined()
     abridged = len(document.text) > _LONGEST_IN_FULL
     quoted = min(max(len(document.passage_spans), 2), _MOST_QUOTED)
@@ -134,7 +134,7 @@ def _highlighted(document: Document) -> Text:
     return whole
 
 
-def _styled(document: Document, underlined: Mask, start: int, end: int) -> Text:
+def _styled(document: CheckedDocument, underlined: Mask, start: int, end: int) -> Text:
     """With the number of each page or paragraph. A file's lines are easy to count without."""
     units, styled = document.units, Text()
     first, last = units.indices(start, end)

@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from spotmark.documents import Source
-from spotmark.text.formatting import formatting_of
+from spotmark.documents.document import Document
 
 _NOTES = "the notes"
 _LAYOUT = 0.8  # Tables that hold this share of a text only lay it out.
@@ -25,13 +24,13 @@ class Unit(NamedTuple):
 class Units:
     """A paragraph may hold line breaks. Empty ones do not count, nor do tables and notes."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Document) -> None:
         self.noun = {"text": "line", "pdf": "page"}.get(source.kind, "paragraph")
         self.starts: Sequence[int] = source.page_starts or [0]
         self._units: list[Unit] = []
         if self.noun == "line":
             self.starts = [0, *(each.end() for each in re.finditer(r"\r\n?|\n", source.text))]
-        elif self.noun == "paragraph" and (found := list(_paragraphs(source.text))):
+        elif self.noun == "paragraph" and (found := list(_paragraphs(source))):
             self.starts, self._units = [at for at, _ in found], [unit for _, unit in found]
 
     @property
@@ -63,9 +62,11 @@ class Units:
         return {"line": "", "paragraph": "¶", "page": "p. ", "table": "Tab. "}[noun] + str(number)
 
 
-def _paragraphs(text: str) -> Iterator[tuple[int, Unit]]:
+def _paragraphs(source: Document) -> Iterator[tuple[int, Unit]]:
     """Where the file does not tell, as in a plain mail, blank lines part them."""
-    blocks, counts, done, before = formatting_of(text).blocks, Counter[str](), 0, "paragraph"
+    text = source.text
+    blocks = source.formatting.blocks
+    counts, done, before = Counter[str](), 0, "paragraph"
     tabled = sum(block.end - block.start for block in blocks if block.role.zone == "table")
     nouns = {"notes": _NOTES, "table": "table" if tabled < _LAYOUT * len(text) else "paragraph"}
     for block in [*blocks, None]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from spotmark._base.arrays import runs_of
-from spotmark.report.document import Document, SharedText, Span
+from spotmark.report.document import CheckedDocument, SharedText, Span
 from spotmark.report.provenance import counted, hidden_kinds, listed, undone
 from spotmark.result import MIN_SCORED_FOR_NOT_FOUND, Passage, Result
 from spotmark.text.display import visible, visible_line
@@ -62,7 +62,7 @@ def format_p(log10_p: float) -> str:
     return f"{digits}e{exponent + int(carry)}"
 
 
-def wording_of(document: Document) -> Wording:
+def wording_of(document: CheckedDocument) -> Wording:
     document = document.for_sharing()
     result = document.result
     underline_means = None
@@ -85,7 +85,7 @@ def wording_of(document: Document) -> Wording:
     )
 
 
-def headline(document: Document) -> str:
+def headline(document: CheckedDocument) -> str:
     is_partial = bool(document.source.not_checked) and not document.is_found
     return _HEADLINES[document.result.verdict] + ", but not all was checked" * is_partial
 
@@ -94,7 +94,7 @@ def dateline(day: datetime.date, reference: str) -> str:
     return f"{day.day} {day:%B %Y}" + f" · Reference: {reference}" * bool(reference)
 
 
-def places(document: Document, spans: Sequence[Span], most: int) -> str:
+def places(document: CheckedDocument, spans: Sequence[Span], most: int) -> str:
     """Like "paragraphs 3–6 and 9". Neighbours are taken together."""
     units, joined = document.units, list[Span]()
     for start, end in spans:
@@ -107,7 +107,7 @@ def places(document: Document, spans: Sequence[Span], most: int) -> str:
     return listed(each, most) if each else ""
 
 
-def passage_places(document: Document, most: int) -> str:
+def passage_places(document: CheckedDocument, most: int) -> str:
     """Where some passages are firm, the weak ones must not pass for the same."""
     pairs = list(zip(document.result.passages or [], document.passage_spans, strict=True))
     firm, weak = (
@@ -117,7 +117,7 @@ def passage_places(document: Document, most: int) -> str:
     return f"{firm}; less surely, {weak}" if firm and weak else firm or weak
 
 
-def _explanation(document: Document) -> str:
+def _explanation(document: CheckedDocument) -> str:
     result, tried = document.result, document.result.method.profiles_tried
     profile = f"profile “{visible_line(result.profile)}”"
     if result.verdict == "watermarked":
@@ -166,7 +166,7 @@ def _how_often(log10_p: float) -> str:
     return f"at most once in {int(10**-log10_p / scale) * scale:,} times"
 
 
-def _findings(document: Document) -> dict[str, str]:
+def _findings(document: CheckedDocument) -> dict[str, str]:
     result, findings = document.result, {}
     if document.is_found and result.fraction:
         findings["Where"] = _where(document, result.fraction.estimate)
@@ -206,17 +206,17 @@ def _shared(shared: SharedText, is_found: bool) -> str:
     return f"{where}. It does not show who wrote it first, and it is evidence only once"
 
 
-def _hidden(document: Document, kinds: str) -> str:
+def _hidden(document: CheckedDocument, kinds: str) -> str:
     if not len(runs := runs_of(document.hidden)):
         return kinds
     where = f"{kinds}, in {places(document, runs.tolist(), 8)}"
-    if not document.was_hidden:
+    if not document.result.was_hidden:
         return where
     only = f"it was found only after undoing {undone(document.result)}"
     return f"{where}. As the text stands, the mark does not show: {only}"
 
 
-def _facts(document: Document) -> dict[str, str]:
+def _facts(document: CheckedDocument) -> dict[str, str]:
     result, method = document.result, document.result.method
     tried = {"profiles": method.profiles_tried, "readings": method.readings_tried}
     several = " and ".join(f"{count} {what}" for what, count in tried.items() if count > 1)
@@ -254,7 +254,7 @@ def _facts(document: Document) -> dict[str, str]:
     return facts
 
 
-def _where(document: Document, fraction: float) -> str:
+def _where(document: CheckedDocument, fraction: float) -> str:
     if not (spans := document.passage_spans):
         return "no passage: the mark is there, but too weak in any one part to say which"
     result, share = document.result, document.share_in_passages
@@ -266,7 +266,7 @@ def _where(document: Document, fraction: float) -> str:
     return where
 
 
-def _shows(document: Document) -> list[str]:
+def _shows(document: CheckedDocument) -> list[str]:
     result = document.result
     if result.verdict == "watermarked":
         is_firm = any(not _is_weak(each, result) for each in result.passages or [])
@@ -285,11 +285,11 @@ def _shows(document: Document) -> list[str]:
     return ["What was checked matches the keys no better than unmarked text often does."]
 
 
-def _is_near_miss(document: Document) -> bool:
+def _is_near_miss(document: CheckedDocument) -> bool:
     return not document.coarse and document.result.log10_p <= math.log10(_UNUSUAL)
 
 
-def _limits(document: Document) -> list[str]:
+def _limits(document: CheckedDocument) -> list[str]:
     result = document.result
     if result.verdict == "watermarked":
         limits = ["It does not show who used the model, or why. A quotation carries the mark too."]
@@ -325,7 +325,7 @@ def _limits(document: Document) -> list[str]:
     return limits
 
 
-def _passage_rows(document: Document) -> list[PassageRow]:
+def _passage_rows(document: CheckedDocument) -> list[PassageRow]:
     rows: list[PassageRow] = []
     for passage, (start, end) in zip(
         document.result.passages or [], document.passage_spans, strict=True

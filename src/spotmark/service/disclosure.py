@@ -4,10 +4,9 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from spotmark.report.document import Document
-from spotmark.result import Result
+from spotmark.report.document import CheckedDocument
+from spotmark.result import Result, round_fraction
 from spotmark.service.tokens import Level
-from spotmark.stats.fraction.interval import Fraction
 
 _BANDS = 1e-9, 1e-6
 _STEPS = 10  # Of a fraction.
@@ -40,11 +39,7 @@ def coarsened(result: Result, level: Level) -> Result:
     if level == "passages" and not found:
         passages = []
     elif level == "passages" and result.fraction and result.passages is not None:
-        fraction = Fraction(
-            estimate=round(result.fraction.estimate * _STEPS) / _STEPS,
-            low=math.floor(result.fraction.low * _STEPS) / _STEPS,
-            high=math.ceil(result.fraction.high * _STEPS) / _STEPS,
-        )
+        fraction = round_fraction(result.fraction, _STEPS)
         passages = [replace(p, log10_p=math.log10(band(p.log10_p, alpha))) for p in result.passages]
     return Result(
         verdict=result.verdict,
@@ -60,11 +55,12 @@ def coarsened(result: Result, level: Level) -> Result:
         tokens=None,
         reading=result.reading if found and level == "passages" else None,
         hidden_characters=result.hidden_characters if level == "passages" else None,
+        was_hidden=result.was_hidden and level == "passages",
         method=result.method,
     )
 
 
-def answer_of(document: Document, level: Level) -> dict[str, Any]:
+def answer_of(document: CheckedDocument, level: Level) -> dict[str, Any]:
     """The `Answer` for a document whose result is already coarsened, if the level needs that."""
     result, alpha = document.result, document.result.method.alpha
     record: dict[str, Any] = document.to_dict() | {

@@ -2,24 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, get_args
 
 import msgspec
 
 from spotmark._base.process import collect_garbage_promptly
 from spotmark.assist.prompts import Messages
-from spotmark.documents import Source, parse_source, typed_source
-from spotmark.pipeline import way
-from spotmark.pipeline.pivots import PivotReader, Prompt
-from spotmark.pipeline.setup import Setup
-from spotmark.pipeline.shared_text import FEWEST_SHARING, phrases_of, review_together
-from spotmark.pipeline.tokens import TextOrIds, tokenize
-from spotmark.pipeline.verdict import conclude, weigh
-from spotmark.report.document import Document
+from spotmark.documents import parse_document, typed_document
+from spotmark.documents.document import Document
+from spotmark.pipeline.engine import Engine, Localize
+from spotmark.pipeline.inputs import Prompt
+from spotmark.pipeline.shared_text import FEWEST_SHARING
+from spotmark.report.document import CheckedDocument
 from spotmark.report.html import render_html
 from spotmark.service.disclosure import answer_of, coarsened
-from spotmark.service.receipts import Finding, fingerprint, source_of_ids
+from spotmark.service.receipts import Finding, document_of_ids, fingerprint
 from spotmark.service.refusals import Refusal
 from spotmark.service.schemas import Detection, Options
 from spotmark.service.tokens import Level
@@ -41,29 +38,25 @@ class Checked(NamedTuple):
     finding: Finding | None  # For a receipt.
 
 
-_setup: Setup
+_engine: Engine
 
 
-def use_setup(setup: Setup) -> None:
-    global _setup
-    _setup = setup
-    for name, profile in setup.keyring.profiles.items():
-        sample = _WARMING_TEXT if profile.tokenizer_source else as_token_ids([0, 1] * 20)
-        way.check(replace(setup.hinted(name, None), assist=None), sample)
+def use_engine(engine: Engine) -> None:
+    """Make this the worker's engine for all later jobs, and load the kernels that it needs."""
+    global _engine
+    _engine = engine
+    for name, profile in engine.setup.keyring.profiles.items():
+        sample = Document(_WARMING_TEXT) if profile.tokenizer_source else as_token_ids([0, 1] * 20)
+        for localize in get_args(Localize):
+            engine.hinted(name, None).changed(assist=None).check(sample, localize=localize)
     collect_garbage_promptly()
 
 
 def detect(text: str) -> Detection:
-    """vLLM's `score` is the plain sum, which a result does not hold."""
-    [candidates], reader = (
-        tokenize(_setup, [text], offsets=False),
-        PivotReader(assist=_setup.assist),
-    )
-    result = conclude(_setup, best := weigh(_setup, candidates, reader)[0])
-    parts = reader.each(_setup.keyring.profiles[best.name], best.candidate)
-    sums = (p.law.terms(p.values[w.own][p.scored[w.own]]).sum() for w, p in parts)
+    """Check a text, and answer in the form of vLLM's example server."""
+    result, score = _engine.verdict_and_sum(Document(text))
     return {
-        "score": float(sum(sums)),
+        "score": score,
         "p_value": result.p_value,
         "num_scored_tokens": result.n_scored,
         "is_watermarked": result.verdict == "watermarked",
@@ -71,95 +64,82 @@ def detect(text: str) -> Detection:
 
 
 def check(
-    documents: Sequence[Submitted],
+    submissions: Sequence[Submitted],
     prompts: Sequence[Messages],
     options: Options,
     level: Level,
     most_characters: int,
 ) -> list[Checked]:
-    known = _setup.keyring.profiles
+    """Check one request's documents together, and answer each as far as the level allows."""
+    known = _engine.setup.keyring.profiles
     if not set(options.profiles or []) <= set(known):
         raise Refusal(422, f"`profiles` has an unknown name. There are: {', '.join(known)}.")
-    setup = _setup.hinted(options.profiles, options.date)
-    tried = setup.keyring.profiles
-    left_out = ", ".join(name for name in known if name not in tried)
-    asked = [Prompt(messages=prompt) for prompt in prompts]
-    found = [
-        _document(setup, submitted, prompt, options, level, most_characters)
-        for submitted, prompt in zip(documents, asked, strict=True)
+    engine = _engine.hinted(options.profiles, options.date)
+    localize: Localize = "always" if level == "full" else "if_found"
+    if level == "verdict" or not options.localize:
+        localize = "never"
+
+    documents = []
+    inputs = []
+    for submitted, messages in zip(submissions, prompts, strict=True):
+        name, source = _read(submitted)
+        require_length(len(source.text), most_characters)
+        content = as_token_ids(submitted) if isinstance(submitted, list) else source
+        inputs.append((content, Prompt(messages=messages)))
+        result = engine.check(*inputs[-1], localize=localize)
+        documents.append(CheckedDocument(name=name, source=source, result=result))
+
+    found = {n: (*inputs[n], each.result) for n, each in enumerate(documents) if each.is_found}
+    if found and len(documents) >= FEWEST_SHARING:
+        phrases = [engine.phrases(content) for content, _ in inputs]
+        for number, review, others in engine.review_together(found, phrases):
+            names = [documents[n].name for n in others if isinstance(submissions[n], Upload)]
+            documents[number] = documents[number].reviewed(review, names)
+    tried = list(engine.setup.keyring.profiles)
+    return [
+        _answer(document, options, level, tried, is_ids=isinstance(submitted, list))
+        for submitted, document in zip(submissions, documents, strict=True)
     ]
-    if len(found) >= FEWEST_SHARING and any(document.is_found for document in found):
-        _allow_for_shared_text(setup, documents, asked, found)
-    checked = []
-    for submitted, prompt, document in zip(documents, asked, found, strict=True):
-        if level != "full":
-            document = replace(document, result=coarsened(document.result, level), coarse=True)
-        if left_out:  # Otherwise a wrong hint would give what looks like a clean bill.
-            parts = (
-                *document.source.not_checked,
-                f"the profiles that the chosen profile or day left out: {left_out}",
-            )
-            document = replace(document, source=replace(document.source, not_checked=parts))
-        answer, finding = answer_of(document, level), None
-        if options.receipt:
-            content = fingerprint(document.source, ids=isinstance(submitted, list))
-            signed = _without_text(answer_of(document.for_sharing(), level))
-            finding = Finding(content, list(tried), signed)
-        if options.report:
-            document = replace(document, reference=options.reference, among=options.among)
-            answer["report"] = render_html([document.looked_into(setup, prompt)])
-        checked.append(Checked(answer, finding))
-    return checked
 
 
-def _allow_for_shared_text(
-    setup: Setup, submitted: Sequence[Submitted], prompts: list[Prompt], documents: list[Document]
-) -> None:
-    """Replace each flagged one of the documents with its reviewed form."""
-    contents = list(map(_content_of, submitted, (each.source for each in documents)))
-    found = {
-        number: (contents[number], prompts[number], document.result)
-        for number, document in enumerate(documents)
-        if document.is_found
-    }
-    phrases = [phrases_of(setup, content) for content in contents]
-    for number, review, others in review_together(setup, found, phrases):
-        names = [documents[each].name for each in others if isinstance(submitted[each], Upload)]
-        documents[number] = documents[number].reviewed(review, names)
-
-
-def _content_of(submitted: Submitted, source: Source) -> TextOrIds:
-    return as_token_ids(submitted) if isinstance(submitted, list) else source.text
+def _answer(
+    document: CheckedDocument, options: Options, level: Level, tried: list[str], *, is_ids: bool
+) -> Checked:
+    """Cut a document's result to the level, and add the report and finding that were asked for."""
+    if level != "full":
+        document = replace(document, result=coarsened(document.result, level), coarse=True)
+    elif options.tokens:
+        document = replace(document, show_tokens=True)
+    # A wrong hint must not give what looks like a clean bill.
+    if left_out := ", ".join(name for name in _engine.setup.keyring.profiles if name not in tried):
+        part = f"the profiles that the chosen profile or day left out: {left_out}"
+        source = replace(document.source, not_checked=(*document.source.not_checked, part))
+        document = replace(document, source=source)
+    answer = answer_of(document, level)
+    if options.report:
+        reported = replace(document, reference=options.reference, among=options.among)
+        answer["report"] = render_html([reported])
+    if not options.receipt:
+        return Checked(answer, None)
+    signed = _without_text(answer_of(document.for_sharing(), level))
+    return Checked(answer, Finding(fingerprint(document.source, ids=is_ids), tried, signed))
 
 
 def require_length(length: int, most: int) -> None:
+    """Refuse a request that has more than `most` characters or token ids."""
     if length > most:
         raise Refusal(
             413, f"It is over the limit of {most:,} characters or token ids a request. Split it."
         )
 
 
-def _document(
-    setup: Setup, submitted: Submitted, prompt: Prompt, options: Options, level: Level, most: int
-) -> Document:
-    name, source = _read(submitted)
-    require_length(len(source.text), most)
-    run = partial(way.check, setup, _content_of(submitted, source), prompt)
-    if level == "full":
-        result = run(localize=options.localize)
-        return Document(name=name, source=source, result=result, show_tokens=options.tokens)
-    result = run(localize=False)
-    if level == "passages" and options.localize and result.verdict == "watermarked":
-        result = run(localize=True)
-    return Document(name=name, source=source, result=result)
-
-
-def _read(submitted: Submitted) -> tuple[str, Source]:
+def _read(submitted: Submitted) -> tuple[str, Document]:
+    """Return the name that a report gives a submission, and its document."""
     if isinstance(submitted, Upload):
-        return submitted.name or "a file", parse_source(*submitted)
+        return submitted.name or "a file", parse_document(*submitted)
     if isinstance(submitted, str):
-        return "pasted text", typed_source(submitted)
-    return "token ids", source_of_ids(submitted)
+        return "pasted text", typed_document(submitted)
+    return "token ids", document_of_ids(submitted)
 
 
 def _without_text(answer: dict[str, Any]) -> dict[str, Any]:

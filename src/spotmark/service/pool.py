@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from spotmark.pipeline.setup import Setup
+from spotmark.pipeline.engine import Engine
 from spotmark.profiles.file import files_named_by, load_profiles
 from spotmark.profiles.keyring import Keyring
-from spotmark.service.jobs import use_setup
+from spotmark.service.jobs import use_engine
 from spotmark.service.refusals import Refusal, busy, log
 from spotmark.service.watching import Watched
 from spotmark.service.worker import Worker
@@ -53,11 +53,11 @@ class Pool:
         self._waiting, self._change = deque[_Errand](), asyncio.Event()
 
     def _load(self) -> _Briefing:
-        setup = Setup.of(Keyring.of(load_profiles(self._config)), **self._options)
-        for profile in setup.keyring.profiles.values():
+        engine = Engine.of(Keyring.of(load_profiles(self._config)), **self._options)
+        for profile in engine.setup.keyring.profiles.values():
             if profile.tokenizer_source is not None:
                 profile.tokenizer  # noqa: B018 - A wrong one must fail here.
-        return _Briefing(list(setup.keyring.profiles), pickle.dumps((use_setup, setup)))
+        return _Briefing(list(engine.setup.keyring.profiles), pickle.dumps((use_engine, engine)))
 
     @property
     def ready(self) -> bool:

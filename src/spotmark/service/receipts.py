@@ -14,7 +14,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from jwt.algorithms import OKPAlgorithm
 from jwt.utils import base64url_decode, base64url_encode
 
-from spotmark.documents import Source, typed_source
+from spotmark.documents import typed_document
+from spotmark.documents.document import Document
 from spotmark.errors import ConfigError, InputError
 from spotmark.service.schemas import PublicKeys
 from spotmark.service.secret_files import RECEIPT_KEYS, changing, read_stored, write_stored
@@ -82,17 +83,17 @@ def _public(key: dict[str, str]) -> dict[str, str]:
     return {name: key[name] for name in ("kty", "crv", "x", "kid", "alg", "use") if name in key}
 
 
-def source_of_ids(ids: list[int]) -> Source:
-    return Source(text="", sha256=hashlib.sha256(msgspec.json.encode(ids)).hexdigest())
+def document_of_ids(ids: list[int]) -> Document:
+    return Document(text="", sha256=hashlib.sha256(msgspec.json.encode(ids)).hexdigest())
 
 
-def fingerprint(source: Source, *, ids: bool = False) -> Fingerprint:
+def fingerprint(source: Document, *, ids: bool = False) -> Fingerprint:
     """Plain text has a second hash, which its encoding and line ends do not change."""
     plain = source.kind == "text" and not ids
     return {
         "kind": "token_ids" if ids else source.kind,
         "sha256": source.sha256,
-        "text_sha256": typed_source(clean(source.text).text).sha256 if plain else None,
+        "text_sha256": typed_document(clean(source.text).text).sha256 if plain else None,
     }
 
 
@@ -136,10 +137,10 @@ def match(content: Fingerprint, document: bytes) -> Literal["exact", "same_text"
         return "exact"
     with suppress(ValueError, RecursionError):
         if content["kind"] == "token_ids":
-            if source_of_ids(json.loads(decode(document))).sha256 == content["sha256"]:
+            if document_of_ids(json.loads(decode(document))).sha256 == content["sha256"]:
                 return "exact"
         elif content["kind"] == "text":
-            plain = typed_source(decode(document))
+            plain = typed_document(decode(document))
             if fingerprint(plain)["text_sha256"] == content["text_sha256"]:
                 return "same_text"
     raise InputError(

@@ -1,14 +1,15 @@
 """What requests and answers hold. The OpenAPI document is made from these."""
 
 import datetime
-from typing import Annotated, Any, Literal, NotRequired, TypeAlias, TypedDict
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NotRequired, TypeAlias, TypedDict, cast
 
 from msgspec import Meta, Struct
 
+from spotmark._base.arrays import Floats, Indices, Mask
 from spotmark.report.document import MAX_REFERENCE
-from spotmark.result import Method, Repeat, Verdict
+from spotmark.result import Passage, Result, Tokens, json_fields
 from spotmark.service.tokens import Level
-from spotmark.stats.fraction.interval import Fraction
 
 _Ids: TypeAlias = list[Annotated[int, Meta(ge=0, le=2**32 - 1)]]
 _Band: TypeAlias = Annotated[float, Meta(description="The p-value's band: 1, alpha, 1e-6 or 1e-9.")]
@@ -73,58 +74,52 @@ class Detection(TypedDict):
     is_watermarked: bool
 
 
-class AnswerPassage(TypedDict):
-    start: int | None
-    end: int | None
-    token_start: NotRequired[int]
-    token_end: NotRequired[int]
-    profile: str
-    p_at_most: _Band
-    log10_p: NotRequired[float]
-    text: NotRequired[str]
-    first_page: NotRequired[int]
-    last_page: NotRequired[int]
+def _json_shape(name: str, description: str, fields: Mapping[str, Any], required: str) -> Any:
+    """Make a type for the OpenAPI document, in which only the named fields are always there."""
+    types = {n: t if n in required.split() else NotRequired[t] for n, t in fields.items()}
+    shape = cast(Any, TypedDict)(name, types)
+    shape.__doc__ = description
+    return shape
 
 
-class TokenValues(TypedDict):
-    start: list[int] | None
-    end: list[int] | None
-    scored: list[bool]
-    pivot: list[float] | None
-    score: list[float]
-    marked: list[bool]
-
-
-class Answer(TypedDict):
-    """A result, cut to the caller's level."""
-
-    id: NotRequired[str | int]
-    schema_version: int
-    level: Level
-    verdict: Verdict
-    p_at_most: _Band
-    alpha: float
-    profile: str | None
-    not_checked: list[str]
-    power: NotRequired[float | None]
-    fraction: NotRequired[Fraction | None]
-    passages: NotRequired[list[AnswerPassage] | None]
-    repeats: NotRequired[list[Repeat] | None]
-    reading: NotRequired[str | None]
-    hidden_characters: NotRequired[dict[str, int] | None]
-    p_value: NotRequired[float]
-    log10_p: NotRequired[float]
-    n_tokens: NotRequired[int]
-    n_scored: NotRequired[int]
-    method: NotRequired[Method]
-    tokens: NotRequired[TokenValues | None]
-    shared_with: NotRequired[int]
-    receipt: NotRequired[str]
-    report: NotRequired[str]
+_LISTS: dict[Any, Any] = {Indices | None: list[int] | None, Floats | None: list[float] | None}
+_LISTS |= {Mask: list[bool], Floats: list[float]}
+_TokenValues = _json_shape(
+    "TokenValues",
+    "Lists with one entry a token.",
+    {name: _LISTS[array] for name, array in json_fields(Tokens).items()},
+    required=" ".join(json_fields(Tokens)),
+)
+_AnswerPassage = _json_shape(
+    "AnswerPassage",
+    "A stretch that carries the mark.",
+    {**json_fields(Passage), "p_at_most": _Band, "text": str, "first_page": int, "last_page": int},
+    required="start end profile p_at_most",
+)
+Answer = _json_shape(
+    "Answer",
+    "A result, cut to the caller's level.",
+    {
+        **{"id": str | int, "schema_version": int, "level": Level, "p_at_most": _Band},
+        **json_fields(Result),
+        **{
+            "alpha": float,
+            "profile": str | None,
+            "shared_with": int,
+            "receipt": str,
+            "report": str,
+        },
+        "passages": list[_AnswerPassage] | None,  # type: ignore[valid-type]
+        "tokens": _TokenValues | None,
+    },
+    required="schema_version level verdict p_at_most alpha profile not_checked",
+)
 
 
 class Answers(TypedDict):
-    results: list[Answer]
+    """The results of a batch, in the order of its documents."""
+
+    results: list[Answer]  # type: ignore[valid-type]
 
 
 class Limits(Struct, frozen=True, kw_only=True):

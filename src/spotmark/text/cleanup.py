@@ -14,7 +14,6 @@ def clean(text: str) -> Rewritten:
     >>> clean("\\ufeffa\\r\\nb\\r").text
     'a\\nb\\n'
     """
-    text = str(text)  # Any formatting that it carries would not hold for its edited versions.
     try:
         text.encode()
     except UnicodeEncodeError:  # It holds half of a surrogate pair, which no tokenizer accepts.

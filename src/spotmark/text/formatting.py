@@ -1,7 +1,7 @@
 """A text with what its file says of its looks, which is what rendering makes of Markdown."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 
 class Role(NamedTuple):
@@ -41,18 +41,4 @@ class Formatting(NamedTuple):
     source: str = ""  # What the text was typeset from, if a model may have written that itself.
 
 
-class Formatted(str):
-    """The text that a reader sees. It carries the rest from `read_document` to `check`."""
-
-    formatting: Formatting
-    not_checked: tuple[str, ...]
-
-    @classmethod
-    def of(cls, text: str, formatting: Formatting, not_checked: tuple[str, ...] = ()) -> Self:
-        formatted = cls(text)
-        formatted.formatting, formatted.not_checked = formatting, not_checked
-        return formatted
-
-
-def formatting_of(text: str) -> Formatting:
-    return text.formatting if isinstance(text, Formatted) else Formatting()
+NO_FORMATTING = Formatting()

@@ -21,7 +21,7 @@ from spotmark._base.arrays import Mask
 from spotmark._base.kernels import kernel
 from spotmark.text.alignment import edits_between
 from spotmark.text.cleanup import clean
-from spotmark.text.formatting import Formatted, Formatting, formatting_of
+from spotmark.text.formatting import NO_FORMATTING, Formatting
 from spotmark.text.markdown.restoring import may_be_rendered, restore
 from spotmark.text.repairs import characters, layout, punctuation
 from spotmark.text.repairs.ligatures import ligatures
@@ -70,7 +70,6 @@ class Reading:
 class Readings:
     each: list[Reading]
     hidden_characters: dict[str, int] | None  # Counts, by names like U+200B.
-    not_checked: tuple[str, ...]
 
 
 class _Repaired(NamedTuple):
@@ -83,18 +82,20 @@ class _Repaired(NamedTuple):
 
 
 def as_written(text: str) -> Readings:
-    return Readings([_Repaired(clean(text)).reading()], None, _not_checked(text))
+    return Readings([_Repaired(clean(text)).reading()], None)
 
 
-def find_readings(text: str, count_tokens: CountTokens) -> Readings:
+def find_readings(
+    text: str, count_tokens: CountTokens, formatting: Formatting = NO_FORMATTING
+) -> Readings:
     """Prose with little or nothing to repair has one reading.
 
     >>> [(each.name, each.rewritten.text) for each in find_readings("It’s\\u00a0so", len).each]
     [('as_written', 'It’s\\xa0so'), ('odd_spaces', 'It’s so'), ('odd_spaces+quotes', "It's so")]
     """
-    if _is_plain_prose(text):
-        return Readings([Reading(AS_WRITTEN, unedited := Rewritten(text), unedited)], {}, ())
-    formatting, hidden = formatting_of(text), Counter[str]()
+    if not any(formatting) and _is_plain_prose(text):
+        return Readings([Reading(AS_WRITTEN, unedited := Rewritten(text), unedited)], {})
+    hidden = Counter[str]()
     written = current = plainest = _Repaired(clean(text))
     odds = {written.reading(): 1.0}
     edits, length = written.rewritten.edits, len(written.rewritten.text)
@@ -113,7 +114,7 @@ def find_readings(text: str, count_tokens: CountTokens) -> Readings:
     if len(readings) > 1:
         readings = [replace(each, log_weight=math.log(odds[each] / total)) for each in readings]
     counts = {f"U+{ord(each):04X}": count for each, count in sorted(hidden.items())}
-    return Readings(readings, counts, _not_checked(text))
+    return Readings(readings, counts)
 
 
 def undoes_hiding(reading: str | None) -> bool:
@@ -137,13 +138,13 @@ def hiding_places(text: str) -> Mask:
 
 def _is_plain_prose(text: str) -> bool:
     """A quick way to tell of much of a corpus that no repair would earn it a second reading."""
-    if type(text) is not str or not text.isascii():
+    if not text.isascii():
         return False
     controls, doubled = _controls_and_doubled_spaces(np.frombuffer(text.encode(), np.uint8))
     if controls or (doubled and _earns_a_reading(doubled, len(text))):
         return False
     return not (
-        "\n" in text and (_SINGLE_BREAK.search(text) or may_be_rendered(text, Formatting()))
+        "\n" in text and (_SINGLE_BREAK.search(text) or may_be_rendered(text, NO_FORMATTING))
     )
 
 
@@ -215,10 +216,6 @@ def _steps(text: str, formatting: Formatting, count: CountTokens) -> list[dict[s
         joined: dict[str, _Repair] = {"ligatures": partial(ligatures, count_tokens=count)}
         steps.insert(0, joined | _HIDING | {"accents": characters.accents})
     return steps
-
-
-def _not_checked(text: str) -> tuple[str, ...]:
-    return text.not_checked if isinstance(text, Formatted) else ()
 
 
 def _counting(edits: Iterable[Edit], text: str, removed: Counter[str]) -> Iterator[Edit]:

@@ -28,7 +28,7 @@ from spotmark.corpus.progress import Progress
 from spotmark.corpus.rows import Row
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.summary import CleanSummary, ScanSummary
-from spotmark.documents import read_source
+from spotmark.documents import load_document
 from spotmark.errors import ConfigError, InputError, MissingExtraError
 from spotmark.profiles.file import secret_finder
 from spotmark.records import streams
@@ -279,7 +279,7 @@ def _holds_secret(file: InputFile, kind: InputKind, finder: SecretFinder) -> boo
             with streams.opened(file) as (stream, _):
                 return finder.finds_in_stream(stream)
         with file.open() as stored:
-            if finder.finds(read_source(cast(BinaryIO, stored), file.name).text):
+            if finder.finds(load_document(cast(BinaryIO, stored), file.name).text):
                 return True
     with file.open() as stored:
         return finder.finds_in_stream(stored) or _zip_holds_secret(stored, finder)

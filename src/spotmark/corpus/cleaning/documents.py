@@ -11,7 +11,7 @@ from typing import IO
 
 from spotmark.corpus.cleaning.changes import Changes
 from spotmark.corpus.cleaning.deletions import Cut, Span, cut_bytes, without
-from spotmark.documents import parse_source
+from spotmark.documents import parse_document
 from spotmark.errors import InputError
 from spotmark.records import mailbox, streams
 from spotmark.records.storage import InputFile
@@ -53,7 +53,7 @@ def _cleaned(content: bytes, name: str, changes: Changes, place: str) -> bytes |
 
 def _cut_document(content: bytes, name: str, spans: list[Span]) -> bytes:
     """Cut plain text, or markup that holds the passages word for word. Else raise InputError."""
-    source = parse_source(content, name)
+    source = parse_document(content, name)
     if source.kind == "text":
         return cut_bytes(content, [Cut((), spans)])
     lines = [line for start, end in sorted(spans) for line in source.text[start:end].splitlines()]
@@ -63,7 +63,7 @@ def _cut_document(content: bytes, name: str, spans: list[Span]) -> bytes:
         left = cut_bytes(content, [_cut_of_lines(decode(content), lines)])
     else:
         raise InputError(_CANNOT_CUT)
-    if parse_source(left, name).text.split() != without(source.text, spans).split():
+    if parse_document(left, name).text.split() != without(source.text, spans).split():
         raise InputError(_CANNOT_CUT)
     return left
 

@@ -6,13 +6,13 @@ import json
 import os
 import sys
 
-from spotmark.documents.extract import Extract
+from spotmark.documents.document import Document
 from spotmark.documents.programs import TOO_LARGE, run_reader
 from spotmark.errors import InputError
-from spotmark.text.formatting import Formatted, Formatting, Inline
+from spotmark.text.formatting import Formatting, Inline
 
 
-def read_pdf(content: bytes) -> Extract:
+def read_pdf(content: bytes) -> Document:
     if importlib.util.find_spec("pypdfium2") is None:
         raise ModuleNotFoundError(name="pypdfium2")
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
@@ -21,5 +21,7 @@ def read_pdf(content: bytes) -> Extract:
         raise InputError(f"It is damaged, or {TOO_LARGE}.")
     if "error" in (found := json.loads(done.stdout)):
         raise InputError(found["error"])
-    text = Formatted.of(found["text"], Formatting(spans=[Inline(*each) for each in found["spans"]]))
-    return Extract(text, tuple(found["page_starts"]), tuple(found["not_checked"]))
+    formatting = Formatting(spans=[Inline(*span) for span in found["spans"]])
+    return Document(
+        found["text"], formatting, tuple(found["page_starts"]), tuple(found["not_checked"])
+    )

@@ -1,0 +1,137 @@
+"""The engine, which is the one way from documents to results.
+
+`Verifier`, the commands and the service all call it. They validate its input first.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, TypeAlias
+
+from spotmark._base.batching import batches_by_size
+from spotmark.pipeline import scoring, shared_text
+from spotmark.pipeline.inputs import NO_PROMPT, Content, Prompt, length_of
+from spotmark.pipeline.locate import locate
+from spotmark.pipeline.pivots import PivotReader
+from spotmark.pipeline.scoring import ScoredCandidate
+from spotmark.pipeline.setup import Setup
+from spotmark.pipeline.shared_text import PhraseCounter, PhraseCounts, Review
+from spotmark.pipeline.tokens import BATCH_CHARACTERS, Candidates, tokenize
+from spotmark.pipeline.verdict import build_result, summarize_assist
+from spotmark.profiles.keyring import Keyring
+from spotmark.result import Result
+from spotmark.stats.prior.boilerplate import Digests
+
+Localize: TypeAlias = Literal["always", "if_found", "never"]  # When to work out where the mark is.
+
+_BATCH_DOCUMENTS = 10_000
+
+
+@dataclass(frozen=True)
+class Engine:
+    """Checks documents or token ids under one setup. Threads may share one, and it pickles."""
+
+    setup: Setup
+
+    @classmethod
+    def of(cls, keyring: Keyring, alpha: float, **options: Any) -> Self:
+        """Make an engine from a user's options, which are those of a `Verifier`."""
+        return cls(Setup.of(keyring, alpha, **options))
+
+    def changed(self, **changes: Any) -> Self:
+        """Return an engine whose setup differs from this one's in the named fields."""
+        return type(self)(replace(self.setup, **changes))
+
+    def hinted(self, names: Any, date: Any) -> Self:
+        """Return an engine that tries only the named profiles that are in service on a date."""
+        if names is None and date is None:
+            return self
+        return self.changed(keyring=self.setup.keyring.narrowed(names, date))
+
+    def check(
+        self, content: Content, prompt: Prompt = NO_PROMPT, *, localize: Localize = "always"
+    ) -> Result:
+        """Check one document or list of token ids against every profile."""
+        return next(self.check_many([content], prompt, localize=localize))
+
+    def check_many(
+        self, contents: Iterable[Content], prompt: Prompt = NO_PROMPT, *, localize: Localize
+    ) -> Iterator[Result]:
+        """Check each content by itself, after the same prompt, and yield the results in order."""
+        setup = self.setup
+        needs_offsets = localize != "never" or bool(prompt.later_turns)
+        sized = ((content, length_of(content)) for content in contents)
+        for batch, _ in batches_by_size(sized, BATCH_CHARACTERS, _BATCH_DOCUMENTS):
+            # Text to tokens: each reading of each text, under each profile's tokenizer.
+            documents = tokenize(setup, batch, offsets=needs_offsets)
+            # Tokens to evidence. Where no pivots are needed afterwards, one call scores many texts.
+            is_verdict_only = localize == "never" and prompt.ids is None
+            in_bulk = scoring.score_in_bulk(setup, documents) if is_verdict_only else None
+            for number, candidates in enumerate(documents):
+                reader = PivotReader(prompt, setup.assist)
+                if in_bulk:
+                    ranked = in_bulk[number]
+                else:
+                    ranked = scoring.score_candidates(setup, candidates, reader)
+                yield self._result(candidates, ranked, reader, localize)
+
+    def _result(
+        self,
+        candidates: Candidates,
+        ranked: list[ScoredCandidate],
+        reader: PivotReader,
+        localize: Localize,
+    ) -> Result:
+        """Turn one document's evidence into its result, with its passages if they are wanted."""
+        setup = self.setup
+        best = ranked[0]
+        is_found = best.finds_mark(setup)
+        localization = None
+        if localize == "always" or (localize == "if_found" and is_found):
+            localization = locate(setup, ranked, reader)
+        assist = summarize_assist(setup, best, reader)
+        was_hidden = is_found and scoring.was_hidden(setup, best, candidates, reader)
+        return build_result(setup, best, localization, assist, was_hidden=was_hidden)
+
+    def verdict_and_sum(self, content: Content) -> tuple[Result, float]:
+        """Return the verdict, and the plain sum of scores that vLLM's detector would report."""
+        [candidates] = tokenize(self.setup, [content], offsets=False)
+        reader = PivotReader(assist=self.setup.assist)
+        ranked = scoring.score_candidates(self.setup, candidates, reader)
+        total = scoring.plain_sum(self.setup, ranked[0], reader)
+        return self._result(candidates, ranked, reader, "never"), total
+
+    def phrases(self, content: Content) -> Digests:
+        """Return the sorted digests of a document's phrases, to find the text that it shares."""
+        [candidates] = tokenize(self.setup, [content], offsets=False)
+        return shared_text.phrases_in(candidates)
+
+    def review(
+        self,
+        content: Content,
+        prompt: Prompt,
+        log10_p: float,
+        phrases: Digests,
+        shared: PhraseCounts,
+    ) -> Review:
+        """Judge again a flagged document with this p-value, allowing for its shared phrases."""
+
+        def check_without(ignored: Digests) -> Result:
+            return type(self)(self.setup.ignoring(ignored)).check(content, prompt, localize="never")
+
+        return shared_text.review_finding(check_without, self.setup.alpha, log10_p, phrases, shared)
+
+    def review_together(
+        self, found: Mapping[int, tuple[Content, Prompt, Result]], phrases: Sequence[Digests]
+    ) -> Iterator[tuple[int, Review, list[int]]]:
+        """Review the `found` ones among some documents, which are numbered as their `phrases` are.
+
+        Yield each one's number, its review, and the numbers of the others with its shared text.
+        """
+        counter = PhraseCounter()
+        for document_phrases in phrases:
+            counter.add_document(document_phrases)
+        shared = counter.shared()
+        for number, (content, prompt, result) in found.items():
+            review = self.review(content, prompt, result.log10_p, phrases[number], shared)
+            others = shared_text.sharers(number, phrases, shared) if review.shared_with else []
+            yield number, review, others

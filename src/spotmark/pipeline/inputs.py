@@ -1,0 +1,32 @@
+"""What the engine is given to check: some content, and what the model had been asked."""
+
+from typing import NamedTuple, TypeAlias
+
+from spotmark._base.arrays import TokenIds
+from spotmark.assist.prompts import Messages
+from spotmark.documents.document import Document
+
+Content: TypeAlias = Document | TokenIds
+
+
+class Turn(NamedTuple):
+    """One of a model's answers, in a text that was joined from several."""
+
+    start: int  # The offset of its first character in that text.
+    messages: Messages  # The conversation before it.
+
+
+class Prompt(NamedTuple):
+    """What came before a text. It is never scored."""
+
+    ids: TokenIds | None = None  # The context of the first tokens, in formats that run into it.
+    messages: Messages = ()  # For the assist model.
+    later_turns: tuple[Turn, ...] = ()  # If there are any, `messages` is the first turn's prompt.
+
+
+NO_PROMPT = Prompt()
+
+
+def length_of(content: Content) -> int:
+    """Count a document's characters, or a list's token ids."""
+    return len(content.text) if isinstance(content, Document) else len(content)

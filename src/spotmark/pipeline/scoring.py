@@ -1,0 +1,171 @@
+"""From a document's candidates to the evidence that each profile finds in them."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from spotmark._base.arrays import TokenIds
+from spotmark._base.batching import batches
+from spotmark.pipeline.inputs import Prompt
+from spotmark.pipeline.pivots import PivotReader, joined_pivots, unclassified_pivots
+from spotmark.pipeline.setup import Setup
+from spotmark.pipeline.tokens import Candidate, Candidates
+from spotmark.pipeline.windows import windows_of
+from spotmark.profiles.loaded import LoadedProfile
+from spotmark.stats.detection import screening
+from spotmark.stats.detection.base import BulkTest, Evidence
+from spotmark.text.readings import undoes_hiding
+
+_BATCH_TOKENS = 16_000  # Their likelihood ratios stay in the processor's cache.
+
+
+class ScoredCandidate(NamedTuple):
+    """The evidence that one profile found in one candidate."""
+
+    name: str  # The profile's.
+    candidate: Candidate
+    evidence: Evidence
+
+    def log_correction(self, setup: Setup) -> float:
+        """Return what is added to the log p-value for the profiles and readings that were tried."""
+        return math.log(len(setup.keyring.profiles)) - self.candidate.log_weight
+
+    def log_p(self, setup: Setup) -> float:
+        """Return the natural log of the p-value, after that correction."""
+        return min(0.0, self.evidence.log_p + self.log_correction(setup))
+
+    def finds_mark(self, setup: Setup) -> bool:
+        """Return whether the corrected p-value is at most alpha."""
+        return math.exp(self.log_p(setup)) <= setup.alpha
+
+
+def score_candidates(
+    setup: Setup, candidates: Candidates, reader: PivotReader
+) -> list[ScoredCandidate]:
+    """Score one document, and return each profile's best candidate, the strongest first.
+
+    Some candidates may be skipped to save time. That can only raise the p-value.
+    """
+    pairs = [(name, candidate) for name in candidates for candidate in candidates[name]]
+    if _should_screen(setup) and (test := setup.bulk_test):
+        profiles = setup.keyring.profiles
+        scores = [
+            _screening_score(test, profiles[name], candidate, reader.prompt)
+            for name, candidate in pairs
+        ]
+        pairs = [pairs[i] for i in screening.worth_testing(scores)]
+    if reader.assist is not None and len(pairs) > len(candidates):
+        # The model is too slow for every reading. It gets the first, and the best without it.
+        unassisted = PivotReader(reader.prompt)
+        ranked = best_first(_score(setup, *pair, unassisted) for pair in pairs)
+        best = {scored.name: scored.candidate for scored in ranked}
+        pairs = [(name, each) for name, each in pairs if each in (candidates[name][0], best[name])]
+    return best_first(_score(setup, *pair, reader) for pair in pairs)
+
+
+def _score(setup: Setup, name: str, candidate: Candidate, reader: PivotReader) -> ScoredCandidate:
+    """Test one candidate. A long one has its best window's evidence, corrected for their number."""
+    by_window = []
+    n_scored = 0
+    for window, pivots in reader.by_window(setup.keyring.profiles[name], candidate):
+        by_window.append(setup.test.evidence(pivots))
+        n_scored += int(np.count_nonzero(pivots.scored[window.own]))
+    if len(by_window) == 1:
+        return ScoredCandidate(name, candidate, by_window[0])
+    best = min(by_window, key=lambda evidence: evidence.log_p)
+    log_p = min(0.0, best.log_p + math.log(len(by_window)))
+    calibration = "conservative" if best.calibration == "exact" else best.calibration
+    evidence = replace(best, log_p=log_p, n_scored=n_scored, calibration=calibration)
+    return ScoredCandidate(name, candidate, evidence)
+
+
+def _should_screen(setup: Setup) -> bool:
+    """Return whether there are so many profiles that a quick score should choose among them.
+
+    A mark that only an assist can find would not show in that score.
+    """
+    return setup.assist is None and len(setup.keyring.profiles) > 2 * screening.ALWAYS_TESTED
+
+
+def _screening_score(
+    test: BulkTest, profile: LoadedProfile, candidate: Candidate, prompt: Prompt
+) -> float:
+    """Score quickly how marked a candidate looks, in the window where it looks most so."""
+    ids = candidate.tokens.ids
+    return max(
+        test.promise(unclassified_pivots(profile, ids[start:end], None if start else prompt.ids))
+        for start, end, _, _ in windows_of(len(ids), profile.keyed)
+    )
+
+
+def score_in_bulk(
+    setup: Setup, documents: Sequence[Candidates]
+) -> list[list[ScoredCandidate]] | None:
+    """Return what `score_candidates` gives for each document, with few calls of the kernels.
+
+    Return None if they must be scored singly: for an assist, a large keyring or a long text.
+    """
+    test = setup.bulk_test
+    if test is None or setup.assist is not None or _should_screen(setup):
+        return None
+    evidence = {}
+    for name, profile in setup.keyring.profiles.items():
+        texts = [candidate.tokens.ids for document in documents for candidate in document[name]]
+        if max(map(len, texts)) > profile.keyed.horizon:
+            return None
+        evidence[name] = _bulk_evidence(test, profile, texts)
+    return [
+        best_first(
+            ScoredCandidate(name, candidate, next(evidence[name]))
+            for name in document
+            for candidate in document[name]
+        )
+        for document in documents
+    ]
+
+
+def _bulk_evidence(
+    test: BulkTest, profile: LoadedProfile, texts: list[TokenIds]
+) -> Iterator[Evidence]:
+    """Yield the evidence in each text, testing a batch of them at a time."""
+    for batch in batches(texts, _BATCH_TOKENS):
+        bounds = np.cumsum([0, *map(len, batch)], dtype=np.int64)
+        # Nothing may hold the pivots while this waits, or memory would grow with the keyring.
+        yield from test.evidence_of_each(
+            joined_pivots(profile, np.concatenate(batch), bounds), bounds
+        )
+
+
+def best_first(scored: Iterable[ScoredCandidate]) -> list[ScoredCandidate]:
+    """Keep each profile's best candidate, and sort them by p-value, then by positions scored."""
+    if len(scored := list(scored)) == 1:
+        return scored
+
+    def weighted_log_p(each: ScoredCandidate) -> float:
+        return min(0.0, each.evidence.log_p - each.candidate.log_weight)
+
+    best: dict[str, ScoredCandidate] = {}
+    for each in scored:
+        best[each.name] = min(best.get(each.name, each), each, key=weighted_log_p)
+    return sorted(best.values(), key=lambda each: (weighted_log_p(each), -each.evidence.n_scored))
+
+
+def was_hidden(
+    setup: Setup, best: ScoredCandidate, candidates: Candidates, reader: PivotReader
+) -> bool:
+    """Return whether a mark that was found shows only once disguised characters are undone."""
+    if best.candidate.reading is None or not undoes_hiding(best.candidate.reading.name):
+        return False
+    as_written = _score(setup, best.name, candidates[best.name][0], reader)
+    return math.exp(as_written.evidence.log_p) > setup.alpha / len(setup.keyring.profiles)
+
+
+def plain_sum(setup: Setup, scored: ScoredCandidate, reader: PivotReader) -> float:
+    """Add up the sum test's terms over all the scored positions of a candidate."""
+    total = 0.0
+    for window, pivots in reader.by_window(setup.keyring.profiles[scored.name], scored.candidate):
+        total += pivots.law.terms(pivots.values[window.own][pivots.scored[window.own]]).sum()
+    return float(total)
