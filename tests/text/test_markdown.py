@@ -126,7 +126,7 @@ def test_what_a_browser_copies_keeps_its_evidence(browser, verifier, listed):
 
 def test_a_passage_is_placed_in_the_text_that_the_reader_sees(verifier, listed):
     page = rendered(f"# My Notes\n\n{PROSE_BEFORE}\n\n{listed}\n\n**Yours**\n\n{PROSE_AFTER}")
-    result = verifier.check(pickle.loads(pickle.dumps(text)))
+    result = verifier.check(pickle.loads(pickle.dumps(page)))
     text = page.text
     start, end = text.index("Here are"), text.index("\n\nYours")
     assert "markdown" in result.reading
@@ -135,7 +135,7 @@ def test_a_passage_is_placed_in_the_text_that_the_reader_sees(verifier, listed):
     assert (
         "".join(map(text.__getitem__, map(slice, result.tokens.start, result.tokens.end))) == text
     )
-    assert verifier.check_many([text], localize=False)[0].log10_p == pytest.approx(result.log10_p)
+    assert verifier.check_many([page], localize=False)[0].log10_p == pytest.approx(result.log10_p)
 
 
 @pytest.mark.parametrize(
