@@ -48,7 +48,7 @@ def test_the_cells_masses_match_a_simulation(p, rho, rng):
     values = np.column_stack(
         [np.exp(-own), rho * own * (1 - p) / p + rng.exponential(size=200_000)]
     )
-    masses = rivals._masses(p, rho)
+    masses = rivals._cell_masses(p, rho)
     counts, common = (
         np.bincount(rivals.RivalLaw().cells(values), minlength=len(masses)),
         masses > 1e-4,

@@ -3,7 +3,7 @@ import pytest
 from scipy import optimize
 from support import gumbel_pivots, simulated_uniforms
 
-from spotmark.stats.fraction.optimal_share import _posteriors, optimal_share
+from spotmark.stats.fraction.estimators import _likelihood_grids, _maximize_likelihood
 
 
 def ratios_of(uniforms):
@@ -12,7 +12,7 @@ def ratios_of(uniforms):
 
 def test_the_estimate_solves_the_published_equation(rng):
     ratios = ratios_of(simulated_uniforms(rng.random(2000) < 0.4, rng))[0]
-    share, _ = optimal_share(ratios)
+    share, _ = _maximize_likelihood(ratios)
     g = ratios_of((np.arange(2_000_000) + 0.5) / 2_000_000)[0].astype(float)
 
     def weight(ratio):
@@ -26,7 +26,7 @@ def test_the_estimate_solves_the_published_equation(rng):
 @pytest.mark.parametrize("n", [1, 7, 500])
 def test_the_kernels_match_a_plain_search(share, n, rng):
     ratios = ratios_of(simulated_uniforms(rng.random(n) < share, rng))
-    for row, estimate, shares, log_masses in zip(ratios, *_posteriors(ratios), strict=True):
+    for row, estimate, shares, log_masses in zip(ratios, *_likelihood_grids(ratios), strict=True):
 
         def log_likelihood(e, row=row):
             return np.log(1 - e + e * row.astype(float)).sum()

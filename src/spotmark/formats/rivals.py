@@ -90,5 +90,5 @@ def _add_races(
         _, first, places = np.unique(kind, return_index=True, return_inverse=True)
         owners = (first // kind.shape[1])[places].reshape(kind.shape)
         pivots.scored[at] &= owners.min(axis=1) == np.arange(len(at))
-    rival_law = PairLaw(law.second, RivalLaw()) if isinstance(law, PairLaw) else RivalLaw()
+    rival_law = PairLaw(law.second_share, RivalLaw()) if isinstance(law, PairLaw) else RivalLaw()
     return replace(pivots, values=values, law=rival_law)

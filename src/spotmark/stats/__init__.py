@@ -1,4 +1,13 @@
-"""Statistics on pivots. Nothing here knows of keys, text or engines. See docs/research.md."""
+"""Tests, localizers and estimators that work on the pivots of one text.
+
+A *pivot* is the number that a key gives the token at one position. Its *law* says how it is
+distributed without the watermark (the *null*) and with it. A position's *null p-value* is the
+null chance of a pivot as extreme as its own, and its *surprisal* is minus the log of that.
+
+Each method is a function on an array of pivots, such as `sum_test`. The published ones are also
+objects that a `Verifier` accepts, such as `SumTest`. Nothing here knows of keys, text or engines.
+docs/research.md shows how to use the methods, and docs/methods.md derives the default ones.
+"""
 
 from spotmark.stats.detection.base import DocumentTest, Evidence
 from spotmark.stats.detection.sums import SumTest

@@ -1,4 +1,4 @@
-"""A share of texts, with its uncertainty."""
+"""The share of texts that were flagged, with a confidence interval."""
 
 import math
 from bisect import bisect_left
@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from spotmark.stats.laws.tails import log_binomial_tail
+
+_LOG_TAIL = math.log(0.025)  # On each side of a 95% interval.
+_STEPS = 10**9  # A bound is rounded down to a multiple of 1 / _STEPS.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -21,21 +24,21 @@ class Rate:
 
     @classmethod
     def of(cls, flags: Iterable[bool]) -> Self:
-        """From one flag a text, of which there is at least one."""
-        flagged, texts = int(sum(each := list(flags))), len(each)
+        """Count the rate from one flag for each text. There must be at least one text."""
+        flags = list(flags)
+        flagged, texts = int(sum(flags)), len(flags)
         low, high = _lower_bound(flagged, texts), 1 - _lower_bound(texts - flagged, texts)
         return cls(flagged=flagged, texts=texts, rate=flagged / texts, low=low, high=high)
 
 
 def _lower_bound(count: int, trials: int) -> float:
-    """The rate at which so high a count has a chance of 2.5%.
+    """Return the rate at which `count` or more successes in these trials have a chance of 2.5%.
 
     >>> round(_lower_bound(5, 100), 4), _lower_bound(0, 100)
     (0.0164, 0.0)
     """
-    steps = 10**9
 
-    def plausible(step: int) -> bool:
-        return log_binomial_tail(trials, step / steps, count) >= math.log(0.025)
+    def log_tail(step: int) -> float:
+        return log_binomial_tail(trials, step / _STEPS, count)
 
-    return bisect_left(range(1, steps), True, key=plausible) / steps
+    return bisect_left(range(1, _STEPS), _LOG_TAIL, key=log_tail) / _STEPS

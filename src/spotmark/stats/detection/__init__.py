@@ -1,4 +1,4 @@
-"""Document tests, and the names that select them."""
+"""Tests of whether a text is marked. `TESTS` has them by the names that options use."""
 
 from spotmark.stats.detection.base import DocumentTest
 from spotmark.stats.detection.combined import CombinedTest, EditTest

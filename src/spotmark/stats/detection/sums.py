@@ -1,4 +1,4 @@
-"""Sum tests: Li, Ruan, Wang, Long and Su, arXiv 2404.01245."""
+"""Tests that add up a score over the positions: Li et al., arXiv 2404.01245."""
 
 import math
 from dataclasses import KW_ONLY, dataclass
@@ -20,12 +20,12 @@ from spotmark.stats.pivots import Pivots
 SCORES = ("ars", "log", "ind", "optimal", "neg", "optimal-inverse")
 _DEFAULT_DELTAS = {"ind": 1 / math.e, "optimal": 0.01, "optimal-inverse": 0.01}
 _DEFAULT_CLIP = 10.0
-_TINY = 1e-300
+_TINY = 1e-300  # Stands for 0 in a logarithm or a divisor.
 
 
 @dataclass(frozen=True)
 class SumTest:
-    """Test whether the sum of a score over the positions is larger than chance allows.
+    """A test of whether the sum of a score over the positions is larger than chance allows.
 
     Each score is a function of the position's null p-value t, so any score is valid for any
     format. The Gumbel-max scores see the pivot r = 1 - t, and the inverse-transform ones the
@@ -40,8 +40,22 @@ class SumTest:
 
     Where pivots are counts, ars adds up the counts themselves.
 
-    If the text does not depend on the key, P(p <= alpha) <= alpha at every n >= 1. With ars, the
-    pivots 0.9 and 0.99 give (1 + ln 1000) / 1000 = 0.00791.
+    If the text does not depend on the key, P(p <= alpha) <= alpha at every n >= 1. The null law
+    of the sum is Gamma for ars and log, binomial for ind, and otherwise found on a lattice.
+
+    Args:
+        score: One of the names above.
+        delta: For ind, the threshold, 1/e by default. For the two optimal scores, the choice that
+            the model is taken to have: no token is more probable than 1 - delta, 0.01 by default.
+        clip: For optimal-inverse, the bound on the score's size, 10 by default.
+
+    Raises:
+        ConfigError: The score is unknown, or a parameter is out of range or not the score's.
+
+    Example:
+        >>> test = SumTest("ind", delta=0.5)
+        >>> test.name, test.scores(-np.log([0.9, 0.1])).tolist()
+        ('ind:delta=0.5', [0.0, 1.0])
     """
 
     score: str = "ars"
@@ -52,24 +66,27 @@ class SumTest:
     def __post_init__(self) -> None:
         if self.score not in SCORES:
             raise ConfigError(f"score must be one of {', '.join(SCORES)}.")
-        takes = {"delta": self.score in _DEFAULT_DELTAS, "clip": self.score == "optimal-inverse"}
-        for name, highest in ("delta", LARGEST_DELTA), ("clip", 500):
-            if getattr(self, name) is not None:
-                if not takes[name]:
-                    raise ConfigError(f"The {self.score} score takes no {name}.")
-                require_between(name, getattr(self, name), 0, highest)
+        if self.delta is not None:
+            if self.score not in _DEFAULT_DELTAS:
+                raise ConfigError(f"The {self.score} score takes no delta.")
+            require_between("delta", self.delta, 0, LARGEST_DELTA)
+        if self.clip is not None:
+            if self.score != "optimal-inverse":
+                raise ConfigError(f"The {self.score} score takes no clip.")
+            require_between("clip", self.clip, 0, 500)
 
     @cached_property
     def name(self) -> str:
+        """The text that selects this test in an option, such as "optimal:delta=0.1"."""
         return spell("sum" if self.score == "ars" else self.score, self)
 
     @property
     def watermark(self) -> str:
-        """The watermark that the score was designed for."""
+        """The watermark that the score was designed for: "gumbel" or "inverse"."""
         return "inverse" if self.score in ("neg", "optimal-inverse") else "gumbel"
 
     def scores(self, surprisals: Floats) -> Floats:
-        """The score of each position, from minus the log of its null p-value."""
+        """Return each position's score, from its surprisal, -ln t."""
         if self.score == "ars":
             return surprisals
         if self.watermark == "inverse":
@@ -79,47 +96,52 @@ class SumTest:
         log_r = np.log(np.maximum(-np.expm1(-surprisals), _TINY))
         if self.score == "log":
             return np.asarray(log_r)
-        terms = [
-            math.log(chance / p) + (1 / p - 1) * log_r
-            for p, chance in zip(*distinct_probabilities(self._delta), strict=True)
+        # The optimal score. A marked token of probability p gives r the density r**(1/p - 1) / p.
+        log_terms = [
+            math.log(mass / p) + (1 / p - 1) * log_r
+            for p, mass in zip(*distinct_probabilities(self._delta), strict=True)
         ]
-        return np.asarray(np.logaddexp.reduce(terms))
+        return np.asarray(np.logaddexp.reduce(log_terms))
 
     def evidence(self, pivots: Pivots) -> Evidence:
+        """Test one text. The statistic is the sum of its scored positions' scores."""
         law = pivots.law
         if self.score == "ars":
             terms = law.terms(pivots.values[pivots.scored])
-            return Evidence(
-                statistic=(total := float(terms.sum())),
-                log_p=law.log_sum_tail(len(terms), total),
-                n_scored=len(terms),
-                calibration="exact" if law.exact else "conservative",
-            )
+            n, total = len(terms), float(terms.sum())
+            log_p = law.log_sum_tail(n, total)
+            calibration: Exactness = "exact" if law.exact else "conservative"
+            return Evidence(statistic=total, log_p=log_p, n_scored=n, calibration=calibration)
         surprisals = pivots.scored_surprisals()
         n, total = len(surprisals), float(self.scores(surprisals).sum())
-        calibration: Exactness = "exact" if law.continuous else "conservative"
+        calibration = "exact" if law.continuous else "conservative"
         if self.score == "log":
-            log_p = log_gamma_tails(n, max(-total, n * 2.0**-53))[0]
+            # Minus the sum is Gamma(n), and small when marked. The floor keeps its log finite.
+            log_p, _ = log_gamma_tails(n, max(-total, n * 2.0**-53))
         elif self.score == "ind":
             log_p = log_binomial_tail(n, 1 - self._delta, int(total))
         else:
-            log_p, calibration = self.lattice.log_p(np.exp(-surprisals)), "lattice"
+            log_p = self.lattice.log_p(np.exp(-surprisals))
+            calibration = "lattice"
         return Evidence(statistic=total, log_p=log_p, n_scored=n, calibration=calibration)
 
     @cached_property
     def lattice(self) -> LatticeScore:
+        """The score tabulated for convolution, which gives the law of its sum."""
         return LatticeScore(lambda p_values: self.scores(-np.log(p_values)))
 
     @property
     def _delta(self) -> float:
+        """The delta that was given, or else the score's default."""
         return self.delta or _DEFAULT_DELTAS[self.score]
 
     def _score_distances(self, distances: Floats) -> Floats:
+        """Return the neg or optimal-inverse score of each inverse-transform distance."""
         if self.score == "neg":
             return -distances
-        largest, clip = 1 - self._delta, self.clip or _DEFAULT_CLIP
-        marked = np.maximum(1 - distances / largest, 0) / largest
-        ratios = marked / np.maximum(1 - distances, _TINY)
+        clip = self.clip or _DEFAULT_CLIP
+        marked_density = np.maximum(1 - distances / (1 - self._delta), 0) / (1 - self._delta)
+        ratios = marked_density / np.maximum(1 - distances, _TINY)
         return np.asarray(np.log(np.clip(ratios, math.exp(-clip), math.exp(clip))))
 
 

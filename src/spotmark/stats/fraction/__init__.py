@@ -1,4 +1,4 @@
-"""Estimators of the surviving fraction, and the names that select them."""
+"""Estimators of the share of marked positions. `ESTIMATORS` has them by their option names."""
 
 from spotmark.stats.fraction.estimators import PUBLISHED_ESTIMATORS
 from spotmark.stats.fraction.interval import EditEstimator, Estimator

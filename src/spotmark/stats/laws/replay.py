@@ -1,11 +1,11 @@
-"""The law of a pivot together with what came of replaying its choice on a model's probabilities.
+"""The law of a pivot together with a replay of its token's choice on a model's probabilities.
 
-A replay gives a *level*: the chance that other keyed numbers would suit the token as well as these
-do, among the model's candidates. Without the mark it is uniform, however wrong the model is.
+A *replay* runs the watermark's sampler again, on an assist model's candidates. It gives a *level*:
+the chance that other keyed numbers would suit the token at least as well as the real ones do.
+Without the mark a level is uniform, however wrong the model is.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -15,60 +15,72 @@ from spotmark.stats.laws.continuous import GumbelLaw
 from spotmark.stats.prior.reference import Reference
 
 # How far a model's errors move a token's probability towards 1, in equally likely cases.
-_BLURS = 0.0, 0.02, 0.15
+_MODEL_ERRORS = 0.0, 0.02, 0.15
+_SHARP_WEIGHT, _SOFT_WEIGHT = 0.7, 0.3
 
 
 @dataclass(frozen=True)
 class _LevelLaw(GumbelLaw):
-    """Of 1 - level. A share p of all keyed numbers emit a token of probability p.
-
-    So its level is uniform below p if the model is right, and has a softer edge if it is not.
-    """
+    """The law of 1 - level, which like a Gumbel-max pivot is uniform, and large when marked."""
 
     def power(self, level: Floats, probability: Floats, rivals: float = 0) -> Floats:
-        blurred = [probability + blur * (1 - probability) for blur in _BLURS]
-        sharp = np.mean([np.minimum(level / each, 1) for each in blurred], axis=0)
-        return np.asarray(0.7 * sharp + 0.3 * GumbelLaw().power(level, blurred[-1]))
+        """Return the chance that a marked token of this probability has a level below `level`.
+
+        A share p of all keyed numbers emit a token of probability p. So its level is uniform below
+        p if the model is right. The Gumbel-max law, with its soft edge, is mixed in for when it
+        is not.
+        """
+        blurred = [probability + error * (1 - probability) for error in _MODEL_ERRORS]
+        sharp = np.mean([np.minimum(level / p, 1) for p in blurred], axis=0)
+        soft = GumbelLaw().power(level, blurred[-1])
+        return np.asarray(_SHARP_WEIGHT * sharp + _SOFT_WEIGHT * soft)
 
 
-_LEVELS = _LevelLaw()
+_LEVEL_LAW = _LevelLaw()
 
 
 @dataclass(frozen=True)
 class ReplayLaw(Law):
-    """A row has 1 - level, and then the `own` values. The published methods see just those."""
+    """The law of rows that hold 1 - level, and then the format's own pivot.
 
-    own: Law
+    The likelihood ratios and scores, and so the default methods, read only the level. The
+    published methods read only the pivot, through `pivot_law`.
+    """
+
+    pivot_law: Law
 
     def __post_init__(self) -> None:
-        vars(self).update(continuous=self.own.continuous, exact=self.own.exact)
+        """Take over the flags of the pivot's law."""
+        object.__setattr__(self, "continuous", self.pivot_law.continuous)
+        object.__setattr__(self, "exact", self.pivot_law.exact)
 
     def ratios(self, values: Floats, reference: Reference, classes: Classes | int = 0) -> Floats32:
-        return _LEVELS.ratios(values[:, 0], reference, classes)
+        return _LEVEL_LAW.ratios(values[:, 0], reference, classes)
 
     def scores(self, values: Floats, reference: Reference, classes: Classes | int) -> Scores:
-        return _LEVELS.scores(values[:, 0], reference, classes)
+        return _LEVEL_LAW.scores(values[:, 0], reference, classes)
 
     def score_masses(self, reference: Reference) -> Floats:
-        return _LEVELS.score_masses(reference)
+        return _LEVEL_LAW.score_masses(reference)
 
     def null_values(self, uniforms: Floats) -> Floats:
-        """The two parts are taken to rise together."""
-        own = self.own.null_values(uniforms)
-        return np.column_stack([-np.expm1(-self.own.surprisals(own)), own])
+        """Return unmarked rows, in which the level is taken to equal the pivot's null p-value."""
+        pivots = self.pivot_law.null_values(uniforms)
+        return np.column_stack([-np.expm1(-self.pivot_law.surprisals(pivots)), pivots])
 
     def surprisals(self, values: Floats) -> Floats:
-        return self.own.surprisals(_own(values))
+        return self.pivot_law.surprisals(_without_level(values))
 
     def uniforms(self, values: Floats) -> Floats | None:
-        return self.own.uniforms(_own(values))
+        return self.pivot_law.uniforms(_without_level(values))
 
     def terms(self, values: Floats) -> Floats:
-        return self.own.terms(_own(values))
+        return self.pivot_law.terms(_without_level(values))
 
     def log_sum_tail(self, n: int, total: float) -> float:
-        return self.own.log_sum_tail(n, total)
+        return self.pivot_law.log_sum_tail(n, total)
 
 
-def _own(values: Floats) -> Any:
+def _without_level(values: Floats) -> Floats:
+    """Return the format's own pivots from these rows, as a flat array if each is one number."""
     return values[:, 1] if values.shape[1] == 2 else values[:, 1:]

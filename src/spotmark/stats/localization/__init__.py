@@ -1,4 +1,4 @@
-"""Localizers, and the names that select them."""
+"""Methods that say which positions are marked. `LOCALIZERS` has them by their option names."""
 
 from spotmark.stats.localization.aol import Aol
 from spotmark.stats.localization.base import Localizer

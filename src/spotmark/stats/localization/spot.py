@@ -1,4 +1,4 @@
-"""SPOT: Blanchet, Cai, Li, Liu, Long and Su, arXiv 2608.14906."""
+"""SPOT, which marks positions by a cut-off fitted to the text: Blanchet et al., arXiv 2608.14906."""
 
 import math
 from dataclasses import dataclass
@@ -16,14 +16,30 @@ from spotmark.stats.pivots import Pivots
 
 @dataclass(frozen=True, kw_only=True)
 class Spot:
-    """Mark the positions whose null p-value is below n**-u, for the smallest u at which
+    """A localizer that marks the positions whose null p-value is below n**-u.
+
+    u is the smallest value of a grid at which
 
         T(u) = (1 - fraction) * n**-u / max(S(u), 1 / n)
 
     is at most fdr - slack. S(u) is the share of the n scored positions below n**-u, so T(u)
-    estimates the share of false marks. `points` values of u are tried, from `u_min` to `u_max`.
-    `fraction` is the oracle's true surviving share; by default an estimate is plugged in. The
-    rate is held only as far as that share is right.
+    estimates the share of false marks. If no u passes, nothing is marked. The rate is held only as
+    far as the fraction is right.
+
+    Args:
+        fraction: The true surviving fraction, for the oracle form. By default, the estimate that
+            `localize` is given is plugged in.
+        u_min: The smallest u of the grid, from 0 to 1.
+        u_max: The largest, from `u_min` to 1.
+        points: The number of evenly spaced values of u.
+        slack: A margin below `fdr`, which the paper calls η.
+
+    Raises:
+        ConfigError: A parameter is out of range.
+
+    Example:
+        >>> Spot(fraction=0.5).name
+        'spot:fraction=0.5'
     """
 
     fraction: float | None = None
@@ -43,30 +59,37 @@ class Spot:
 
     @cached_property
     def name(self) -> str:
+        """The text that selects this localizer in an option."""
         return spell("spot", self)
 
     def localize(self, pivots: Pivots, *, fdr: float, fraction: float) -> Marks:
-        surprisals, marked = pivots.scored_surprisals(), np.zeros_like(pivots.scored)
-        marked[pivots.scored] = self.smallest_targets(surprisals, fraction) <= fdr
-        return Marks(score=pivots.spread(surprisals), marked=marked)
+        """Mark positions at the target `fdr`. The score is a position's surprisal."""
+        surprisals = pivots.scored_surprisals()
+        marked = self.smallest_targets(surprisals, fraction) <= fdr
+        return Marks(score=pivots.spread(surprisals), marked=pivots.spread(marked))
 
     def smallest_targets(self, surprisals: Floats, fraction: float) -> Floats:
-        """For each position, the smallest `fdr` at which it is marked."""
+        """Return the smallest `fdr` at which each position is marked, or infinity if none does."""
         n = max(len(surprisals), 1)
-        passed = np.searchsorted(self.cutoffs(n), surprisals, side="left")
-        above = len(surprisals) - np.bincount(passed, minlength=self.points + 1).cumsum()[:-1]
-        return np.append(math.inf, self.targets(n, above, fraction))[passed]
+        n_passed = np.searchsorted(self.cutoffs(n), surprisals, side="left")
+        n_above = len(surprisals) - np.bincount(n_passed, minlength=self.points + 1).cumsum()[:-1]
+        return np.append(math.inf, self.targets(n, n_above, fraction))[n_passed]
 
     def cutoffs(self, n: int) -> Floats:
-        """The cut-offs tried, as surprisals: u * ln n."""
-        return self._exponents * math.log(n)
+        """Return the cut-offs for n positions as surprisals, u * ln n, from the loosest up."""
+        return self._u_grid * math.log(n)
 
     def targets(self, n: int, above: Indices, fraction: float) -> Floats:
-        """The smallest `fdr` that admits each cut-off, given how many positions are above each."""
+        """Return, for each cut-off, the smallest `fdr` at which the positions above it are marked.
+
+        `above` has the number of those positions for each cut-off, along its last axis.
+        """
         share = fraction if self.fraction is None else self.fraction
         estimates = (1 - share) * n * np.exp(-self.cutoffs(n)) / np.maximum(above, 1)
+        # A looser cut-off that passes marks these positions too.
         return np.asarray(np.minimum.accumulate(estimates, axis=-1) + self.slack)
 
     @cached_property
-    def _exponents(self) -> Floats:
+    def _u_grid(self) -> Floats:
+        """The values of u that are tried."""
         return np.linspace(self.u_min, self.u_max, self.points)

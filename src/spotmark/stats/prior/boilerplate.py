@@ -1,5 +1,7 @@
 """Boilerplate: phrases that many documents share.
 
+A *phrase* is a token with the `width` tokens before it, and a *digest* is an unkeyed hash of one.
+
 One key gives a phrase the same pivots everywhere, so an unlucky key flags all those documents
 together. Phrases are chosen by their frequency alone, so leaving them out biases no p-value.
 """
@@ -16,31 +18,40 @@ from spotmark._base.kernels import kernel
 
 Digests: TypeAlias = NDArray[np.uint64]
 
-_SHARE_OF_DOCUMENTS = 0.005
-_MOST_PHRASES = 200_000
+_MIN_DOCUMENT_SHARE = 0.005
+_MAX_PHRASES = 200_000
 DIGEST_BITS = 40
-PHRASE_CONTEXT = 4  # Where documents are compared, a phrase is a token and so many before it.
+PHRASE_CONTEXT = (
+    4  # The `width` of a phrase where documents that are checked together are compared.
+)
 
 
 def frequent_phrases(documents: Sequence[TokenIds], width: int) -> Digests:
-    """The sorted digests of the (context, token) pairs in at least 0.5% of documents, and two."""
-    each = [np.unique(phrase_digests(ids, width)) for ids in documents]
-    digests, counts = np.unique(np.concatenate(each), return_counts=True)
-    frequent = np.flatnonzero(counts >= max(2, math.ceil(_SHARE_OF_DOCUMENTS * len(documents))))
-    commonest = frequent[np.argsort(-counts[frequent], kind="stable")[:_MOST_PHRASES]]
+    """Return the sorted digests of the phrases that at least 0.5% of the documents have.
+
+    A phrase must also be in two documents. Past 200,000 phrases, only the commonest are kept.
+    """
+    by_document = [np.unique(phrase_digests(ids, width)) for ids in documents]
+    digests, counts = np.unique(np.concatenate(by_document), return_counts=True)
+    frequent = np.flatnonzero(counts >= max(2, math.ceil(_MIN_DOCUMENT_SHARE * len(documents))))
+    commonest = frequent[np.argsort(-counts[frequent], kind="stable")[:_MAX_PHRASES]]
     return np.sort(digests[commonest])
 
 
 def in_boilerplate(ids: TokenIds, width: int, phrases: Digests) -> Mask:
-    """Which positions end one of these phrases, of which there must be at least one."""
-    digests, found = phrase_digests(ids, width), np.zeros(len(ids), dtype=np.bool_)
+    """Return whether each token ends one of `phrases`, which must be sorted and not empty."""
+    digests = phrase_digests(ids, width)
+    found = np.zeros(len(ids), dtype=np.bool_)
     found[width:] = phrases.take(phrases.searchsorted(digests), mode="clip") == digests
     return found
 
 
 @kernel
 def phrase_digests(ids: TokenIds, width: int) -> Digests:
-    """One for each `width` + 1 tokens in a row. Calibrations store these, so it never changes."""
+    """Return the digest of every run of `width` + 1 tokens, in order.
+
+    Calibration files store these digests, so the hash must never change.
+    """
     digests = np.empty(max(0, len(ids) - width), dtype=np.uint64)
     for start in range(len(digests)):
         digest = np.uint64(0)

@@ -1,7 +1,9 @@
 """Fitting the reference to samples of one operator's marked text.
 
-Each sample has one of the built-in strengths, or no mark. Expectation-maximization finds how
-common each is, and a correction to the strengths' token probabilities.
+A *strength* is a distribution of the emitted token's probability, as weights on a grid of
+probabilities for each class of token. Each sample is taken to have one of the built-in strengths,
+or no mark. Expectation-maximization finds how common each case is, and factors that correct the
+strengths' weights: one for each grid point, times one for each class and grid point.
 """
 
 from collections.abc import Sequence
@@ -10,72 +12,95 @@ from functools import cache
 
 import numpy as np
 
-from spotmark._base.arrays import Floats
+from spotmark._base.arrays import Floats, Indices
 from spotmark.stats.pivots import Pivots
 from spotmark.stats.prior.classes import TOKEN_CLASSES
 from spotmark.stats.prior.reference import Reference, builtin_reference, normalized, plain_reference
 
-_ROUNDS = 60
-# Imaginary tokens in each cell that hold a correction near 1: overall, and for one class.
-_OVERALL_RESTRAINT, _CLASS_RESTRAINT = 10, 30
-_RAREST_STRENGTH = 0.005  # Traffic changes, so no strength is ruled out.
+_ITERATIONS = 60
+# Imaginary tokens at each grid point, which hold a factor near 1 where real ones are few.
+_OVERALL_PSEUDOCOUNT, _CLASS_PSEUDOCOUNT = 10, 30
+_MIN_STRENGTH_ODDS = 0.005  # Traffic changes, so no strength is ruled out.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Fit:
-    weights: Floats  # As in a `Reference`.
-    odds: Floats
+class ReferenceFit:
+    """The fitted parts of a `Reference`, and which samples seem to have no mark."""
+
+    weights: Floats  # By class, strength and grid point.
+    odds: Floats  # Each strength's prior weight.
     unmarked: Floats  # For each sample, the chance that it has no mark.
 
 
-def fit_reference(samples: Sequence[Pivots]) -> Fit:
-    """The samples are unedited, and have the classes of `TokenClassifier`."""
-    strengths = len(plain_reference().odds)
-    builtin = builtin_reference().weights[:, :strengths]
-    owners = np.repeat(np.arange(len(samples)), [each.scored.sum() for each in samples])
-    classes = np.concatenate([np.asarray(each.classes)[each.scored] for each in samples])
-    likeliest = np.sum([np.log(each.ratios[:, :strengths]).sum(0) for each in samples], 0).argmax()
-    grid = _pure(int(likeliest))
-    pure = np.concatenate([each.law.ratios(each.values[each.scored], grid) for each in samples])
-    groups = [
-        (owners[classes == c], pure[classes == c].astype(float)) for c in range(TOKEN_CLASSES)
-    ]
+def fit_reference(samples: Sequence[Pivots]) -> ReferenceFit:
+    """Fit the built-in strengths to unedited samples with the classes of `TokenClassifier`."""
+    n_strengths = len(plain_reference().odds)
+    builtin = builtin_reference().weights[:, :n_strengths]
+    sample_numbers, grid_ratios = _positions_by_class(samples, n_strengths)
+    class_factors = np.ones((TOKEN_CLASSES, builtin.shape[-1]))
+    overall_factors = np.ones(builtin.shape[-1])
+    # The cases are the strengths, and last of all no mark, whose likelihood ratio is 1.
+    case_shares = np.full(n_strengths + 1, 1 / (n_strengths + 1))
 
-    overall, by_class = np.ones(pure.shape[1]), np.ones((TOKEN_CLASSES, pure.shape[1]))
-    shares = np.full(strengths + 1, 1 / (strengths + 1))
-    for turn in range(_ROUNDS):
-        weights = normalized(builtin * (overall * by_class)[:, None])
-        ratios = [rows @ law.T for (_, rows), law in zip(groups, weights, strict=True)]
-        log_likelihoods = np.zeros((len(samples), strengths + 1))
-        for (owned, _), each in zip(groups, ratios, strict=True):
-            for strength, column in enumerate(np.log(each).T):
-                log_likelihoods[:, strength] += np.bincount(owned, column, len(samples))
-        likelihoods = np.exp(log_likelihoods - log_likelihoods.max(axis=1, keepdims=True))
-        chances = normalized(likelihoods * shares)
-        shares = chances.mean(axis=0) + 1e-9
+    for iteration in range(_ITERATIONS):
+        # Expectation: each sample's chance of each case.
+        weights = normalized(builtin * (overall_factors * class_factors)[:, None])
+        ratios = [grid_ratios[c] @ weights[c].T for c in range(TOKEN_CLASSES)]
+        log_ratios = np.zeros((len(samples), n_strengths + 1))
+        for c in range(TOKEN_CLASSES):
+            for strength, column in enumerate(np.log(ratios[c]).T):
+                log_ratios[:, strength] += np.bincount(sample_numbers[c], column, len(samples))
+        likelihoods = np.exp(log_ratios - log_ratios.max(axis=1, keepdims=True))
+        posteriors = normalized(likelihoods * case_shares)
 
-        seen, expected = np.zeros((2, *by_class.shape))
-        for c, (owned, rows) in enumerate(groups):
-            belonging = chances[owned, :strengths]
-            seen[c] = ((belonging / ratios[c]) @ weights[c] * rows).sum(axis=0)
-            expected[c] = belonging.sum(axis=0) @ weights[c]
-        if turn % 2:
-            by_class = _corrected(by_class, seen, expected, _CLASS_RESTRAINT)
+        # Maximization: compare the tokens at each grid point after and before seeing the pivots.
+        case_shares = posteriors.mean(axis=0) + 1e-9
+        seen, expected = np.zeros_like(class_factors), np.zeros_like(class_factors)
+        for c in range(TOKEN_CLASSES):
+            by_strength = posteriors[sample_numbers[c], :n_strengths]
+            seen[c] = ((by_strength / ratios[c]) @ weights[c] * grid_ratios[c]).sum(axis=0)
+            expected[c] = by_strength.sum(axis=0) @ weights[c]
+        # The two sets of factors take turns, since together they would correct a misfit twice.
+        if iteration % 2 == 0:
+            seen, expected = seen.sum(axis=0), expected.sum(axis=0)
+            overall_factors = _updated(overall_factors, seen, expected, _OVERALL_PSEUDOCOUNT)
         else:
-            overall = _corrected(overall, seen.sum(0), expected.sum(0), _OVERALL_RESTRAINT)
-    odds = normalized(normalized(shares[:strengths]) + _RAREST_STRENGTH)
-    return Fit(weights=weights, odds=odds, unmarked=chances[:, -1])
+            class_factors = _updated(class_factors, seen, expected, _CLASS_PSEUDOCOUNT)
+
+    odds = normalized(normalized(case_shares[:n_strengths]) + _MIN_STRENGTH_ODDS)
+    return ReferenceFit(weights=weights, odds=odds, unmarked=posteriors[:, -1])
 
 
-def _corrected(factors: Floats, seen: Floats, expected: Floats, restraint: float) -> Floats:
-    return (seen + restraint) / (expected / factors + restraint)
+def _positions_by_class(
+    samples: Sequence[Pivots], n_strengths: int
+) -> tuple[list[Indices], list[Floats]]:
+    """Pool the samples' scored positions, and split them by class.
+
+    Returns:
+        Two lists with an entry for each class. One has the number of each position's sample. The
+        other has each position's likelihood ratio at every token probability of the grid.
+    """
+    log_ratios = np.sum([np.log(s.ratios[:, :n_strengths]).sum(axis=0) for s in samples], axis=0)
+    grid = _grid_reference(int(log_ratios.argmax()))
+    ratios = np.concatenate([s.law.ratios(s.values[s.scored], grid) for s in samples]).astype(float)
+    numbers = np.repeat(np.arange(len(samples)), [s.scored.sum() for s in samples])
+    classes = np.concatenate([np.asarray(s.classes)[s.scored] for s in samples])
+    masks = [classes == c for c in range(TOKEN_CLASSES)]
+    return [numbers[mask] for mask in masks], [ratios[mask] for mask in masks]
+
+
+def _updated(factors: Floats, seen: Floats, expected: Floats, pseudocount: float) -> Floats:
+    """Return new factors: the tokens seen, over those expected without the present factors."""
+    return (seen + pseudocount) / (expected / factors + pseudocount)
 
 
 @cache
-def _pure(strength: int) -> Reference:
-    """One strength for each probability of the grid, all with this built-in strength's mean."""
+def _grid_reference(strength: int) -> Reference:
+    """Return a reference whose strengths each put all their weight on one point of the grid.
+
+    All have the mean of this built-in strength, which the inverse-transform law needs.
+    """
     plain = plain_reference()
     ones = np.ones(len(plain.probabilities))
-    return replace(
-        plain, weights=np.diag(ones)[None], odds=ones, means=ones * plain.means[strength]
-    )
+    means = ones * plain.means[strength]
+    return replace(plain, weights=np.diag(ones)[None], odds=ones, means=means)

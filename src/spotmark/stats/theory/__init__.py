@@ -1,1 +1,1 @@
-"""What can be found at all, and how much text it takes."""
+"""Results that need no text: error rates of the sum tests, and the lengths that they need."""
