@@ -6,7 +6,7 @@ import numpy as np
 
 from spotmark.lab.study import Table, Tracker, silently
 from spotmark.stats.detection.sums import SCORES
-from spotmark.stats.theory.rates import efficiency
+from spotmark.stats.theory import efficiency
 
 
 def efficiency_curves(steps: int, progress: Tracker = silently) -> Table:

@@ -18,7 +18,7 @@ from spotmark._base.kernels import kernel
 from spotmark.lab.study import Table, Tracker, silently
 from spotmark.stats.laws.continuous import GumbelLaw
 from spotmark.stats.localization.spot import Spot
-from spotmark.stats.theory.planning import phase_region
+from spotmark.stats.theory import phase_region
 
 ALPHAS = 0.0, 0.25, 0.5, 0.75
 FIXED_Q, FIXED_P = 0.4, 0.6

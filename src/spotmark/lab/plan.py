@@ -8,8 +8,7 @@ import numpy as np
 from spotmark._base.arrays import Floats
 from spotmark.lab.study import Table, Tracker, silently
 from spotmark.stats.detection.sums import SCORES, SumTest
-from spotmark.stats.theory.planning import tokens_needed, worst_case_power
-from spotmark.stats.theory.rates import score_for
+from spotmark.stats.theory import score_for, tokens_needed, worst_case_power
 
 CANDIDATE_DELTAS = 0.001, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7
 _QUANTILES = 40

@@ -10,7 +10,7 @@ docs/research.md shows how to use the methods, and docs/methods.md derives the d
 """
 
 from spotmark.stats.detection.base import DocumentTest, Evidence
-from spotmark.stats.detection.sums import SumTest
+from spotmark.stats.detection.sums import SumTest, least_favourable
 from spotmark.stats.detection.trgof import TrGoF
 from spotmark.stats.fraction.estimators import FractionEstimator
 from spotmark.stats.fraction.interval import Estimator
@@ -29,15 +29,13 @@ from spotmark.stats.functions import (
 from spotmark.stats.laws.base import Law
 from spotmark.stats.laws.continuous import GumbelLaw, InverseLaw
 from spotmark.stats.laws.count import CountLaw
-from spotmark.stats.laws.worst_case import least_favourable
 from spotmark.stats.localization.aol import Aol
 from spotmark.stats.localization.base import Localizer, Marks
 from spotmark.stats.localization.passages import Stretch
 from spotmark.stats.localization.spot import Spot
 from spotmark.stats.localization.windows import WinMax, Wiser
 from spotmark.stats.pivots import Pivots
-from spotmark.stats.theory.planning import phase_region, tokens_needed
-from spotmark.stats.theory.rates import efficiency
+from spotmark.stats.theory import efficiency, phase_region, tokens_needed
 
 __all__ = [
     "Aol",

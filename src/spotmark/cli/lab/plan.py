@@ -39,8 +39,8 @@ def plan(
     import numpy as np
 
     from spotmark.lab import plan as planning
-    from spotmark.stats.laws.worst_case import LARGEST_DELTA
-    from spotmark.stats.theory.planning import MOST_TOKENS
+    from spotmark.stats.detection.sums import LARGEST_DELTA
+    from spotmark.stats.theory import MOST_TOKENS
 
     if delta is None and model is None:
         raise ConfigError("Give --delta, such as 0.1, or a --model whose deltas to measure.")

@@ -1,4 +1,4 @@
-"""SPOT, which marks positions by a cut-off fitted to the text: Blanchet et al., arXiv 2608.14906."""
+"""SPOT, which marks positions by an adaptive cut-off: Blanchet et al., arXiv 2608.14906."""
 
 import math
 from dataclasses import dataclass
@@ -77,7 +77,7 @@ class Spot:
 
     def cutoffs(self, n: int) -> Floats:
         """Return the cut-offs for n positions as surprisals, u * ln n, from the loosest up."""
-        return self._u_grid * math.log(n)
+        return np.linspace(self.u_min, self.u_max, self.points) * math.log(n)
 
     def targets(self, n: int, above: Indices, fraction: float) -> Floats:
         """Return, for each cut-off, the smallest `fdr` at which the positions above it are marked.
@@ -88,8 +88,3 @@ class Spot:
         estimates = (1 - share) * n * np.exp(-self.cutoffs(n)) / np.maximum(above, 1)
         # A looser cut-off that passes marks these positions too.
         return np.asarray(np.minimum.accumulate(estimates, axis=-1) + self.slack)
-
-    @cached_property
-    def _u_grid(self) -> Floats:
-        """The values of u that are tried."""
-        return np.linspace(self.u_min, self.u_max, self.points)
