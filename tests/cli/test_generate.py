@@ -1,3 +1,5 @@
+import contextlib
+import io
 import json
 import sys
 
@@ -15,6 +17,16 @@ def test_check_finds_what_generate_wrote(cli, operator):
     assert prompt not in outcome.out
     record = json.loads(cli("check", "-", "--json", stdin=outcome.out.encode()).out)
     assert record["verdict"] == "watermarked"
+
+
+def test_a_redirected_answer_is_exact_utf8_on_windows_too(cli, operator, monkeypatch):
+    text = "Noël → 水\nsecond line"
+    monkeypatch.setattr("spotmark.generation.writer.Writer.decode", lambda *_: text)
+    redirected = io.TextIOWrapper(io.BytesIO(), "cp1252", newline="\r\n")
+    with contextlib.redirect_stdout(redirected):
+        assert cli("generate", "Once", "--max-new-tokens", "4").status == 0
+    redirected.flush()
+    assert redirected.buffer.getvalue() == f"{text}\n".encode()
 
 
 def test_a_seed_repeats_an_answer_and_a_short_one_draws_a_warning(cli, operator):

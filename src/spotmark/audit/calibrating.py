@@ -3,10 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from spotmark.audit.answers import Reply, distinct, of_purpose
+from spotmark.audit.logs import LogColumns, answers_in
 from spotmark.audit.measuring import (
     MOST_MEASURED,
     checked,
@@ -17,7 +20,9 @@ from spotmark.audit.measuring import (
 )
 from spotmark.errors import InputError
 from spotmark.pipeline.pivots import read_pivots
+from spotmark.profiles.file import save_calibration
 from spotmark.profiles.loaded import LoadedProfile
+from spotmark.records.samples import errors_at
 from spotmark.stats.detection.sums import SumTest
 from spotmark.stats.prior.boilerplate import frequent_phrases
 from spotmark.stats.prior.fitting import fit_reference
@@ -44,6 +49,51 @@ class UnmarkedReport:
     boilerplate_share: float  # Of the positions that would be scored.
     before: Rate
     after: Rate
+
+
+class SampleSet(NamedTuple):
+    """Answers to calibrate on, and where they came from."""
+
+    answers: list[Reply]
+    source: str  # Their files' names, for errors. Empty if the user gave no such samples.
+
+    @classmethod
+    def read(cls, names: Sequence[str], columns: LogColumns) -> Self:
+        """Read the answers in some logs."""
+        answers = [answer for name in names for answer in answers_in(name, columns)]
+        return cls(answers, ", ".join(names))
+
+    def distinct_texts(self) -> list[str]:
+        """Return the texts that are traffic, each once."""
+        return [answer.text for answer in distinct(of_purpose(self.answers, "answer"))]
+
+
+class CalibrationReport(NamedTuple):
+    """Where a calibration was saved, and what was measured on each kind of sample given."""
+
+    path: Path
+    announcement: str  # A sentence that tells the user so.
+    marked: MarkedReport | None
+    unmarked: UnmarkedReport | None
+
+
+def calibrate_and_save(
+    config: Path, profile: LoadedProfile, marked: SampleSet, unmarked: SampleSet, alpha: float
+) -> CalibrationReport:
+    """Learn boilerplate from unmarked samples, fit the prior to marked ones, and save the result.
+
+    A step that has no source is left out. If a step raises InputError, nothing is saved.
+    """
+    marked_report = unmarked_report = None
+    if unmarked.source:
+        with errors_at(unmarked.source):
+            profile, unmarked_report = learn_boilerplate(profile, unmarked.distinct_texts(), alpha)
+    if marked.source:
+        with errors_at(marked.source):
+            profile, marked_report = fit_prior(profile, marked.distinct_texts(), alpha)
+    path = save_calibration(config, profile.name, profile.calibration)
+    announcement = f"Calibrated profile {profile.name!r}. Later commands will use {path}."
+    return CalibrationReport(path, announcement, marked_report, unmarked_report)
 
 
 def learn_boilerplate(

@@ -1,32 +1,33 @@
-"""Answers and prompts from files: lines of text or JSON, and whatever `scan` reads."""
+"""Turning the rows of a log into a model's answers, and those of a file into prompts."""
 
 import json
-import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from spotmark.assist.prompts import Messages, as_messages, messages_in
+from spotmark.assist.prompts import Messages, messages_in
 from spotmark.audit.answers import NO_KIND, Purpose, Reply
-from spotmark.errors import InputError, SpotmarkWarning, needs_extra
-from spotmark.records.chats import BETWEEN_STRINGS, as_prompt, strings_in
-from spotmark.text.limits import MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES, as_text
-from spotmark.text.samples import LineRow, read_rows
+from spotmark.errors import InputError, SpotmarkWarning
+from spotmark.records.chats import as_prompt, turns_in
+from spotmark.records.options import ReadOptions
+from spotmark.records.samples import ANSWER_COLUMNS, errors_at, read_rows
+from spotmark.text.limits import MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES
 from spotmark.text.token_ids import as_token_ids
 
-VERSION_FIELD, VERSION = "spotmark_answers", 1
-_LINES = ".txt", ".text", ".md", ".log", ".json", ".jsonl", ".ndjson"
-_TEXT_FIELDS = "text", "response", "choices", "answer", "completion", "messages", "conversations"
+VERSION_FIELD = "spotmark_answers"
+VERSION = 1
+_OTHER_FIELDS = "token_ids", "temperature", "request", "messages", "purpose", VERSION_FIELD
+_PROMPT_COLUMNS = "messages", "prompt", "request", "text"
 _MOST_KIND_CHARACTERS = 40
 _MOST_TURNS = 20  # Of a prompt, so that a long chat does not cost the square of its length.
 
 
 class LogColumns(NamedTuple):
-    """Those that the user named."""
+    """The columns of a log that the user named. A kind is a label, such as a product's name."""
 
     text: tuple[str, ...] = ()
     prompt: str | None = None
@@ -34,123 +35,110 @@ class LogColumns(NamedTuple):
 
 
 def answers_in(name: str, columns: LogColumns) -> list[Reply]:
-    """In a chat log, each of the assistant's turns is one. A few bad rows do not stop it."""
-    path, answers, size = Path(name), [], 0
-    is_lines = path.suffix.lower() in _LINES or (not path.suffix and not path.is_dir())
-    is_simple = is_lines and not any(columns) and not re.search(r"://|[*?]", name)
-    bad, rows = list[str](), 0
-    for place, row in _lines(path) if is_simple else _table(name, columns):
+    """Read the answers in a log. In a chat, each of the assistant's turns is one.
+
+    A row that cannot be read gives an empty answer whose purpose is "unread", and a warning. If
+    half of the rows are so, or no row has a value in a column that was named, raise InputError.
+    """
+    sources = {"prompt": columns.prompt or "prompt", "kind": columns.kind or "kind"}
+    options = ReadOptions(
+        text_columns=columns.text or ("text",),
+        other_text_columns=() if columns.text else ANSWER_COLUMNS,
+        kept_columns=(*sources.values(), *_OTHER_FIELDS),
+    )
+    answers: list[Reply] = []
+    failures: list[str] = []
+    filled: dict[str, bool] = {}  # For each kept column, whether any row has a value in it.
+    n_rows = size = 0
+    for sample in read_rows(name, options):
+        for column, value in sample.fields.items():
+            filled[column] = filled.get(column) or value is not None
+        renamed = {field: sample.fields.get(column) for field, column in sources.items()}
         try:
-            own = list(answers_of(_whole(row)))
+            sample.require_readable()
+            row_answers = list(answers_of(sample.fields | renamed | {"text": sample.cells}))
         except InputError as error:
-            own = [Reply(text="", purpose="unread")]
-            bad.append(f"{place}: {error}")
-        answers += own
-        rows, size = rows + 1, size + sum(len(each.text) for each in own)
+            row_answers = [Reply(text="", purpose="unread")]
+            failures.append(f"{sample.place}: {error}")
+        answers += row_answers
+        n_rows += 1
+        size += sum(len(answer.text) for answer in row_answers)
         if size > MAX_SAMPLES_BYTES:
             raise InputError(f"{name}: It is {TOO_MANY_SAMPLES}")
-    if bad and 2 * len(bad) >= rows:
-        raise InputError(bad[0])
-    if bad:
-        message = f"Rows left out: {len(bad):,} of {rows:,}. The first is {bad[0]}"
+    if 2 * len(failures) >= n_rows:
+        raise InputError(failures[0])
+    for option, named in ("--prompt-column", columns.prompt), ("--kind-column", columns.kind):
+        if named in filled and not filled[named]:
+            raise InputError(f"{name}: No row has a value in the {option} {named!r}.")
+    if failures:
+        message = f"Rows left out: {len(failures):,} of {n_rows:,}. The first is {failures[0]}"
         warnings.warn(message, SpotmarkWarning, stacklevel=1)
     return answers
 
 
-def _whole(row: LineRow) -> dict[str, Any]:
-    if isinstance(row, InputError):
-        raise row
-    return row
-
-
 def prompts_in(path: Path) -> list[tuple[str, Messages]]:
-    """Each different prompt, after its kind."""
+    """Read the distinct prompts in a file, as pairs of a kind and a prompt."""
+    options = ReadOptions(
+        text_columns=("prompt",),
+        other_text_columns=_PROMPT_COLUMNS,
+        text_option=None,
+        kept_columns=("kind", *_PROMPT_COLUMNS),
+    )
     kinds: dict[Messages, str] = {}
-    for place, line in _lines(path, of_prompts=True):
-        try:
-            row, fields = _whole(line), ("messages", "prompt", "request", "text")
-            written = next(filter(None, map(row.get, fields)), None)
-            if not (messages := as_messages(written)):
+    for sample in read_rows(str(path), options, of_prompts=True):
+        with errors_at(sample.place):
+            sample.require_readable()
+            cells = *map(sample.fields.get, _PROMPT_COLUMNS), *sample.cells
+            if not (messages := messages_in(next(filter(None, cells), None))):
                 raise InputError("It has no 'prompt' and no 'messages'.")
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from None
-        kinds.setdefault(messages, _kind(row))
+        kinds.setdefault(messages, _kind(sample.fields))
     return [(kind, messages) for messages, kind in kinds.items()]
 
 
-def _lines(path: Path, *, of_prompts: bool = False) -> Iterator[tuple[str, LineRow]]:
-    rows = read_rows(path, of_prompts=of_prompts)
-    return ((f"{path}: Line {number}", row) for number, row in rows)
-
-
-def _table(name: str, columns: LogColumns) -> Iterator[tuple[str, LineRow]]:
-    """As rows of JSON Lines would have it."""
-    with needs_extra("corpus"):
-        from spotmark.corpus.samples import rows_in
-
-    usual = "prompt", "kind", "token_ids", "temperature", "request", "purpose", VERSION_FIELD
-    fields = {each: each for each in usual} | {"kind": columns.kind or "kind"}
-    unlabelled = bool(columns.kind)
-    for place, record in rows_in(name, columns.text, columns.prompt, (*fields.values(),)):
-        if record.error is not None:
-            yield place, InputError(record.error)
-            continue
-        row = dict(zip(fields, record.kept, strict=True)) if record.kept else {}
-        row |= {"prompt": record.prompt} if columns.prompt else {}
-        unlabelled &= row.get("kind") is None
-        yield place, row | {"text": (record.content, *record.more)}
-    if unlabelled:
-        raise InputError(f"{name}: No row has a value in the --kind-column {columns.kind!r}.")
-
-
 def answers_of(row: Mapping[str, Any]) -> Iterator[Reply]:
-    """A tuple for the text is the cells of several columns."""
-    names = [name for name in _TEXT_FIELDS if name in row]
-    if not names:
-        raise InputError("It has no 'text', 'messages' or 'response'. Name its --text-column.")
+    """Yield an answer for each of the assistant's turns in a row, or one empty answer if none.
+
+    The row's "text" is a cell with a text or a chat, or a tuple of the cells of several columns.
+    """
     if row.get(VERSION_FIELD) not in (None, VERSION):
         raise InputError("A later spotmark wrote it.")
-    content = next((row[name] for name in names if row[name] is not None), None)
     request = row["request"] if isinstance(row.get("request"), Mapping) else row
     is_ours = row.get(VERSION_FIELD) and row.get("purpose") in get_args(Purpose)
     temperature = request.get("temperature")
-    common = Reply(
+    empty = Reply(
         text="",
         prompt=_prompt(row.get("prompt") or request.get("messages")),
         kind=_kind(row),
         purpose=row["purpose"] if is_ours else "answer",
         temperature=temperature if isinstance(temperature, int | float) else None,
     )
-    turns = [
-        (list(strings), cell)
-        for cell in (content if isinstance(content, tuple) else [content])
-        for _, strings in groupby(strings_in(cell), lambda string: string.turn)
-    ]
-    for strings, cell in turns:
-        words = as_text(BETWEEN_STRINGS.join(each.text for each in strings), "Its text")
-        prompt = (
-            _prompt(as_prompt(list(islice(reversed(strings[0].earlier), _MOST_TURNS))[::-1]))
-            or common.prompt
-        )
+    content = row.get("text")
+    cells = content if isinstance(content, tuple) else [content]
+    turns = [(turn, cell) for cell in cells for turn in turns_in(cell)]
+    for turn, cell in turns:
+        latest_first = list(islice(reversed(turn.earlier), _MOST_TURNS))
+        prompt = _prompt(as_prompt(latest_first[::-1])) or empty.prompt
         ids = _token_ids(row, cell) if len(turns) == 1 else ()
-        yield replace(common, text=words, prompt=prompt, token_ids=ids)
+        yield replace(empty, text=turn.text, prompt=prompt, token_ids=ids)
     if not turns:
-        yield common
+        yield empty
 
 
 def _prompt(written: Any) -> Messages:
+    """Return the messages of a logged prompt, or none if it cannot be read."""
     with suppress(InputError):  # It could only have helped.
         return messages_in(written)
     return ()
 
 
 def _kind(row: Mapping[str, Any]) -> str:
+    """Return a row's kind as one short line, or NO_KIND if it has none."""
     kind = "" if row.get("kind") is None else " ".join(str(row["kind"]).split())
     return kind[:_MOST_KIND_CHARACTERS] or NO_KIND
 
 
 def _token_ids(row: Mapping[str, Any], cell: Any) -> tuple[int, ...]:
-    """A row's own, or those of a logged reply."""
+    """Return the row's token ids, or else those of the reply logged in its cell, or else none."""
     with suppress(LookupError, TypeError, AttributeError, ValueError, RecursionError):
         if (ids := row.get("token_ids")) is None:
             return ids_of_choice((cell["choices"] if isinstance(cell, Mapping) else cell)[0])
@@ -159,6 +147,6 @@ def _token_ids(row: Mapping[str, Any], cell: Any) -> tuple[int, ...]:
 
 
 def ids_of_choice(choice: Mapping[str, Any]) -> tuple[int, ...]:
-    """Under vLLM's name for them, or SGLang's."""
+    """Return the token ids in one choice of a server's reply, under vLLM's name or SGLang's."""
     ids = choice.get("token_ids") or choice.get("response_token_ids") or []
     return tuple(as_token_ids(ids).tolist())

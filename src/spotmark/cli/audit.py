@@ -16,7 +16,6 @@ from spotmark.errors import ConfigError, InputError, SpotmarkError
 from spotmark.profiles import DEFAULT_PATH
 
 if TYPE_CHECKING:
-    from spotmark.audit.answers import Reply
     from spotmark.audit.variants import Subject
 
 GATE_FAILED = 1
@@ -97,11 +96,12 @@ def audit(
 ) -> None:
     """Show that a server marks, and how much can be found. If nothing can, say why."""
     from spotmark.assist import open_assist
+    from spotmark.audit.calibrating import SampleSet, calibrate_and_save
     from spotmark.audit.collecting import COUNTS, Collection, built_in_prompts, sample_of
     from spotmark.audit.display import print_audit, render_audit
     from spotmark.audit.endpoint import Endpoint
     from spotmark.audit.findings import Audit
-    from spotmark.audit.logs import LogColumns, answers_in, prompts_in
+    from spotmark.audit.logs import LogColumns, prompts_in
     from spotmark.profiles.file import secret_finder
 
     if bool(logs) == (endpoint is not None) or any(
@@ -121,17 +121,19 @@ def audit(
     common.require_report_path(html)
     subject = _subject(config, profile)
     columns = LogColumns(tuple(dict.fromkeys(text_column or ())), prompt_column, kind_column)
-    without = [each for name in unmarked or () for each in answers_in(name, LogColumns())]
+    without_mark = SampleSet.read(unmarked or [], LogColumns())
     spotter, named = secret_finder(config), assist not in (None, "none")
     if named:
         common.prepare_assist(assist)
     model = open_assist(str(assist)) if named else None
 
     if logs:
-        said = [each for name in logs for each in answers_in(name, columns)]
-        if model and any(spotter.finds(f"{each.prompt}{each.text}") for each in said):
+        marked = SampleSet.read(logs, columns)
+        if model and any(spotter.finds(f"{a.prompt}{a.text}") for a in marked.answers):
             raise InputError("The log holds a key, which must not reach a model.")
-        findings = Audit(subject, alpha, model, common.progress).of_log(said, without, logs)
+        findings = Audit(subject, alpha, model, common.progress).of_log(
+            marked.answers, without_mark.answers, logs
+        )
     else:
         asked = sample_of(prompts_in(prompts), answers) if prompts else built_in_prompts()[:answers]
         settings = _settings(subject, sampling, request)
@@ -149,12 +151,12 @@ def audit(
         model = server.assist if assist is None else model
         try:
             auditor = Audit(subject, alpha, model, common.progress)
-            findings = auditor.of_endpoint(run, without, is_gate=least is not None)
+            findings = auditor.of_endpoint(run, without_mark.answers, is_gate=least is not None)
         except KeyboardInterrupt:
             common.say(f"Stopped. The same command goes on from the answers in {run.path}.")
             raise
         findings.source["prompts"] = "own" if prompts else "built_in"
-        said = run.answers
+        marked = SampleSet(run.answers, str(run.path))
         common.say(f"The answers are kept in {run.path}")
 
     if least is not None:
@@ -166,9 +168,16 @@ def audit(
         print(json.dumps(asdict(findings), allow_nan=False))
     else:
         print_audit(common.report_console(), findings)
-    is_saved = not calibrate or _calibrate(subject, said, without, alpha)
-    if findings.passed is False or not is_saved:
-        raise typer.Exit(GATE_FAILED if findings.passed is False else common.BAD_INPUT)
+    status = 0
+    if calibrate:
+        try:
+            report = calibrate_and_save(config, subject.profile, marked, without_mark, alpha)
+            common.say(report.announcement)
+        except InputError as error:
+            # What follows a backtick is the advice to run an audit.
+            common.say(f"Error: No calibration was saved. {str(error).partition(' `')[0]}")
+            status = common.BAD_INPUT
+    raise typer.Exit(GATE_FAILED if findings.passed is False else status)
 
 
 def _share(written: str) -> float:
@@ -218,23 +227,3 @@ def _settings(subject: Subject, named: dict[str, Any], request: Path | None) -> 
     if not isinstance(settings["max_tokens"], int):
         raise ConfigError(f"In {request}, max_tokens must be a whole number.")
     return settings
-
-
-def _calibrate(subject: Subject, said: list[Reply], unmarked: list[Reply], alpha: float) -> bool:
-    from spotmark.audit.answers import distinct, of_purpose
-    from spotmark.audit.calibrating import fit_prior, learn_boilerplate
-    from spotmark.profiles.file import save_calibration
-
-    profile = subject.profile
-    try:
-        if unmarked:
-            profile, _ = learn_boilerplate(profile, [a.text for a in distinct(unmarked)], alpha)
-        profile, _ = fit_prior(
-            profile, [a.text for a in distinct(of_purpose(said, "answer"))], alpha
-        )
-    except InputError as error:
-        common.say(f"Error: No calibration was saved. {str(error).partition(' `')[0]}")
-        return False
-    path = save_calibration(subject.file, profile.name, profile.calibration)
-    common.say(f"Calibrated profile {profile.name!r}. Later commands will use {path}.")
-    return True

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from spotmark._base.checks import require_between
 from spotmark.cli import common
-from spotmark.errors import ConfigError, InputError
+from spotmark.errors import ConfigError
 from spotmark.profiles import DEFAULT_PATH
 from spotmark.text.display import visible_line
 
 if TYPE_CHECKING:
     from spotmark.audit.calibrating import MarkedReport, UnmarkedReport
-    from spotmark.profiles.loaded import LoadedProfile
     from spotmark.stats.proportions import Rate
 
 _FEW_SAMPLES = 100
-_Report = TypeVar("_Report")
 
 
 def calibrate(
@@ -42,10 +39,9 @@ def calibrate(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, a line a profile.")] = False,
 ) -> None:
     """Fit a profile to your traffic, from what `scan` reads. Later commands use the fit."""
-    from spotmark.audit.answers import distinct, of_purpose
-    from spotmark.audit.calibrating import fit_prior, learn_boilerplate
-    from spotmark.audit.logs import LogColumns, answers_in
-    from spotmark.profiles.file import load_profiles, save_calibration
+    from spotmark.audit.calibrating import SampleSet, calibrate_and_save
+    from spotmark.audit.logs import LogColumns
+    from spotmark.profiles.file import load_profiles
     from spotmark.profiles.profile import loaded
 
     if not (marked or unmarked):
@@ -56,38 +52,22 @@ def calibrate(
         names = ", ".join(each.name for each in profiles)
         raise ConfigError(f"Name the one --profile that marked the samples: {names}.")
     columns = LogColumns(tuple(dict.fromkeys(text_column or ())))
-    answers = {path: answers_in(path, columns) for path in (marked or []) + (unmarked or [])}
-
-    def study(
-        step: Callable[[LoadedProfile, Sequence[str], float], tuple[LoadedProfile, _Report]],
-        current: LoadedProfile,
-        paths: list[str] | None,
-    ) -> tuple[LoadedProfile, _Report | None]:
-        if not paths:
-            return current, None
-        samples = distinct(each for path in paths for each in of_purpose(answers[path], "answer"))
-        try:
-            return step(current, [each.text for each in samples], alpha)
-        except InputError as error:
-            raise InputError(f"{', '.join(paths)}: {error}") from None
-
-    for current in map(loaded, profiles):
-        current, on_unmarked = study(learn_boilerplate, current, unmarked)
-        current, on_marked = study(fit_prior, current, marked)
-        path = save_calibration(config, current.name, current.calibration)
-        _warn(on_marked, on_unmarked, alpha)
+    marked_samples = SampleSet.read(marked or [], columns)
+    unmarked_samples = SampleSet.read(unmarked or [], columns)
+    for chosen in map(loaded, profiles):
+        report = calibrate_and_save(config, chosen, marked_samples, unmarked_samples, alpha)
+        _warn(report.marked, report.unmarked, alpha)
         if as_json:
-            reports = {"marked": on_marked, "unmarked": on_unmarked}
-            record = {"profile": current.name, "file": str(path), "alpha": alpha}
-            print(
-                json.dumps(record | {name: each and asdict(each) for name, each in reports.items()})
-            )
+            record = {"profile": chosen.name, "file": str(report.path), "alpha": alpha}
+            for name, part in ("marked", report.marked), ("unmarked", report.unmarked):
+                record[name] = asdict(part) if part else None
+            print(json.dumps(record))
             continue
-        print(visible_line(f"Calibrated profile {current.name!r}. Later commands will use {path}."))
-        if on_unmarked:
-            _print_unmarked(on_unmarked, alpha)
-        if on_marked:
-            _print_marked(on_marked, alpha)
+        print(visible_line(report.announcement))
+        if report.unmarked:
+            _print_unmarked(report.unmarked, alpha)
+        if report.marked:
+            _print_marked(report.marked, alpha)
 
 
 def _warn(marked: MarkedReport | None, unmarked: UnmarkedReport | None, alpha: float) -> None:

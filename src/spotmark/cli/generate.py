@@ -63,7 +63,11 @@ def generate(
     writer.require_tokenizer_of(chosen)
     [ids] = writer.complete([prompt], chosen, sampling, chat=chat, seed=seed)
     text = writer.decode(ids)
-    print(visible(text) if sys.stdout.isatty() else text)
+    if sys.stdout.isatty():
+        print(visible(text))
+    else:  # Windows would escape what its code page lacks, and change the line ends.
+        sys.stdout.buffer.write(f"{text}\n".encode())
+        sys.stdout.buffer.flush()
     if Verifier(chosen).check(token_ids=ids, localize=False).verdict != "watermarked":
         common.say(
             f"Warning: this answer ({len(ids)} tokens) is too short or too predictable for its "

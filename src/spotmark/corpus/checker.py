@@ -12,7 +12,7 @@ from spotmark._base.secrets import NOT_SHOWN, SecretFinder
 from spotmark.assist import open_assist
 from spotmark.corpus.contents import RowContent, content_of
 from spotmark.corpus.plan import ProfileMark
-from spotmark.corpus.rows import Row, as_json, origin_of, place_of, result_fields
+from spotmark.corpus.rows import Row, as_json, origin_of, result_fields
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.tally import Tally
 from spotmark.errors import InputError
@@ -93,7 +93,7 @@ class Checker:
             row = origin_of(record)
             if isinstance(content, InputError):
                 row["error"] = str(content)
-                tally.count_error(f"{place_of(record)}: {content}")
+                tally.count_error(f"{record.place}: {content}")
             else:
                 row |= result_fields(next(results), content)
                 tally.count_verdict(row)

@@ -16,6 +16,7 @@ from spotmark._base.process import collect_garbage_promptly
 from spotmark.errors import ConfigError, SpotmarkError, SpotmarkWarning, first_line, needs_extra
 
 _SECONDS_TO_CONNECT = 10
+_MOST_WINDOWS_WORKERS = 61  # ProcessPoolExecutor refuses more there.
 
 
 class WorkerLostError(SpotmarkError):
@@ -29,6 +30,8 @@ def usable_cores() -> int:
 @contextmanager
 def processes(workers: int, may_fork: bool) -> Iterator[tuple[Executor, int]]:
     """A fork starts at once, with the tokenizer and kernels loaded."""
+    if sys.platform == "win32":
+        workers = min(workers, _MOST_WINDOWS_WORKERS)
     context = multiprocessing.get_context(
         "fork" if may_fork and sys.platform == "linux" else "spawn"
     )

@@ -19,7 +19,7 @@ from spotmark.corpus.folder import Folder, Shard
 from spotmark.corpus.output import flagged_rows, read_rows, write_rows
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.progress import Progress
-from spotmark.corpus.rows import Row, place_of
+from spotmark.corpus.rows import Row
 from spotmark.corpus.summary import Boilerplate
 from spotmark.corpus.tally import Tally
 from spotmark.corpus.worker import Job, ShardReader, checker_of
@@ -121,7 +121,7 @@ def _flagged_by_shard(
                     continue
                 content = content_of(record, job.settings)
                 if not isinstance(content, InputError):
-                    flagged.append(_FlaggedRow(row, content, place_of(record)))
+                    flagged.append(_FlaggedRow(row, content, record.place))
         yield shard, flagged
         if reader.finished:
             return

@@ -14,14 +14,10 @@ from spotmark.result import Result, rounded
 Row: TypeAlias = dict[str, Any]
 
 
-def place_of(record: Record) -> str:
-    return record.file if record.position is None else f"{record.file}:{record.position}"
-
-
 def origin_of(record: Record) -> Row:
     identifier = record.id
     if identifier is None or identifier == "" or identifier != identifier:  # The last is NaN.
-        identifier = place_of(record)
+        identifier = record.place
     elif not isinstance(identifier, int | float):
         identifier = as_string(identifier)
     return {"id": identifier, "file": record.file, "position": record.position}

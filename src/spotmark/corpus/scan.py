@@ -28,7 +28,7 @@ from spotmark.corpus.worker import Job, run_task, share_with_forks
 from spotmark.errors import ConfigError, InputError, SpotmarkError
 from spotmark.profiles.file import secret_finder
 from spotmark.profiles.profile import Profile
-from spotmark.records import Piece, kind_of, read_piece
+from spotmark.records import Piece, kind_of, read_file
 from spotmark.records.inputs import find_inputs, secret_files
 from spotmark.records.storage import InputFile, is_local, make_folder
 from spotmark.version import __version__
@@ -185,10 +185,9 @@ def _require_readable(files: Sequence[InputFile], settings: ScanSettings) -> Non
         return
     for file in tables:
         try:
-            piece = Piece(kind=kind_of(file, settings.read_options), files=(file,), size=file.size)
             records = [
                 r
-                for chunk in islice(read_piece(piece, settings.read_options), 1)
+                for chunk in islice(read_file(file, settings.read_options), 1)
                 for r in chunk.records()
             ]
             contents = [content_of(record, settings) for record in records]
@@ -197,7 +196,10 @@ def _require_readable(files: Sequence[InputFile], settings: ScanSettings) -> Non
                 zip(*(r.kept for r in records if r.kept), strict=True),
                 strict=False,
             ):
-                if all(cell is None for cell in cells) and piece.kind == "jsonl":
+                if (
+                    all(cell is None for cell in cells)
+                    and kind_of(file, settings.read_options) == "jsonl"
+                ):
                     raise InputError(f"Its first rows have no column {name!r} to keep or group by.")
             if not all(isinstance(each, InputError) for each in contents):
                 return

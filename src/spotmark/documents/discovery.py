@@ -1,16 +1,16 @@
 """From the files, folders and .zip archives that a user names, to single documents."""
 
 import os
-import re
 import sys
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from io import BytesIO
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from spotmark._base.folders import natural_sort_key, walk
 from spotmark.documents import DOCUMENT_LIMIT
 from spotmark.errors import InputError
 from spotmark.text.files import read_bytes
@@ -43,48 +43,47 @@ def gather(names: Iterable[str]) -> list[Submission]:
 
 
 class _Gatherer:
+    """The search for one check's documents, which counts how much its archives unpack to."""
+
     def __init__(self) -> None:
         self._unpacked = 0
+        # Members are read in order, so one open archive is enough. It closes when it is dropped.
+        self._open_on_disk = lru_cache(maxsize=1)(_open_archive)
 
-    def named(self, name: str) -> list[Submission] | Iterator[Submission]:
+    def named(self, name: str) -> Iterable[Submission]:
+        """Find the documents that one argument stands for. A dash is standard input."""
         if name == "-":
             return [Submission(name, partial(read_bytes, sys.stdin.buffer, DOCUMENT_LIMIT), True)]
         if os.path.isdir(name):  # noqa: PTH112 - Path would raise for a name that is too long.
-            return _or_empty(name, self._folder(Path(name), ()))
-        return (each._replace(was_named=each.name == name) for each in self._file(Path(name), name))
+            return _or_empty(name, self._folder(Path(name)))
+        return (file._replace(was_named=file.name == name) for file in self._file(Path(name), name))
 
-    def _folder(self, folder: Path, above: tuple[Path, ...]) -> Iterator[Submission]:
-        try:
-            paths = sorted(folder.iterdir(), key=lambda path: in_natural_order(path.name))
-        except OSError as error:
-            yield _unreadable(str(folder), f"Cannot read this folder: {error.strerror}.")
-            return
-        above = *above, folder.resolve()
-        for path in paths:
-            if _is_litter(path.name) or Path(os.path.realpath(path)) in above:
-                continue
-            if not os.path.isdir(path):  # noqa: PTH112
-                is_file = os.path.isfile(path)  # noqa: PTH113
-                cause = "It is a broken link, a pipe or a device."
-                yield from (
-                    self._file(path, str(path)) if is_file else [_unreadable(str(path), cause)]
-                )
-            elif path.name.startswith("."):
-                yield _unreadable(str(path), "It is a hidden folder. Name it, to have it checked.")
-            else:
-                yield from self._folder(path, above)
+    def _folder(self, folder: Path) -> Iterator[Submission]:
+        """Yield the documents under a folder, and whatever in it cannot be read."""
+        for entry in walk(folder, _is_litter):
+            name = str(entry.path)
+            if entry.type == "file":
+                yield from self._file(entry.path, name)
+            elif entry.type == "other":
+                yield _unreadable(name, "It is a broken link, a pipe or a device.")
+            elif entry.type == "hidden_folder":
+                yield _unreadable(name, "It is a hidden folder. Name it, to have it checked.")
+            elif entry.error:
+                yield _unreadable(name, f"Cannot read this folder: {entry.error.strerror}.")
 
     def _file(self, path: Path, name: str) -> Iterator[Submission]:
+        """Yield a file on the disk, or its members if it is an archive."""
         return self._unzipped(Submission(name, partial(read_bytes, path, DOCUMENT_LIMIT)), path, 1)
 
     def _unzipped(self, file: Submission, path: Path | None, depth: int) -> Iterator[Submission]:
+        """Yield a file, or if it is a .zip the documents in it. `path` is None for a member."""
         if not file.name.lower().endswith(".zip"):
             yield file
             return
         try:
             if depth > MAX_ZIP_DEPTH:
                 raise InputError(f"It lies within {MAX_ZIP_DEPTH} other archives. Unpack it.")
-            archive = _opened(path or BytesIO(file.read()))
+            archive = self._open_on_disk(path) if path else _open_archive(BytesIO(file.read()))
         except InputError as error:
             yield _unreadable(file.name, str(error))
             return
@@ -96,18 +95,23 @@ class _Gatherer:
         if self._unpacked > MAX_ZIP_UNPACKED_BYTES:
             limit = f"{MAX_ZIP_UNPACKED_BYTES / 1e9:g} GB"
             raise InputError(f"{file.name}: Unpacked, the archives are over the limit of {limit}.")
-        members = sorted(archive.infolist(), key=lambda each: in_natural_order(each.filename))
-        inner = (
-            Submission(f"{file.name}/{name}", partial(_read_member, archive, each))
-            for each in members
-            if not (name := _name_of(each)).endswith("/")
-            and not any(map(_is_litter, PurePosixPath(name).parts))
-        )
-        found = (each for one in inner for each in self._unzipped(one, None, depth + 1))
+        get_archive = partial(self._open_on_disk, path) if path else lambda: archive
+        members = _members(file.name, archive, get_archive)
+        found = (inner for member in members for inner in self._unzipped(member, None, depth + 1))
         yield from _or_empty(file.name, found)
 
 
-def _opened(file: Path | BytesIO) -> zipfile.ZipFile:
+def _members(
+    name: str, archive: zipfile.ZipFile, get_archive: Callable[[], zipfile.ZipFile]
+) -> Iterator[Submission]:
+    """Yield an archive's files in natural order. Each is read later, from `get_archive()`."""
+    for member in sorted(archive.infolist(), key=lambda info: natural_sort_key(info.filename)):
+        inner = _name_of(member)
+        if not inner.endswith("/") and not any(map(_is_litter, PurePosixPath(inner).parts)):
+            yield Submission(f"{name}/{inner}", partial(_read_member, get_archive, member))
+
+
+def _open_archive(file: Path | BytesIO) -> zipfile.ZipFile:
     try:
         return zipfile.ZipFile(file)
     except OSError as error:
@@ -116,11 +120,12 @@ def _opened(file: Path | BytesIO) -> zipfile.ZipFile:
         raise InputError("It is a damaged .zip archive. Ask for another copy.") from None
 
 
-def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+def _read_member(get_archive: Callable[[], zipfile.ZipFile], member: zipfile.ZipInfo) -> bytes:
     if member.flag_bits & _IS_ENCRYPTED:
         raise InputError("It is encrypted. Unpack the archive with its password first.")
     if member.file_size > DOCUMENT_LIMIT[0]:
         raise InputError(f"It is {DOCUMENT_LIMIT[1]}")
+    archive = get_archive()
     try:
         with archive.open(member) as file:
             return file.read(member.file_size + 1)
@@ -153,11 +158,3 @@ def _unreadable(name: str, cause: str) -> Submission:
 
 def _is_litter(name: str) -> bool:
     return name in _LITTER or name.startswith(_LITTER_PREFIXES)
-
-
-def in_natural_order(name: str) -> str:
-    """
-    >>> sorted(["b", "A10", "a9"], key=in_natural_order)
-    ['a9', 'A10', 'b']
-    """
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold())

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from spotmark.records import arrow, delimited, documents, json_lines, mailbox
+from spotmark.errors import needs_extra
+from spotmark.records import delimited, documents, json_lines, mailbox
 from spotmark.records.options import InputKind, ReadOptions
 from spotmark.records.records import Chunk
 from spotmark.records.storage import InputFile
@@ -45,19 +46,29 @@ def kind_of(file: InputFile, options: ReadOptions) -> InputKind:
     return _KINDS.get(suffix, options.input_format)
 
 
+def read_file(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
+    """Read a whole file in chunks, with the reader that its name calls for."""
+    return read_piece(Piece(kind=kind_of(file, options), files=(file,), size=file.size), options)
+
+
 def read_piece(piece: Piece, options: ReadOptions) -> Iterator[Chunk]:
     """Raises InputError where the rest of a table cannot be read."""
     file = piece.files[0]
     if piece.kind == "documents":
         return documents.read_all(piece.files)
     if piece.kind == "parquet":
-        from spotmark.records.parquet import read_groups
+        with needs_extra("corpus"):
+            from spotmark.records.parquet import read_groups
 
         return read_groups(file, piece.start, piece.end, options)
     if piece.kind == "arrow":
+        with needs_extra("corpus"):
+            from spotmark.records import arrow
+
         return arrow.read_whole(file, options)
     if piece.kind == "wet":
-        from spotmark.records import crawl
+        with needs_extra("corpus"):
+            from spotmark.records import crawl
 
         return crawl.read_whole(file, options)
     if piece.kind == "mbox":

@@ -27,7 +27,7 @@ class ArrowFile(NamedTuple):
 
 @contextmanager
 def opened(file: InputFile) -> Iterator[ArrowFile]:
-    with file.open() as stored, damage_as_bad_input():
+    with file.open() as stored, damage_as_bad_input(pa.ArrowException):
         is_stream = stored.read(6) != b"ARROW1"
         stored.seek(0)
         if is_stream:

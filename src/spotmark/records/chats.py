@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import groupby
 from typing import Any, NamedTuple, TypeAlias
 
 from spotmark.errors import InputError
@@ -34,6 +35,21 @@ class Utterance(NamedTuple):
     text: str
     turn: int | None = None  # Its message's place in the list, from 0.
     earlier: Sequence[Any] = ()  # The messages before that one.
+
+
+class Turn(NamedTuple):
+    """All that the assistant wrote in one message, or a cell's plain text."""
+
+    text: str
+    earlier: Sequence[Any]  # The messages before it.
+
+
+def turns_in(cell: Any) -> Iterator[Turn]:
+    """Yield each of the assistant's turns in a cell. A plain text is one turn."""
+    for _, group in groupby(strings_in(cell), lambda string: string.turn):
+        strings = list(group)
+        text = BETWEEN_STRINGS.join(string.text for string in strings)
+        yield Turn(as_text(text, "Its text"), strings[0].earlier)
 
 
 def strings_in(cell: Any) -> list[Utterance]:

@@ -8,10 +8,18 @@ from pathlib import Path, PurePosixPath
 from posixpath import commonpath
 from typing import Any, NamedTuple
 
+from spotmark._base.folders import walk
 from spotmark._base.secrets import KEY_FOLDER, SecretFinder
 from spotmark.errors import InputError
 from spotmark.profiles.file import key_files
-from spotmark.records.storage import InputFile, absolute, file_info, locate, real_place
+from spotmark.records.storage import (
+    InputFile,
+    absolute,
+    file_info,
+    is_local_disk,
+    locate,
+    real_place,
+)
 
 PLAN = "_scan/plan.json"  # A folder that has it holds a scan's output, which is no input.
 _NOT_DATA = "_SUCCESS", "_metadata", "_common_metadata", "_temporary", "__MACOSX", "Thumbs.db"
@@ -73,39 +81,43 @@ def _expand(name: str, searched: list[str]) -> Iterator[InputFile]:
         raise InputError(f"{name}: There is no such file or folder.")
 
 
-def _files_at(
-    filesystem: Any, path: str, name: str, searched: list[str], above: tuple[str, ...] = ()
-) -> Iterator[InputFile]:
-    """Yield the files at a path, and add each folder that is opened to `searched`.
-
-    `above` has the folders on the way here, so that a loop of links ends.
-    """
+def _files_at(filesystem: Any, path: str, name: str, searched: list[str]) -> Iterator[InputFile]:
+    """Yield the file at a path, or the data files under it. Add the folders to `searched`."""
     info = file_info(filesystem, path)
     if info["type"] == "file":
         yield InputFile.described(_printable(name), absolute(filesystem, path), info)
-    elif info["type"] != "directory":
-        if not above:
-            raise InputError(
-                f"{name}: It is a pipe or a device. A scan that can resume needs files."
-            )
-    elif info["name"] not in above:
-        searched.append(absolute(filesystem, path))
+        return
+    if info["type"] != "directory":
+        raise InputError(f"{name}: It is a pipe or a device. A scan that can resume needs files.")
+    searched.append(absolute(filesystem, path))
+    if is_local_disk(filesystem):
+        listing = dict(_list_local(filesystem, path, searched))
+    else:  # A store lists a whole tree in far fewer requests than a walk would take.
         listing = filesystem.find(path, detail=True)
-        scans = tuple(each.removesuffix(PLAN) for each in listing if each.endswith(f"/{PLAN}"))
-        folders = {inner.rpartition("/")[0] for inner in listing}
-        for inner, known in sorted(listing.items()):
-            if inner in folders:  # A marker too.
-                continue
-            if not _is_data(tail := inner.removeprefix(path)) or inner.startswith(scans):
-                continue
-            if known.get("islink") or known["type"] != "file":
-                yield from _files_at(
-                    filesystem, inner, name + tail, searched, (*above, info["name"])
-                )
-            else:
-                yield InputFile.described(
-                    _printable(name + tail), absolute(filesystem, inner), known
-                )
+    scans = tuple(inner.removesuffix(PLAN) for inner in listing if inner.endswith(f"/{PLAN}"))
+    folders = {inner.rpartition("/")[0] for inner in listing}  # A store may list their markers.
+    for inner, inner_info in sorted(listing.items()):
+        tail = inner.removeprefix(path)
+        if inner in folders or not _is_data(tail) or inner.startswith(scans):
+            continue
+        if inner_info["type"] == "link":
+            yield from _files_at(filesystem, inner, name + tail, searched)
+        elif inner_info["type"] == "file":
+            url = absolute(filesystem, inner)
+            yield InputFile.described(_printable(name + tail), url, inner_info)
+
+
+def _list_local(filesystem: Any, folder: str, searched: list[str]) -> Iterator[tuple[str, Any]]:
+    """Yield paths under a local folder with fsspec's details. Add linked folders to `searched`."""
+    for entry in walk(Path(folder), lambda name: not _is_data(name)):
+        path = entry.path.as_posix()
+        if entry.type == "file":
+            status = entry.path.stat()
+            yield path, {"type": "file", "size": status.st_size, "mtime": status.st_mtime}
+        elif entry.type == "other":
+            yield path, file_info(filesystem, path)
+        elif entry.path.is_symlink():
+            searched.append(path)
 
 
 def _is_data(path: str) -> bool:

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from typing import Any, cast
 
@@ -32,7 +32,7 @@ def read_whole(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
     with streams.opened(file) as (stream, stored):
         _require_lines(stream.peek())
         for lines, size in in_chunks(_lines(stream, 1, None)):
-            yield Chunk(size, stored.tell(), partial(_records, file, lines, options))
+            yield Chunk(size, stored.tell(), partial(parse_lines, file, lines, options))
 
 
 def read_range(
@@ -48,7 +48,7 @@ def read_range(
                 number += 1
         for lines, size in in_chunks(_lines(stream, number, end - stream.tell())):
             read = min(stream.tell(), end) - start
-            yield Chunk(size, read, partial(_records, file, lines, options))
+            yield Chunk(size, read, partial(parse_lines, file, lines, options))
 
 
 def can_split(file: InputFile) -> bool:
@@ -101,8 +101,8 @@ def _skip_line(stream: io.BufferedReader, most: int | None) -> int:
     return skipped
 
 
-def _records(
-    file: InputFile, lines: list[tuple[int, bytes | None]], options: ReadOptions
+def parse_lines(
+    file: InputFile, lines: Iterable[tuple[int, bytes | None]], options: ReadOptions
 ) -> list[Record]:
     records, columns = [], cache(partial(Columns.among, options=options))
     for number, line in lines:

@@ -13,6 +13,9 @@ class ReadOptions:
 
     input_format: InputKind = "documents"  # Of files whose names do not tell.
     text_columns: tuple[str, ...] = ("text",)
+    # Where a row or a table lacks the text column, the first of these that it has is read.
+    other_text_columns: tuple[str, ...] = ()
+    text_option: str | None = "--text-column"  # What an error tells the user to name it with.
     token_ids_column: str | None = None  # If given, it is read in place of the text.
     id_column: str | None = None
     prompt_column: str | None = None

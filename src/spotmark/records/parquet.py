@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spotmark.records import arrow
@@ -14,7 +15,7 @@ from spotmark.records.streams import damage_as_bad_input
 
 def group_sizes(file: InputFile) -> list[int]:
     """The unpacked size of each row group."""
-    with file.open() as stream, damage_as_bad_input():
+    with file.open() as stream, damage_as_bad_input(pa.ArrowException):
         footer = pq.read_metadata(stream)
     return [footer.row_group(i).total_byte_size for i in range(footer.num_row_groups)]
 
@@ -22,7 +23,7 @@ def group_sizes(file: InputFile) -> list[int]:
 def read_groups(
     file: InputFile, start: int, end: int | None, options: ReadOptions
 ) -> Iterator[Chunk]:
-    with file.open() as stream, damage_as_bad_input():
+    with file.open() as stream, damage_as_bad_input(pa.ArrowException):
         # In nanoseconds, the far dates of Spark's timestamps would wrap around.
         table = pq.ParquetFile(
             stream, buffer_size=CHUNK_BYTES, pre_buffer=False, coerce_int96_timestamp_unit="us"

@@ -30,6 +30,11 @@ class Record(NamedTuple):
     more: Sequence[Any] = ()  # The content of any further text columns.
     kept: Sequence[Any] = ()
 
+    @property
+    def place(self) -> str:
+        """Where the row is: FILE:POSITION, or for a document the file alone."""
+        return self.file if self.position is None else f"{self.file}:{self.position}"
+
 
 class Chunk(NamedTuple):
     """Some rows, which cost little until `records` is called."""
@@ -84,29 +89,40 @@ class Columns:
 
     @classmethod
     def among(cls, names: Iterable[str], options: ReadOptions, *, nested: bool = True) -> "Columns":
+        """Find the columns that the options ask for among a table's names, or raise InputError.
+
+        With `nested`, dots in a wanted name lead into a cell's fields and lists.
+        """
+        listed = list(names)
+
         def find(wanted: str) -> Column | None:
             if (name := _named(wanted, listed)) is not None:
                 return Column(name)
             outer, *path = wanted.split(".")
-            return Column(name, tuple(path)) if nested and (name := _named(outer, listed)) else None
+            name = _named(outer, listed) if nested and path else None
+            return Column(name, tuple(path)) if name else None
 
-        def required(wanted: str, option: str) -> Column:
-            if (found := find(wanted)) is None:
-                raise _missing(wanted, listed, option)
-            return found
+        def require(option: str | None, *choices: str) -> Column:
+            for wanted in choices:
+                if column := find(wanted):
+                    return column
+            raise _missing(choices[0], listed, option)
 
-        listed, ids = list(names), options.token_ids_column
-        option = "--token-ids-column" if ids else "--text-column"
-        content, *more = (
-            required(each, option) for each in ([ids] if ids else options.text_columns)
+        if options.token_ids_column:
+            content = [require("--token-ids-column", options.token_ids_column)]
+        else:
+            others = options.other_text_columns
+            content = [require(options.text_option, name, *others) for name in options.text_columns]
+        return cls(
+            content=content[0],
+            id=require("--id-column", options.id_column) if options.id_column else find("id"),
+            prompt=require("--prompt-column", options.prompt_column)
+            if options.prompt_column
+            else None,
+            more=tuple(content[1:]),
+            # A row of JSON may well lack one.
+            kept=tuple(find(name) or Column(name) for name in options.kept_columns),
         )
-        identifier = required(options.id_column, "--id-column") if options.id_column else find("id")
-        prompt = (
-            required(options.prompt_column, "--prompt-column") if options.prompt_column else None
-        )
-        # A row of JSON may well lack one.
-        kept = (find(each) or Column(each) for each in options.kept_columns)
-        return cls(content, identifier, prompt, tuple(more), tuple(kept))
 
     def in_table(self, names: Iterable[str], options: ReadOptions) -> "Columns":
         """Unlike a row of JSON, a table says which columns there are."""
@@ -127,12 +143,11 @@ def _named(wanted: str, names: list[str]) -> str | None:
     return matches[0] if matches else None
 
 
-def _missing(wanted: str, names: list[str], option: str) -> InputError:
+def _missing(wanted: str, names: list[str], option: str | None) -> InputError:
+    """Make the error for a column that is not there, listing those that are."""
     shown = ", ".join(quote_unless_secret(name[:40]) for name in names[:_MOST_NAMES_SHOWN])
-    return InputError(
-        f"There is no column {wanted!r}. Columns found: {shown or 'none'}. "
-        f"Choose one with {option}."
-    )
+    advice = f" Choose one with {option}." if option else ""
+    return InputError(f"There is no column {wanted!r}. Columns found: {shown or 'none'}.{advice}")
 
 
 def in_chunks(rows: Iterable[tuple[_Raw, int]]) -> Iterator[tuple[list[_Raw], int]]:

@@ -8,9 +8,6 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 from uuid import uuid4
 
-import fsspec
-from fsspec.implementations.local import LocalFileSystem
-
 from spotmark._base.writing import atomic_write
 from spotmark.errors import ConfigError, InputError, first_line
 
@@ -20,6 +17,8 @@ _STAMPS = "ETag", "etag", "generation", "mtime", "LastModified", "last_modified"
 
 def locate(url: str) -> tuple[Any, str]:
     """A file system, and an absolute path in it."""
+    import fsspec
+
     try:
         filesystem, path = fsspec.url_to_fs(url)
     except (ImportError, ValueError) as error:
@@ -27,9 +26,14 @@ def locate(url: str) -> tuple[Any, str]:
             f"Cannot reach {url.partition(':')[0]}:// ({first_line(error)})."
         ) from None
     filesystem.invalidate_cache(path)  # Workers write while others look.
-    if isinstance(filesystem, LocalFileSystem):
+    if is_local_disk(filesystem):
         path = without_parent_steps(path)
     return filesystem, path
+
+
+def is_local_disk(filesystem: Any) -> bool:
+    """Return whether one of fsspec's file systems is this machine's own."""
+    return bool(filesystem.protocol[0] == "file")  # It has two names: "file" and "local".
 
 
 def without_parent_steps(path: str) -> str:
@@ -56,7 +60,7 @@ def require_within(url: str, folder: str) -> None:
 
 
 def is_local(url: str) -> bool:
-    return isinstance(locate(url)[0], LocalFileSystem)
+    return is_local_disk(locate(url)[0])
 
 
 def sizes_in(url: str) -> dict[str, int]:
@@ -83,7 +87,7 @@ def make_folder(url: str, option: str, *, check_only: bool = False) -> None:
 
 
 def absolute(filesystem: Any, path: str) -> str:
-    local = isinstance(filesystem, LocalFileSystem)
+    local = is_local_disk(filesystem)
     return path if local else str(filesystem.unstrip_protocol(path))
 
 
@@ -102,6 +106,8 @@ class InputFile:
     def open(self) -> IO[bytes]:
         if self.stamp == _DANGLING:
             raise InputError("It is a link to nothing.")
+        if "://" not in self.url:
+            return Path(self.url).open("rb")
         filesystem, path = locate(self.url)
         stream: IO[bytes] = filesystem.open(path, "rb")
         return stream
@@ -113,7 +119,7 @@ class InputFile:
 
 def file_info(filesystem: Any, path: str) -> dict[str, Any]:
     """For a link, its target's. A dangling link fails only when it is read."""
-    if isinstance(filesystem, LocalFileSystem):
+    if is_local_disk(filesystem):
         if Path(path).is_symlink() and not Path(path).exists():
             return {"type": "file", "mtime": _DANGLING}
         path = os.path.realpath(path)
@@ -130,7 +136,7 @@ def written_whole(url: str, folder: str, drafts: str, mode: int = 0o666) -> Iter
     require_within(f"{folder}/{drafts}", folder)
     filesystem, path = locate(url)
     drafts_path = locate(f"{folder}/{drafts}")[1]
-    if isinstance(filesystem, LocalFileSystem):
+    if is_local_disk(filesystem):
         with atomic_write(Path(path), mode=mode, drafts=Path(drafts_path)) as stream:
             yield stream
         return

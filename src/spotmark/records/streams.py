@@ -5,23 +5,20 @@ import codecs
 import gzip
 import io
 import lzma
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
+from importlib import import_module
 from typing import IO, Any
 
-import pyarrow as pa
-
-from spotmark.errors import InputError, first_line
+from spotmark.errors import InputError, first_line, needs_extra
 from spotmark.records.storage import InputFile
 from spotmark.text.files import NOT_PLAIN_TEXT, encoding_of
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+_ZSTD_MODULE = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 
 
 def _xz(stream: IO[bytes], mode: Any) -> Any:
@@ -29,8 +26,10 @@ def _xz(stream: IO[bytes], mode: Any) -> Any:
 
 
 def _zstd(stream: IO[bytes], mode: Any) -> Any:
+    with needs_extra("corpus"):
+        zstd = import_module(_ZSTD_MODULE)
     long_window = {zstd.DecompressionParameter.window_log_max: 31}  # As `zstd --long=31` needs.
-    return zstd.ZstdFile(stream, mode, options=long_window if mode == "rb" else None)  # type: ignore[arg-type]
+    return zstd.ZstdFile(stream, mode, options=long_window if mode == "rb" else None)
 
 
 # Copies are packed at quick settings, and with no date, so that every run gives the same bytes.
@@ -43,9 +42,29 @@ CODECS: dict[str, Callable[[IO[bytes], Any], Any]] = {
 }
 _UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _PACKED = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zX", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
-_DAMAGE = pa.ArrowException, UnicodeError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError
+_DAMAGE = UnicodeError, EOFError, zlib.error, lzma.LZMAError
+_CYRILLIC_BY_LATIN = re.compile("[A-Za-z][\u0400-\u04ff]|[\u0400-\u04ff][A-Za-z]")
+_CYRILLIC_PAIR = re.compile("[\u0400-\u04ff]{2}")
 _BUFFER = 1 << 16
 _ENCODING_SAMPLE_BYTES, _ENCODING_SEARCH_BYTES = 200_000, 64_000_000
+
+
+class _Utf16AsUtf8(io.RawIOBase):
+    """A stream that gives the text of a UTF-16 stream as UTF-8."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._text = io.TextIOWrapper(stream, "utf-16", newline="")
+        self._pending = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        content = self._pending or self._text.read(len(buffer)).encode()
+        count = min(len(content), len(buffer))
+        buffer[:count] = content[:count]
+        self._pending = content[count:]
+        return count
 
 
 def _codec(file: InputFile) -> Callable[[IO[bytes], Any], Any] | None:
@@ -70,8 +89,7 @@ def opened(file: InputFile) -> Iterator[tuple[io.BufferedReader, IO[bytes]]]:
         if stream.peek(4).startswith(_PACKED):
             raise InputError("Its name says that it is text, but it is compressed or binary.")
         if stream.peek(2).startswith(tuple(_UTF16)):
-            transcoded = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), "utf-16", "utf-8")
-            stream = io.BufferedReader(transcoded, _BUFFER)
+            stream = io.BufferedReader(_Utf16AsUtf8(stream), _BUFFER)
         yield stream, stored
 
 
@@ -113,7 +131,12 @@ def _older_encoding(file: InputFile) -> str:
                 sample += line
             if len(sample) > _ENCODING_SAMPLE_BYTES or searched > _ENCODING_SEARCH_BYTES:
                 break
-    return encoding_of(bytes(sample))
+    encoding = encoding_of(bytes(sample))
+    # In a small table, chardet may take accents for Cyrillic. That is not written in Latin words.
+    text = sample.decode(encoding or "ascii", "replace")
+    if len(_CYRILLIC_BY_LATIN.findall(text)) > len(_CYRILLIC_PAIR.findall(text)):
+        return "cp1252"
+    return encoding
 
 
 def _is_utf8(content: bytes) -> bool:
@@ -132,15 +155,21 @@ def can_seek_lines(file: InputFile) -> bool:
 
 
 @contextmanager
-def damage_as_bad_input() -> Iterator[None]:
-    """A failing disk or network is not damage: that stops the scan, and a rerun tries again."""
+def damage_as_bad_input(*library_errors: type[Exception]) -> Iterator[None]:
+    """Turn the errors that a damaged file causes, `library_errors` among them, into InputError.
+
+    A failing disk or network is not damage: that stops the scan, and a rerun tries again.
+    """
     try:
         yield
-    except (*_DAMAGE, OSError) as error:
-        is_of_content = type(error) in (OSError, gzip.BadGzipFile) and not getattr(
-            error, "errno", 0
-        )
-        if isinstance(error, MemoryError) or (isinstance(error, OSError) and not is_of_content):
+    except Exception as error:
+        zstd = sys.modules.get(_ZSTD_MODULE)  # It is imported only for a file that needs it.
+        damage = *_DAMAGE, *library_errors, getattr(zstd, "ZstdError", EOFError)
+        if isinstance(error, OSError):  # Decompressors raise it too, but with no error number.
+            is_damage = type(error) in (OSError, gzip.BadGzipFile) and not error.errno
+        else:
+            is_damage = isinstance(error, damage) and not isinstance(error, MemoryError)
+        if not is_damage:
             raise
         cause = "broken UTF-16" if isinstance(error, UnicodeError) else first_line(error)
         raise InputError(f"It is damaged or incomplete ({cause.rstrip('.')}).") from None

@@ -70,10 +70,10 @@ def evaluate(
 ) -> None:
     """Generate with a model, edit, and compare tests, localizers and estimators."""
     from spotmark.lab.translation import OPUS_MT, RoundTrip
+    from spotmark.records.samples import read_samples
     from spotmark.stats.detection import TESTS
     from spotmark.stats.detection.base import DocumentTest
     from spotmark.stats.options import select
-    from spotmark.text.samples import read_samples
 
     preset = _SIZES[size]
     edits = dict.fromkeys(edit or preset["edits"] + ["paste"] * (human is not None))

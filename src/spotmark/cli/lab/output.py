@@ -71,7 +71,7 @@ def _write_output(path: Path, content: bytes) -> None:
 def open_source(
     model: str, prompts: Path | None, folder: Path, seed: int, device: str | None
 ) -> Answerer:
-    from spotmark.text.samples import read_samples
+    from spotmark.records.samples import read_samples
 
     bundled = Path(import_module("spotmark.lab").__path__[0], "prompts.txt")
     texts = [text for text in read_samples(prompts or bundled, of_prompts=True) if text.strip()]

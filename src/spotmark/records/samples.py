@@ -1,0 +1,151 @@
+"""Reading the logs, samples and prompts that `audit`, `calibrate` and `lab` take.
+
+They are read as a scan reads them, except that a file of plain text has one sample a line.
+"""
+
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from spotmark.documents import kinds
+from spotmark.documents.document import Document
+from spotmark.errors import InputError, SpotmarkWarning
+from spotmark.records import json_lines, kind_of, read_file
+from spotmark.records.chats import decoded, turns_in
+from spotmark.records.inputs import find_inputs
+from spotmark.records.options import ReadOptions
+from spotmark.records.records import Record
+from spotmark.records.storage import InputFile
+from spotmark.text.files import decode, read_bytes
+from spotmark.text.limits import MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES, as_text
+
+# Where an answer is looked for, in this order, unless the user names a column.
+ANSWER_COLUMNS = "text", "response", "choices", "answer", "completion", "messages", "conversations"
+
+
+class Sample(NamedTuple):
+    """One row of a table or a log, one line of plain text, or one document."""
+
+    place: str  # The file and the line or row, for messages.
+    cells: tuple[Any, ...]  # Of the text columns. Each may hold a text or a chat.
+    fields: dict[str, Any]  # Of the kept columns. Empty for a line or a document.
+    error: str | None  # Why the row could not be read.
+
+    def require_readable(self) -> None:
+        """Raise InputError with the cause if the row could not be read."""
+        if self.error is not None:
+            raise InputError(self.error)
+
+
+def read_samples(path: Path, *, of_prompts: bool = False) -> list[str]:
+    """Read the texts in a file, of which each assistant's turn in a chat is one, or its prompts.
+
+    A row that cannot be read raises InputError.
+    """
+    first, *others = ("prompt", "text") if of_prompts else (*ANSWER_COLUMNS, "prompt")
+    options = ReadOptions(text_columns=(first,), other_text_columns=(*others,), text_option=None)
+    texts: list[str] = []
+    for sample in read_rows(str(path), options, of_prompts=of_prompts):
+        with errors_at(sample.place):
+            sample.require_readable()
+            if of_prompts:
+                texts.append(as_text(decoded(sample.cells[0]), "Its prompt"))
+            else:
+                texts += [turn.text for turn in turns_in(sample.cells[0])]
+    return texts
+
+
+def read_rows(name: str, options: ReadOptions, *, of_prompts: bool = False) -> Iterator[Sample]:
+    """Yield the rows of a file, a folder, a pattern or a URL. Raise InputError if there are none.
+
+    The files alone decide how they are parsed, whatever the options. A kept column that a row
+    lacks is None. With `of_prompts`, blank lines between all lines of plain text draw no warning.
+    """
+    options = replace(options, is_scan=False)
+    samples = _read_input(name, options, of_prompts)
+    if (first := next(samples, None)) is None:
+        raise InputError(f"{name}: It holds no text.")
+    yield first
+    yield from samples
+
+
+def _read_input(name: str, options: ReadOptions, of_prompts: bool) -> Iterator[Sample]:
+    """Yield the rows of one input: its lines if it is plain text, and else what a scan reads."""
+    # A row of JSON may have null under one name for its text, and the text under another.
+    json_options = replace(options, kept_columns=options.kept_columns + options.other_text_columns)
+    named = InputFile(name=name, url=name, size=0, stamp="")
+    if is_file := os.path.isfile(name):  # noqa: PTH113 - Path raises for a name that is too long.
+        status = Path(name).stat()
+        named = replace(named, size=status.st_size, stamp=str(status.st_mtime))
+    lines = _plain_lines(named)
+    if lines is None:
+        for file in [named] if is_file else find_inputs([name]).files:
+            is_json = kind_of(file, options) == "jsonl"
+            file_options = json_options if is_json else options
+            with errors_at(file.name):
+                for chunk in read_file(file, file_options):
+                    yield from _as_samples(chunk.records(), file_options, is_json)
+    elif lines and lines[0][1].startswith('{"'):
+        encoded = [(number, line.encode()) for number, line in lines]
+        records = json_lines.parse_lines(named, encoded, json_options)
+        yield from _as_samples(records, json_options, is_json=True)
+    elif lines:
+        _warn_if_lines_belong_together(name, lines, of_prompts)
+        yield from (Sample(f"{name}: Line {number}", (line,), {}, None) for number, line in lines)
+
+
+def _plain_lines(file: InputFile) -> list[tuple[int, str]] | None:
+    """Return the numbered lines, less blank ones, of a pipe or a local file of plain text.
+
+    Return None for anything else, such as a table, a Word file, a folder or a pattern.
+    """
+    path = Path(file.name)
+    is_table = path.is_file() and kind_of(file, ReadOptions()) != "documents"
+    if is_table or path.is_dir() or not path.exists():
+        return None
+    with errors_at(file.name):
+        content = read_bytes(path, (MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES))
+        if kinds.kind_of(content, path.suffix.lower()) != "text":
+            return None
+        lines = map(str.strip, re.split("\r\n?|\n", decode(content)))
+    return [(number, line) for number, line in enumerate(lines, 1) if line]
+
+
+def _warn_if_lines_belong_together(
+    name: str, lines: list[tuple[int, str]], of_prompts: bool
+) -> None:
+    """Warn if a file that is read a line at a time seems to hold paragraphs, or JSON."""
+    # Blank lines may part an answer's paragraphs, but between all prompts they are just spacing.
+    gaps = [after - before > 1 for (before, _), (after, _) in pairwise(lines)]
+    if (any(gaps) and not (of_prompts and all(gaps))) or '{"' in lines[0][1]:
+        message = (
+            f"Each line of {name} is taken as one plain text. For longer ones, use JSON Lines."
+        )
+        warnings.warn(message, SpotmarkWarning, stacklevel=1)
+
+
+def _as_samples(records: list[Record], options: ReadOptions, is_json: bool) -> Iterator[Sample]:
+    """Turn records into samples, in which the kept columns have their names."""
+    for record in records:
+        fields = dict(zip(options.kept_columns, record.kept, strict=False))
+        cells = record.content, *map(fields.get, options.other_text_columns)
+        content = next((cell for cell in cells if cell is not None), None)
+        if isinstance(content, Document):
+            content = content.text
+        place = f"{record.file}: Line {record.position}" if is_json else record.place
+        yield Sample(place, (content, *record.more), fields, record.error)
+
+
+@contextmanager
+def errors_at(place: str) -> Iterator[None]:
+    """Put a file's name, or a row's place, before the message of any InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
