@@ -93,7 +93,7 @@ class _RunningTest:
         self._width = profile.keyed.context_width
         self._context = np.empty(0, dtype=np.uint32)  # The last `_width` tokens.
         self._seen = set[tuple[int, int]]()  # The inputs that the keyed function has had.
-        self._ratio = RunningRatio(hypotheses("whether", profile.reference, self._width))
+        self._ratio = RunningRatio(hypotheses("verdict", profile.reference, self._width))
         self._n_scored = 0
 
     def feed(self, ids: TokenIds, classes: Classes) -> None:

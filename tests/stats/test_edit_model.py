@@ -79,13 +79,14 @@ def test_smoothing_matches_dense_matrices(width, rng):
     (pivots, _), odds = edited_pivots(60, rng, width), rng.lognormal(size=(60, 3)).astype("f4")
     model = hypotheses("marks", plain_reference(), width)
     log_ratios, chances = plain_lanes(model, pivots.ratios, odds)
-    terms = posterior.weighted_log_ratios(model, model.banks(60), pivots.ratios, odds)
+    terms = model.log_priors.copy()
+    chain.advance(model.banks(60), chain.tile_columns(pivots.ratios), odds, terms)
     assert terms.ravel() == pytest.approx(log_ratios[:, -1] + model.log_priors.ravel(), abs=1e-4)
 
     opening, closing = model.banks(60)[0], model.banks(60)[0]
     closing[chain.INSIDE :] = 1
-    dealt = chain.deal(pivots.ratios, model.strengths)
-    marked, outside = chain.smooth(opening, closing, dealt, odds)
+    by_lane = pivots.ratios.take(model.strengths, axis=1)
+    marked, outside = chain.smooth(opening, closing, by_lane, odds)
     assert pytest.approx(chances[: chain.LANES, :, 0], abs=1e-4) == marked.T
     assert pytest.approx(chances[: chain.LANES, :, -1], abs=1e-4) == outside.T
 
@@ -114,7 +115,7 @@ def test_the_drawn_hypotheses_stand_for_all(rng):
 
 def test_the_peak_matches_dense_matrices(rng):
     ratios = edited_pivots(150, rng)[0].ratios[::-1].copy()
-    model, odds = hypotheses("whether", plain_reference(), 4), np.ones((150, 3))
+    model, odds = hypotheses("verdict", plain_reference(), 4), np.ones((150, 3))
     log_ratios, _ = plain_lanes(model, ratios, odds)
     mixed = logsumexp(log_ratios + model.log_priors.T, axis=0)
     assert mixed.max() > mixed[-1] + 1
@@ -128,10 +129,10 @@ def test_the_peak_matches_dense_matrices(rng):
     assert running.log_peak == pytest.approx(mixed.max(), abs=1e-3)
 
 
-@pytest.mark.parametrize("question", ["whether", "passage"])
+@pytest.mark.parametrize("purpose", ["verdict", "one_passage"])
 @pytest.mark.parametrize("width", [1, 4, 40])
-def test_rounding_never_makes_evidence_out_of_none(question, width):
-    model = hypotheses(question, plain_reference(), width)
+def test_rounding_never_makes_evidence_out_of_none(purpose, width):
+    model = hypotheses(purpose, plain_reference(), width)
     assert log_peak(model, np.ones((500_000, 12), dtype=np.float32)) < 1e-5
 
 

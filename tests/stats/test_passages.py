@@ -38,7 +38,7 @@ def test_the_p_value_of_a_start_that_was_known_holds_with_little_slack(rng):
     p_values = []
     for row in rng.random((3000, 40)):
         pivots = gumbel_pivots(row, 4)
-        pivots = replace(pivots, edges=np.eye(40, 1, dtype=np.float32).repeat(2, axis=1))
+        pivots = replace(pivots, boundary_odds=np.eye(40, 1, dtype=np.float32).repeat(2, axis=1))
         p_values.append(math.exp(passages._Search(pivots).log_p(0, 40)))
     assert_holds_level(p_values)
 

@@ -27,7 +27,7 @@ spare_numba_from_blas()
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _COMPILER_SETTINGS = "OPT", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT"
-_compile = partial(numba.njit, error_model="numpy")
+_compile = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)
 
 
 def kernel(function: _Function, **options: Any) -> _Function:
@@ -43,14 +43,12 @@ def summing_kernel(function: _Function) -> _Function:
 
 
 def inlined(function: _Function) -> _Function:
-    """A step of a kernel, expanded in place so that the loop around it can be vectorized."""
-    return cast(_Function, _compile(inline="always")(function))
+    """Compile a step of a kernel, to be expanded in place so that its loop can be vectorized.
 
-
-def loop_body(function: _Function) -> _Function:
-    """The whole body of a short loop. Written in place, its first turn would be split off, and a
-    loop of 64 would end in seven slow turns that fill no vector."""
-    return cast(_Function, _compile(forceinline=True)(function))
+    It cannot allocate arrays, and only a kernel can call it.
+    """
+    compile_step = _compile(forceinline=True, no_cpython_wrapper=True, _nrt=False)
+    return cast(_Function, compile_step(function))
 
 
 def cache_folders() -> list[Path]:

@@ -49,7 +49,7 @@ class _Perspective:
             self._latest, candidate = None, self.trial.candidate
             pivots = self._reader.pivots(self._profile, candidate, window)
             seen = _as_seen(candidate, window)
-            pivots = pivots.with_edges(boundary_odds(len(pivots.scored), *seen or ()))
+            pivots = pivots.with_boundary_odds(boundary_odds(len(pivots.scored), *seen or ()))
             self._latest = _Part(window, pivots, seen and TextOutline(*seen))
         return self._latest
 

@@ -30,7 +30,7 @@ class Pivots:
     reference: Reference = field(default_factory=plain_reference)
     classes: Classes | int = 0
     # Factors on the chances that a passage starts at each token, and stops just before it.
-    edges: Floats32 | None = None
+    boundary_odds: Floats32 | None = None
 
     def scored_surprisals(self) -> Floats:
         return self.law.surprisals(self.values[self.scored])
@@ -47,9 +47,9 @@ class Pivots:
         """The law's rounded log ratios for a typical mark, whether scored or not."""
         return self.law.scores(self.values, self.reference, self.classes)
 
-    def with_edges(self, edges: Floats32 | None) -> "Pivots":
+    def with_boundary_odds(self, boundary_odds: Floats32 | None) -> "Pivots":
         """Return a copy with these edges, which shares the ratios and scores known so far."""
-        copy = replace(self, edges=edges)
+        copy = replace(self, boundary_odds=boundary_odds)
         vars(copy).update({name: vars(self)[name] for name in vars(self).keys() - vars(copy)})
         return copy
 
@@ -61,7 +61,7 @@ class Pivots:
         classes = self.classes if isinstance(self.classes, int) else self.classes[at]
         values, scored = self.values[at], self.scored[at]
         return replace(
-            self, values=values, scored=scored, classes=classes, origins=None, edges=None
+            self, values=values, scored=scored, classes=classes, origins=None, boundary_odds=None
         )
 
     def spread(self, scored_values: NDArray[Any]) -> NDArray[Any]:

@@ -53,7 +53,7 @@ class CombinedTest:
         return _combined(*whole, _log_peak(pivots))
 
     def evidence_of_each(self, pivots: Pivots, bounds: Indices) -> list[Evidence]:
-        model = hypotheses("whether", pivots.reference, pivots.context_width)
+        model = hypotheses("verdict", pivots.reference, pivots.context_width)
         both = log_tails(pivots, bounds), log_peaks(model, pivots.ratios, bounds).tolist()
         return [_combined(*whole, peak) for whole, peak in zip(*both, strict=True)]
 
@@ -80,7 +80,7 @@ class ScreenedTest(CombinedTest):
         chosen |= [log_p <= log_level / 2 for _, log_p in wholes]
         lengths, peaks = np.diff(bounds), np.zeros(len(wholes))
         if chosen.any():
-            model = hypotheses("whether", pivots.reference, pivots.context_width)
+            model = hypotheses("verdict", pivots.reference, pivots.context_width)
             ratios = pivots.only(chosen.repeat(lengths)).ratios
             peaks[chosen] = log_peaks(model, ratios, np.cumsum([0, *lengths[chosen]]))
         return [_combined(*whole, peak) for whole, peak in zip(wholes, peaks.tolist(), strict=True)]
@@ -107,4 +107,4 @@ def _combined(n_scored: int, sum_log_p: float, peak: float) -> Evidence:
 
 
 def _log_peak(pivots: Pivots) -> float:
-    return log_peak(hypotheses("whether", pivots.reference, pivots.context_width), pivots.ratios)
+    return log_peak(hypotheses("verdict", pivots.reference, pivots.context_width), pivots.ratios)

@@ -1,14 +1,15 @@
-"""The edit model's chain, run under 64 hypotheses at once.
+"""The kernels that run the edit model's hidden Markov chain under many hypotheses at once.
 
-A position is *outside* any passage, or inside one with a countdown of erased positions: 0 is
-marked. A foreign token sets the countdown to w + 1, and a deletion or a passage's start to w.
+A position is *outside* any passage, or inside one with a countdown of erased positions, where 0
+means that it is marked. With a context of w tokens, a foreign token sets the countdown to w + 1,
+and a deletion or a passage's start sets it to w.
 
-A bank is one array of rows with one column, or *lane*, a hypothesis. It holds the parameters and
-the state together, since loops over constant offsets in one array compile to vector code. Its
-length gives w.
+A *bank* is one flat array of rows with 64 columns. Each column, or *lane*, holds one hypothesis:
+first its parameters, and then its chance of each state. The bank's length gives w.
 
-`ratios` has a row a position and a column a lane. `odds` has a row a position, of factors on the
-chances of entering a passage, of leaving it and of an edit.
+`ratios` has a row of likelihood ratios for each position. Its width is a multiple of `VECTOR_SIZE`,
+and lane i reads column i modulo that width. `odds` has a row for each position too, with factors
+on the chances of entering a passage, of leaving it, and of an edit.
 """
 
 import math
@@ -17,240 +18,217 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from spotmark._base.arrays import Floats, Floats32, Indices
-from spotmark._base.kernels import kernel, loop_body
+from spotmark._base.kernels import inlined, kernel
+from spotmark._base.vectors import VECTOR_SIZE, load, store
 
 LANES = 64
-# Parameters: chances a token of a foreign token, another right after it, a deletion, entering a
-# passage and leaving it.
+# Where each row of a bank starts. The parameters are the chances, at each token, of a foreign
+# token, of another right after it, of a deletion, of entering a passage and of leaving it.
 FOREIGN, BURST, DELETION, ENTER, LEAVE = (row * LANES for row in range(5))
-# The state, to be multiplied by SCALE. MARKED is countdown 0, and the rows after it are 1 to w.
-WEIGHT, SCALE, INSIDE, OUTSIDE, _EDITED, MARKED = (row * LANES for row in (5, 6, 9, 10, 11, 12))
-_CALM, _CARRIED = 7 * LANES, 8 * LANES  # Passed from one loop of a step to the next.
-_USUAL_LAST = MARKED + 4 * LANES
-_ZERO, _ONE, _LARGEST_SWITCH, _LARGEST_EDIT = map(np.float32, (0, 1, 0.25, 0.49))
-_STEPS_A_LOGARITHM = 16  # So many ratios cannot take a float64 from 1e150 to overflow.
-_DEALT_AHEAD = 32
-_LIGHTEST = np.float32(1e-25)  # Keeps a weight from the slow numbers near underflow.
+# WEIGHT is the lane's share of the mixture. The states' chances are to be multiplied by SCALE.
+# _EDITED is a foreign token, MARKED is countdown 0, and the rows after it are countdowns 1 to w.
+WEIGHT, SCALE, INSIDE, OUTSIDE, _EDITED, MARKED = (row * LANES for row in range(5, 11))
+
+_LARGEST_SWITCH_CHANCE = 0.25
+_LARGEST_EDIT_CHANCE = 0.49
+_STEPS_BETWEEN_LOGS = 16  # So many ratios cannot take a float64 from 1e150 to overflow.
+_SMALLEST_WEIGHT = 1e-25  # Keeps a weight from the slow numbers near underflow.
 # A step's float32 rounding cannot raise the log ratio by more than this on average.
-ROUNDING = 2e-7
+_ROUNDING_ALLOWANCE = 2e-7
+_ONE = np.float32(1)
 
 _Odds: TypeAlias = tuple[np.float32, np.float32, np.float32]
 
 
-@kernel
-def deal(ratios: Floats32, strengths: Indices) -> Floats32:
-    """From a column a strength to a column a lane."""
-    dealt = np.empty((len(ratios), LANES), dtype=np.float32)
-    _deal_into(dealt, ratios, strengths)
-    return dealt
+def tile_columns(ratios: Floats32) -> Floats32:
+    """Repeat the strengths' columns of ratios side by side, until they fill whole vectors."""
+    if ratios.shape[1] % VECTOR_SIZE:
+        ratios = np.tile(ratios, VECTOR_SIZE // math.gcd(ratios.shape[1], VECTOR_SIZE))
+    return np.ascontiguousarray(ratios, np.float32)
 
 
 @kernel
-def _deal_into(dealt: Floats32, ratios: Floats32, strengths: Indices) -> None:
-    for t in range(len(ratios)):
-        for lane in range(LANES):
-            dealt[t, lane] = ratios[t, np.uint64(strengths[lane])]
+def advance(banks: Floats32, ratios: Floats32, odds: Floats32, log_ratios: Floats) -> None:
+    """Move each bank past these positions, and add each lane's log-likelihood ratio for them.
 
-
-@kernel
-def advance(banks: Floats32, ratios: Floats32, odds: Floats32) -> Floats:
-    """Move each bank past these positions, and return each lane's log-likelihood ratio for them."""
-    log_ratios = np.zeros((len(banks), LANES))
-    for row in range(len(banks)):
-        bank, products = banks[row].copy(), np.ones(LANES)  # A copy is aligned for vectors.
-        for t in range(len(ratios)):
-            factors = odds[t, 0], odds[t, 1], odds[t, 2]
-            _forward(bank, ratios, t, factors)
-            for lane in range(LANES):
-                products[lane] *= bank[SCALE + lane]
-            if t % _STEPS_A_LOGARITHM == 0 or t == len(ratios) - 1:
-                for lane in range(LANES):
-                    if t == len(ratios) - 1 or not 1e-150 < products[lane] < 1e150:
-                        log_ratios[row, lane] -= math.log(products[lane])
-                        products[lane] = 1
-        banks[row] = bank
-    return log_ratios
-
-
-@kernel
-def climb(
-    state: Floats32, ratios: Floats32, strengths: Indices, entering: Floats32
-) -> tuple[float, float]:
-    """Move one bank on, and return the log growth of its lanes' mixture and that growth's peak.
-
-    Here `ratios` has a column a strength, and `entering` the factors on entering a passage, or
-    none. WEIGHT is each lane's share of the mixture.
+    `banks` and `log_ratios` have a row for each bank, and both are changed in place.
     """
-    bank, dealt = state.copy(), np.empty((_DEALT_AHEAD, LANES), dtype=np.float32)
-    log_growth, log_peak, growth, peak, share = 0.0, 0.0, 1.0, 1.0, _ONE
+    for row in range(len(banks)):
+        bank = banks[row].copy()  # A copy is aligned for vectors.
+        scales = np.ones(LANES)
+        for t in range(len(ratios)):
+            _step_forward(bank, LANES, ratios, t, (odds[t, 0], odds[t, 1], odds[t, 2]))
+            for lane in range(0, LANES, VECTOR_SIZE):
+                store(scales, lane, load(scales, lane) * load(bank, SCALE + lane))
+            _move_to_logs(scales, log_ratios[row], -1, t, len(ratios))
+        _copy_into(banks[row], bank)
+
+
+@kernel
+def forward_peak(state: Floats32, ratios: Floats32, entry_odds: Floats32) -> tuple[float, float]:
+    """Move one bank past these positions, and follow the likelihood ratio of its lanes' mixture.
+
+    Return the log of that ratio at the last position, and the highest that the log reached.
+    `entry_odds` has each position's factor on the chance of entering a passage, or is empty.
+    """
+    bank = state.copy()  # A copy is aligned for vectors.
+    log_growth = log_peak = 0.0
+    growth = peak = 1.0  # Since the logs were last brought up to date.
+    rescale = _ONE
     for t in range(len(ratios)):
-        row, factors = t % _DEALT_AHEAD, (entering[t] if len(entering) else _ONE, _ONE, _ONE)
-        if row == 0:
-            _deal_into(dealt, ratios[t : t + _DEALT_AHEAD], strengths)
-        _forward(bank, dealt, row, factors)
-        for lane in range(LANES):
-            _reweigh(bank, lane, share)
-        share = _ONE / _total_weight(bank)
-        growth *= (1 - ROUNDING) / np.float64(share)
+        odds = entry_odds[t] if len(entry_odds) else _ONE, _ONE, _ONE
+        _step_forward(bank, LANES, ratios, t, odds)
+        for lane in range(0, LANES, VECTOR_SIZE):
+            step_ratio = load(bank, INSIDE + lane) + load(bank, OUTSIDE + lane)
+            weight = load(bank, WEIGHT + lane) * rescale * step_ratio
+            store(bank, WEIGHT + lane, max(weight, _SMALLEST_WEIGHT))
+        # Four sums side by side, since each addition must wait for the one before it.
+        a = b = c = d = np.float32(0)
+        for at in range(WEIGHT, WEIGHT + LANES, 4):
+            a, b, c, d = a + bank[at], b + bank[at + 1], c + bank[at + 2], d + bank[at + 3]
+        rescale = _ONE / ((a + b) + (c + d))
+        growth *= (1 - _ROUNDING_ALLOWANCE) / np.float64(rescale)
         peak = max(peak, growth)
         if not 1e-100 < growth < 1e100 or t == len(ratios) - 1:
             log_peak = max(log_peak, log_growth + math.log(peak))
             log_growth += math.log(growth)
             peak = growth = 1.0
-    bank[WEIGHT : WEIGHT + LANES] *= share
-    state[:] = bank
+    for lane in range(LANES):
+        bank[WEIGHT + lane] *= rescale
+    _copy_into(state, bank)
     return log_growth, log_peak
 
 
 @kernel
-def log_peaks(banks: Floats32, ratios: Floats32, strengths: Indices, bounds: Indices) -> Floats:
-    """`climb`'s peak for each of some texts joined end to end, each with a bank of its own."""
-    peaks, even = np.empty(len(banks)), np.empty(0, dtype=np.float32)
+def forward_peaks(banks: Floats32, ratios: Floats32, bounds: Indices) -> Floats:
+    """Return the log peak of each of some texts joined end to end. Each has a bank of its own."""
+    peaks = np.empty(len(banks))
+    no_odds = np.empty(0, dtype=np.float32)
     for text in range(len(banks)):
-        own = ratios[bounds[text] : bounds[text + 1]]
-        peaks[text] = climb(banks[text], own, strengths, even)[1]
+        peaks[text] = forward_peak(banks[text], ratios[bounds[text] : bounds[text + 1]], no_odds)[1]
     return peaks
 
 
 @kernel
-def smooth(
-    opening: Floats32, closing: Floats32, ratios: Floats32, odds: Floats32
-) -> tuple[Floats32, Floats32]:
-    """The chances of marked and of outside given all pivots, by position and lane.
+def smooth(opening: Floats32, closing: Floats32, ratios: Floats32, odds: Floats32) -> Floats32:
+    """Return the chances of marked and of outside given all pivots, each by position and lane.
 
-    `opening` is the bank before these positions. In `closing` the state is how well each explains
-    what follows them, which is 1 at the text's end. It is moved back to their start.
+    This is the forward-backward algorithm. Only as many lanes are run as `ratios` has columns.
+    `opening` is the bank before these positions. In `closing`, each state's row says how well the
+    state explains what follows them, which is 1 at the text's end. It is moved back to their start.
     """
-    bank, scales = opening.copy(), np.empty_like(ratios)
-    marked, outside = np.empty_like(ratios), np.empty_like(ratios)
-    for t in range(len(ratios)):
-        factors = odds[t, 0], odds[t, 1], odds[t, 2]
-        _forward(bank, ratios, t, factors)
-        for lane in range(LANES):
-            scales[t, lane] = bank[SCALE + lane]
-        for lane in range(LANES):
-            marked[t, lane] = bank[MARKED + lane] * bank[SCALE + lane]
-        for lane in range(LANES):
-            outside[t, lane] = bank[OUTSIDE + lane] * bank[SCALE + lane]
-    bank = closing.copy()
-    last = bank[-LANES:]
-    # With a descending range, the compiled check for overlapping arrays fails, and picks slow code.
-    for t in np.arange(len(ratios))[::-1]:
-        factors = odds[t, 0], odds[t, 1], odds[t, 2]
-        for lane in range(LANES):
-            marked[t, lane] *= bank[MARKED + lane]
-        for lane in range(LANES):
-            outside[t, lane] *= bank[OUTSIDE + lane]
-        for lane in range(LANES):
-            _backward(bank, lane, last[lane], scales[t, lane], factors)
-        for row in range(len(bank) - 2 * LANES, MARKED, -LANES):
-            rows = bank[row:]
-            for lane in range(LANES):
-                _count_up(bank, rows, lane)
-        for lane in range(LANES):
-            _mark_backward(bank, lane, ratios[t, lane])
-    closing[:] = bank
-    return marked, outside
+    n, lanes = ratios.shape
+    work = np.empty((3, n, lanes), dtype=np.float32)
+    marked, outside, scales = work[0], work[1], work[2]
+    bank = opening.copy()
+    for t in range(n):
+        _step_forward(bank, lanes, ratios, t, (odds[t, 0], odds[t, 1], odds[t, 2]))
+        for lane in range(0, lanes, VECTOR_SIZE):
+            scale = load(bank, SCALE + lane)
+            store(scales, t * lanes + lane, scale)
+            store(marked, t * lanes + lane, load(bank, MARKED + lane) * scale)
+            store(outside, t * lanes + lane, load(bank, OUTSIDE + lane) * scale)
+    for t in range(n - 1, -1, -1):
+        for lane in range(0, lanes, VECTOR_SIZE):
+            at = t * lanes + lane
+            store(marked, at, load(marked, at) * load(closing, MARKED + lane))
+            store(outside, at, load(outside, at) * load(closing, OUTSIDE + lane))
+            factors = odds[t, 0], odds[t, 1], odds[t, 2]
+            _step_back(closing, lane, load(ratios, at), load(scales, at), factors)
+    return work[:2]
 
 
-@loop_body
-def _chances(bank: Floats32, lane: int, odds: _Odds) -> tuple[Any, ...]:
+@kernel
+def add_unedited_log_ratios(ratios: Floats32, free_share: float, log_ratios: Floats) -> None:
+    """Add each column's log-likelihood ratio for a text in which every position is marked.
+
+    Only `free_share` of the tokens are taken to be free choices. The others have a ratio of 1.
+    """
+    n, width = ratios.shape
+    products = np.ones(width)
+    for t in range(n):
+        for lane in range(0, width, VECTOR_SIZE):
+            ratio = load(ratios, t * width + lane) * free_share + (1 - free_share)
+            store(products, lane, load(products, lane) * ratio)
+        _move_to_logs(products, log_ratios, 1, t, n)
+
+
+@inlined
+def _move_to_logs(products: Floats, logs: Floats, sign: int, t: int, n: int) -> None:
+    """Empty running products into `logs` before they can overflow, and at the last of n steps."""
+    if t % _STEPS_BETWEEN_LOGS == 0 or t == n - 1:
+        for lane in range(len(products)):
+            if t == n - 1 or not 1e-150 < products[lane] < 1e150:
+                logs[lane] += sign * math.log(products[lane])
+                products[lane] = 1
+
+
+@inlined
+def _copy_into(target: Floats32, bank: Floats32) -> None:
+    """Do `target[:] = bank`, which Numba would take seconds to compile."""
+    for at in range(0, len(bank), VECTOR_SIZE):
+        store(target, at, load(bank, at))
+
+
+@inlined
+def _transition_chances(bank: Floats32, lane: int, odds: _Odds) -> tuple[Any, ...]:
+    """Return vectors of the chances of entering, leaving, a foreign token, a deletion, a burst."""
     return (
-        min(bank[ENTER + lane] * odds[0], _LARGEST_SWITCH),
-        min(bank[LEAVE + lane] * odds[1], _LARGEST_SWITCH),
-        min(bank[FOREIGN + lane] * odds[2], _LARGEST_EDIT),
-        min(bank[DELETION + lane] * odds[2], _LARGEST_EDIT),
-        bank[BURST + lane],
+        min(load(bank, ENTER + lane) * odds[0], _LARGEST_SWITCH_CHANCE),
+        min(load(bank, LEAVE + lane) * odds[1], _LARGEST_SWITCH_CHANCE),
+        min(load(bank, FOREIGN + lane) * odds[2], _LARGEST_EDIT_CHANCE),
+        min(load(bank, DELETION + lane) * odds[2], _LARGEST_EDIT_CHANCE),
+        load(bank, BURST + lane),
     )
 
 
-@loop_body
-def _forward(bank: Floats32, ratios: Floats32, t: int, odds: _Odds) -> None:
-    if len(bank) == _USUAL_LAST + LANES:
-        for lane in range(LANES):
-            _usual_step(bank, lane, ratios[t, lane], odds)
-        return
-    for lane in range(LANES):
-        _move(bank, lane, ratios[t, lane], odds)
-    for row in range(MARKED + LANES, len(bank) - LANES, LANES):
-        rows = bank[row:]
-        for lane in range(LANES):
-            _count_down(bank, lane, rows, lane)
-    last = bank[-LANES:]
-    for lane in range(LANES):
-        _restart(bank, lane, last, lane)
+@inlined
+def _step_forward(bank: Floats32, lanes: int, ratios: Floats32, t: int, odds: _Odds) -> None:
+    """Move the first `lanes` lanes past position t. SCALE becomes 1 over the step's ratio."""
+    last = len(bank) - LANES
+    column = 0
+    for lane in range(0, lanes, VECTOR_SIZE):
+        enter, leave, foreign, deletion, burst = _transition_chances(bank, lane, odds)
+        scale, edited = load(bank, SCALE + lane), load(bank, _EDITED + lane)
+        inside, outside = load(bank, INSIDE + lane), load(bank, OUTSIDE + lane)
+        stay = (1 - leave) * scale
+        no_edit = stay * (1 - foreign - deletion)
+        unedited = max(inside - edited, 0)
+        restart = stay * (deletion * unedited + (1 - burst) * edited) + enter * outside * scale
+        edited = stay * (foreign * unedited + burst * edited)
+        marked = load(bank, MARKED + lane) + load(bank, MARKED + LANES + lane)
+        marked = marked * no_edit * load(ratios, t * ratios.shape[1] + column)
+        store(bank, OUTSIDE + lane, scale * (outside * (1 - enter) + leave * inside))
+        store(bank, _EDITED + lane, edited)
+        store(bank, MARKED + lane, marked)
+        inside = marked + edited + restart
+        for row in range(MARKED + LANES, last, LANES):
+            counted_down = load(bank, row + LANES + lane) * no_edit
+            store(bank, row + lane, counted_down)
+            inside = inside + counted_down
+        store(bank, last + lane, restart)
+        store(bank, INSIDE + lane, inside)
+        column = column + VECTOR_SIZE if column + VECTOR_SIZE < ratios.shape[1] else 0
+    # In a loop of their own, the slow divisions overlap.
+    for lane in range(0, lanes, VECTOR_SIZE):
+        store(bank, SCALE + lane, 1 / (load(bank, INSIDE + lane) + load(bank, OUTSIDE + lane)))
 
 
-@loop_body
-def _usual_step(bank: Floats32, lane: int, ratio: float, odds: _Odds) -> None:
-    """At the engines' default width the offsets are constants, so one pass does it all."""
-    _move(bank, lane, ratio, odds)
-    for row in range(MARKED + LANES, _USUAL_LAST, LANES):
-        _count_down(bank, lane, bank, row + lane)
-    _restart(bank, lane, bank, _USUAL_LAST + lane)
-
-
-@loop_body
-def _move(bank: Floats32, lane: int, ratio: float, odds: _Odds) -> None:
-    enter, leave, foreign, deletion, burst = _chances(bank, lane, odds)
-    scale, edited = bank[SCALE + lane], bank[_EDITED + lane]
-    inside, outside = bank[INSIDE + lane], bank[OUTSIDE + lane]
-    stay, unedited = (_ONE - leave) * scale, max(inside - edited, _ZERO)
-    calm = stay * (_ONE - foreign - deletion)
-    restart = stay * (deletion * unedited + (_ONE - burst) * edited) + enter * outside * scale
-    bank[OUTSIDE + lane] = scale * (outside * (_ONE - enter) + leave * inside)
-    edited = bank[_EDITED + lane] = stay * (foreign * unedited + burst * edited)
-    marked = bank[MARKED + lane] = (
-        (bank[MARKED + lane] + bank[MARKED + LANES + lane]) * calm * ratio
-    )
-    bank[INSIDE + lane] = marked + edited + restart
-    bank[_CALM + lane], bank[_CARRIED + lane] = calm, restart
-
-
-@loop_body
-def _count_down(bank: Floats32, lane: int, rows: Floats32, at: int) -> None:
-    mass = rows[at] = rows[at + LANES] * bank[_CALM + lane]
-    bank[INSIDE + lane] += mass
-
-
-@loop_body
-def _restart(bank: Floats32, lane: int, rows: Floats32, at: int) -> None:
-    rows[at] = bank[_CARRIED + lane]
-    bank[SCALE + lane] = _ONE / (bank[INSIDE + lane] + bank[OUTSIDE + lane])
-
-
-@loop_body
-def _reweigh(bank: Floats32, lane: int, share: np.float32) -> None:
-    weight = bank[WEIGHT + lane] * share * (bank[INSIDE + lane] + bank[OUTSIDE + lane])
-    bank[WEIGHT + lane] = max(weight, _LIGHTEST)
-
-
-@loop_body
-def _total_weight(bank: Floats32) -> np.float32:
-    """In four sums side by side, since each addition must wait for the one before it."""
-    a = b = c = d = _ZERO
-    for at in range(WEIGHT, WEIGHT + LANES, 4):
-        a, b, c, d = a + bank[at], b + bank[at + 1], c + bank[at + 2], d + bank[at + 3]
-    return (a + b) + (c + d)
-
-
-@loop_body
-def _backward(bank: Floats32, lane: int, restart: float, scale: float, odds: _Odds) -> None:
-    enter, leave, foreign, deletion, burst = _chances(bank, lane, odds)
-    edited, outside = bank[_EDITED + lane], bank[OUTSIDE + lane]
-    stay, left = (_ONE - leave) * scale, leave * scale * outside
-    bank[_CALM + lane] = stay * (_ONE - foreign - deletion)
-    bank[_CARRIED + lane] = left + stay * (foreign * edited + deletion * restart)
-    bank[_EDITED + lane] = left + stay * (burst * edited + (_ONE - burst) * restart)
-    bank[OUTSIDE + lane] = scale * ((_ONE - enter) * outside + enter * restart)
-
-
-@loop_body
-def _count_up(bank: Floats32, rows: Floats32, lane: int) -> None:
-    rows[LANES + lane] = bank[_CARRIED + lane] + bank[_CALM + lane] * rows[lane]
-
-
-@loop_body
-def _mark_backward(bank: Floats32, lane: int, ratio: float) -> None:
-    marked = bank[_CARRIED + lane] + bank[_CALM + lane] * (bank[MARKED + lane] * ratio)
-    bank[MARKED + lane] = bank[MARKED + LANES + lane] = marked
+@inlined
+def _step_back(bank: Floats32, lane: int, ratio: Any, scale: Any, odds: _Odds) -> None:
+    """Move one vector of lanes back past a position, given its ratios and its forward scales."""
+    enter, leave, foreign, deletion, burst = _transition_chances(bank, lane, odds)
+    last = len(bank) - LANES
+    edited, outside = load(bank, _EDITED + lane), load(bank, OUTSIDE + lane)
+    restart = load(bank, last + lane)
+    stay = (1 - leave) * scale
+    left = leave * scale * outside
+    no_edit = stay * (1 - foreign - deletion)
+    interrupted = left + stay * (foreign * edited + deletion * restart)
+    store(bank, _EDITED + lane, left + stay * (burst * edited + (1 - burst) * restart))
+    store(bank, OUTSIDE + lane, scale * ((1 - enter) * outside + enter * restart))
+    for row in range(last - LANES, MARKED, -LANES):
+        store(bank, row + LANES + lane, interrupted + no_edit * load(bank, row + lane))
+    marked = interrupted + no_edit * (load(bank, MARKED + lane) * ratio)
+    store(bank, MARKED + lane, marked)
+    store(bank, MARKED + LANES + lane, marked)

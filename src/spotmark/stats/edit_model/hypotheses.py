@@ -34,59 +34,69 @@ _MANY = Layout(0.5, 150, 120)
 _TURNS = Layout(0.5, 40, 70)
 
 # Of the edits, the share that delete; and the chance that a foreign token has another after it.
-_KINDS = {"words": (0.0, 0.05), "cuts": (0.95, 0.1), "both": (0.3, 0.2), "phrases": (0.2, 0.85)}
+_EDIT_TYPES = {
+    "words": (0.0, 0.05),
+    "cuts": (0.95, 0.1),
+    "both": (0.3, 0.2),
+    "phrases": (0.2, 0.85),
+}
 
 
-class Story(NamedTuple):
-    """A layout of passages, the share of marks that edits spared, their kind, and prior odds."""
+class EditScenario(NamedTuple):
+    """A layout, the share of marks that survive edits, and the edits' type."""
 
     layout: Layout
-    spared: float
+    survival_rate: float
     kind: Literal["words", "cuts", "both", "phrases"]
     odds: float = 1
 
 
 # Each pair shares out the strengths alternately, which covers as much in half the lanes.
 _LOCALIZING = (
-    *(Story(_ANSWER, 0.995, "both", 2.5),) * 2,
-    *(Story(_FEW, 0.995, "both", 2.5),) * 2,
-    *(Story(_ANSWER, percent / 100, "words", 0.6) for percent in range(90, 5, -9)),
-    *(Story(_ANSWER, percent / 100, "cuts") for percent in (85, 76, 67, 58, 49, 39, 28, 16)),
-    Story(_ANSWER, 0.6, "phrases"),
-    Story(_FEW, 0.7, "phrases"),
-    *(Story(_FEW, spared, "both") for spared in (0.8, 0.62, 0.45, 0.25)),
-    Story(_MANY, 0.98, "both", 0.5),
-    Story(_MANY, 0.65, "both", 0.5),
-    *(Story(_ANSWER, 0.03, "both"),) * 2,
+    *(EditScenario(_ANSWER, 0.995, "both", 2.5),) * 2,
+    *(EditScenario(_FEW, 0.995, "both", 2.5),) * 2,
+    *(EditScenario(_ANSWER, percent / 100, "words", 0.6) for percent in range(90, 5, -9)),
+    *(EditScenario(_ANSWER, percent / 100, "cuts") for percent in (85, 76, 67, 58, 49, 39, 28, 16)),
+    EditScenario(_ANSWER, 0.6, "phrases"),
+    EditScenario(_FEW, 0.7, "phrases"),
+    *(EditScenario(_FEW, survival_rate, "both") for survival_rate in (0.8, 0.62, 0.45, 0.25)),
+    EditScenario(_MANY, 0.98, "both", 0.5),
+    EditScenario(_MANY, 0.65, "both", 0.5),
+    *(EditScenario(_ANSWER, 0.03, "both"),) * 2,
 )
 # For passages, a stretch with hardly a mark left is a person's, and not a heavily edited one.
 _PLACING = tuple(
-    story
-    for story in (
-        Story(_ANSWER, 0.995, "both", 1.5),
-        Story(_FEW, 0.995, "both"),
-        Story(_TURNS, 0.995, "both", 2.5),
-        Story(_SHORT, 0.995, "both", 3),
-        *(Story(layout, 0.7, "both", 0.5) for layout in (_ANSWER, _FEW)),
-        Story(_SHORT, 0.45, "both", 0.5),
-        Story(_MANY, 0.65, "both", 0.5),
+    scenario
+    for scenario in (
+        EditScenario(_ANSWER, 0.995, "both", 1.5),
+        EditScenario(_FEW, 0.995, "both"),
+        EditScenario(_TURNS, 0.995, "both", 2.5),
+        EditScenario(_SHORT, 0.995, "both", 3),
+        *(EditScenario(layout, 0.7, "both", 0.5) for layout in (_ANSWER, _FEW)),
+        EditScenario(_SHORT, 0.45, "both", 0.5),
+        EditScenario(_MANY, 0.65, "both", 0.5),
     )
     for _ in range(2)
 )
 # A verdict must be quick, so it has one bank. The ratio test beside it covers untouched texts.
 _DETECTING = (
-    Story(_SHORT, 0.99, "both", 6),
-    Story(_SHORT, 0.6, "both", 2),
-    Story(_WHOLE, 0.85, "both", 2),
-    Story(_WHOLE, 0.35, "both"),
+    EditScenario(_SHORT, 0.99, "both", 6),
+    EditScenario(_SHORT, 0.6, "both", 2),
+    EditScenario(_WHOLE, 0.85, "both", 2),
+    EditScenario(_WHOLE, 0.35, "both"),
 )
 # Of one stretch, from its first token.
 _PASSAGE = (
-    Story(_WHOLE, 0.99, "both", 3),
-    *(Story(_WHOLE, spared, "both") for spared in (0.75, 0.5, 0.25)),
+    EditScenario(_WHOLE, 0.99, "both", 3),
+    *(EditScenario(_WHOLE, survival_rate, "both") for survival_rate in (0.75, 0.5, 0.25)),
 )
-Question: TypeAlias = Literal["marks", "edges", "whether", "passage"]
-_STORIES = {"marks": _LOCALIZING, "edges": _PLACING, "whether": _DETECTING, "passage": _PASSAGE}
+Purpose: TypeAlias = Literal["marks", "passages", "verdict", "one_passage"]
+_SCENARIOS = {
+    "marks": _LOCALIZING,
+    "passages": _PLACING,
+    "verdict": _DETECTING,
+    "one_passage": _PASSAGE,
+}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -108,7 +118,7 @@ class Hypotheses:
         banks.put(self._open_exits, 1 / math.sqrt(300 * length))
         return banks
 
-    def bank_of_each(self, lengths: Indices) -> Floats32:
+    def bank_per_text(self, lengths: Indices) -> Floats32:
         """The same for many texts, one a row, where a text has one bank."""
         banks, lengths = self._banks.repeat(len(lengths), axis=0), np.maximum(lengths, 100)[:, None]
         banks[:, self._open_entries] = 1 / lengths
@@ -117,19 +127,21 @@ class Hypotheses:
 
 
 @lru_cache(maxsize=256)
-def hypotheses(question: Question, reference: Reference, width: int) -> Hypotheses:
-    stories, countdown = _STORIES[question], min(max(width, 1), _LONGEST_COUNTDOWN)
+def hypotheses(purpose: Purpose, reference: Reference, width: int) -> Hypotheses:
+    scenarios, countdown = _SCENARIOS[purpose], min(max(width, 1), _LONGEST_COUNTDOWN)
     slots, strengths = np.divmod(np.arange(chain.LANES), len(reference.odds))
     a_bank = chain.LANES // len(reference.odds)
-    sharing = 2 if question in ("marks", "edges") else 1
-    told = np.arange(0, len(stories), a_bank * sharing)[:, None]
+    sharing = 2 if purpose in ("marks", "passages") else 1
+    told = np.arange(0, len(scenarios), a_bank * sharing)[:, None]
     told = told + slots * sharing + strengths % sharing
-    used = (slots < a_bank) & (told < len(stories))
+    used = (slots < a_bank) & (told < len(scenarios))
     told[~used] = 0
-    priors = used * np.array([story.odds for story in stories])[told] * reference.odds[strengths]
+    priors = (
+        used * np.array([scenario.odds for scenario in scenarios])[told] * reference.odds[strengths]
+    )
     with np.errstate(divide="ignore"):
         log_priors = np.log(priors / priors.sum())
-    columns = np.array([_column(story, countdown) for story in stories], dtype=np.float32)
+    columns = np.array([_column(scenario, countdown) for scenario in scenarios], dtype=np.float32)
     banks = np.ascontiguousarray(columns[told].transpose(0, 2, 1)).reshape(len(told), -1)
     banks[:, chain.WEIGHT : chain.WEIGHT + chain.LANES] = priors / priors.sum()
     rows = np.arange(banks.shape[1]) // chain.LANES * chain.LANES
@@ -139,11 +151,11 @@ def hypotheses(question: Question, reference: Reference, width: int) -> Hypothes
     return Hypotheses(strengths, log_priors, banks, entries, exits)
 
 
-def _column(story: Story, countdown: int) -> Floats:
+def _column(scenario: EditScenario, countdown: int) -> Floats:
     """One lane's parameters and first state."""
-    (opens_inside, gap, passage), (deleting, burst) = story.layout, _KINDS[story.kind]
+    (opens_inside, gap, passage), (deleting, burst) = scenario.layout, _EDIT_TYPES[scenario.kind]
     erased = countdown + (1 - deleting) / (1 - burst)
-    rate = 1 - story.spared ** (1 / erased)
+    rate = 1 - scenario.survival_rate ** (1 / erased)
     rows = {
         chain.FOREIGN: rate * (1 - deleting),
         chain.BURST: burst,

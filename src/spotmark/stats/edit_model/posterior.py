@@ -1,5 +1,10 @@
-"""What the edit model makes of each position, given all the pivots of a text."""
+"""What the edit model says of each position, given all the pivots of a text.
 
+Every hypothesis is run forward to find its posterior weight. Then 32 are drawn by those weights,
+and each distinct one is run forward and backward.
+"""
+
+import math
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -7,158 +12,213 @@ import numpy as np
 
 from spotmark._base.arrays import Floats, Floats32, Indices, Mask
 from spotmark._base.kernels import kernel, summing_kernel
+from spotmark._base.vectors import VECTOR_SIZE
 from spotmark.stats.edit_model import chain
-from spotmark.stats.edit_model.hypotheses import Hypotheses, Question, hypotheses
+from spotmark.stats.edit_model.chain import LANES
+from spotmark.stats.edit_model.hypotheses import Purpose, hypotheses
 from spotmark.stats.pivots import Pivots
 
-_LANES, _DRAWS = chain.LANES, chain.LANES // 2
+_DRAWS = LANES // 2
 _BLOCK = 1024  # Positions to run at once, so that their arrays stay in the processor's cache.
-# Each drawn hypothesis runs twice, with its marked ratios tilted up and down by this share. The
-# difference in the expected number of marks gives that number's variance.
+# Each drawn hypothesis runs in two lanes, with its marked ratios tilted up and down by this share.
+# The difference in the expected number of marks gives that number's variance.
 _TILT = 0.002
 _TILTS = np.array([1 + _TILT, 1 - _TILT] * _DRAWS, dtype=np.float32)
 # No text follows a hypothesis exactly, and a long one would settle on the wrong one for sure. So
 # passages count for no more than this many tokens in weighing hypotheses.
 _TRUSTED_TOKENS = 600
-_LEAVING_UNSCORED = 20  # Times as readily as at a scored position.
-_NEARBY, _ODDS_IN_A_REPEAT, _ODDS_AMID_LOOPS = 20, 0.02, 10
+_LEAVE_ODDS_IF_UNSCORED = 20  # A passage ends so many times as readily as at a scored position.
+_LOOP_RADIUS = 20  # Repeats within so many tokens of a position show that it is amid a loop.
+_EDIT_ODDS_IN_A_REPEAT = 0.02
+_EDIT_ODDS_AMID_LOOPS = 10
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Posterior:
+    """The edit model's beliefs about one text."""
+
     marked: Floats  # The chance that each position carries the mark; 0 if it is not scored.
     inside: Floats  # The chance that it lies in a passage.
     count: float  # The expected number of marks.
     count_variance: float
-    log_ratio: float  # Of the whole text, averaged over the hypotheses.
+    log_ratio: float  # The whole text's log-likelihood ratio, averaged over the hypotheses.
 
 
-_inferred: WeakKeyDictionary[Pivots, Posterior] = WeakKeyDictionary()
+_posteriors: WeakKeyDictionary[Pivots, Posterior] = WeakKeyDictionary()
 
 
 def posterior_of(pivots: Pivots) -> Posterior:
-    """Worked out once, as the marks and the fraction both ask for it."""
-    if pivots not in _inferred:
-        n = len(pivots.scored)
-        odds = _switching_odds(pivots)
-        _weigh_repeats(np.arange(n) if pivots.origins is None else pivots.origins, odds)
-        _inferred[pivots] = _infer(pivots, "marks", odds)
-    return _inferred[pivots]
+    """Return the posterior for token marks. It is kept, as the marks and the fraction need it."""
+    posterior = _posteriors.get(pivots)
+    if posterior is None:
+        odds = _transition_odds(pivots)
+        if pivots.origins is not None:
+            _set_edit_odds(pivots.origins, odds)
+        posterior = _posteriors[pivots] = _infer(pivots, "marks", odds)
+    return posterior
 
 
 def chances_inside(pivots: Pivots) -> Floats:
-    """Each position's chance of lying in a passage. One that is not scored tends to end it."""
-    odds = _switching_odds(pivots)
-    odds[~pivots.scored, 1] *= _LEAVING_UNSCORED
-    return _infer(pivots, "edges", odds).inside
+    """Return each position's chance of lying in a passage. An unscored one tends to end it."""
+    odds = _transition_odds(pivots)
+    leave_odds = odds[:, 1]
+    leave_odds[~pivots.scored] *= _LEAVE_ODDS_IF_UNSCORED
+    return _infer(pivots, "passages", odds).inside
 
 
-def _switching_odds(pivots: Pivots) -> Floats32:
+def _transition_odds(pivots: Pivots) -> Floats32:
+    """Return each position's factors on the chances of entering, of leaving and of an edit."""
     odds = np.ones((len(pivots.scored), 3), dtype=np.float32)
-    if pivots.edges is not None:
-        odds[:, :2] = pivots.edges
+    if pivots.boundary_odds is not None:
+        odds[:, 0] = pivots.boundary_odds[:, 0]
+        odds[:, 1] = pivots.boundary_odds[:, 1]
     return odds
 
 
-def _infer(pivots: Pivots, question: Question, odds: Floats32) -> Posterior:
-    n, model = len(odds), hypotheses(question, pivots.reference, pivots.context_width)
-    banks = model.banks(n)
-    terms = weighted_log_ratios(model, banks.copy(), pivots.ratios, odds)
-    log_ratio = float(np.logaddexp.reduce(terms, axis=None))
-    found = _smooth(*_draw(terms, banks, model.strengths), pivots, odds, log_ratio)
-    if n > _TRUSTED_TOKENS and (trust := _TRUSTED_TOKENS / (found.inside.sum() + 1)) < 1:
-        found = _smooth(*_draw(trust * terms, banks, model.strengths), pivots, odds, log_ratio)
-    return found
-
-
-def weighted_log_ratios(
-    model: Hypotheses, banks: Floats32, ratios: Floats32, odds: Floats32
-) -> Floats:
-    """The log of each hypothesis's prior weight times its likelihood ratio. Uses up `banks`."""
-    terms = model.log_priors
-    for start in range(0, len(ratios), _BLOCK):
-        dealt = chain.deal(ratios[start : start + _BLOCK], model.strengths)
-        terms = terms + chain.advance(banks, dealt, odds[start : start + _BLOCK])
-    return terms
+def _infer(pivots: Pivots, purpose: Purpose, odds: Floats32) -> Posterior:
+    """Weigh the hypotheses for this purpose, and return the posterior under those weights."""
+    model = hypotheses(purpose, pivots.reference, pivots.context_width)
+    banks = model.banks(len(odds))
+    log_weights = model.log_priors.copy()
+    advanced = banks.copy()
+    for start in range(0, len(odds), _BLOCK):
+        ratios = chain.tile_columns(pivots.ratios[start : start + _BLOCK])
+        chain.advance(advanced, ratios, odds[start : start + _BLOCK], log_weights)
+    *drawn, log_ratio = _draw(log_weights, banks, model.strengths)
+    posterior = _smooth(*drawn, pivots, odds, log_ratio)
+    if len(odds) > _TRUSTED_TOKENS:
+        trust = _TRUSTED_TOKENS / (posterior.inside.sum() + 1)
+        if trust < 1:
+            *drawn, _ = _draw(trust * log_weights, banks, model.strengths)
+            posterior = _smooth(*drawn, pivots, odds, log_ratio)
+    return posterior
 
 
 def _smooth(
-    bank: Floats32, strengths: Indices, pivots: Pivots, odds: Floats32, log_ratio: float
+    bank: Floats32,
+    strengths: Indices,
+    shares: Floats,
+    pivots: Pivots,
+    odds: Floats32,
+    log_ratio: float,
 ) -> Posterior:
-    """A long text is run forward twice, so that only each block's opening state need be kept."""
+    """Run the hypotheses that `_draw` gave forward and backward, and average them.
 
-    def tilted(block: slice) -> Floats32:
-        dealt = chain.deal(pivots.ratios[block], strengths)
-        dealt *= _TILTS
-        return dealt
-
+    A long text is run forward twice, so that only each block's opening state need be kept.
+    """
     blocks = [slice(start, start + _BLOCK) for start in range(0, len(odds), _BLOCK)]
-    openings, closing = [bank], bank.copy()
-    closing[chain.INSIDE :] = 1
+    openings = [bank]
     for block in blocks[:-1]:
         openings.append(openings[-1].copy())
-        chain.advance(openings[-1][None], tilted(block), odds[block])
+        ratios = _expand_to_lanes(pivots.ratios[block], strengths)
+        chain.advance(openings[-1][None], ratios, odds[block], np.zeros((1, LANES)))
 
-    marked, inside, counts = np.empty(len(odds)), np.empty(len(odds)), np.zeros(_LANES)
+    closing = bank.copy()
+    closing[chain.INSIDE :] = 1
+    marked, inside, counts = np.empty(len(odds)), np.empty(len(odds)), np.zeros(len(shares))
     for block in reversed(blocks):
-        by_lane = chain.smooth(openings.pop(), closing, tilted(block), odds[block])
-        _average(*by_lane, pivots.scored[block], marked[block], inside[block], counts)
-    count, variance = _moments(counts)
+        ratios = _expand_to_lanes(pivots.ratios[block], strengths)
+        chances = chain.smooth(openings.pop(), closing, ratios, odds[block])
+        _average(chances, shares, pivots.scored[block], marked[block], inside[block], counts)
+    count, variance = _moments(counts, shares)
     return Posterior(
         marked=marked, inside=inside, count=count, count_variance=variance, log_ratio=log_ratio
     )
 
 
 @kernel
-def _weigh_repeats(origins: Indices, odds: Floats32) -> None:
-    """A token that continues a repeat is no edit. Amid a model's loop, another one often is."""
-    n, repeats = len(origins), 0
-    for t in range(-_NEARBY, n):
-        entering, leaving = t + _NEARBY, t - _NEARBY - 1
+def _set_edit_odds(origins: Indices, odds: Floats32) -> None:
+    """Fill in each position's odds of an edit, from where contexts repeat.
+
+    A token that continues a repeat is no edit. Amid a model's loop, any other token often is.
+    """
+    n = len(origins)
+    repeats = 0  # Within the radius of t.
+    for t in range(-_LOOP_RADIUS, n):
+        entering, leaving = t + _LOOP_RADIUS, t - _LOOP_RADIUS - 1
         repeats += entering < n and origins[entering] != entering
         repeats -= leaving >= 0 and origins[leaving] != leaving
         if t >= 0:
-            odds[t, 2] = 1 + _ODDS_AMID_LOOPS * (repeats / (2 * _NEARBY + 1)) ** 2
+            odds[t, 2] = 1 + _EDIT_ODDS_AMID_LOOPS * (repeats / (2 * _LOOP_RADIUS + 1)) ** 2
             if t + 1 < n and origins[t + 1] != t + 1:
-                odds[t, 2] = _ODDS_IN_A_REPEAT
+                odds[t, 2] = _EDIT_ODDS_IN_A_REPEAT
 
 
 @kernel
-def _draw(terms: Floats, banks: Floats32, strengths: Indices) -> tuple[Floats32, Indices]:
-    """A bank of hypotheses, each twice, at even steps of their cumulative weight."""
-    cumulative = np.exp(terms.ravel() - terms.max()).cumsum()
-    bank, drawn, index = np.empty_like(banks[0]), np.empty_like(strengths), 0
-    for lane in range(_LANES):
-        while cumulative[index] < (lane // 2 + 0.5) / _DRAWS * cumulative[-1]:
+def _draw(
+    log_weights: Floats, banks: Floats32, strengths: Indices
+) -> tuple[Floats32, Indices, Floats, float]:
+    """Draw hypotheses at even steps of their cumulative weight, and put each in two lanes.
+
+    Return the new bank, its lanes' strengths, their shares of the draws, and the log of the total
+    weight. Lanes with no share are added to fill the last vector.
+    """
+    log_weights = log_weights.reshape(-1)
+    largest = -np.inf
+    for log_weight in log_weights:
+        largest = max(largest, log_weight)
+    cumulative = log_weights.copy()
+    total = 0.0
+    for index in range(len(cumulative)):
+        total += math.exp(log_weights[index] - largest)
+        cumulative[index] = total
+
+    bank, drawn, shares = banks[0].copy(), strengths.copy(), np.zeros(LANES)
+    index = used = 0
+    for draw in range(_DRAWS):
+        previous = index
+        while cumulative[index] < (draw + 0.5) / _DRAWS * total:
             index += 1
-        drawn[lane] = strengths[index % _LANES]
-        for row in range(0, len(bank), _LANES):
-            bank[row + lane] = banks[index // _LANES, row + index % _LANES]
-    return bank, drawn
+        if draw == 0 or index != previous:
+            used += 2
+        for lane in range(used - 2, used):
+            shares[lane] += 1 / LANES
+            drawn[lane] = strengths[index % LANES]
+            for row in range(0, len(bank), LANES):
+                bank[row + lane] = banks[index // LANES, row + index % LANES]
+    used += -used % VECTOR_SIZE
+    return bank, drawn[:used], shares[:used], largest + math.log(total)
+
+
+@kernel
+def _expand_to_lanes(ratios: Floats32, strengths: Indices) -> Floats32:
+    """Copy each strength's column of ratios into every lane that uses it, and tilt the lanes."""
+    expanded = np.empty((len(ratios), len(strengths)), dtype=np.float32)
+    for lane in range(len(strengths)):
+        strength, tilt = np.uint64(strengths[lane]), _TILTS[lane]
+        for t in range(len(ratios)):
+            expanded[t, lane] = ratios[t, strength] * tilt
+    return expanded
 
 
 @summing_kernel
 def _average(
-    by_lane: Floats32,
-    outside: Floats32,
-    scored: Mask,
-    marked: Floats,
-    inside: Floats,
-    counts: Floats,
+    chances: Floats32, shares: Floats, scored: Mask, marked: Floats, inside: Floats, counts: Floats
 ) -> None:
-    """Fill in each position's means over the lanes, and add to each lane's count of marks."""
+    """Fill in each position's means over the lanes, and add to each lane's count of marks.
+
+    `chances` is what `chain.smooth` gave, and `shares` has the lanes' weights in the means.
+    """
     for t in range(len(scored)):
-        marks, absences = np.float32(0), np.float32(0)
-        for lane in range(_LANES):
-            marks += by_lane[t, lane]
-            absences += outside[t, lane]
-        marked[t], inside[t] = min(marks / _LANES, 1) * scored[t], 1 - absences / _LANES
+        mean_marked = mean_outside = 0.0
+        for lane in range(len(shares)):
+            mean_marked += shares[lane] * chances[0, t, lane]
+            mean_outside += shares[lane] * chances[1, t, lane]
+        marked[t] = min(mean_marked, 1.0) if scored[t] else 0.0
+        inside[t] = 1 - mean_outside
         if scored[t]:
-            for lane in range(_LANES):
-                counts[lane] += by_lane[t, lane]
+            for lane in range(len(shares)):
+                counts[lane] += chances[0, t, lane]
 
 
 @kernel
-def _moments(counts: Floats) -> tuple[float, float]:
-    up, down = counts[::2], counts[1::2]
-    return counts.mean(), max((up - down).mean() / (2 * _TILT), 0) + ((up + down) / 2).var()
+def _moments(counts: Floats, shares: Floats) -> tuple[float, float]:
+    """Return the mean and the variance of the number of marks, from each lane's expected number."""
+    mean = within = between = 0.0
+    for lane in range(len(counts)):
+        mean += shares[lane] * counts[lane]
+    for lane in range(0, len(counts), 2):
+        up, down = counts[lane], counts[lane + 1]
+        within += shares[lane] * (up - down) / _TILT
+        between += 2 * shares[lane] * ((up + down) / 2 - mean) ** 2
+    return mean, max(within, 0.0) + between

@@ -8,36 +8,38 @@ p-value, at the text's end or at any stopping time.
 import numpy as np
 
 from spotmark._base.arrays import Floats, Floats32, Indices
-from spotmark.stats.edit_model import chain
+from spotmark.stats.edit_model.chain import forward_peak, forward_peaks, tile_columns
 from spotmark.stats.edit_model.hypotheses import Hypotheses
 
-# If the length is unknown, a passage starts at token t with chance 0.3 / (t + 100).
-_HAZARD, _OFFSET = 0.3, 100
-_EVEN = np.empty(0, dtype=np.float32)
+# If the length is unknown, a passage starts at token t with chance _HAZARD / (t + _OFFSET).
+_HAZARD = 0.3
+_OFFSET = 100
+_NO_ODDS = np.empty(0, dtype=np.float32)
 
 
 def log_peak(model: Hypotheses, ratios: Floats32) -> float:
-    """For a text whose length is known."""
-    bank = model.banks(len(ratios))[0]
-    return chain.climb(bank, ratios, model.strengths, _EVEN)[1]
+    """Return the log of the ratio's peak over a whole text."""
+    return forward_peak(model.banks(len(ratios))[0], tile_columns(ratios), _NO_ODDS)[1]
 
 
 def log_peaks(model: Hypotheses, ratios: Floats32, bounds: Indices) -> Floats:
-    """The same for texts joined end to end."""
-    banks = model.bank_of_each(np.diff(bounds))
-    return chain.log_peaks(banks, ratios, model.strengths, bounds)
+    """Return `log_peak` for each of some texts, joined end to end at `bounds`."""
+    return forward_peaks(model.bank_per_text(np.diff(bounds)), tile_columns(ratios), bounds)
 
 
 class RunningRatio:
-    """For a text that is still being written."""
+    """The ratio of a text that is still being written. `log_peak` is its highest log so far."""
 
     def __init__(self, model: Hypotheses) -> None:
-        self._model, self._bank = model, model.banks(_OFFSET)[0]
-        self._read, self._log_ratio, self.log_peak = 0, 0.0, 0.0
+        self._bank = model.banks(_OFFSET)[0]
+        self._length = 0
+        self._log_ratio = self.log_peak = 0.0
 
     def extend(self, ratios: Floats32) -> None:
-        model, positions = self._model, np.arange(self._read, self._read + len(ratios))
-        entering = (_HAZARD * _OFFSET / (positions + _OFFSET)).astype(np.float32)
-        growth, peak = chain.climb(self._bank, ratios, model.strengths, entering)
+        """Read the next positions, given their likelihood ratios by strength."""
+        positions = np.arange(self._length, self._length + len(ratios))
+        entry_odds = (_HAZARD * _OFFSET / (positions + _OFFSET)).astype(np.float32)
+        growth, peak = forward_peak(self._bank, tile_columns(ratios), entry_odds)
         self.log_peak = max(self.log_peak, self._log_ratio + peak)
-        self._read, self._log_ratio = self._read + len(ratios), self._log_ratio + growth
+        self._log_ratio += growth
+        self._length += len(ratios)

@@ -7,6 +7,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from spotmark._base.checks import require_between
+from spotmark.stats.edit_model.chain import add_unedited_log_ratios, tile_columns
 from spotmark.stats.edit_model.posterior import Posterior, posterior_of
 from spotmark.stats.pivots import Pivots
 
@@ -75,9 +76,10 @@ def _may_be_unedited(pivots: Pivots, posterior: Posterior) -> bool:
     with probability at most 1 / 40, by Markov's inequality. That is the upper end's share of 5%.
     """
     least = posterior.log_ratio - math.log(40)
-    blocks = np.array_split(pivots.ratios, 1 + len(pivots.scored) // 4096)  # To spare memory.
-    for free in map(np.float32, _FREE_SHARES):
-        sums = [np.log(free * block + (1 - free)).sum(axis=0) for block in blocks]
-        if np.sum(sums, axis=0, dtype=np.float64).max() > least:
+    ratios = tile_columns(pivots.ratios)
+    for free_share in _FREE_SHARES:
+        log_ratios = np.zeros(ratios.shape[1])
+        add_unedited_log_ratios(ratios, free_share, log_ratios)
+        if max(log_ratios.tolist()) > least:
             return True
     return False

@@ -162,8 +162,12 @@ class _Search:
 
     def __init__(self, pivots: Pivots) -> None:
         self._pivots = pivots
-        self._model = hypotheses("passage", pivots.reference, pivots.context_width)
-        self._odds = np.ones(len(pivots.scored)) if pivots.edges is None else pivots.edges[:, 0]
+        self._model = hypotheses("one_passage", pivots.reference, pivots.context_width)
+        self._odds = (
+            np.ones(len(pivots.scored))
+            if pivots.boundary_odds is None
+            else pivots.boundary_odds[:, 0]
+        )
         self._total_odds = float(self._odds.sum(dtype=np.float64))
 
     def log_p(self, start: int, end: int) -> float:
