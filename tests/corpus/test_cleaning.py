@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import time
+from importlib import import_module
 from pathlib import Path
 
 import datasets
@@ -25,7 +26,7 @@ from support import PROSE_AFTER, PROSE_BEFORE, marked_ids, profile_of, wait_unti
 from warcio.archiveiterator import ArchiveIterator
 from warcio.warcwriter import WARCWriter
 
-from spotmark.records.streams import zstd
+from spotmark.records.streams import ZSTD_MODULE
 
 
 def as_lines(rows):
@@ -94,7 +95,7 @@ FORMATS = {
     "a.jsonl.gz": packed(gzip),
     "a.jsonl.xz": packed(lzma),
     "a.jsonl.bz2": packed(bz2),
-    "a.jsonl.zst": packed(zstd),
+    "a.jsonl.zst": packed(import_module(ZSTD_MODULE)),
     "excel.csv": encoded(as_table, from_table, "utf-8-sig"),
     "windows.tsv": encoded(as_table, from_table, "cp1252", delimiter="\t"),
     "a.parquet": (

@@ -18,7 +18,7 @@ from spotmark.errors import InputError, first_line, needs_extra
 from spotmark.records.storage import InputFile
 from spotmark.text.files import NOT_PLAIN_TEXT, encoding_of
 
-_ZSTD_MODULE = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+ZSTD_MODULE = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 
 
 def _xz(stream: IO[bytes], mode: Any) -> Any:
@@ -27,7 +27,7 @@ def _xz(stream: IO[bytes], mode: Any) -> Any:
 
 def _zstd(stream: IO[bytes], mode: Any) -> Any:
     with needs_extra("corpus"):
-        zstd = import_module(_ZSTD_MODULE)
+        zstd = import_module(ZSTD_MODULE)
     long_window = {zstd.DecompressionParameter.window_log_max: 31}  # As `zstd --long=31` needs.
     return zstd.ZstdFile(stream, mode, options=long_window if mode == "rb" else None)
 
@@ -163,7 +163,7 @@ def damage_as_bad_input(*library_errors: type[Exception]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        zstd = sys.modules.get(_ZSTD_MODULE)  # It is imported only for a file that needs it.
+        zstd = sys.modules.get(ZSTD_MODULE)  # It is imported only for a file that needs it.
         damage = *_DAMAGE, *library_errors, getattr(zstd, "ZstdError", EOFError)
         if isinstance(error, OSError):  # Decompressors raise it too, but with no error number.
             is_damage = type(error) in (OSError, gzip.BadGzipFile) and not error.errno
