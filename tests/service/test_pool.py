@@ -18,9 +18,9 @@ def test_a_job_that_fails_or_never_ends_costs_only_its_own_request(monkeypatch, 
         workers = pool.Pool(
             ROOT / "src/spotmark/demo/spotmark.toml", {"alpha": 0.001}, size=1, queue=9
         )
-        keeper = asyncio.create_task(workers.keep_up())
+        keeper = asyncio.create_task(workers.supervise())
         first = await workers.run(os.getpid)
-        monkeypatch.setattr(pool, "SECONDS_A_REQUEST", 2)
+        monkeypatch.setattr(pool, "REQUEST_TIMEOUT", 2)
         jobs = (
             workers.run(int, "the text"),
             workers.run(time.sleep, 999, slow=True),
@@ -48,7 +48,7 @@ def test_a_job_that_fails_or_never_ends_costs_only_its_own_request(monkeypatch, 
 def test_work_stops_for_callers_who_have_gone(tmp_path):
     async def outcomes():
         workers = pool.Pool(ROOT / "src/spotmark/demo/spotmark.toml", {"alpha": 0.001}, 1, 9)
-        keeper = asyncio.create_task(workers.keep_up())
+        keeper = asyncio.create_task(workers.supervise())
         first, leaving = await workers.run(os.getpid), partial(asyncio.sleep, 1)
         found = await asyncio.gather(
             workers.run(os.system, f"echo $$ > {tmp_path}/pid; sleep 80", slow=True, gone=leaving),

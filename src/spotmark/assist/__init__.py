@@ -1,4 +1,7 @@
-"""A language model's view of a text. It is given words and token ids, and never a key."""
+"""Assists: language models that say how likely each token of a text was.
+
+An assist is given words and token ids, and never a key.
+"""
 
 import re
 from pathlib import Path
@@ -8,10 +11,12 @@ from spotmark.errors import ConfigError, needs_extra
 
 
 def is_url(name: object) -> bool:
+    """Return whether `name` is a string that begins with http:// or https://."""
     return isinstance(name, str) and name.strip().lower().startswith(("http://", "https://"))
 
 
 def open_assist(name: str | Path) -> Assist:
+    """Connect to the server at a URL, or load the model with a hub name or in a folder."""
     if not (isinstance(name, str | Path) and str(name).strip()):
         raise ConfigError("assist must be a model's hub name or folder, or a server's URL.")
     if is_url(name):

@@ -1,4 +1,4 @@
-"""What a model was asked."""
+"""Prompts, in the one form that an assist takes: a tuple of chat messages."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,6 +11,8 @@ from spotmark.text.limits import as_text
 
 
 class Message(NamedTuple):
+    """One turn of a chat."""
+
     role: str
     content: str
 
@@ -19,7 +21,11 @@ Messages: TypeAlias = tuple[Message, ...]
 
 
 def as_messages(prompt: Any) -> Messages:
-    """From a user's message, or a list of chat messages. Nothing, or white space, is no prompt."""
+    """Convert a string, a list of chat messages or a logged request into cleaned messages.
+
+    The assistant's turns at the end are dropped. None, or only white space, gives no messages.
+    Anything else raises `InputError`.
+    """
     if prompt is None or isinstance(prompt, str):
         text = clean(as_text(prompt or "", "The prompt")).text.strip()
         return (Message("user", text),) if text else ()
@@ -29,16 +35,19 @@ def as_messages(prompt: Any) -> Messages:
         raise InputError(
             'A prompt is a text, or a list of messages like {"role": "user", "content": "..."}.'
         )
-    messages = tuple(Message(each["role"], _words(each.get("content"))) for each in prompt)
-    as_text("".join(each.content for each in messages), "The prompt")
+    messages = tuple(Message(turn["role"], _text_of(turn.get("content"))) for turn in prompt)
+    as_text("".join(message.content for message in messages), "The prompt")
     # A logged conversation ends with the answer itself, and a model would only copy that.
     while messages and messages[-1].role == "assistant":
         messages = messages[:-1]
-    return messages if any(each.content.strip() for each in messages) else ()
+    return messages if any(message.content.strip() for message in messages) else ()
 
 
 def messages_in(written: Any) -> Messages:
-    """The same from a file or a table's cell, where messages would be written as JSON."""
+    """Convert a prompt as `as_messages` does, but first parse a string of messages in JSON.
+
+    That is how a file or a table's cell holds a chat.
+    """
     if isinstance(written, str):
         with suppress(ValueError, RecursionError):
             parsed = json.loads(written)
@@ -49,11 +58,15 @@ def messages_in(written: Any) -> Messages:
 
 
 def _is_message(value: Any) -> bool:
+    """Return whether `value` is a mapping with a role, as a chat message is."""
     return isinstance(value, Mapping) and isinstance(value.get("role"), str)
 
 
-def _words(content: Any) -> str:
-    """Of content parts, only the text. A message that only calls a tool has none."""
+def _text_of(content: Any) -> str:
+    """Return the cleaned text of a message's content, without images or other such parts.
+
+    A message that only calls a tool has none.
+    """
     if isinstance(content, list):
         parts = (part.get("text") for part in content if isinstance(part, Mapping))
         content = "\n".join(part for part in parts if isinstance(part, str))

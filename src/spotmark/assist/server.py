@@ -7,46 +7,53 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from spotmark.assist.base import Assist
+from spotmark.assist.base import ROLES_REFUSED, Assist
 from spotmark.assist.client import ASSIST, Client, Refused, ServerRole
 from spotmark.assist.prompts import Messages
 from spotmark.assist.view import CANDIDATES, View
 from spotmark.errors import ConfigError, InputError, SpotmarkWarning
 
-_USUAL_WINDOW, _LONGEST_WINDOW = 2048, 16_384
-_SPARE = 8  # For the one token that is generated, and those that SGLang holds back.
+_DEFAULT_WINDOW = 2048
+_LONGEST_WINDOW = 16_384
+_RESERVED_TOKENS = 8  # For the one token that is generated, and those that SGLang holds back.
+_ONE_TOKEN = {"max_tokens": 1, "temperature": 0}
 
 # A token's spelling, and its log probability followed by those of the likeliest, by id.
 _Step = tuple[str, list[tuple[int, float]]]
 
 
 class ServerAssist(Assist):
-    """`url` may end in #MODEL, to choose among several."""
+    """An assist that asks a vLLM or SGLang server."""
 
     def __init__(self, url: str, role: ServerRole = ASSIST) -> None:
+        """Ask the server for its models and choose one. `url` may end in #MODEL to name it."""
         url, _, wanted = url.partition("#")
-        self.client, self._candidates = Client(url, role), CANDIDATES
+        self.client = Client(url, role)
+        self._candidates = CANDIDATES
         with self.client.parsing("/v1/models"):
-            self.card = _chosen(self.client.request("/v1/models")["data"], unquote(wanted))
+            self.card = _choose_model(self.client.request("/v1/models")["data"], unquote(wanted))
             self._model = {"model": str(self.card["id"])}
-            window = int(self.card.get("max_model_len") or _USUAL_WINDOW)
+            window = int(self.card.get("max_model_len") or _DEFAULT_WINDOW)
         self.name = f"{self.card['id']} at {self.client.root}"
-        self.window = max(min(window, _LONGEST_WINDOW) - _SPARE, _SPARE)
+        self.window = max(min(window, _LONGEST_WINDOW) - _RESERVED_TOKENS, _RESERVED_TOKENS)
 
     def encode(self, text: str, *, special: bool = False) -> list[int]:
         return self._tokenize({"prompt": text, "add_special_tokens": special})
 
     def encode_chat(self, messages: Messages) -> list[int] | None:
         try:  # Both engines open the answer's turn unless told not to.
-            return self._tokenize({"messages": [each._asdict() for each in messages]})
+            return self._tokenize({"messages": [turn._asdict() for turn in messages]})
         except Refused as refusal:
             if refusal.status != 400:
                 raise
-        if [each.role for each in messages] != ["user"] and self.encode_chat(_one_turn(messages)):
-            raise InputError("The assist model's chat template refuses the prompt's roles.")
+        # If a lone user's turn is accepted, there is a template, and the roles were at fault.
+        user_turn = messages[-1]._replace(role="user")
+        if messages != (user_turn,) and self.encode_chat((user_turn,)):
+            raise InputError(ROLES_REFUSED)
         return None
 
     def _tokenize(self, body: dict[str, Any]) -> list[int]:
+        """Return the token ids that the server's /tokenize route gives for a request."""
         with self.client.parsing("/tokenize"):
             reply = self.client.request("/tokenize", self._model | body, quote=False)
             return list(map(int, reply["tokens"]))
@@ -63,36 +70,36 @@ class ServerAssist(Assist):
         return View(listed, log_probabilities, [spelling for spelling, _ in steps])
 
     def _vllm_steps(self, ids: list[int], count: int) -> list[_Step]:
-        body = {
-            "prompt": ids,
-            "max_tokens": 1,
-            "temperature": 0,
-            "prompt_logprobs": self._candidates,
-        }
+        """Ask vLLM for the log probabilities at each of the last `count` tokens.
+
+        If it allows fewer candidates than were asked for, warn, and use that many from now on.
+        """
+        body = {"prompt": ids, "prompt_logprobs": self._candidates}
         try:
-            reply = self.client.request("/v1/completions", self._model | body)
+            reply = self.client.request("/v1/completions", self._model | body | _ONE_TOKEN)
         except Refused as refusal:
             limit = re.search(r"greater than max allowed: (\d+)", str(refusal))
             if not (limit and 0 < int(limit[1]) < self._candidates):
                 raise
             self._candidates = int(limit[1])
-            message = (
-                f"The assist server lists only {limit[1]} candidates. --max-logprobs 20 is better."
-            )
-            warnings.warn(message, SpotmarkWarning, stacklevel=1)
+            message = f"The assist server lists only {limit[1]} candidates."
+            warnings.warn(f"{message} --max-logprobs 20 is better.", SpotmarkWarning, stacklevel=1)
             return self._vllm_steps(ids, count)
         steps = []
         rows = reply["choices"][0]["prompt_logprobs"][len(ids) - count :]
         for token, row in zip(ids[-count:], rows, strict=True):
             # The token is listed whatever its rank, so there may be one more than was asked for.
             ranked = sorted(row.items(), key=lambda entry: entry[1]["rank"])[: self._candidates]
-            pairs = [(int(each), entry["logprob"]) for each, entry in ranked]
-            own = row[str(token)]
-            steps.append((own.get("decoded_token") or "", [(token, own["logprob"]), *pairs]))
+            pairs = [(int(candidate), entry["logprob"]) for candidate, entry in ranked]
+            actual = row[str(token)]
+            steps.append((actual.get("decoded_token") or "", [(token, actual["logprob"]), *pairs]))
         return steps
 
     def _sglang_steps(self, ids: list[int], count: int) -> list[_Step]:
-        """Its completions name candidates by their spelling alone, so this is its own route."""
+        """Ask SGLang for the log probabilities at each of the last `count` tokens.
+
+        This uses its native route, since its completions name candidates by their spelling alone.
+        """
         body = {
             "input_ids": ids,
             "sampling_params": {"max_new_tokens": 1, "temperature": 0},
@@ -102,28 +109,28 @@ class ServerAssist(Assist):
             "return_text_in_logprobs": True,
             **({"lora_path": self.card["id"]} if self.card.get("parent") else {}),
         }
-        found = self.client.request("/generate", body)["meta_info"]
-        own, likeliest = found["input_token_logprobs"][1:], found["input_top_logprobs"][1:]
-        if [token for _, token, _ in own] != ids[-count:]:
+        info = self.client.request("/generate", body)["meta_info"]
+        actual = info["input_token_logprobs"][1:]  # Log probability, id and spelling.
+        likeliest = info["input_top_logprobs"][1:]
+        if [token for _, token, _ in actual] != ids[-count:]:
             raise ValueError
         return [
             (entry[2] or "", [(token, float(value)) for value, token, _ in (entry, *top)])
-            for entry, top in zip(own, likeliest, strict=True)
+            for entry, top in zip(actual, likeliest, strict=True)
         ]
 
 
-def _one_turn(messages: Messages) -> Messages:
-    return (messages[-1]._replace(role="user"),)
+def _choose_model(cards: list[dict[str, Any]], wanted: str) -> dict[str, Any]:
+    """Return the entry of /v1/models named `wanted`, or the only model if none is named.
 
-
-def _chosen(cards: list[dict[str, Any]], wanted: str) -> dict[str, Any]:
-    """Unless one is named, the only model. Aliases share a root, and adapters do not."""
+    Aliases share a root, and so count as one model. An adapter takes its parent's context length if
+    it gives none.
+    """
     named = [card for card in cards if card["id"] == wanted]
-    if not (named or (not wanted and len({card.get("root") or card["id"] for card in cards}) == 1)):
-        raise ConfigError(
-            "End the server's URL with #MODEL, for one of its models: "
-            f"{', '.join(card['id'] for card in cards)}."
-        )
+    roots = {card.get("root") or card["id"] for card in cards}
+    if not named and (wanted or len(roots) != 1):
+        names = ", ".join(card["id"] for card in cards)
+        raise ConfigError(f"End the server's URL with #MODEL, for one of its models: {names}.")
     card = (named or cards)[0]
-    parent = next((each for each in cards if each["id"] == card.get("parent")), {})
+    parent = next((other for other in cards if other["id"] == card.get("parent")), {})
     return card | {"max_model_len": card.get("max_model_len") or parent.get("max_model_len")}

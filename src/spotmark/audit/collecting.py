@@ -1,4 +1,4 @@
-"""A run of questions to an endpoint. Each answer is on disk before the next is awaited."""
+"""Collecting an endpoint's answers. Each is saved as it comes, so that a run can be resumed."""
 
 import datetime
 import hashlib
@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -16,13 +17,14 @@ from spotmark._base.secrets import make_secret_folder
 from spotmark.assist.client import Refused
 from spotmark.assist.prompts import Message, Messages
 from spotmark.audit.answers import Purpose, Reply, shuffled
-from spotmark.audit.endpoint import Endpoint, Inquiry
+from spotmark.audit.endpoint import Endpoint, ProbeRequest
 from spotmark.audit.logs import VERSION, VERSION_FIELD, answers_of, prompts_in
 from spotmark.errors import AssistError, InputError
 from spotmark.lab.study import Tracker
 
 # It has many good answers, most of which would open alike.
 REPEATED_PROMPT = "Why do people keep diaries?"
+# How many requests are made for each purpose, besides the answers that are measured.
 COUNTS: dict[Purpose, int] = {
     "repeat": 10,
     "opted_out_repeat": 10,
@@ -40,116 +42,136 @@ _ACTIVITIES: dict[Purpose, str] = {
     "warm": "Asking at temperature 1",
     "recheck": "Asking whether the server still marks",
 }
-_MOST_FAILURES_IN_A_ROW = 3
-_RESUMES_FOR = 12 * 3600  # Seconds. A nightly job must not pass on the answers of the night before.
+_MOST_FAILURES = 3  # In a row, before a run stops.
+_MOST_REFUSALS = 10  # Likewise.
+_MOST_RESUME_AGE = 12 * 3600  # Seconds. A nightly job must not pass on last night's answers.
 _BAD_REQUEST = 400, 413, 422
 
 
 def built_in_prompts() -> list[tuple[str, Messages]]:
+    """Return the prompts that come with spotmark, each with its category."""
     return prompts_in(Path(__file__).with_name("prompts.jsonl"))
 
 
 def sample_of(prompts: list[tuple[str, Messages]], count: int) -> list[tuple[str, Messages]]:
-    return sorted(prompts, key=lambda each: shuffled(str(each[1])))[:count]
+    """Return up to `count` of the prompts, chosen as if at random but alike in every run."""
+    return sorted(prompts, key=lambda labelled: shuffled(str(labelled[1])))[:count]
 
 
+@dataclass(eq=False, repr=False)  # The prompts may be customers'.
 class Collection:
-    """A run that was cut short is taken up again. One that was finished is kept, and not reused."""
+    """The answers of one audit of an endpoint, kept as JSON Lines in `folder`.
 
-    def __init__(
-        self,
-        endpoint: Endpoint,
-        prompts: Sequence[tuple[str, Messages]],
-        folder: Path,
-        concurrency: int,
-        progress: Tracker,
-    ) -> None:
-        self.endpoint, self._prompts = endpoint, prompts
-        self._concurrency, self._progress = concurrency, progress
+    A run that was cut short is taken up again. One that was finished is kept, and not reused.
+    """
+
+    endpoint: Endpoint
+    prompts: Sequence[tuple[str, Messages]]  # Each with its category.
+    folder: Path
+    concurrency: int
+    progress: Tracker
+
+    def __post_init__(self) -> None:
+        """Make the folder, and load the answers of a recent run of the same requests, if any."""
         self.failures: dict[Purpose, list[AssistError]] = {}
-        identity = json.dumps([endpoint.client.root, endpoint.model, endpoint.settings, prompts])
-        if not folder.exists():
-            make_secret_folder(folder)  # The prompts may be customers'.
-        self.path = (
-            folder / f"unfinished-{hashlib.sha256(identity.encode()).hexdigest()[:12]}.jsonl"
-        )
-        if self.path.exists() and time.time() - self.path.stat().st_mtime > _RESUMES_FOR:
-            self._put_away()
-        self._rows = self._resumed() if self.path.exists() else {}
+        server = self.endpoint
+        identity = json.dumps([server.client.root, server.model, server.settings, self.prompts])
+        digest = hashlib.sha256(identity.encode()).hexdigest()
+        self.path = self.folder / f"unfinished-{digest[:12]}.jsonl"
+        if not self.folder.exists():
+            make_secret_folder(self.folder)
+        if self.path.exists() and time.time() - self.path.stat().st_mtime > _MOST_RESUME_AGE:
+            self._archive()
+        self._rows = self._read_saved() if self.path.exists() else {}
         self.resumed = len(self._rows)
 
     @property
     def answers(self) -> list[Reply]:
+        """All answers so far, in order of purpose and number."""
         return [answer for _, row in sorted(self._rows.items()) for answer in answers_of(row)]
 
     def gather(self, purpose: Purpose) -> None:
-        """A server may refuse a question that is not part of the traffic."""
-        questions = [q for q in self._questions(purpose) if q[:2] not in self._rows]
-        outcomes, stop = SimpleQueue[tuple[Inquiry, Any]](), threading.Event()
-        waiting = iter(questions)
+        """Send the requests of one purpose that have no answer yet, and save the answers.
+
+        Failures are added to `failures`. Raise `AssistError` if too many come in a row or nothing
+        is answered, except that a server may refuse every purpose other than "answer".
+        """
+        probes = [p for p in self._probes(purpose) if (purpose, p.number) not in self._rows]
+        outcomes = SimpleQueue[tuple[ProbeRequest, Any]]()  # With an answer, an error or None.
+        stop = threading.Event()
+        waiting = iter(probes)
 
         def work() -> None:
-            for question in waiting:
+            for probe in waiting:
                 try:
-                    outcomes.put((question, None if stop.is_set() else self.endpoint.ask(question)))
+                    outcomes.put((probe, None if stop.is_set() else self.endpoint.ask(probe)))
                 except Exception as error:
-                    outcomes.put((question, error))
+                    outcomes.put((probe, error))
 
-        for _ in range(min(self._concurrency, len(questions))):
+        for _ in range(min(self.concurrency, len(probes))):
             threading.Thread(target=work, daemon=True).start()  # Ctrl-C does not wait for them.
-        failures, in_a_row = self.failures.setdefault(purpose, []), 0
+        failures = self.failures.setdefault(purpose, [])
+        in_a_row = 0
         try:
-            for _ in self._progress(questions, _ACTIVITIES[purpose]):
-                question, outcome = outcomes.get()
+            for _ in self.progress(probes, _ACTIVITIES[purpose]):
+                probe, outcome = outcomes.get()
                 if isinstance(outcome, tuple):
-                    self._keep(question, *outcome)
+                    self._save(probe, *outcome)
                     in_a_row = 0
                 elif isinstance(outcome, AssistError):
                     failures.append(outcome)
-                    in_a_row += not (is_refusal(outcome) and self._has(purpose))
-                    if in_a_row >= max(_MOST_FAILURES_IN_A_ROW, 10 * is_refusal(outcome)):
+                    refused = is_refusal(outcome)
+                    if not (refused and self._has_answers(purpose)):  # Else the prompt is at fault.
+                        in_a_row += 1
+                    if in_a_row >= (_MOST_REFUSALS if refused else _MOST_FAILURES):
                         stop.set()
                 elif outcome is not None:
                     raise outcome
         finally:
             stopped = stop.is_set()
             stop.set()
-        if failures and (stopped or not self._has(purpose)):
+        if failures and (stopped or not self._has_answers(purpose)):
             if purpose != "answer" and is_refusal(failures[-1]):
                 return
-            kept = (
-                f" The {len(self._rows):,} answers so far are in {self.path}. "
-                "Run the same command again to go on."
-            )
-            failed = f"Requests that failed: {len(failures):,}. {failures[-1]}"
-            raise AssistError(failed + kept * bool(self._rows))
+            message = f"Requests that failed: {len(failures):,}. {failures[-1]}"
+            if self._rows:
+                message += f" The {len(self._rows):,} answers so far are in {self.path}."
+                message += " Run the same command again to go on."
+            raise AssistError(message)
 
     def start_afresh(self) -> None:
-        self._put_away()
-        self._rows, self.resumed = {}, 0
+        """Archive the answers so far, and go on with none."""
+        self._archive()
+        self._rows = {}
+        self.resumed = 0
 
     def finish(self) -> Path:
-        self.path = self._put_away()
+        """Archive the answers, so that no later run resumes them, and return the file's path."""
+        self.path = self._archive()
         return self.path
 
-    def _has(self, purpose: Purpose) -> bool:
-        return any(own == purpose for own, _ in self._rows)
+    def _has_answers(self, purpose: Purpose) -> bool:
+        """Return whether any request with this purpose has been answered."""
+        return any(saved_purpose == purpose for saved_purpose, _ in self._rows)
 
-    def _questions(self, purpose: Purpose) -> list[Inquiry]:
-        prompts = self._prompts
+    def _probes(self, purpose: Purpose) -> list[ProbeRequest]:
+        """Return all of the requests for a purpose, answered or not."""
+        prompts = self.prompts
         if purpose.endswith("repeat"):
             prompts = [("prose", (Message("user", REPEATED_PROMPT),))] * COUNTS[purpose]
         elif purpose in ("opted_in", "warm", "recheck"):
-            prompts = [each for each in built_in_prompts() if each[0] == "prose"]
-        return [Inquiry(purpose, n, *each) for n, each in enumerate(prompts[: COUNTS.get(purpose)])]
+            prompts = [(kind, prompt) for kind, prompt in built_in_prompts() if kind == "prose"]
+        numbered = enumerate(prompts[: COUNTS.get(purpose)])
+        return [ProbeRequest(purpose, number, kind, prompt) for number, (kind, prompt) in numbered]
 
-    def _keep(self, question: Inquiry, text: str, token_ids: tuple[int, ...]) -> None:
-        request = self.endpoint.request(question)
+    def _save(self, probe: ProbeRequest, text: str, token_ids: tuple[int, ...]) -> None:
+        """Append an answer to the file, and remember it."""
+        request = self.endpoint.request_body(probe)
         row = {
             VERSION_FIELD: VERSION,
-            "purpose": question.purpose,
-            "number": question.number,
-            "kind": question.kind,
+            "purpose": probe.purpose,
+            "number": probe.number,
+            "kind": probe.kind,
             "model": request["model"],
             "temperature": request.get("temperature"),
             "prompt": request["messages"],
@@ -158,18 +180,24 @@ class Collection:
         }
         with self.path.open("a", encoding="ascii") as file:
             file.write(json.dumps(row) + "\n")
-        self._rows[question[:2]] = row
+        self._rows[probe.purpose, probe.number] = row
 
-    def _resumed(self) -> dict[tuple[Purpose, int], dict[str, Any]]:
+    def _read_saved(self) -> dict[tuple[Purpose, int], dict[str, Any]]:
+        """Return the saved rows by purpose and number, but for rechecks, which must be fresh.
+
+        A last line that was only half written is cut off the file.
+        """
         content = self.path.read_bytes()
-        os.truncate(self.path, whole := content.rfind(b"\n") + 1)  # A line may be half written.
+        whole = content.rfind(b"\n") + 1  # The last line may be half written.
+        os.truncate(self.path, whole)
         with suppress(ValueError, KeyError, TypeError):
             rows = map(json.loads, content[:whole].splitlines())
             lasting = (row for row in rows if row["purpose"] != "recheck")
             return {(row["purpose"], int(row["number"])): row for row in lasting}
         raise InputError(f"{self.path} is damaged. Move it away to start afresh.")
 
-    def _put_away(self) -> Path:
+    def _archive(self) -> Path:
+        """Rename the file after the time of its last answer, and return the new path."""
         last = datetime.datetime.fromtimestamp(self.path.stat().st_mtime, datetime.UTC)
         name = self.path.name.replace("unfinished", f"{last:%Y-%m-%dT%H%M%S}")
         while (target := self.path.with_name(name)).exists():
@@ -178,5 +206,5 @@ class Collection:
 
 
 def is_refusal(error: AssistError) -> bool:
-    """Of this request, and not of all."""
+    """Return whether the server rejected this one request as bad, and may accept others."""
     return isinstance(error, Refused) and error.status in _BAD_REQUEST

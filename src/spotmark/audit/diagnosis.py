@@ -1,9 +1,10 @@
-"""Why little or nothing was found."""
+"""Finding out why an audit found few marks or none."""
 
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import combinations, pairwise, takewhile
 from operator import eq
 from statistics import median
@@ -24,157 +25,162 @@ from spotmark.lab.study import Tracker
 from spotmark.profiles.calibration import Calibration
 from spotmark.profiles.loaded import LoadedProfile
 
-SAME_TOKENIZER = (
-    0.75  # Of pairs of ids. A model does not always split a word as its tokenizer does.
-)
-_SEARCHED, _SEARCHED_IN_LISTS = 8000, 800  # Tokens. Green lists are slow, and their marks strong.
+# The share of pairs of ids that must agree. A model may split a word unlike its tokenizer.
+SAME_TOKENIZER = 0.75
+_TOKENS_SEARCHED = 8000
+_TOKENS_SEARCHED_IN_LISTS = 800  # Green lists are slow, and their marks strong.
 _GREEDY, _SAMPLED = 0.96, 0.85  # Shares of tokens that were the model's first choice.
-_LONG_AGREEMENT = 25  # Words.
+_LONG_OPENING = 25  # Words.
 
 
 class ServerFacts(NamedTuple):
-    """What is known of the server. Of a log's, nothing is."""
+    """What is known about the server. For a log, nothing is."""
 
     weights: str | None = None
     engine: str | None = None
     top_k: int | None = None
-    accepts_opt_in: bool | None = None
+    accepts_opt_in: bool = False  # Whether it accepted the requests that asked for the mark.
 
 
 def tokenizer_agreement(profile: LoadedProfile, answers: Sequence[Reply]) -> float | None:
-    """Of the pairs of ids that the profile makes of a typical answer, the share in the server's."""
-    given = [each for each in answers if len(each.token_ids) >= 10][:100]
-    shares = [
-        len(own & set(pairwise(answer.token_ids))) / len(own)
-        for answer, ids in zip(given, tokenized(profile, [a.text for a in given]), strict=True)
-        if (own := set(pairwise(ids.tolist())))
-    ]
+    """Measure how well the profile's tokenizer agrees with the server's ids, from 0 to 1.
+
+    It is the median, over answers, of the share of the profile's pairs of adjacent ids that the
+    server's ids have too. It is None if no answer came with ids.
+    """
+    with_ids = [answer for answer in answers if len(answer.token_ids) >= 10][:100]
+    shares = []
+    for answer, ids in zip(with_ids, tokenized(profile, [a.text for a in with_ids]), strict=True):
+        if pairs := set(pairwise(ids.tolist())):
+            shares.append(len(pairs & set(pairwise(answer.token_ids))) / len(pairs))
     return median(shares) if shares else None
 
 
+@dataclass(eq=False, repr=False)
 class Diagnosis:
-    def __init__(
-        self,
-        subject: Subject,
-        answers: Sequence[Reply],
-        server: ServerFacts,
-        assist: Assist | None,
-        alpha: float,
-    ) -> None:
-        self._subject, self._answers, self._server = subject, answers, server
-        self._assist, self._alpha = assist, alpha
-        self._traffic = distinct(of_purpose(answers, "answer"))[:500]
-        agreement = tokenizer_agreement(subject.profile, self._traffic)
+    """A search for the reason why a profile does not find these answers."""
+
+    subject: Subject
+    answers: Sequence[Reply]
+    server: ServerFacts
+    assist: Assist | None
+    alpha: float
+    tried: int = 0  # How many profiles and variants the last search tried.
+
+    def __post_init__(self) -> None:
+        """Take a sample of the ordinary answers, and compare the tokenizers on it."""
+        self._traffic = distinct(of_purpose(self.answers, "answer"))[:500]
+        agreement = tokenizer_agreement(self.subject.profile, self._traffic)
         self._other_tokenizer = agreement is not None and agreement < SAME_TOKENIZER
-        self.tried = 0
 
     def causes(self, is_marked: bool, progress: Tracker, *, in_full: bool) -> list[Fault]:
+        """Return the faults that explain the misses. `in_full` is as in `search`.
+
+        `is_marked` says that the profile does find the traffic as a whole. If it does not, there is
+        always at least one fault, which may be a guess.
+        """
         match = self.search(progress, in_full=in_full)
-        causes = (
-            [faults.other_tokenizer(self._subject, self._server.weights, match)]
-            if self._other_tokenizer
-            else []
-        )
-        if match and match.profile is not self._subject.profile:
-            causes.append(faults.misread(self._subject, match, self.tried, is_marked))
+        causes = []
+        if self._other_tokenizer:
+            causes.append(faults.other_tokenizer(self.subject, self.server.weights, match))
+        if match and match.profile is not self.subject.profile:
+            causes.append(faults.misread(self.subject, match, self.tried, is_marked))
         if is_marked:
             return causes
-        if match and not self._shows(match.profile, "answer"):
-            if self._shows(match.profile, "opted_in"):
+        if match and not self._shows_mark(match.profile, "answer"):
+            if self._shows_mark(match.profile, "opted_in"):
                 return [*causes, faults.ON_REQUEST]
-            if self._shows(match.profile, "warm"):
-                return [
-                    *causes,
-                    faults.greedy("At temperature 1 the same server's answers are marked."),
-                ]
-        return causes if match and causes else [*causes, self._unmatched()]
+            if self._shows_mark(match.profile, "warm"):
+                evidence = "At temperature 1 the same server's answers are marked."
+                return [*causes, faults.greedy(evidence)]
+        return causes if match and causes else [*causes, self._guess_cause()]
 
     def search(self, progress: Tracker, *, in_full: bool = True) -> Match | None:
-        """The best of all that are tried, if it holds after Bonferroni's correction for them.
+        """Return the profile or variant under which the pooled answers are marked, if any.
 
-        Unless it is `in_full`, only the keyring's profiles are tried.
+        Each p-value has Bonferroni's correction for all that are tried. Another profile of the
+        keyring is preferred to a variant. Variants are tried only if `in_full`.
         """
-        own = self._subject.profile
-        bare = replace(own, calibration=Calibration())
-        rivals: list[tuple[LoadedProfile, Variant | None]] = [(own, None)]
-        rivals += [(each, None) for each in self._subject.others]
-        rivals += [
-            (replace(bare, keyed=each.keyed), each)
-            for each in (variants(self._subject) if in_full else ())
-        ]
-        self.tried, pools = len(rivals), dict[object, TokenIds]()
+        audited = self.subject.profile
+        rivals: list[tuple[LoadedProfile, Variant | None]] = [(audited, None)]
+        rivals += [(other, None) for other in self.subject.others]
+        if in_full:
+            bare = replace(audited, calibration=Calibration())
+            rivals += [(replace(bare, keyed=v.keyed), v) for v in variants(self.subject)]
+        self.tried = len(rivals)
+        pooled_ids = cache(self._pooled_ids)
         matches = []
         for profile, variant in progress(rivals, "Trying other settings for this key"):
-            reader, is_list = own if variant else profile, profile.keyed.needs_vocab_size
-            most = (
-                _SEARCHED_IN_LISTS if is_list and profile.keyed.draws_on_the_device else _SEARCHED
-            )
-            if (reader, most) not in pools:
-                purposes: tuple[Purpose, ...] = "answer", "opted_in", "warm"
-                pools[reader, most] = pooled([self._ids(reader, p) for p in purposes], most)
-            [result] = checked(profile, [pools[reader, most]], self._alpha)
+            is_slow = profile.keyed.needs_vocab_size and profile.keyed.draws_on_the_device
+            most = _TOKENS_SEARCHED_IN_LISTS if is_slow else _TOKENS_SEARCHED
+            # A variant has the audited profile's tokenizer.
+            ids = pooled_ids(audited if variant else profile, most, "answer", "opted_in", "warm")
+            [result] = checked(profile, [ids], self.alpha)
             matches.append(Match(profile, variant, result.log10_p + math.log10(self.tried)))
-        for match in matches[1 : 1 + len(self._subject.others)]:
-            if match.log10_p <= math.log10(self._alpha):
+        for match in matches[1 : 1 + len(self.subject.others)]:
+            if match.log10_p <= math.log10(self.alpha):
                 return match
-        best = min(matches, key=lambda each: each.log10_p)
-        # Some variants read a part of what the profile reads, or the very same.
-        holds = [
-            m for m in matches if m.log10_p <= min(math.log10(self._alpha), 0.7 * best.log10_p)
-        ]
-        if not holds:
+        best = min(matches, key=lambda match: match.log10_p)
+        # Some variants read a part of what a profile reads, or the very same. So a profile that
+        # comes close to the best wins.
+        threshold = min(math.log10(self.alpha), 0.7 * best.log10_p)
+        close = [match for match in matches if match.log10_p <= threshold]
+        if not close:
             return None
-        return holds[0] if holds[0].variant is None else best
+        return close[0] if close[0].variant is None else best
+
+    def _pooled_ids(self, profile: LoadedProfile, most: int, *purposes: Purpose) -> TokenIds:
+        """Join the answers with these purposes into one document of up to `most` token ids."""
+        return pooled([self._ids(profile, purpose) for purpose in purposes], most)
 
     def _ids(self, profile: LoadedProfile, purpose: Purpose) -> list[TokenIds]:
-        answers = self._traffic if purpose == "answer" else of_purpose(self._answers, purpose)
+        """Return the ids of each answer with a purpose: the server's, if the tokenizers differ."""
+        answers = self._traffic if purpose == "answer" else of_purpose(self.answers, purpose)
         if self._other_tokenizer:
-            return [np.array(each.token_ids, dtype=np.uint32) for each in answers]
-        return tokenized(profile, [each.text for each in answers])
+            return [np.array(answer.token_ids, dtype=np.uint32) for answer in answers]
+        return tokenized(profile, [answer.text for answer in answers])
 
-    def _shows(self, profile: LoadedProfile, purpose: Purpose) -> bool:
-        [result] = checked(profile, [pooled([self._ids(profile, purpose)], 4000)], self._alpha)
+    def _shows_mark(self, profile: LoadedProfile, purpose: Purpose) -> bool:
+        """Return whether the answers with a purpose, pooled, are marked under a profile."""
+        [result] = checked(profile, [self._pooled_ids(profile, 4000, purpose)], self.alpha)
         return result.verdict == "watermarked"
 
-    def _unmatched(self) -> Fault:
-        """No key is at hand, so only the answers' variety can tell."""
-        temperatures = [each.temperature for each in self._traffic]
-        if self._server.top_k == 1 or 2 * temperatures.count(0) > len(temperatures):
+    def _guess_cause(self) -> Fault:
+        """Guess the fault when no key matches, from the settings and how much answers vary."""
+        temperatures = [answer.temperature for answer in self._traffic]
+        if self.server.top_k == 1 or 2 * temperatures.count(0) > len(temperatures):
             return faults.greedy("The requests ask for it.")
-        repeats = of_purpose(self._answers, "repeat")
-        sample, first_choices = (repeats or [a for a in self._traffic if a.prompt])[:1], None
-        if self._assist and sample:
+        repeats = of_purpose(self.answers, "repeat")
+        sample = repeats or [answer for answer in self._traffic if answer.prompt]
+        first_choices = None
+        if self.assist and sample:
             with suppress(SpotmarkError):
-                first_choices = share_of_first_choices(self._assist, sample[0])
+                first_choices = share_of_first_choices(self.assist, sample[0])
         if first_choices is not None and first_choices >= _GREEDY:
-            return faults.greedy(
-                f"{first_choices:.0%} of an answer's tokens were the model's likeliest."
-            )
-        agreement = _longest_agreement(repeats)
-        without = of_purpose(self._answers, "opted_out_repeat")
-        if agreement >= _LONG_AGREEMENT:
-            varies = without and _longest_agreement(without) < agreement / 2
+            evidence = f"{first_choices:.0%} of an answer's tokens were the model's likeliest."
+            return faults.greedy(evidence)
+        opening = _longest_common_opening(repeats)
+        unmarked = of_purpose(self.answers, "opted_out_repeat")
+        if opening >= _LONG_OPENING:
+            varies = bool(unmarked) and _longest_common_opening(unmarked) < opening / 2
             if varies or (first_choices is not None and first_choices < _SAMPLED):
                 return faults.other_key(
                     "Repeated answers agree word for word although they are sampled, as they do "
                     "under a single key."
                 )
-            if len({each.text for each in repeats}) == 1:
+            if len({answer.text for answer in repeats}) == 1:
                 both = (
                     "All answers to one prompt were the same. Greedy decoding does that, and so "
                     "does a different single key if no request can opt out of it."
                 )
                 return faults.other_key(both) if all(temperatures) else faults.greedy(both)
-        if self._server.engine == "sglang" and self._server.accepts_opt_in:
-            return faults.other_key(
-                "It accepts a request for its mark, which it would refuse with no key."
-            )
-        if self._server.engine == "sglang" and self._server.accepts_opt_in is False:
-            return faults.NO_KEY
+        if self.server.engine == "sglang":
+            evidence = "It accepts a request for its mark, which it would refuse with no key."
+            return faults.other_key(evidence) if self.server.accepts_opt_in else faults.NO_KEY
         return faults.NO_MARK if repeats else faults.UNKNOWN
 
 
-def _longest_agreement(answers: Sequence[Reply]) -> int:
-    """The most words with which two of them open alike."""
-    pairs = combinations([each.text.split() for each in answers], 2)
+def _longest_common_opening(answers: Sequence[Reply]) -> int:
+    """Return the most words that any two of the answers have in common at their start."""
+    pairs = combinations([answer.text.split() for answer in answers], 2)
     return max((sum(takewhile(bool, map(eq, *pair))) for pair in pairs), default=0)

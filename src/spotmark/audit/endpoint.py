@@ -11,55 +11,68 @@ from spotmark.audit.logs import ids_of_choice
 
 ENDPOINT = ServerRole("endpoint", "SPOTMARK_ENDPOINT", timeout=300, pauses=(1, 2, 5, 15))
 _CHAT = "/v1/chat/completions"
-_SHORT = 120  # Tokens, of an answer that only has to show whether it is marked or varies.
-_CUT_OFF = "abort", "server_interrupted", "error"
+_SHORT_ANSWER = 120  # Tokens, where an answer only has to show whether it is marked or varies.
+_CUT_OFF_REASONS = "abort", "server_interrupted", "error"
 
 
-class Inquiry(NamedTuple):
+class ProbeRequest(NamedTuple):
+    """One prompt that an audit sends, and what its answer is for."""
+
     purpose: Purpose
-    number: int
-    kind: str
+    number: int  # Among the requests with this purpose.
+    kind: str  # The prompt's category, such as prose or code.
     prompt: Messages
 
 
 class Endpoint:
-    """`settings` are fields of every request. An unknown server is taken to be a `usual_engine`."""
+    """The chat server that is audited."""
 
-    def __init__(self, url: str, settings: Mapping[str, Any], usual_engine: str) -> None:
+    def __init__(self, url: str, settings: Mapping[str, Any], default_engine: str) -> None:
+        """Connect to the server at `url`. `settings` are sent as fields of every request.
+
+        A server that does not say whether it is vLLM or SGLang is taken to be `default_engine`.
+        """
         self.assist = ServerAssist(url, ENDPOINT)
         self.client = self.assist.client
-        self.settings, card = dict(settings), self.assist.card
-        self.model, self.weights = str(card["id"]), str(card.get("root") or card["id"])
+        self.settings = dict(settings)
+        card = self.assist.card
+        self.model = str(card["id"])
+        self.weights = str(card.get("root") or card["id"])  # What the model's name is an alias of.
         self.engine = card["owned_by"] if card.get("owned_by") in ("vllm", "sglang") else None
-        self._dialect, self._asks_for_ids = self.engine or usual_engine, True
+        self._is_sglang = (self.engine or default_engine) == "sglang"
+        self._asks_for_ids = True
 
-    def request(self, question: Inquiry) -> dict[str, Any]:
-        purpose = question.purpose
-        body = self.settings | {"messages": [each._asdict() for each in question.prompt]}
+    def request_body(self, probe: ProbeRequest) -> dict[str, Any]:
+        """Return the body of the chat request for a probe, with the settings for its purpose."""
+        purpose = probe.purpose
+        body = self.settings | {"messages": [turn._asdict() for turn in probe.prompt]}
         if purpose not in ("answer", "opted_out"):
-            body["max_tokens"] = min(body["max_tokens"], _SHORT)
+            body["max_tokens"] = min(body["max_tokens"], _SHORT_ANSWER)
         if purpose == "warm":
             body |= {"temperature": 1.0, "top_p": 1.0, "top_k": 50}
         if purpose.startswith("opted_"):
-            wanted, is_sglang = purpose == "opted_in", self._dialect == "sglang"
-            body |= {"watermark": {"enabled": wanted}} if is_sglang else {"watermarking": wanted}
+            on = purpose == "opted_in"
+            body |= {"watermark": {"enabled": on}} if self._is_sglang else {"watermarking": on}
         return body | {"model": self.model}
 
-    def ask(self, question: Inquiry) -> tuple[str, tuple[int, ...]]:
-        """The answer as its reader gets it, without any reasoning, and the server's token ids."""
-        more = {"return_token_ids": True} if self._asks_for_ids else {}
+    def ask(self, probe: ProbeRequest) -> tuple[str, tuple[int, ...]]:
+        """Send a probe, and return the answer's text, without any reasoning, and its token ids.
+
+        The ids are empty if the server does not give them.
+        """
+        ids_field = {"return_token_ids": True} if self._asks_for_ids else {}
         try:
-            reply = self.client.request(_CHAT, self.request(question) | more)
+            reply = self.client.request(_CHAT, self.request_body(probe) | ids_field)
         except Refused as refusal:
-            if not (more and "return_token_ids" in str(refusal)):
+            if not (ids_field and "return_token_ids" in str(refusal)):
                 raise
             self._asks_for_ids = False
-            return self.ask(question)
+            return self.ask(probe)
         with self.client.parsing(_CHAT):
             choice = reply["choices"][0]
-            if choice.get("finish_reason") in _CUT_OFF:
+            if choice.get("finish_reason") in _CUT_OFF_REASONS:
                 raise self.client.error(_CHAT, "it broke off its answer")
             content = choice["message"]["content"] or ""
             if isinstance(content, list):
                 content = "".join(part.get("text", "") for part in content)
-            return "" + content, ids_of_choice(choice)
+            return "" + content, ids_of_choice(choice)  # The sum refuses content that is no text.

@@ -11,11 +11,13 @@ from spotmark.audit.variants import Match, Subject
 from spotmark.profiles import DEFAULT_PATH
 from spotmark.profiles.file import current_entry
 
-_IN_THE_PROFILE = "device", "vocab_size"
+_PROFILE_FIELDS = "device", "vocab_size"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Fault:
+    """One cause of missed marks: what was found, and how to fix it."""
+
     cause: str  # Its name, for programs.
     finding: str
     fix: str
@@ -47,6 +49,7 @@ UNKNOWN = replace(
 
 
 def greedy(evidence: str) -> Fault:
+    """Return the fault that the server decodes greedily. `evidence` says what shows it."""
     return Fault(
         cause="greedy",
         finding=f"Decoding is greedy, or nearly so, which leaves no choice to mark. {evidence}",
@@ -56,6 +59,7 @@ def greedy(evidence: str) -> Fault:
 
 
 def other_key(evidence: str) -> Fault:
+    """Return the fault that the server marks with another key. `evidence` says what shows it."""
     return Fault(
         cause="other_key",
         finding=f"The server seems to mark with a different key. {evidence}",
@@ -66,6 +70,7 @@ def other_key(evidence: str) -> Fault:
 
 
 def partly_marked(count: int) -> Fault:
+    """Return the fault that `count` answers have no mark at all, though the rest do."""
     return Fault(
         cause="partly_marked",
         finding=f"The {count:,} answers that were not found show no mark even when taken together, "
@@ -76,6 +81,7 @@ def partly_marked(count: int) -> Fault:
 
 
 def second_key(share: float, subject: Subject) -> Fault:
+    """Return the fault that a second key seems to choose this share of the tokens."""
     return Fault(
         cause="dual_key",
         finding=f"About {min(share, 1):.0%} of the tokens in marked answers were not chosen by "
@@ -85,29 +91,41 @@ def second_key(share: float, subject: Subject) -> Fault:
 
 
 def other_tokenizer(subject: Subject, model: str | None, match: Match | None) -> Fault:
+    """Return the fault that the server, which runs `model`, tokenizes unlike the profile.
+
+    `match` is a profile under which the server's own token ids carry a mark, if any.
+    """
+    finding = "The server's token ids are not those that the profile's tokenizer gives."
     return Fault(
         cause="tokenizer",
-        finding="The server's token ids are not those that the profile's tokenizer gives."
-        + " Its own ids do carry the mark." * bool(match),
+        finding=f"{finding} Its own ids do carry the mark." if match else finding,
         fix=_add_a_profile(subject, [], {"tokenizer": model or "THE/SERVERS-MODEL"}),
         changes={"tokenizer": model} if model else None,
     )
 
 
 def misread(subject: Subject, match: Match, tried: int, in_part: bool) -> Fault:
-    keyed, whose = match.profile.keyed, "Some answers" if in_part else "The answers"
+    """Return the fault that the answers are marked under another profile, or other settings.
+
+    `match` is the one that fitted, of `tried` in all. `in_part` says that the audited profile does
+    find some of the answers.
+    """
+    keyed = match.profile.keyed
+    which = "Some answers" if in_part else "The answers"
     if match.variant is None:
         return Fault(
             cause="other_profile",
-            finding=f"{whose} carry the mark of profile {match.profile.name!r}.",
+            finding=f"{which} carry the mark of profile {match.profile.name!r}.",
             fix=f"Restart every replica with {subject.config_path}, or audit that profile.",
         )
-    own, changes = subject.profile.keyed, dict(match.variant.changes)
+    audited = subject.profile.keyed
+    changes = dict(match.variant.changes)
     differences = {
-        "format": keyed.name != own.name,
-        "dual_key": keyed.routes_by_chance != own.routes_by_chance
+        "format": keyed.name != audited.name,
+        "dual_key": keyed.routes_by_chance != audited.routes_by_chance
         or match.variant.key_change is not None,
-        "context_width": keyed.context_width != own.context_width or "seeding_scheme" in changes,
+        "context_width": keyed.context_width != audited.context_width
+        or "seeding_scheme" in changes,
         "device": "device" in changes,
     }
     cause = next((name for name in differences if differences[name]), "vocab_size")
@@ -115,20 +133,18 @@ def misread(subject: Subject, match: Match, tried: int, in_part: bool) -> Fault:
         same = {"algorithm": "gumbel", **subject.config}
         changes = {name: value for name, value in changes.items() if same.get(name) != value}
     in_profile = {"format": keyed.name} if cause == "format" else {}
-    in_profile |= {name: changes[name] for name in _IN_THE_PROFILE if name in changes}
-    steps = [
-        f"{json.dumps(n)} is {json.dumps(v)}" for n, v in changes.items() if n not in in_profile
-    ]
+    in_profile |= {name: changes[name] for name in _PROFILE_FIELDS if name in changes}
+    steps = [f'"{n}" is {json.dumps(value)}' for n, value in changes.items() if n not in in_profile]
     if match.variant.key_change:
         steps.append(f"the key {match.variant.key_change}")
-    stale = sorted(set(subject.config) - {"key", "keys", *changes, *_IN_THE_PROFILE})
+    stale = sorted(set(subject.config) - {"key", "keys", *changes, *_PROFILE_FIELDS})
     if steps and stale and cause == "format":
         steps.append(f"it has no {', '.join(stale)}")
     dual = ", with dual key" if keyed.routes_by_chance else ""
     device = f", on {changes['device']}" if "device" in changes else ""
     return Fault(
         cause=cause,
-        finding=f"{whose} are marked with this secret, but in the {keyed.name} format at "
+        finding=f"{which} are marked with this secret, but in the {keyed.name} format at "
         f"context width {keyed.context_width}{dual}{device}. The chance of so good a match "
         f"among the {tried} tried is below 1e{math.ceil(match.log10_p)}.",
         fix=_add_a_profile(subject, steps, in_profile),
@@ -137,7 +153,7 @@ def misread(subject: Subject, match: Match, tried: int, in_part: bool) -> Fault:
 
 
 def _add_a_profile(subject: Subject, steps: list[str], fields: Mapping[str, Any]) -> str:
-    """Advise a second profile, since an edit of the first would hide the text that it reads.
+    """Return advice to add a profile, since editing this one would hide the text that it finds.
 
     `steps` say how the engine's config differs, and `fields` how the profile does.
     """
@@ -147,10 +163,8 @@ def _add_a_profile(subject: Subject, steps: list[str], fields: Mapping[str, Any]
     advice = "Leave this profile and its config as they are, so that earlier text is still found. "
     if steps:
         config_path = config_path.with_name(f"{name}{config_path.suffix}")
-        advice += (
-            f"Copy {subject.config_path} to {config_path} with `cp -p`, and in the copy see that "
-            f"{', that '.join(steps)}. "
-        )
+        advice += f"Copy {subject.config_path} to {config_path} with `cp -p`, "
+        advice += f"and in the copy see that {', that '.join(steps)}. "
     options = {
         "name": name,
         "format": entry.format,
@@ -159,14 +173,12 @@ def _add_a_profile(subject: Subject, steps: list[str], fields: Mapping[str, Any]
         "config": None if subject.file == DEFAULT_PATH else subject.file,
     }
     if "format" not in fields:
-        table = entry.sampling_table and subject.file.parent / entry.sampling_table
+        table = subject.file.parent / entry.sampling_table if entry.sampling_table else None
         options |= {"vocab_size": entry.vocab_size, "device": entry.device, "sampling_table": table}
     command = " ".join(
         f"--{option.replace('_', '-')} {shlex.quote(str(value))}"
         for option, value in {**options, **fields}.items()
         if value is not None
     )
-    return (
-        f"{advice}Add a profile for the server as it runs now, and audit that with --profile: "
-        f"spotmark init {command}"
-    )
+    advice += "Add a profile for the server as it runs now, and audit that with --profile: "
+    return f"{advice}spotmark init {command}"

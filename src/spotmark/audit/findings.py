@@ -13,12 +13,7 @@ from spotmark.audit import measuring
 from spotmark.audit.answers import Reply, distinct, of_purpose
 from spotmark.audit.assisted import Remembering, found_with, share_of_other_keys
 from spotmark.audit.collecting import Collection, is_refusal
-from spotmark.audit.diagnosis import (
-    SAME_TOKENIZER,
-    Diagnosis,
-    ServerFacts,
-    tokenizer_agreement,
-)
+from spotmark.audit.diagnosis import SAME_TOKENIZER, Diagnosis, ServerFacts, tokenizer_agreement
 from spotmark.audit.faults import Fault, partly_marked, second_key
 from spotmark.audit.measuring import checked, flags, pooled, share_found, tokenized
 from spotmark.audit.variants import Subject
@@ -31,15 +26,25 @@ from spotmark.version import __version__
 SCHEMA_VERSION = 1
 ALL_KINDS, OTHER_KINDS = "all", "other"
 _MOST_POOLED = 50_000  # Tokens.
-_MOST_ASSISTED, _MOST_CHANGED, _MOST_UNMARKED, _MOST_KINDS = 200, 500, 20_000, 12
+_MOST_ASSISTED = 200  # Answers, as are the next two.
+_MOST_CHANGED = 500
+_MOST_UNMARKED = 20_000
+_MOST_KINDS = 12
 _ENOUGH_TO_SHOW = 1000  # Scored tokens, in which even the mark of code or sums shows.
 # A gate needs this many different answers. Below the second, their interval must clear it too.
 _FEWEST_FOR_A_GATE, _ENOUGH_FOR_A_GATE = 10, 30
-_BEYOND_LUCK = -6  # The log10 of a p-value.
+_SECOND_KEY_SHARE = 0.25  # If more tokens than this were not chosen by the key, there is another.
+_CLEARLY_MARKED = -6  # The log10 of a p-value.
+
+_Replies = Sequence[Reply]
+# Gathers what a diagnosis needs: all answers, with any further ones, and facts about the server.
+_Probe = Callable[[], tuple[_Replies, ServerFacts]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Found:
+    """The share of answers that is found: whole, cut to each length in tokens, and by category."""
+
     whole: Rate
     by_length: dict[int, Rate]
     by_kind: dict[str, Rate]
@@ -47,12 +52,16 @@ class Found:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Needed:
+    """How many tokens a reliable verdict needs."""
+
     tokens: int
     reached: bool  # If not, `tokens` is the most that was tried.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Variety:
+    """How many prompts were asked again, how many answers they got, and how many differed."""
+
     prompts: int
     answers: int
     distinct: int
@@ -60,7 +69,7 @@ class Variety:
 
 @dataclass(kw_only=True)
 class Findings:
-    """It holds no key, no prompt and no answer."""
+    """All that an audit reports. It holds no key, no prompt and no answer."""
 
     schema_version: int = SCHEMA_VERSION
     spotmark_version: str = __version__
@@ -83,9 +92,10 @@ class Findings:
     variety: dict[str, Variety] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     fail_under: float | None = None
-    passed: bool | None = None
+    passed: bool | None = None  # None if no gate was asked for.
 
     def gate_fault(self) -> str | None:
+        """Return why the audit fails the gate that `--fail-under` sets, or None if it passes."""
         counts = self.answers
         if not self.marked:
             return "the output is not marked"
@@ -102,35 +112,39 @@ class Findings:
 
 
 class Audit:
+    """The measurement of how much of a server's output one profile finds."""
+
     def __init__(
         self, subject: Subject, alpha: float, assist: Assist | None, progress: Tracker
     ) -> None:
-        self._subject, self._profile, self._alpha = subject, subject.profile, alpha
-        self._assist, self._progress = assist and Remembering(assist), progress
+        self._subject, self._alpha, self._progress = subject, alpha, progress
+        self._profile = subject.profile
+        self._assist = Remembering(assist) if assist else None
 
-    def of_log(
-        self, answers: Sequence[Reply], unmarked: Sequence[Reply], names: Sequence[str]
-    ) -> Findings:
+    def of_log(self, answers: _Replies, unmarked: _Replies, names: Sequence[str]) -> Findings:
+        """Audit the answers from the logs in `names`. False alarms are counted on `unmarked`."""
         return self._run(answers, unmarked, {"logs": list(names)}, lambda: (answers, ServerFacts()))
 
-    def of_endpoint(
-        self, collection: Collection, unmarked: Sequence[Reply], *, is_gate: bool
-    ) -> Findings:
+    def of_endpoint(self, collection: Collection, unmarked: _Replies, *, is_gate: bool) -> Findings:
+        """Collect answers from a server, and audit them.
+
+        False alarms are counted on `unmarked`. With `is_gate`, the answers of an earlier run that
+        was cut short are used only if the server still marks.
+        """
         endpoint = collection.endpoint
         if is_gate and collection.resumed:  # It may have been deployed anew in between.
             collection.gather("recheck")
-            fresh = [each.text for each in of_purpose(collection.answers, "recheck")]
-            if self._together(fresh).verdict != "watermarked":
+            fresh = [answer.text for answer in of_purpose(collection.answers, "recheck")]
+            if self._check_pooled(fresh).verdict != "watermarked":
                 collection.start_afresh()
 
-        def probe() -> tuple[Sequence[Reply], ServerFacts]:
+        def probe() -> tuple[_Replies, ServerFacts]:
             collection.gather("opted_in")
             collection.gather("warm")
             accepts = not any(map(is_refusal, collection.failures["opted_in"]))
             top_k = endpoint.settings.get("top_k")
-            return collection.answers, ServerFacts(
-                endpoint.weights, endpoint.engine, top_k, accepts
-            )
+            facts = ServerFacts(endpoint.weights, endpoint.engine, top_k, accepts)
+            return collection.answers, facts
 
         collection.gather("answer")
         if not of_purpose(collection.answers, "answer"):
@@ -141,40 +155,40 @@ class Audit:
         for purpose in "repeat", "opted_out_repeat", "opted_out":
             collection.gather(purpose)
         source: dict[str, Any] = {"endpoint": endpoint.client.root, "model": endpoint.model}
-        source |= {"engine": endpoint.engine, "settings": _shown(endpoint.settings)}
+        source |= {"engine": endpoint.engine, "settings": _redacted(endpoint.settings)}
         findings = self._run(collection.answers, unmarked, source, probe)
         if failures := collection.failures["answer"]:
             findings.answers["failed"] = len(failures)
             findings.notes.append(f"Requests that got no answer: {len(failures):,}.")
-            warnings.warn(
-                str(failures[-1]), SpotmarkWarning, stacklevel=1
-            )  # It may quote a prompt.
+            # The error may quote a prompt, so it stays out of the findings.
+            warnings.warn(str(failures[-1]), SpotmarkWarning, stacklevel=1)
         if collection.resumed:
-            findings.notes.append(
-                f"{collection.resumed:,} of the replies are from an earlier run that was cut short."
-            )
+            count = f"{collection.resumed:,} of the replies"
+            findings.notes.append(f"{count} are from an earlier run that was cut short.")
         findings.source["kept_in"] = str(collection.finish())
         return findings
 
-    def _together(self, texts: Sequence[str]) -> Result:
+    def _check_pooled(self, texts: Sequence[str]) -> Result:
+        """Check the texts as one document, in which a mark that is weak in each can show."""
         ids = pooled([tokenized(self._profile, texts)], _MOST_POOLED)
         return checked(self._profile, [ids], self._alpha)[0]
 
     def _run(
-        self,
-        answers: Sequence[Reply],
-        unmarked: Sequence[Reply],
-        source: dict[str, Any],
-        probe: Callable[[], tuple[Sequence[Reply], ServerFacts]],
+        self, answers: _Replies, unmarked: _Replies, source: dict[str, Any], probe: _Probe
     ) -> Findings:
+        """Take every measure of the answers. `probe` is called only if they show no mark."""
         profile, alpha = self._profile, self._alpha
-        given, said = [a for a in answers if a.purpose == "answer"], of_purpose(answers, "answer")
-        if not (different := distinct(said)):
+        given = [answer for answer in answers if answer.purpose == "answer"]
+        non_empty = of_purpose(answers, "answer")
+        if not (different := distinct(non_empty)):
             raise InputError("There is no answer in it: no text, and no turn of the assistant's.")
         traffic = different[: measuring.MOST_MEASURED]
-        texts, kinds = [each.text for each in traffic], _kinds(traffic)
-        ids, hits = tokenized(profile, texts), flags(checked(profile, texts, alpha))
-        together = self._together(texts)
+        texts = [answer.text for answer in traffic]
+        kinds = _categories(traffic)
+        ids = tokenized(profile, texts)
+        hits = flags(checked(profile, texts, alpha))
+        together = self._check_pooled(texts)
+        by_length = measuring.found_by_length(profile, texts, alpha)
         findings = Findings(
             date=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             profile={
@@ -188,49 +202,44 @@ class Audit:
             alpha=alpha,
             answers={
                 "given": len(given),
-                "failed": sum(each.purpose == "unread" for each in answers),
-                "empty": len(given) - len(said),
-                "copies": len(said) - len(different),
+                "failed": sum(answer.purpose == "unread" for answer in answers),
+                "empty": len(given) - len(non_empty),
+                "copies": len(non_empty) - len(different),
                 "measured": len(traffic),
                 "median_tokens": int(median(map(len, ids))),
             },
             marked=together.verdict == "watermarked",
             log10_p=round_log10_p(together.log10_p),
             tokenizer_agreement=tokenizer_agreement(profile, traffic),
-            found={
-                "key_alone": Found(
-                    whole=Rate.of(hits),
-                    by_length=measuring.found_by_length(profile, texts, alpha),
-                    by_kind=_by_kind(kinds, hits),
-                )
-            },
-            found_in_traffic=measuring.share_of_traffic(profile, said, alpha),
+            found={"key_alone": _found(hits, kinds, by_length)},
+            found_in_traffic=measuring.share_of_traffic(profile, non_empty, alpha),
         )
-        missed = [each for each, hit in zip(traffic, hits, strict=True) if not hit]
+        missed = [answer for answer, hit in zip(traffic, hits, strict=True) if not hit]
         self._diagnose(findings, missed, probe)
         if findings.marked:
-            self._with_assist(findings, traffic[:_MOST_ASSISTED], kinds, hits)
+            self._measure_with_assist(findings, traffic[:_MOST_ASSISTED], kinds, hits)
             groups = {
-                kind: [own for own, its in zip(ids, kinds, strict=True) if its == kind]
+                kind: [tokens for tokens, label in zip(ids, kinds, strict=True) if label == kind]
                 for kind in findings.found["key_alone"].by_kind
             }
-            rows = {ALL_KINDS: list(groups.values()) or [ids]} | {k: [g] for k, g in groups.items()}
-            for name, row in rows.items():
-                tokens, reached = measuring.tokens_needed(profile, row, alpha)
+            mixes = {ALL_KINDS: list(groups.values()) or [ids]}
+            mixes |= {kind: [group] for kind, group in groups.items()}
+            for name, mix in mixes.items():
+                tokens, reached = measuring.tokens_needed(profile, mix, alpha)
                 findings.tokens_needed[name] = Needed(tokens=tokens, reached=reached)
             changed = texts[:_MOST_CHANGED]
             findings.after_changes = measuring.found_after_changes(profile, changed, alpha)
-        self._without_the_mark(findings, answers, unmarked)
+        self._measure_unmarked(findings, answers, unmarked)
         return findings
 
-    def _diagnose(
-        self,
-        findings: Findings,
-        missed: list[Reply],
-        probe: Callable[[], tuple[Sequence[Reply], ServerFacts]],
-    ) -> None:
-        """Answers that are only weakly marked still show the mark when they are taken together."""
-        together, agreement = self._together([a.text for a in missed]), findings.tokenizer_agreement
+    def _diagnose(self, findings: Findings, missed: list[Reply], probe: _Probe) -> None:
+        """Add to the findings why the `missed` answers were missed, if a fault is likely.
+
+        Answers that are only weakly marked still show the mark when they are pooled. That tells
+        them from unmarked ones.
+        """
+        together = self._check_pooled([answer.text for answer in missed])
+        agreement = findings.tokenizer_agreement
         are_unmarked = together.n_scored >= _ENOUGH_TO_SHOW and together.p_value > 0.05
         is_other_tokenizer = agreement is not None and agreement < SAME_TOKENIZER
         is_poor = not findings.marked or 2 * len(missed) > findings.answers["measured"]
@@ -244,75 +253,78 @@ class Audit:
         if findings.marked and are_unmarked and not findings.causes:
             findings.causes.append(partly_marked(len(missed)))
 
-    def _with_assist(
-        self, findings: Findings, traffic: Sequence[Reply], kinds: list[str], hits: list[bool]
+    def _measure_with_assist(
+        self, findings: Findings, traffic: _Replies, kinds: list[str], hits: list[bool]
     ) -> None:
+        """Add to the findings what is found with the assist, and any sign of a second key.
+
+        `hits` says which answers the key alone found. If the assist fails, only a note is added.
+        """
         if (assist := self._assist) is None:
             return
-        ways = ["assist", "assist_and_prompt"][: 1 + any(each.prompt for each in traffic)]
-        rows: dict[str, list[dict[int | None, bool]]] = {way: [] for way in ways}
+        # For each answer, whether it is found when cut to each length, and whole under None.
+        rows: dict[str, list[dict[int | None, bool]]] = {"assist": []}
+        if any(answer.prompt for answer in traffic):
+            rows["assist_and_prompt"] = []
         try:
             for answer in self._progress(traffic, "Checking with the assist"):
-                for way, prompt in zip(ways, ((), answer.prompt), strict=False):
-                    found = found_with(assist, self._profile, answer.text, prompt, self._alpha)
-                    rows[way].append(found)
+                for way, found in rows.items():
+                    prompt = answer.prompt if way == "assist_and_prompt" else ()
+                    hit_at = found_with(assist, self._profile, answer.text, prompt, self._alpha)
+                    found.append(hit_at)
             if self._profile.keyed.name == "sglang" and not self._subject.config.get("key_b"):
                 marked = [answer for answer, hit in zip(traffic, hits, strict=False) if hit]
-                if (share := share_of_other_keys(assist, self._profile, marked[:10]) or 0) > 0.25:
+                share = share_of_other_keys(assist, self._profile, marked[:10])
+                if share is not None and share > _SECOND_KEY_SHARE:
                     findings.causes.append(second_key(share, self._subject))
         except (AssistError, InputError) as error:
             findings.notes.append(f"Nothing was measured with the assist. {error}")
             return
         findings.assist = assist.name
-        for way, own in rows.items():
-            wholes = [row[None] for row in own]
-            lengths = (n for n in measuring.LENGTHS if any(n in row for row in own))
-            findings.found[way] = Found(
-                whole=Rate.of(wholes),
-                by_length={n: Rate.of(row[n] for row in own if n in row) for n in lengths},
-                by_kind=_by_kind(kinds, wholes),
-            )
+        for way, found in rows.items():
+            lengths = (n for n in measuring.LENGTHS if any(n in row for row in found))
+            by_length = {n: Rate.of(row[n] for row in found if n in row) for n in lengths}
+            findings.found[way] = _found([row[None] for row in found], kinds, by_length)
 
-    def _without_the_mark(
-        self, findings: Findings, answers: Sequence[Reply], unmarked: Sequence[Reply]
-    ) -> None:
-        """False alarms, and the variety that the mark is compared with."""
+    def _measure_unmarked(self, findings: Findings, answers: _Replies, unmarked: _Replies) -> None:
+        """Add the false alarms, and the variety of answers with and without the mark."""
         profile, alpha = self._profile, self._alpha
         repeats = of_purpose(answers, "opted_out_repeat")
-        opted_out = [each.text for each in distinct(of_purpose(answers, "opted_out") + repeats)]
-        if self._together(opted_out).log10_p < _BEYOND_LUCK:
+        opted_out = [a.text for a in distinct(of_purpose(answers, "opted_out") + repeats)]
+        if self._check_pooled(opted_out).log10_p < _CLEARLY_MARKED:
             findings.notes.append("The server also marks the requests that opt out.")
             opted_out, repeats = [], []
         sources = {
-            "given": [each.text for each in distinct(unmarked)[:_MOST_UNMARKED]],
+            "given": [answer.text for answer in distinct(unmarked)[:_MOST_UNMARKED]],
             "opted_out": opted_out,
             "python_reference": [] if unmarked else measuring.texts_at_hand(),
         }
         findings.false_alarms = {n: share_found(profile, t, alpha) for n, t in sources.items() if t}
         served = of_purpose(answers, "repeat") or of_purpose(answers, "answer")
-        for name, own in ("as_served", served), ("opted_out", repeats):
-            if counts := measuring.variety(own):
-                findings.variety[name] = Variety(
-                    prompts=counts[0], answers=counts[1], distinct=counts[2]
-                )
+        for name, replies in ("as_served", served), ("opted_out", repeats):
+            if counts := measuring.variety(replies):
+                prompts, total, different = counts
+                findings.variety[name] = Variety(prompts=prompts, answers=total, distinct=different)
 
 
-def _kinds(answers: Sequence[Reply]) -> list[str]:
-    """Each answer's. The rarest of very many are taken together."""
-    counts = Counter(each.kind for each in answers)
+def _categories(answers: _Replies) -> list[str]:
+    """Return each answer's category. All but the commonest are merged into "other"."""
+    counts = Counter(answer.kind for answer in answers)
     common = {kind for kind, _ in counts.most_common(_MOST_KINDS)}
     renamed = {ALL_KINDS: f"“{ALL_KINDS}”"}
     return [renamed.get(a.kind, a.kind) if a.kind in common else OTHER_KINDS for a in answers]
 
 
-def _by_kind(kinds: Sequence[str], hits: Sequence[bool]) -> dict[str, Rate]:
+def _found(hits: Sequence[bool], kinds: Sequence[str], by_length: dict[int, Rate]) -> Found:
+    """Return the share of `hits`, in all and, if there are several `kinds`, for each of them."""
     pairs = list(zip(kinds, hits, strict=False))
     names = sorted({kind for kind, _ in pairs}) if len(set(kinds)) > 1 else []
-    return {name: Rate.of(hit for kind, hit in pairs if kind == name) for name in names}
+    by_kind = {name: Rate.of(hit for kind, hit in pairs if kind == name) for name in names}
+    return Found(whole=Rate.of(hits), by_length=by_length, by_kind=by_kind)
 
 
-def _shown(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A field that is no small number could hold a request's own key."""
+def _redacted(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings with all but small numbers hidden, since one could be a key."""
     return {
         name: value if isinstance(value, int | float) and abs(value) <= 10**6 else "(not shown)"
         for name, value in settings.items()

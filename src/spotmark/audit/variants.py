@@ -1,4 +1,4 @@
-"""The profiles that a server could have made of the same secret."""
+"""The variants of a profile: other formats and settings that a server could use its secret in."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,21 +33,22 @@ _KEY_FIELDS = {
 }
 _TO_HEX = """(python -c "print(f'{int(input()):x}')" converts it)"""
 _TO_DECIMAL = """ (python -c "print(int(input(), 16))" converts it)"""
-_TWINS = {
-    "gumbel": "inverse",
-    "inverse": "gumbel",
-    "hf-synthid": "sglang-synthid",
-    "sglang-synthid": "hf-synthid",
-}
+# Formats that take the same key as each other.
+_TWINS = {"gumbel": "inverse", "hf-synthid": "sglang-synthid"}
+_TWINS |= {second: first for first, second in _TWINS.items()}
+# One card for each number of threads, since that is what decides its random numbers.
 _DEVICES = "cpu", *{threads: card for card, threads in reversed(CARDS.items())}.values()
-_SCHEMES = [{"seeding_scheme": "lefthash", "context_width": 1}] + [
-    {"seeding_scheme": "selfhash", "context_width": width} for width in (1, 2, 3, 4, 5)
-]
+_SCHEMES = [{"seeding_scheme": "lefthash", "context_width": 1}]
+_SCHEMES += [{"seeding_scheme": "selfhash", "context_width": width} for width in range(1, 6)]
 
 
 @dataclass(frozen=True)
 class Variant:
-    """`changes` are to fields that hold no secret, and `key_change` says in words what it needs."""
+    """The audited secret in another format, or under other settings.
+
+    `changes` are to fields that hold no secret. `key_change` says in words how the key must be
+    rewritten, and completes a sentence that begins "the key".
+    """
 
     keyed: Format = field(repr=False)
     changes: Mapping[str, Any]
@@ -55,6 +56,8 @@ class Variant:
 
 
 class Match(NamedTuple):
+    """A profile that was tried on the answers, and its p-value, corrected for all those tried."""
+
     profile: LoadedProfile
     variant: Variant | None  # None for one of the keyring's profiles.
     log10_p: float
@@ -67,88 +70,88 @@ class Subject:
     profile: LoadedProfile
     config: Mapping[str, Any]  # The format's own fields, with the key.
     config_path: Path
-    file: Path
-    others: Sequence[LoadedProfile] = ()
+    file: Path  # The file of profiles.
+    others: Sequence[LoadedProfile] = ()  # The other profiles in it.
 
     def __repr__(self) -> str:
         return f"Subject({self.profile.name!r})"
 
 
 def variants(subject: Subject) -> Iterator[Variant]:
-    """The subject's own settings may be among them."""
-    own, config, folder = subject.profile.keyed, subject.config, subject.config_path.parent
-    models = output_width(str(subject.profile.tokenizer_source))
-    tokenizers = len(subject.profile.tokenizer.vocabulary())
-    vocab_sizes = list(dict.fromkeys(filter(None, (models, tokenizers))))
-    for name, base, key_change in _bases(own, config, vocab_sizes[0]):
-        is_own = name == own.name and key_change is None
-        for changes in _changes(name, base, vocab_sizes, is_own):
+    """Yield the variants of the audited profile. Its own settings may be among them."""
+    audited = subject.profile.keyed
+    model_size = output_width(str(subject.profile.tokenizer_source))
+    tokenizer_size = len(subject.profile.tokenizer.vocabulary())
+    vocab_sizes = list(dict.fromkeys(filter(None, (model_size, tokenizer_size))))
+    for name, base, key_change in _base_configs(audited, subject.config, vocab_sizes[0]):
+        is_audited = name == audited.name and key_change is None
+        for changes in _setting_changes(name, base, vocab_sizes, is_audited):
             with suppress(SpotmarkError):  # No server runs with such a config.
-                keyed = format_named(name)({**base, **changes}, folder)
+                keyed = format_named(name)({**base, **changes}, subject.config_path.parent)
                 yield Variant(keyed, changes, key_change)
 
 
-def _changes(
-    name: str, base: Mapping[str, Any], sizes: list[int], is_own: bool
+def _setting_changes(
+    name: str, base: Mapping[str, Any], sizes: list[int], is_audited: bool
 ) -> Iterator[dict[str, Any]]:
+    """Yield the changes of context width, algorithm, device and vocabulary size to try.
+
+    `name` is the format, `base` its config, and `sizes` the likely sizes of the vocabulary.
+    """
     widths: list[dict[str, Any]] = [{}]
     if width_field := _WIDTH_FIELDS.get(name):
-        widths += ({width_field: n + (width_field == "ngram_len")} for n in _WIDTHS)
-    kind, others = format_named(name), list[dict[str, Any]]([{}])
+        extra = 1 if width_field == "ngram_len" else 0  # An n-gram includes the token itself.
+        widths += ({width_field: width + extra} for width in _WIDTHS)
+    format_type = format_named(name)
+    others: list[dict[str, Any]] = [{}]
     if name == "vllm":
-        others = [{"algorithm": each} for each in ("gumbel", "dual_key_gumbel")]
-    if kind.draws_on_the_device and "sampling_table" not in base:
+        others = [{"algorithm": algorithm} for algorithm in ("gumbel", "dual_key_gumbel")]
+    if format_type.draws_on_the_device and "sampling_table" not in base:
         # All but the smallest cards draw the same table, and long lists cost much time.
-        is_list = kind.needs_vocab_size
-        others += ({"device": each} for each in (_DEVICES if is_list else ("cpu", "A100", "T4")))
+        devices = _DEVICES if format_type.needs_vocab_size else ("cpu", "A100", "T4")
+        others += ({"device": device} for device in devices)
     if name == "hf-greenlist":
-        widths = [{}, *_SCHEMES] if is_own else _SCHEMES[:1]
-    if kind.needs_vocab_size:
+        widths = [{}, *_SCHEMES] if is_audited else _SCHEMES[:1]
+    if format_type.needs_vocab_size:
         others += ({"vocab_size": size} for size in sizes if size != base.get("vocab_size"))
-    pairs = product(widths, others)
-    one_at_a_time = kind.needs_vocab_size and kind.draws_on_the_device and is_own
-    yield from (a | b for a, b in pairs if not (a and b and one_at_a_time))
+    one_at_a_time = format_type.needs_vocab_size and format_type.draws_on_the_device and is_audited
+    for width, other in product(widths, others):
+        if not (one_at_a_time and width and other):
+            yield width | other
 
 
-def _bases(
-    own: Format, config: Mapping[str, Any], vocab_size: int
+def _base_configs(
+    audited: Format, config: Mapping[str, Any], vocab_size: int
 ) -> Iterator[tuple[str, dict[str, Any], str | None]]:
-    """Formats, each with a config for the secret, and how its key is then to be written."""
-    yield own.name, dict(config), None
+    """Yield each format that could take the secret, a config for it, and how the key changes."""
+    yield audited.name, dict(config), None
     sized = {"vocab_size": vocab_size}
-    if twin := _TWINS.get(own.name):
+    if twin := _TWINS.get(audited.name):
         secret = {name: config[name] for name in ("key", "keys") if name in config}
         more = {"inverse": sized, "hf-synthid": {"ngram_len": 5}}.get(twin, {})
         yield twin, secret | more, "is the same"
-    if own.name not in _KEY_FIELDS:
+    if audited.name not in _KEY_FIELDS:
         return
-    written = own.key_file.read_text("utf-8-sig") if own.key_file else None
-    digits = str(written or config.get(_KEY_FIELDS[own.name], "")).strip()
+    written = audited.key_file.read_text("utf-8-sig") if audited.key_file else None
+    digits = str(written or config.get(_KEY_FIELDS[audited.name], "")).strip()
     if not re.fullmatch(r"(0[xX])?[0-9a-fA-F]+", digits):
         return
-    as_hex = int(digits, 16)
-    number = as_hex if own.name == "sglang" else int(digits)
-    if own.name != "sglang":
-        yield (
-            "sglang",
-            {"key": f"{number:x}"},
-            f"is the same number, as a string of hex digits {_TO_HEX}",
-        )
+    is_hex = audited.name == "sglang"
+    number = int(digits, 16 if is_hex else 10)
+    same = "is the same number"
+    if not is_hex:
+        yield "sglang", {"key": f"{number:x}"}, f"{same}, as a string of hex digits {_TO_HEX}"
         yield "sglang", {"key": digits}, "is the same digits, as a string"
-    if own.name != "vllm":
-        yield (
-            "vllm",
-            {"key": number},
-            "is the same number, in decimal" + _TO_DECIMAL * (own.name == "sglang"),
-        )
-    if own.name == "sglang" and digits.isdecimal():
+    if audited.name != "vllm":
+        yield "vllm", {"key": number}, f"{same}, in decimal{_TO_DECIMAL if is_hex else ''}"
+    if is_hex and digits.isdecimal():
         yield "vllm", {"key": int(digits)}, "is the same digits, as a number"
-    if own.name == "sglang" and config.get("key_b"):
+    if is_hex and config.get("key_b"):
         swapped = {"key": config["key_b"], "key_b": digits}
         yield "sglang", {**config, **swapped}, "and key_b change places"
         yield "sglang", {"key": digits}, "stands alone, with no key_b or mixing_probability"
         yield "sglang", {"key": config["key_b"]}, "is the one that is now key_b, and stands alone"
-    if own.name != "hf-greenlist":
-        yield "hf-greenlist", {"hashing_key": number} | sized, "is the same number, as hashing_key"
-    if own.name != "textseal":
-        yield "textseal", {"secret_key": number}, "is the same number, as secret_key"
+    if audited.name != "hf-greenlist":
+        yield "hf-greenlist", {"hashing_key": number} | sized, f"{same}, as hashing_key"
+    if audited.name != "textseal":
+        yield "textseal", {"secret_key": number}, f"{same}, as secret_key"

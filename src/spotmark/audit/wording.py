@@ -14,11 +14,13 @@ from spotmark.report.provenance import counted, listed
 from spotmark.report.wording import NOTHING_FOUND_PAGE, format_p
 from spotmark.stats.proportions import Rate
 
+# The ways of checking, and their headings.
 WAYS = {
     "key_alone": "Key alone",
     "assist": "With the assist",
     "assist_and_prompt": "And the prompt",
 }
+_HELPERS = {"assist": "the assist", "assist_and_prompt": "the prompt too"}
 _CHANGES = {
     "unchanged": "unchanged",
     "copied_as_text": "rendered, and copied as text",
@@ -37,6 +39,8 @@ _FEW_ANSWERS = 30
 
 @dataclass(frozen=True, kw_only=True)
 class Section:
+    """One question of the report, with its answer and any table, faults and note."""
+
     question: str
     answer: str
     headings: Sequence[str] = ()
@@ -47,7 +51,8 @@ class Section:
 
 
 def percent(share: float) -> str:
-    """
+    """Format a share as a percentage, never rounding it to 0% or up to 100%.
+
     >>> [percent(share) for share in (0, 0.00123, 0.056, 0.6875, 0.9985, 1)]
     ['0%', '0.12%', '5.6%', '69%', '99.8%', '100%']
     """
@@ -57,22 +62,25 @@ def percent(share: float) -> str:
 
 
 def interval(rate: Rate) -> str:
+    """Format a rate's 95% interval, such as "61–75%"."""
     return f"{percent(rate.low)[:-1]}–{percent(rate.high)}"
 
 
 def in_words(rate: Rate) -> str:
-    return (
-        f"{percent(rate.rate)} ({rate.flagged:,} of {rate.texts:,}; 95% interval {interval(rate)})"
-    )
+    """Format a rate with its counts and its interval."""
+    counts = f"{rate.flagged:,} of {rate.texts:,}"
+    return f"{percent(rate.rate)} ({counts}; 95% interval {interval(rate)})"
 
 
 def headline(findings: Findings) -> str:
+    """Return the audit's result in one line."""
     if not findings.marked:
         return "No mark found under this profile"
     return f"Marked: {percent(findings.found_in_traffic)} of answers are found"
 
 
 def conditions(findings: Findings) -> dict[str, str]:
+    """Return what was audited and how, as labels with their values."""
     source, counts, profile = findings.source, findings.answers, findings.profile
     facts = {
         "Date": findings.date.replace("T", " ").replace("+00:00", " UTC"),
@@ -83,41 +91,41 @@ def conditions(findings: Findings) -> dict[str, str]:
         settings = {"temperature": "as the server sets it", **source["settings"]}
         whose = "the operator's own" if source.get("prompts") == "own" else "spotmark's built-in"
         facts["Server"] = f"{source['model']} at {source['endpoint']}"
-        facts["Requests"] = f"{whose} prompts; " + ", ".join(
-            f"{n} {v}" for n, v in settings.items()
-        )
+        fields = ", ".join(f"{name} {value}" for name, value in settings.items())
+        facts["Requests"] = f"{whose} prompts; {fields}"
     else:
         facts["Log"] = listed([PurePath(name).name or name for name in source["logs"]], 5)
-    aside = {
+    reasons = {
         "copies": "identical to another",
         "empty": "empty",
         "failed": "not answered or not readable",
     }
-    left = [f"{counts[name]:,} {words}" for name, words in aside.items() if counts[name]]
+    left_out = [f"{counts[name]:,} {words}" for name, words in reasons.items() if counts[name]]
     different = counts["given"] - counts["empty"] - counts["copies"]
-    sample = f", a sample of {different:,}" * (different > counts["measured"])
-    facts["Answers"] = (
-        f"{counts['measured']:,}{sample}, with a median of {counts['median_tokens']:,} tokens"
-        + (f". Left out: {listed(left)}" if left else "")
-    )
+    sample = f", a sample of {different:,}" if different > counts["measured"] else ""
+    length = f"a median of {counts['median_tokens']:,} tokens"
+    facts["Answers"] = f"{counts['measured']:,}{sample}, with {length}"
+    if left_out:
+        facts["Answers"] += f". Left out: {listed(left_out)}"
     if findings.assist:
         facts["Assist"] = findings.assist
     if findings.fail_under is not None:
         outcome = "passed" if findings.passed else f"FAILED, as {findings.gate_fault()}"
-        facts["Gate"] = (
-            f"{outcome}. It asks for marked output, {findings.fail_under * 100:g}% of it found"
-        )
+        least = f"{findings.fail_under * 100:g}%"
+        facts["Gate"] = f"{outcome}. It asks for marked output, {least} of it found"
     return facts
 
 
 def sections(findings: Findings) -> Iterator[Section]:
-    yield _is_marked(findings)
+    """Yield the report's sections in order. Those on what is found need a mark."""
+    yield _marked_section(findings)
     if findings.marked:
-        yield from (_found(findings), _needed(findings), _changes(findings))
-    yield from (_false_alarms(findings), _variety(findings))
+        yield from (_found_section(findings), _length_section(findings), _edits_section(findings))
+    yield from (_false_alarm_section(findings), _variety_section(findings))
 
 
-def _is_marked(findings: Findings) -> Section:
+def _marked_section(findings: Findings) -> Section:
+    """Return the section on whether the output is marked, with the causes of any misses."""
     evidence = f"p = {format_p(findings.log10_p)}, where {findings.alpha:g} or less counts"
     answer = f"Yes. Taken together, the answers carry its mark ({evidence})."
     notes = []
@@ -141,21 +149,21 @@ def _is_marked(findings: Findings) -> Section:
     )
 
 
-def _found(findings: Findings) -> Section:
+def _found_section(findings: Findings) -> Section:
+    """Return the section on the share of answers that is found, by length and by category."""
     ways = findings.found.values()
     alone = findings.found["key_alone"]
     rows: list[list[str | Rate]] = [["whole answers", *(way.whole for way in ways)]]
-    rows += (
-        [f"first {n} tokens", *(way.by_length.get(n, "") for way in ways)] for n in alone.by_length
-    )
+    for length in alone.by_length:
+        rows.append([f"first {length} tokens", *(way.by_length.get(length, "") for way in ways)])
     rows += ([f"kind: {k}", *(way.by_kind.get(k, "") for way in ways)] for k in alone.by_kind)
     answer = f"{in_words(alone.whole)} with the key alone."
     if findings.answers["copies"]:
         share = percent(findings.found_in_traffic)
         answer = f"{share} of all, counting each copy. Of the different ones, {answer}"
-    helped = {"assist": "With the assist", "assist_and_prompt": "With the prompt too"}
-    for name, way in findings.found.items():
-        answer += f" {helped[name]}, {percent(way.whole.rate)}." if name in helped else ""
+    for name, helper in _HELPERS.items():
+        if name in findings.found:
+            answer += f" With {helper}, {percent(findings.found[name].whole.rate)}."
     note = "In brackets are the 95% interval and the number of answers."
     if len(ways) == 1 and "logs" in findings.source:
         note += " With --assist, a model reads the answers too, and finds more."
@@ -171,34 +179,35 @@ def _found(findings: Findings) -> Section:
     )
 
 
-def _tokens(needed: Needed) -> str:
+def _token_count(needed: Needed) -> str:
+    """Format a needed length as "about N", or as "more than N" if it was not reached."""
     return f"{'about' if needed.reached else 'more than'} {needed.tokens:,}"
 
 
-def _needed(findings: Findings) -> Section:
+def _length_section(findings: Findings) -> Section:
+    """Return the section on how many tokens a reliable verdict needs."""
     kinds = dict(findings.tokens_needed)
-    answer = f"{_tokens(kinds.pop(ALL_KINDS)).capitalize()} with the key alone"
+    answer = f"{_token_count(kinds.pop(ALL_KINDS)).capitalize()} with the key alone"
     if kinds:
-        kind, least = min(kinds.items(), key=lambda each: (not each[1].reached, each[1].tokens))
-        answer += f" for this mix of kinds, and {_tokens(least)} for {kind}"
+        easiest = min(kinds, key=lambda kind: (not kinds[kind].reached, kinds[kind].tokens))
+        answer += f" for this mix of kinds, and {_token_count(kinds[easiest])} for {easiest}"
     answer += "."
-    for name, helper in ("assist", "the assist"), ("assist_and_prompt", "the prompt too"):
-        if way := findings.found.get(name):
-            enough = [
-                n for n, rate in way.by_length.items() if rate.rate >= RELIABLE and rate.texts >= 10
-            ]
-            answer += f" With {helper}, {enough[0]} were enough." if enough else ""
+    for name, helper in _HELPERS.items():
+        rates = findings.found[name].by_length if name in findings.found else {}
+        if enough := [n for n, rate in rates.items() if rate.rate >= RELIABLE and rate.texts >= 10]:
+            answer += f" With {helper}, {enough[0]} were enough."
     return Section(
         question="How many tokens does a reliable verdict need?",
         answer=answer,
         headings=["Kind", "Tokens, with the key alone"],
-        rows=[[kind, _tokens(needed)] for kind, needed in kinds.items()],
+        rows=[[kind, _token_count(needed)] for kind, needed in kinds.items()],
         note=f"Reliable means that {RELIABLE:.0%} of texts are found. These are estimates: an "
         "answer that was too short was continued with others of its kind.",
     )
 
 
-def _changes(findings: Findings) -> Section:
+def _edits_section(findings: Findings) -> Section:
+    """Return the section on what is still found after edits and rendering."""
     rates = {name: percent(rate.rate) for name, rate in findings.after_changes.items()}
     return Section(
         question="What survives light edits and rendering?",
@@ -210,9 +219,11 @@ def _changes(findings: Findings) -> Section:
     )
 
 
-def _false_alarms(findings: Findings) -> Section:
+def _false_alarm_section(findings: Findings) -> Section:
+    """Return the section on how often unmarked text is flagged."""
     rates = findings.false_alarms
-    flagged, texts = (sum(getattr(r, n) for r in rates.values()) for n in ("flagged", "texts"))
+    flagged = sum(rate.flagged for rate in rates.values())
+    texts = sum(rate.texts for rate in rates.values())
     answer = f"{flagged:,} of {counted(texts, 'text')}. "
     promised = f"the {percent(findings.alpha)} that holds on average over keys"
     if any(rate.low > findings.alpha for rate in rates.values()):
@@ -222,23 +233,25 @@ def _false_alarms(findings: Findings) -> Section:
         )
     else:
         answer += f"That agrees with {promised}."
+    advice = "Texts like those that you will check tell more: give them with --unmarked."
+    advice += " To show a rate below 0.1% takes about 4,000."
     return Section(
         question="How often is unmarked text flagged under this key?",
         answer=answer,
         headings=["Texts", "Flagged"],
         rows=[[_UNMARKED[name], rate] for name, rate in rates.items()],
-        note="Texts like those that you will check tell more: give them with --unmarked. To show a "
-        "rate below 0.1% takes about 4,000." * ("given" not in rates),
+        note="" if "given" in rates else advice,
     )
 
 
-def _variety(findings: Findings) -> Section:
-    answer, note = "It was not measured: no prompt was answered twice.", ""
+def _variety_section(findings: Findings) -> Section:
+    """Return the section on how much the answers to a repeated prompt differ."""
+    answer = "It was not measured: no prompt was answered twice."
+    note = ""
     if served := findings.variety.get("as_served"):
         to = "identical requests" if served.prompts == 1 else f"{served.prompts:,} repeated prompts"
-        answer = (
-            f"The {served.answers:,} answers to {to} had {counted(served.distinct, 'wording')}."
-        )
+        wordings = counted(served.distinct, "wording")
+        answer = f"The {served.answers:,} answers to {to} had {wordings}."
         if without := findings.variety.get("opted_out"):
             answer += f" With the mark turned off, {without.answers} had {without.distinct}."
         if "endpoint" in findings.source:

@@ -1,4 +1,4 @@
-"""`spotmark serve`."""
+"""The `spotmark serve` command."""
 
 from typing import Annotated, Literal
 
@@ -52,6 +52,7 @@ def serve(
     if anonymous == "full" and trusted_proxy:
         raise ConfigError("--anonymous full is for this machine alone, and not for a proxy.")
     common.prepare_assist(assist)
+    body_bytes = round(max_body_mb * 1e6)
     settings = ServiceSettings(
         config=config,
         secrets=common.secrets_folder(config, secrets),
@@ -64,8 +65,6 @@ def serve(
         assist=assist,
         workers=workers,
         queue=queue,
-        limits=Limits(
-            body_bytes=round(max_body_mb * 1e6), characters=max_characters, documents=max_batch
-        ),
+        limits=Limits(body_bytes=body_bytes, characters=max_characters, documents=max_batch),
     )
     server.serve(settings, host, port, expect_tokens=secrets is not None)

@@ -1,4 +1,4 @@
-"""`spotmark tokens`."""
+"""The `spotmark tokens` commands."""
 
 import json
 from typing import Annotated, Literal

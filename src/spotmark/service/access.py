@@ -1,4 +1,4 @@
-"""Who is calling, and whether they may."""
+"""Authentication and rate limits: who is calling, and whether they may."""
 
 import ipaddress
 import math
@@ -16,11 +16,11 @@ from spotmark.service.watching import Watched
 ANONYMOUS = "-"  # The name of a caller with no token. No token can have it.
 _PROXY_HEADERS = "forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"
 _MOST_ALLOWANCES = 100_000
-_BITS_OF_AN_IPV6_SITE = 64  # One subscriber has all the addresses that share this prefix.
+_IPV6_PREFIX_BITS = 64  # One subscriber has all the addresses that share this prefix.
 
 
 class Access:
-    """Admits the holders of tokens and, if the operator gives them a level, anyone else."""
+    """Access control, which admits token holders and, if they are given a level, anyone else."""
 
     def __init__(self, folder: Path, anonymous: Level | None, anonymous_rate: int) -> None:
         self.anonymous = anonymous
@@ -32,6 +32,7 @@ class Access:
         self.tokens = Watched("tokens", lambda: [folder / TOKENS], self._load)
 
     def _load(self) -> dict[str, Token]:
+        """Return the tokens in use by their hashes. Raise if a file that had tokens has none."""
         tokens = read_tokens(self._folder)
         if self.has_tokens and not tokens:
             raise ConfigError(f"{self._folder / TOKENS} is gone or empty. Revoke tokens instead.")
@@ -45,7 +46,10 @@ class Access:
         return secret
 
     def caller(self, headers: Mapping[str, str], address: str) -> Token:
-        """Return the caller's token. An anonymous caller gets one that stands for the address."""
+        """Return the caller's token, or raise a 401 or 403 `Refusal`.
+
+        An anonymous caller gets a token that stands for their address.
+        """
         scheme, _, secret = headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
             digest = digest_of(secret.strip())
@@ -53,29 +57,27 @@ class Access:
                 return token
             raise _unauthorized("The access token is wrong, or was revoked.")
         if self.anonymous is None:
-            raise _unauthorized(
-                "An access token is needed. Send it as `Authorization: Bearer TOKEN`."
-            )
+            message = "An access token is needed. Send it as `Authorization: Bearer TOKEN`."
+            raise _unauthorized(message)
         if self.anonymous == "full" and not _is_direct_and_local(headers):
             raise Refusal(
                 403,
                 "Without an access token, the service answers only at localhost, and not through "
                 "a proxy or another site. Its operator can run `spotmark tokens create`.",
             )
-        return Token(
-            name=ANONYMOUS, level=self.anonymous, rate=self._anonymous_rate, sha256=_site(address)
-        )
+        key = _rate_limit_key(address)
+        return Token(name=ANONYMOUS, level=self.anonymous, rate=self._anonymous_rate, sha256=key)
 
     def charge(self, token: Token, documents: int) -> None:
-        """Take documents from an allowance, which fills evenly up to one minute's worth.
+        """Take `documents` from a token's allowance, or raise a 429 `Refusal` if it has too few.
 
-        A negative charge is a refund.
+        The allowance fills evenly, up to one minute's worth. A negative charge is a refund.
         """
         if token.rate is None:
             return
         now = time.monotonic()
-        left, then = self._allowances.get(token.sha256, (token.rate, now))
-        left = min(token.rate, left + (now - then) * token.rate / 60)
+        left, last_charged = self._allowances.get(token.sha256, (token.rate, now))
+        left = min(token.rate, left + (now - last_charged) * token.rate / 60)
         if left < documents:
             seconds = math.ceil((documents - left) * 60 / token.rate)
             who = "This address" if token.name == ANONYMOUS else "This token"
@@ -88,25 +90,29 @@ class Access:
 
 
 def _unauthorized(message: str) -> Refusal:
+    """Return a 401 refusal that asks for a bearer token."""
     return Refusal(401, message, {"WWW-Authenticate": "Bearer"})
 
 
-def _site(address: str) -> str:
+def _rate_limit_key(address: str) -> str:
     """Return what a rate is counted by: an IPv4 address, or an IPv6 network.
 
-    >>> _site("::ffff:192.0.2.7"), _site("2001:db8::1")
+    >>> _rate_limit_key("::ffff:192.0.2.7"), _rate_limit_key("2001:db8::1")
     ('192.0.2.7', '2001:db8::/64')
     """
     try:
         parsed = ipaddress.IPv6Address(address)
     except ValueError:
-        return address[:40]
-    network = ipaddress.IPv6Network((int(parsed), _BITS_OF_AN_IPV6_SITE), strict=False)
+        return address[:40]  # A proxy's header could be of any length.
+    network = ipaddress.IPv6Network((int(parsed), _IPV6_PREFIX_BITS), strict=False)
     return str(parsed.ipv4_mapped or network)
 
 
 def _is_direct_and_local(headers: Mapping[str, str]) -> bool:
-    """Look for signs that a web page or a proxy is reaching loopback on a stranger's behalf."""
+    """Return whether a request names loopback as its host, with no sign of a proxy or other site.
+
+    Either could reach loopback on a stranger's behalf.
+    """
     host = headers.get("host", "")
     if headers.get("origin") not in (None, f"http://{host}"):
         return False

@@ -1,4 +1,4 @@
-"""The application: its routes put together, and those that check nothing."""
+"""The FastAPI application, and the routes that report on the service and check nothing."""
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -6,14 +6,13 @@ from starlette.exceptions import HTTPException
 
 from spotmark.service import page, routes, schemas
 from spotmark.service.access import ANONYMOUS
-from spotmark.service.gate import Gate, Json, error_response
-from spotmark.service.metrics import Metrics
+from spotmark.service.gate import Gate, Json, Metrics, error_response
 from spotmark.service.openapi import add_components, operation
 from spotmark.service.refusals import Refusal, busy
 from spotmark.service.service import Service
 from spotmark.version import __version__
 
-_ROUTING_FAULTS = {
+_ROUTING_ERRORS = {
     404: "There is no such route. /openapi.json lists them.",
     405: "This route does not take that method.",
 }
@@ -23,7 +22,7 @@ router = APIRouter(default_response_class=Response)
 
 @router.get("/v1/info", **operation(schemas.Info))
 async def info(request: Request) -> Response:
-    """The caller's level and rate, and the service's profiles and limits."""
+    """Return the caller's level and rate, and the service's profiles and limits."""
     service, token = routes.caller_of(request)
     facts: schemas.Info = {
         "version": __version__,
@@ -40,7 +39,7 @@ async def info(request: Request) -> Response:
 
 @router.get("/.well-known/jwks.json", **operation(schemas.PublicKeys, public=True))
 async def receipt_keys(request: Request) -> Response:
-    """The public keys of all receipts, old and new."""
+    """Return the public keys of all receipts, old and new."""
     signer = request.app.state.service.signer.current()
     return Json(signer.public_keys if signer else {"keys": []})
 
@@ -48,14 +47,14 @@ async def receipt_keys(request: Request) -> Response:
 @router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", **operation(schemas.Status, public=True))
 async def health() -> Response:
-    """Answers while the process lives."""
+    """Answer 200 for as long as the process lives."""
     return Json({"status": "ok"})
 
 
 @router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", **operation(schemas.Status, public=True))
 async def readiness(request: Request) -> Response:
-    """503 until the workers are warm, and while they are being replaced after a loss."""
+    """Answer 200 if a worker is ready, and 503 while they start or are replaced after a loss."""
     if not request.app.state.service.pool.ready:
         raise busy("The workers are starting.")
     return Json({"status": "ok"})
@@ -63,7 +62,7 @@ async def readiness(request: Request) -> Response:
 
 @router.get("/metrics", **operation(None))
 async def metrics(request: Request) -> Response:
-    """For Prometheus, with a token of any level."""
+    """Return the metrics for Prometheus. A token of any level may read them."""
     service, token = routes.caller_of(request)
     if token.name == ANONYMOUS and token.level != "full":
         raise Refusal(401, "Metrics need an access token.", {"WWW-Authenticate": "Bearer"})
@@ -73,6 +72,7 @@ async def metrics(request: Request) -> Response:
 
 
 def create_app(service: Service) -> Gate:
+    """Return the ASGI application, with all of its routes, inside the `Gate` middleware."""
     app = FastAPI(
         title="spotmark",
         summary="Says whether a text carries this operator's watermark, and where.",
@@ -81,16 +81,18 @@ def create_app(service: Service) -> Gate:
         redoc_url=None,
         redirect_slashes=False,
         telemetry={"tracing": False, "logs": False, "metrics": False},  # It would export queries.
-        exception_handlers=dict.fromkeys((HTTPException, Refusal, Exception), _as_error),
+        exception_handlers=dict.fromkeys((HTTPException, Refusal, Exception), _handle_error),
     )
-    app.state.service, app.state.metrics = service, Metrics(service)
-    for each in routes.router, router, page.router:
-        app.include_router(each)
+    app.state.service = service
+    app.state.metrics = Metrics(service)
+    for route_group in routes.router, router, page.router:
+        app.include_router(route_group)
     add_components(app)
     return Gate(app, service, app.state.metrics)
 
 
-async def _as_error(_: Request, error: Exception) -> Response:
+async def _handle_error(_: Request, error: Exception) -> Response:
+    """Turn any exception, the router's 404 and 405 too, into the service's error response."""
     if isinstance(error, HTTPException):
-        error = Refusal(error.status_code, _ROUTING_FAULTS[error.status_code], error.headers)
+        error = Refusal(error.status_code, _ROUTING_ERRORS[error.status_code], error.headers)
     return error_response(error)

@@ -1,7 +1,12 @@
-"""The workers, the keyring that they hold, and the queue before them.
+"""The pool of worker processes, the keyring that they hold, and the queue of jobs before them.
 
-Checking in processes leaves the event loop free whatever a document does, and keeps the queue,
-the rate limits and the metrics in one place however many workers there are.
+Checking in processes leaves the event loop free whatever a document does, and keeps the queue, the
+rate limits and the metrics in one place however many workers there are.
+
+No library's pool does what the service needs. `concurrent.futures` and loky cannot stop a running
+job, and fail every job in hand when one worker dies. pebble can stop a job, but leaves running any
+program that the job started to read a file. All three also take more CPU time for a job, since each
+job passes through threads and is sent on its own.
 """
 
 import asyncio
@@ -21,73 +26,90 @@ from spotmark.service.watching import Watched
 from spotmark.service.worker import Worker
 from spotmark.text.limits import MAX_READING_SECONDS
 
-SECONDS_A_REQUEST = MAX_READING_SECONDS + 30
-_SECONDS_BETWEEN_LOOKS = 0.5
+REQUEST_TIMEOUT = MAX_READING_SECONDS + 30
+_POLL_SECONDS = 0.5
 _SECONDS_TO_REPLACE = 3  # Roughly, for a worker. A shorter job is cheaper to finish than to stop.
-_BYTES_TOGETHER = 64_000
+_BATCH_BYTES = 64_000
 
 _Outcome = TypeVar("_Outcome")
 
 
 @dataclass(frozen=True, eq=False)
-class _Briefing:
-    """What workers are given. Kept whole, so that one can be replaced while files are broken."""
+class _WorkerConfig:
+    """What a worker is started with. It is kept, to replace workers while the files are broken."""
 
-    names: list[str]
+    names: list[str]  # Of the profiles.
     pickled: bytes = field(repr=False)  # A worker's first job.
 
 
-class _Errand(NamedTuple):
+class _Job(NamedTuple):
+    """A pickled function call that waits for a worker, and the future that gets its outcome."""
+
     message: bytes
-    size: int
+    size: int  # What it counts for in a batch, in bytes.
     outcome: asyncio.Future[Any]
 
 
 class Pool:
+    """Worker processes that hold the keyring, behind a queue of limited length."""
+
     def __init__(self, config: Path, options: dict[str, Any], size: int, queue: int) -> None:
+        """Load the profiles in `config` for `size` workers, which `supervise` will start."""
         self._config, self._options, self._size = config, options, size
-        self.places, self.taken = size + queue, 0
+        self.places = size + queue  # The most jobs that may be running or waiting.
+        self.taken = 0
         self.keyring = Watched("keyring", lambda: files_named_by(config), self._load)
         self.serving = self.keyring.value
-        self._crew: set[Worker] = set()  # Those that hold `serving`. Others only finish their jobs.
-        self._waiting, self._change = deque[_Errand](), asyncio.Event()
+        # Those that hold `serving`. Others only finish their jobs.
+        self._workers: set[Worker] = set()
+        self._waiting = deque[_Job]()
+        self._wake_up = asyncio.Event()
 
-    def _load(self) -> _Briefing:
+    def _load(self) -> _WorkerConfig:
+        """Load the profiles and their tokenizers, and pickle them for the workers."""
         engine = Engine.of(Keyring.of(load_profiles(self._config)), **self._options)
-        for profile in engine.setup.keyring.profiles.values():
+        profiles = engine.setup.keyring.profiles
+        for profile in profiles.values():
             if profile.tokenizer_source is not None:
                 profile.tokenizer  # noqa: B018 - A wrong one must fail here.
-        return _Briefing(list(engine.setup.keyring.profiles), pickle.dumps((use_engine, engine)))
+        return _WorkerConfig(list(profiles), pickle.dumps((use_engine, engine)))
 
     @property
     def ready(self) -> bool:
-        return any(worker.alive for worker in self._crew)
+        """Whether a worker is alive and has loaded the keyring."""
+        return any(worker.alive for worker in self._workers)
 
     def require_room(self) -> None:
+        """Raise a 503 `Refusal` if the queue is full."""
         if self.taken >= self.places:
             raise busy("The service is busy. Try again in a moment.")
 
     async def run(
         self,
-        job: Callable[..., _Outcome],
+        function: Callable[..., _Outcome],
         *arguments: Any,
         slow: bool = False,
         gone: Callable[[], Awaitable[object]] = asyncio.Future,
     ) -> _Outcome:
-        """A `slow` job may take far longer than its size suggests. `gone` ends with its caller."""
+        """Call `function(*arguments)` in a worker and return its result, or raise a `Refusal`.
+
+        A `slow` job may take far longer than its size suggests, so it is never batched with others.
+        `gone()` finishes when the caller disconnects, and the job is then given up.
+        """
         self.require_room()
-        message, outcome = pickle.dumps((job, *arguments)), asyncio.Future[_Outcome]()
-        self._waiting.append(
-            errand := _Errand(message, _BYTES_TOGETHER if slow else len(message), outcome)
-        )
-        self._change.set()
+        message = pickle.dumps((function, *arguments))
+        outcome = asyncio.Future[_Outcome]()
+        job = _Job(message, _BATCH_BYTES if slow else len(message), outcome)
+        self._waiting.append(job)
+        self._wake_up.set()
 
         def give_up(_: object) -> None:
             if not outcome.done():
                 outcome.set_exception(Refusal(408, "The caller has gone."))
-                self._waiting = deque(each for each in self._waiting if each is not errand)
+                self._waiting = deque(other for other in self._waiting if other is not job)
 
-        (watch := asyncio.ensure_future(gone())).add_done_callback(give_up)
+        watch = asyncio.ensure_future(gone())
+        watch.add_done_callback(give_up)
         self.taken += 1
         try:
             return await outcome
@@ -95,78 +117,96 @@ class Pool:
             self.taken -= 1
             watch.cancel()
 
-    async def keep_up(self) -> None:
-        """Until cancelled. New workers take over once they are warm, and old ones finish first."""
+    async def supervise(self) -> None:
+        """Start the workers, and replace lost ones and those with an old keyring, until cancelled.
+
+        New workers take over only once they are ready, and old ones finish their jobs first.
+        """
         async with asyncio.TaskGroup() as tasks:
             while True:
                 keyring = await asyncio.to_thread(self.keyring.current)
-                self._crew = {worker for worker in self._crew if worker.alive}
-                new = [] if keyring is self.serving else await _warm_workers(keyring, self._size)
+                self._workers = {worker for worker in self._workers if worker.alive}
+                new = [] if keyring is self.serving else await _start_workers(keyring, self._size)
                 if new:
-                    self._crew, self.serving = set(), keyring
+                    self._workers, self.serving = set(), keyring
                 else:
-                    new = await _warm_workers(self.serving, self._size - len(self._crew))
+                    new = await _start_workers(self.serving, self._size - len(self._workers))
                 for worker in new:
-                    self._crew.add(worker)
+                    self._workers.add(worker)
                     tasks.create_task(self._feed(worker))
                 if new:
-                    self._change.set()
+                    self._wake_up.set()
                     log.info("Ready, with the profiles: %s.", ", ".join(self.serving.names))
-                await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+                await asyncio.sleep(_POLL_SECONDS)
 
     async def _feed(self, worker: Worker) -> None:
+        """Give waiting jobs to one worker until it dies or is replaced, and then stop it."""
         try:
-            while worker in self._crew and worker.alive:
+            while worker in self._workers and worker.alive:
                 if self._waiting:
-                    await self._have_done(worker, self._next_jobs())
+                    await self._run_batch(worker, self._next_batch())
                 else:
-                    self._change.clear()
-                    await self._change.wait()
+                    self._wake_up.clear()
+                    await self._wake_up.wait()
         finally:
             await worker.stop()
 
-    def _next_jobs(self) -> list[_Errand]:
-        """One worker's share of the small ones. Under load, that saves most of the hand-overs."""
-        share, jobs = len(self._waiting) / len(self._crew), [self._waiting.popleft()]
+    def _next_batch(self) -> list[_Job]:
+        """Take the next job from the queue, and more small ones up to one worker's fair share.
+
+        Under load, sending them together saves most of the round trips.
+        """
+        share = len(self._waiting) / len(self._workers)
+        jobs = [self._waiting.popleft()]
         size = jobs[0].size
-        while len(jobs) < share and (size := size + self._waiting[0].size) < _BYTES_TOGETHER:
+        while len(jobs) < share and size + self._waiting[0].size < _BATCH_BYTES:
             jobs.append(self._waiting.popleft())
+            size += jobs[-1].size
         return jobs
 
-    async def _have_done(self, worker: Worker, jobs: list[_Errand]) -> None:
+    async def _run_batch(self, worker: Worker, jobs: list[_Job]) -> None:
+        """Run jobs in a worker, and give each its result or its refusal.
+
+        The worker is dropped from the pool if it dies, takes too long, or if all callers have left.
+        """
+
         async def stop_once_unwanted() -> None:
             await asyncio.sleep(_SECONDS_TO_REPLACE)
             await asyncio.wait([job.outcome for job in jobs])
-            self._crew.discard(worker)
+            self._workers.discard(worker)
             worker.kill()
 
         watch = asyncio.create_task(stop_once_unwanted())
         try:
-            async with asyncio.timeout(SECONDS_A_REQUEST):
+            async with asyncio.timeout(REQUEST_TIMEOUT):
                 outcomes = await worker.ask([job.message for job in jobs])
         except (EOFError, OSError) as error:
-            self._crew.discard(worker)
+            self._workers.discard(worker)
             refusal = busy("A worker was lost, and is being replaced. Try again.")
             if isinstance(error, TimeoutError):
-                refusal = Refusal(413, f"It took over {SECONDS_A_REQUEST} seconds. Split it.")
+                refusal = Refusal(413, f"It took over {REQUEST_TIMEOUT} seconds. Split it.")
             outcomes = [refusal] * len(jobs)
         finally:
             watch.cancel()
         for job, outcome in zip(jobs, outcomes, strict=True):
             if not job.outcome.done():
-                failed = isinstance(outcome, Refusal)
-                (job.outcome.set_exception if failed else job.outcome.set_result)(outcome)
+                if isinstance(outcome, Refusal):
+                    job.outcome.set_exception(outcome)
+                else:
+                    job.outcome.set_result(outcome)
 
 
-async def _warm_workers(keyring: _Briefing, count: int) -> list[Worker]:
-    return list(filter(None, await asyncio.gather(*(_warm_worker(keyring) for _ in range(count)))))
+async def _start_workers(config: _WorkerConfig, count: int) -> list[Worker]:
+    """Start `count` workers at once, and return those that became ready."""
+    return list(filter(None, await asyncio.gather(*(_start_worker(config) for _ in range(count)))))
 
 
-async def _warm_worker(keyring: _Briefing) -> Worker | None:
+async def _start_worker(config: _WorkerConfig) -> Worker | None:
+    """Start a worker and wait until it has loaded the keyring. Return None if it fails to."""
     worker, warm = None, False
     try:
         worker = await Worker.start()
-        warm = await worker.ask([keyring.pickled]) == [None]
+        warm = await worker.ask([config.pickled]) == [None]
     except (EOFError, OSError) as error:
         log.error("A worker did not start (%s). Trying again.", type(error).__name__)
     finally:

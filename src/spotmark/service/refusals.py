@@ -1,4 +1,4 @@
-"""The one shape of every error. No message quotes anything from a request."""
+"""The service's errors and its log. No error message quotes anything from a request."""
 
 import logging
 import traceback
@@ -23,36 +23,48 @@ CODES = {
 
 
 class Cause(TypedDict):
+    """What went wrong, as a code for programs and a message for people."""
+
     code: str
     message: str
 
 
 class Error(TypedDict):
+    """The body of every error response."""
+
     error: Cause
 
 
 class Refusal(Exception):
+    """An exception that is answered with an HTTP error status, a message and any headers."""
+
     def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(status, message, headers)
         self.status, self.message, self.headers = status, message, headers
 
     @property
     def body(self) -> Error:
+        """The JSON body of the response."""
         return {"error": {"code": CODES[self.status], "message": self.message}}
 
 
 def busy(message: str) -> Refusal:
+    """Return a 503 refusal that asks the caller to try again in a second."""
     return Refusal(503, message, {"Retry-After": "1"})
 
 
 def logged_failure(error: BaseException) -> Refusal:
-    """Logs where it happened. Its message is left out, since that could hold submitted text."""
+    """Log an unexpected exception's type and traceback, and return a 500 refusal.
+
+    Its message is left out, since that could hold submitted text.
+    """
     frames = "".join(traceback.format_tb(error.__traceback__))
     log.error("A request failed with %s:\n%s", type(error).__name__, frames.rstrip())
     return Refusal(500, "The service failed. Its log says where.")
 
 
 def start_logging() -> None:
+    """Send this process's log to standard error, with the time on each line."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
     log.setLevel(logging.INFO)
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # It quotes bad bodies.

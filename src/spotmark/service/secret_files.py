@@ -12,13 +12,17 @@ from spotmark._base.writing import folder_lock, write_file
 from spotmark.errors import ConfigError, InputError
 from spotmark.text.files import read_text
 
-TOKENS, RECEIPT_KEYS = "tokens.json", "receipt-keys.json"
+TOKENS = "tokens.json"
+RECEIPT_KEYS = "receipt-keys.json"
 
 _Stored = TypeVar("_Stored")
 
 
 def read_stored(path: Path, shape: type[_Stored]) -> _Stored:
-    """An error says where the fault is, and never what stands there."""
+    """Read a JSON file as the type `shape`, or raise `ConfigError`.
+
+    The error says where the fault is, and never quotes what stands there.
+    """
     try:
         return msgspec.json.decode(read_text(path), type=shape)
     except InputError as error:
@@ -33,13 +37,14 @@ def read_stored(path: Path, shape: type[_Stored]) -> _Stored:
 
 
 def write_stored(path: Path, content: object) -> None:
+    """Write `content` as a JSON file that only its owner can read."""
     text = msgspec.json.format(msgspec.json.encode(content)).decode()
     write_file(path, text + "\n", mode=0o600)
 
 
 @contextmanager
 def changing(folder: Path) -> Iterator[None]:
-    """Two commands at once must not lose each other's change."""
+    """Make the folder if need be and lock it, so that no command loses another's change."""
     if not folder.exists():  # One that exists may be the user's, with files that git should see.
         make_secret_folder(folder)
     with folder_lock(folder):

@@ -1,4 +1,4 @@
-"""What the operator chose, and the parts of a service that are made from it."""
+"""The operator's settings, and the state that all requests share."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,8 @@ from spotmark.service.watching import Watched
 
 @dataclass(frozen=True, kw_only=True)
 class ServiceSettings:
+    """The options of `spotmark serve`, with their defaults filled in."""
+
     config: Path
     secrets: Path
     anonymous: Level | None = None
@@ -32,18 +34,20 @@ class ServiceSettings:
 
 
 class Service:
+    """The state that requests share: access control, workers, upload limits and the receipt key."""
+
     def __init__(self, settings: ServiceSettings, access: Access) -> None:
         self.settings, self.access = settings, access
         options = {name: getattr(settings, name) for name in ("alpha", "readings", "assist")}
         self.pool = Pool(settings.config, options, settings.workers, settings.queue)
-        self.inbox = Inbox(
-            settings.limits.body_bytes, settings.limits.body_bytes * self.pool.places
-        )
-        self._key_file, self._had_key = settings.secrets / RECEIPT_KEYS, False
+        self.inbox = Inbox(settings.limits.body_bytes, self.pool.places)
+        self._key_file = settings.secrets / RECEIPT_KEYS
+        self._had_key = False
         self._make_first_key()
         self.signer = Watched("receipt keys", lambda: [self._key_file], self._load_signer)
 
     def _make_first_key(self) -> None:
+        """Create a key to sign receipts with if there is none, or log a warning if that fails."""
         try:
             if not self._key_file.exists():
                 rotate_key(self.settings.secrets, only_if_none=True)
@@ -52,6 +56,7 @@ class Service:
             log.warning("No receipts: %s cannot be made (%s).", self._key_file, error.strerror)
 
     def _load_signer(self) -> Signer | None:
+        """Load the receipt keys. Return None if there never were any. Raise if they are gone."""
         if self._key_file.exists():
             self._had_key = True
             return Signer(self.settings.secrets)

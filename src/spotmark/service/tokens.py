@@ -12,14 +12,17 @@ import msgspec
 from spotmark.errors import ConfigError
 from spotmark.service.secret_files import TOKENS, changing, read_stored, write_stored
 
+# How much of a result a caller is told, from least to most.
 Level: TypeAlias = Literal["verdict", "passages", "full"]
 
 _PREFIX = "spotmark_"
-_NAME = r"\A\w[\w@.-]{0,63}\Z"
+_NAME_PATTERN = r"\A\w[\w@.-]{0,63}\Z"
 
 
 class Token(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    name: Annotated[str, msgspec.Meta(pattern=_NAME)]
+    """The record of an access token. It holds the hash of the secret, and never the secret."""
+
+    name: Annotated[str, msgspec.Meta(pattern=_NAME_PATTERN)]
     level: Level
     rate: Annotated[int, msgspec.Meta(ge=1, le=10**9)] | None  # Documents a minute. None: exempt.
     sha256: str
@@ -28,11 +31,14 @@ class Token(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
 
 class _TokenFile(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    """The content of the file of tokens."""
+
     version: Literal[1] = 1
     tokens: list[Token]
 
 
 def digest_of(secret: str) -> str:
+    """Return the SHA-256 hash of a token's secret, in hex."""
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
@@ -42,8 +48,8 @@ def read_tokens(folder: Path) -> list[Token]:
 
 
 def new_token(name: str, level: Level, rate: int | None) -> tuple[Token, str]:
-    """Make a token's record and its secret."""
-    if not re.match(_NAME, name) or name.startswith(_PREFIX):
+    """Make a token, and return its record and its secret. Nothing is saved."""
+    if not re.match(_NAME_PATTERN, name) or name.startswith(_PREFIX):
         raise ConfigError("A token's name is up to 64 letters, digits and any of @ . _ -")
     secret = _PREFIX + secrets.token_urlsafe(32)
     today = datetime.date.today()
@@ -62,6 +68,7 @@ def create_token(folder: Path, name: str, level: Level, rate: int | None) -> str
 
 
 def revoke_token(folder: Path, name: str) -> None:
+    """Mark the token in use with this name as revoked, or raise `ConfigError` if there is none."""
     with changing(folder):
         tokens = read_tokens(folder)
         chosen = [token for token in tokens if token.name == name and not token.revoked]
