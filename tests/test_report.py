@@ -15,7 +15,7 @@ from spotmark.report.chart import CHANCE, bars
 from spotmark.report.document import CheckedDocument
 from spotmark.report.html import render_html
 from spotmark.report.provenance import provenance
-from spotmark.report.wording import wording_of
+from spotmark.report.wording import caveats, findings, passage_rows
 from spotmark.text.display import visible
 
 HOSTILE = "</div><script>document.title='run'</script><img src=x> &amp; x != y ž 😀 中文 =1+1"
@@ -102,22 +102,22 @@ def test_without_tokens_nothing_finer_than_a_stretch_is_given(verifier, document
 
 def test_it_says_what_was_left_out_and_what_placed_the_passages(verifier, answer):
     twice = checked(verifier, f"{answer}\n\n{PROSE_BEFORE}\n\n{answer}")
-    assert re.fullmatch(
-        r"some text repeats a passage.*\(line 5\)", wording_of(twice).findings["Repeated"]
-    )
+    assert re.fullmatch(r"some text repeats a passage.*\(line 5\)", findings(twice)["Repeated"])
     other = checked(spotmark.Verifier(verifier.profiles, localizer="spot"), answer)
     assert "spot" not in provenance(other)["Passages"]
     assert provenance(other)["Token marks"] == "spot localizer"
 
-    def wording(*passages):
-        return wording_of(replace(other, result=replace(other.result, passages=list(passages))))
+    def having(*passages):
+        return replace(other, result=replace(other.result, passages=list(passages)))
 
     [whole] = other.result.passages
-    little = wording(replace(whole, end=80, token_end=20, log10_p=-1.5))
-    assert "most of the mark is elsewhere" in little.findings["Where"]
-    assert (little.passages[0].p_value, "weak alone" in little.limits[-1]) == ("weak alone", True)
-    assert "the mark is there, but too weak" in wording().findings["Where"]
-    assert not re.search("elsewhere|weak alone", repr(wording(replace(whole, log10_p=-2))))
+    little = having(replace(whole, end=80, token_end=20, log10_p=-1.5))
+    assert "most of the mark is elsewhere" in findings(little)["Where"]
+    assert passage_rows(little)[0].p_value == "weak alone"
+    assert "weak alone" in caveats(little)[-1]
+    assert "the mark is there, but too weak" in findings(having())["Where"]
+    report = render_html([having(replace(whole, log10_p=-2))])
+    assert not re.search("elsewhere|weak alone", report)
 
 
 def test_it_says_how_to_repeat_the_check_and_where_the_pages_are(page, verifier, document):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from documents import WORD, run, word_file
 from playwright.sync_api import expect
+from rich.console import Console
 from submissions import word
 from support import MODEL, PROSE_AFTER, PROSE_BEFORE, marked_prose, profile_of, random_profile
 
@@ -15,8 +16,9 @@ from spotmark.report.chart import CHANCE, bars
 from spotmark.report.document import CheckedDocument
 from spotmark.report.files import FileRow
 from spotmark.report.html import render_html
-from spotmark.report.units import Units
-from spotmark.report.wording import wording_of
+from spotmark.report.numbering import Numbering
+from spotmark.report.terminal import print_report
+from spotmark.report.wording import findings
 from spotmark.service.disclosure import coarsened
 
 TWINS = str.maketrans("aeo", "аео")
@@ -50,14 +52,18 @@ def test_the_first_block_has_the_date_and_the_places_and_no_statistics(shown, do
     assert "does not measure editing" in page.inner_text("main")
 
 
+def test_the_terminal_shows_only_the_rounded_p_value(capsys):
+    plain = checked(PROSE_BEFORE)
+    print_report(Console(), replace(plain, result=replace(plain.result, log10_p=-2.796)))
+    assert re.search(r"p = 0\.002\b", capsys.readouterr().out)
+
+
 def test_a_near_miss_is_not_called_chance(document):
     plain = checked(PROSE_BEFORE)
 
     def said(p_log10, **options):
-        wording = wording_of(
-            replace(plain, result=replace(plain.result, log10_p=p_log10), **options)
-        )
-        return " ".join([wording.explanation, *wording.shows])
+        one = replace(plain, result=replace(plain.result, log10_p=p_log10), **options)
+        return render_html([one])
 
     assert "at most once in 500 times" in said(-2.796)
     assert "no better than" in said(-0.3)
@@ -93,7 +99,7 @@ def test_paragraphs_are_counted_as_a_reader_would(shown, answer):
         PROSE_AFTER,
     )
     document = checked(file, "a.docx")
-    assert wording_of(document).findings["Where"].startswith("paragraphs 3–4 ")
+    assert findings(document)["Where"].startswith("paragraphs 3–4 ")
     labels = shown(document).locator(".unit").evaluate_all("all => all.map(e => e.dataset.label)")
     assert labels == ["¶1", "Tab. 1", "¶2", "¶3", "¶4", "¶5"]
 
@@ -117,7 +123,7 @@ def test_paragraphs_are_counted_as_a_reader_would(shown, answer):
 )
 def test_places_in_other_kinds_of_file(name, content, place):
     source = parse_document(content if isinstance(content, bytes) else content.encode(), name)
-    assert Units(source).place(0, source.text.index("Z") + 1) == place
+    assert Numbering(source).place(0, source.text.index("Z") + 1) == place
 
 
 def test_a_disguise_is_named_and_shown(shown, answer):
@@ -128,7 +134,7 @@ def test_a_disguise_is_named_and_shown(shown, answer):
     assert "found only after undoing look-alike letters" in first
     assert "".join(page.locator(".hidden").all_text_contents()) == re.sub("[^аео]", "", disguised)
     slight = checked(answer.replace("e", "е", 4))
-    assert "only after" not in wording_of(slight).findings["Hidden"]
+    assert "only after" not in findings(slight)["Hidden"]
 
 
 def test_a_row_claims_no_more_than_is_known(document, answer):

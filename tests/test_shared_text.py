@@ -1,10 +1,12 @@
 """Text that many documents share: one chance match must not flag them all."""
 
+import csv
 import json
 import re
 from functools import cache
 from pathlib import Path
 
+import jwt
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -121,14 +123,54 @@ def test_a_review_gives_the_same_rows_in_parquet_and_after_a_stop(cli, tmp_path)
 def test_forty_copies_of_a_marked_answer_are_found_and_named(cli, tmp_path, answer):
     texts = [f"{text}\n\n{answer}" for text in texts_with("Hello.", 40, words=25)]
     set_up(tmp_path, KEY, [*texts, FOOTER])
-    printed = " ".join(cli("check", "class", "--reports", "each").out.split())
+    printed = " ".join(cli("check", "class").out.split())
     assert "Watermark found in 40 of 41 files" in printed
     assert "40 files share text, which is evidence only once: class/0.txt" in printed
-    report = Path("each/class_7.txt.report.html").read_text()
-    named = re.search(r"also stands in 39 other files \((.*?)\)", report)[1]
-    assert re.findall(r"\d+", named) == [str(n) for n in range(40) if n != 7]
     summary = json.loads(cli("scan", "a.jsonl", "--out", "out", "--clean", "clean", "--json").out)
     assert summary["clean"]["dropped"] == summary["boilerplate"]["rows"] == 40
+
+
+def names_in(output):
+    return set(re.findall(r"class[/_](\d+)\.txt", output))
+
+
+@pytest.mark.parametrize("is_marked", [True, False])
+def test_only_the_reviewer_is_told_who_shares_a_text(cli, tmp_path, answer, is_marked):
+    if is_marked:
+        set_up(tmp_path, KEY, [f"{text}\n\n{answer}" for text in texts_with("Hi.", 40, words=25)])
+    else:
+        set_up(tmp_path, unlucky_key(mails), mails())
+    outputs = "--reports", "each", "--html", "all.html", "--csv", "a.csv", "--details"
+    printed = " ".join(cli("check", "class", *outputs).out.split())
+
+    reports = {path.name: path.read_text(encoding="utf-8") for path in Path("each").iterdir()}
+    assert len(reports) == 40
+    for name, report in reports.items():
+        assert names_in(report) == names_in(name)
+    assert sum("also stands in 39 other files. " in report for report in reports.values()) >= 5
+
+    for output in printed, Path("all.html").read_text(encoding="utf-8"):
+        assert len(names_in(re.search(r"in 39 other files \((.*?)\)", output)[1])) == 39
+    with Path("a.csv").open(encoding="utf-8-sig") as table:
+        assert max(len(names_in(row["shared_with"])) for row in csv.DictReader(table)) == 39
+
+
+@pytest.mark.slow
+def test_a_batchs_report_and_receipt_name_no_other_file(tmp_path, answer):
+    write_keyring(tmp_path)
+    texts = [f"{text}\n\n{answer}" for text in texts_with("Hi.", 4, words=25)]
+    uploads = [("file", (f"class_{n}.txt", text.encode())) for n, text in enumerate(texts)]
+    options = {"report": "true", "receipt": "true"}
+    with serving(tmp_path, "--anonymous", "full") as server:
+        response = server.client.post("/v1/check/batch", data=options, files=uploads)
+    results = response.json()["results"]
+    assert len(results) == 4
+    for number, result in enumerate(results):
+        assert "also stands in 3 other files. " in result["report"]
+        assert names_in(json.dumps(result)) == {str(number)}
+        claims = jwt.decode(result["receipt"], options={"verify_signature": False})
+        assert claims["result"]["shared_with"] == 3
+        assert not names_in(json.dumps(claims))
 
 
 def test_a_mark_in_ones_own_words_is_found_beside_a_lucky_footer(cli, tmp_path, rng):

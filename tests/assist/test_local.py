@@ -10,7 +10,7 @@ from spotmark.assist.local import load_assist
 from spotmark.documents import typed_document
 from spotmark.generation.writer import Sampling
 from spotmark.report.document import CheckedDocument
-from spotmark.report.wording import wording_of
+from spotmark.report.wording import explanation
 from spotmark.text.tokenizer import load_tokenizer
 
 
@@ -143,8 +143,8 @@ def test_not_found_says_when_even_a_full_mark_would_be_missed(chat):
     ):
         result = verifier.check(text, prompt=prompt)
         assert (result.verdict, result.to_dict()["power"] < 0.5) == ("not_found", missed)
-        wording = wording_of(CheckedDocument(name="", source=typed_document(text), result=result))
-        assert ("would probably be missed" in wording.explanation) == missed
+        checked = CheckedDocument(name="", source=typed_document(text), result=result)
+        assert ("would probably be missed" in explanation(checked)) == missed
 
 
 def test_a_model_that_cannot_be_loaded_is_named(tmp_path):

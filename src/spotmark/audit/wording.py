@@ -10,8 +10,8 @@ from spotmark.audit.faults import Fault
 from spotmark.audit.findings import ALL_KINDS, Findings, Needed
 from spotmark.audit.measuring import RELIABLE
 from spotmark.formats.registry import VARIETY
-from spotmark.report.provenance import counted, listed
-from spotmark.report.wording import NOTHING_FOUND_PAGE, format_p
+from spotmark.report.formatting import counted, format_p, listed
+from spotmark.report.wording import NOTHING_FOUND_PAGE
 from spotmark.stats.proportions import Rate
 
 # The ways of checking, and their headings.

@@ -104,7 +104,7 @@ class CheckOutput:
             print(line)
         if self.as_json:
             if len(rows) > 1:
-                common.say(" ".join([f"{files.overall(rows)}.", *files.which_stand(rows)]))
+                common.say(" ".join([f"{files.headline(rows)}.", *files.remarks(rows)]))
             return
         console = common.report_console()
         for document in self._held.values() if self.details else ():
@@ -112,7 +112,7 @@ class CheckOutput:
             console.print(end="\n" * (len(rows) > 1))
         if self.is_table or len(rows) > 1:
             advises = self.is_table and not (self.html or self.reports)
-            terminal.print_files(console, rows, advises=advises)
+            terminal.print_files(console, rows, suggest_details=advises)
 
     def _filed(self, document: CheckedDocument, at: int) -> ReportPart:
         if self.as_json:

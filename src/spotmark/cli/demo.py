@@ -24,5 +24,5 @@ def demo(as_json: common.JsonOption = False, html: common.HtmlOption = None) -> 
         console.print(Text(f"{story} The check below is given the text and the key, no more.\n"))
         print_report(console, document)
         console.print()
-        print_truth(console, document, truth)
+        print_truth(console, document)
     common.write_report(html, render_html([document]))

@@ -9,7 +9,7 @@ from datetime import timedelta
 from spotmark.cli.common import say
 from spotmark.corpus.progress import Progress
 from spotmark.corpus.summary import ScanSummary
-from spotmark.report.provenance import counted, listed
+from spotmark.report.formatting import counted, listed
 from spotmark.text.display import visible_line
 
 _SECONDS_BETWEEN_LOG_LINES = 10

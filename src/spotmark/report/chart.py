@@ -1,8 +1,11 @@
-"""The strip chart: how well each stretch of a document matches the key."""
+"""The strip chart, which shows how well each stretch of a document matches the key.
+
+It only adds up values that the result already holds, and has no bearing on the verdict.
+"""
 
 import math
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,49 +19,58 @@ _BARS = 48
 _FEWEST_TOKENS = 40
 
 
-@dataclass(frozen=True, slots=True)
-class Bar:
+class Bar(NamedTuple):
+    """One bar of the chart, over a range of characters."""
+
     start: int
     end: int
     level: int  # Standard deviations above chance, from 0 to HIGHEST.
-    passage: int | None
+    passage: int | None  # The number of the passage that it lies in.
 
 
 def bars(document: CheckedDocument) -> list[Bar]:
-    """They cover the text, and each lies inside a passage or outside all.
+    """Return bars that cover the text, or none if the result lacks the values at each token.
 
-    A passage's are under its own profile, and the others under the best there of those found.
+    A bar lies wholly inside a passage or outside all. Inside, it is measured under the passage's
+    profile. Outside, it has the highest level under any profile that is found.
     """
-    own = ((name, document.tokens_under(name)) for name in document.profiles)
-    matches = {name: _Matches(t) for name, t in own if t and t.end is not None and t.scored.any()}
-    if len(matches) < len(document.profiles):
+    usable = [own for own in document.tokens.values() if own.end is not None and own.scored.any()]
+    if len(usable) < len(document.profiles):
         return []
-    found = []
+    chart = []
     for start, end, passage in document.sections():
-        profile = document.profile_of(passage)
-        keys = [matches[profile]] if passage else matches.values()
-        for span in pairwise(matches[profile].edges(start, end)):
-            level = max(each.level(*span, 1 if passage else _FEWEST_TOKENS / 2) for each in keys)
-            found += [Bar(*span, level, passage)] * (span[0] < span[1])
-    return found
+        own = document.tokens[document.profile_of(passage)]
+        for left, right in pairwise(_bar_boundaries(own, start, end)):
+            if passage:
+                level = _level(own, left, right)
+            else:
+                level = max(_level(tokens, left, right, _FEWEST_TOKENS // 2) for tokens in usable)
+            if left < right:
+                chart.append(Bar(left, right, level, passage))
+    return chart
 
 
-class _Matches:
-    def __init__(self, tokens: Tokens) -> None:
-        assert tokens.end is not None
-        assert tokens.surprisal is not None
-        self._ends, self._size = tokens.end, max(_FEWEST_TOKENS, len(tokens) / _BARS)
-        self._totals = np.append(0, tokens.surprisal.cumsum())
-        self._counts = np.append(0, tokens.scored.cumsum())
+def _bar_boundaries(tokens: Tokens, start: int, end: int) -> list[int]:
+    """Cut a range of characters into bars with equal numbers of tokens, and return the cuts."""
+    assert tokens.end is not None
+    first, last = tokens.end.searchsorted([start, end], "right").tolist()
+    tokens_a_bar = max(_FEWEST_TOKENS, len(tokens) / _BARS)
+    count = max(1, int((last - first) / tokens_a_bar))
+    cuts = np.linspace(first, last, count + 1).astype(int)
+    return [start, *tokens.end[cuts[1:-1] - 1].tolist(), end]
 
-    def edges(self, start: int, end: int) -> list[int]:
-        first, last = self._ends.searchsorted([start, end], "right").tolist()
-        cuts = np.linspace(first, last, max(1, int((last - first) / self._size)) + 1).astype(int)
-        return [start, *(int(self._ends[token - 1]) for token in cuts[1:-1]), end]
 
-    def level(self, start: int, end: int, fewest: float) -> int:
-        left, right = self._ends.searchsorted([start, end], "right").tolist()
-        if not (count := self._counts[right] - self._counts[left]) or right - left < fewest:
-            return 0
-        deviations = (self._totals[right] - self._totals[left] - count) / math.sqrt(count)
-        return min(max(round(float(deviations)), 0), HIGHEST)
+def _level(tokens: Tokens, start: int, end: int, fewest_tokens: int = 1) -> int:
+    """Return the height of a bar over a range of characters, or 0 if it has too few tokens.
+
+    In unmarked text each scored token's surprisal has mean 1 and variance 1. So with n scored
+    tokens, the height is (sum of surprisals - n) / sqrt(n), rounded and kept within the scale.
+    """
+    assert tokens.end is not None
+    assert tokens.surprisal is not None
+    first, last = tokens.end.searchsorted([start, end], "right").tolist()
+    scored = int(tokens.scored[first:last].sum())
+    if not scored or last - first < fewest_tokens:
+        return 0
+    deviations = (float(tokens.surprisal[first:last].sum()) - scored) / math.sqrt(scored)
+    return min(max(round(deviations), 0), HIGHEST)

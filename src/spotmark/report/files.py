@@ -1,18 +1,18 @@
-"""Several files at once: a row for each, what they add up to, and the same as CSV."""
+"""The reviewer's list of several files: a row for each, a summary, and the same list as CSV."""
 
 import csv
 import datetime
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from spotmark._base.writing import CHECKSUM_PLACEHOLDER, add_checksum
+from spotmark.report import wording
 from spotmark.report.document import CheckedDocument
-from spotmark.report.provenance import counted, listed
-from spotmark.report.wording import format_p, headline, passage_places, percent
+from spotmark.report.formatting import counted, format_p, listed, percent
 from spotmark.text.display import visible_line
 
 # In the order in which they need a reader's attention.
@@ -39,62 +39,75 @@ _NOT_PLAINLY_TEXT = re.compile(
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FileRow:
-    """All that is kept of a file once it has been checked."""
+    """One file's row in the list, which is all that is kept of it once it has been checked."""
 
     name: str
     verdict: str = "not_checked"
-    result: str = "Not checked"
-    not_checked: str
-    stands: bool = False
+    result: str = "Not checked"  # The verdict in words.
+    not_checked: str  # The parts that were not read, or why the file was not.
+    stands: bool = False  # Whether it is still found, given the number of files.
     log10_p: float = 0.0
     log10_p_among_files: float = 0.0
     profiles: Sequence[str] = ()
     passages: int = 0
-    share: float = 0.0
-    where: str = ""
-    in_passages: str = ""
+    share: float = 0.0  # Of the text, that lies in passages.
+    where: str = ""  # The places of the passages.
+    in_passages: str = ""  # The share and the places together, in words.
     sha256: str = ""
     shared_with: Sequence[str] = ()
-    is_set_aside: bool = False  # Whether only text that it shares matches the key.
 
     @classmethod
     def of(cls, document: CheckedDocument) -> Self:
+        """Make the row of a checked document, from its rounded result."""
         document = document.for_sharing()
+        where = wording.passage_places(document, 3)
+        in_passages = ""
+        if where:
+            in_passages = f"{percent(document.share_in_passages)}: {where}"
+        elif document.is_found and document.result.passages is not None:
+            in_passages = "too weak to place"
         return cls(
             name=document.name,
             verdict=document.result.verdict,
-            result=headline(document) + _qualifiers(document),
+            result=_qualified_headline(document),
             not_checked="; ".join(document.source.not_checked),
             stands=document.stands,
             log10_p=document.result.log10_p,
             log10_p_among_files=document.log10_p_among_files,
-            profiles=document.profiles * document.is_found,
-            passages=len(document.passage_spans),
+            profiles=document.profiles if document.is_found else (),
+            passages=len(document.passages),
             share=document.share_in_passages,
-            where=(where := passage_places(document, 3)),
-            in_passages=_in_passages(document, where),
+            where=where,
+            in_passages=in_passages,
             sha256=document.source.sha256,
             shared_with=document.shared.names if document.shared else (),
-            is_set_aside=bool(document.shared) and not document.is_found,
         )
 
     @property
+    def is_found(self) -> bool:
+        """Whether the verdict is that the file is watermarked."""
+        return self.verdict == "watermarked"
+
+    @property
     def outcome(self) -> str:
+        """The verdict, or "partly_checked" if nothing was found and a part was not read."""
         is_partial = self.verdict == "not_found" and self.not_checked
         return "partly_checked" if is_partial else self.verdict
 
     @property
     def rank(self) -> tuple[int, float]:
-        return list(_OUTCOMES).index(self.outcome), self.log10_p * bool(self.profiles)
+        """The key that sorts rows by their outcome, and flagged ones by their evidence."""
+        return list(_OUTCOMES).index(self.outcome), self.log10_p if self.is_found else 0
 
 
-def _qualifiers(document: CheckedDocument) -> str:
-    is_disguised = document.result.was_hidden and "look_alikes" in str(document.result.reading)
-    words = " after undoing look-alike letters" if is_disguised else ""
+def _qualified_headline(document: CheckedDocument) -> str:
+    """Return a document's headline, with what a reader of the list alone must know beside it."""
+    words = wording.headline(document)
+    if document.result.was_hidden and document.undid_look_alikes:
+        words += " after undoing look-alike letters"
     if document.shared:
-        others = counted(document.shared.count, "other file")
-        joint = ", with" if document.is_found else ", leaving aside"
-        words += f"{joint} text that it shares with {others}"
+        words += ", with" if document.is_found else ", leaving aside"
+        words += f" text that it shares with {counted(document.shared.count, 'other file')}"
     if not document.is_found or document.stands:
         return words
     if document.coarse:
@@ -102,68 +115,65 @@ def _qualifiers(document: CheckedDocument) -> str:
     return f"{words}, but too weak for so many files"
 
 
-def _in_passages(document: CheckedDocument, where: str) -> str:
-    if not document.is_found or document.result.passages is None:
-        return ""
-    return f"{percent(document.share_in_passages)}: {where}" if where else "too weak to place"
-
-
-def in_order(rows: Iterable[FileRow]) -> list[FileRow]:
+def ranked(rows: Sequence[FileRow]) -> list[FileRow]:
+    """Sort rows into the order in which they need a reader's attention."""
     return sorted(rows, key=lambda row: row.rank)
 
 
 def count_checked(rows: Sequence[FileRow]) -> int:
+    """Count the files that could be read, and so have a verdict."""
     return sum(row.verdict != "not_checked" for row in rows)
 
 
-def overall(rows: Sequence[FileRow]) -> str:
-    verdicts, files = Counter(row.verdict for row in rows), counted(len(rows), "file")
+def headline(rows: Sequence[FileRow]) -> str:
+    """Sum up all the files in a few words, like "Watermark found in 3 of 40 files"."""
+    verdicts = Counter(row.verdict for row in rows)
+    files = counted(len(rows), "file")
     if verdicts["watermarked"]:
         return f"Watermark found in {verdicts['watermarked']:,} of {files}"
     if not verdicts["not_found"]:
         return f"Nothing could be told from {files}"
-    partly = ", but not all was checked" * any(row.not_checked for row in rows)
-    return f"No watermark found in {verdicts['not_found']:,} of {files}{partly}"
+    caveat = ", but not all was checked" if any(row.not_checked for row in rows) else ""
+    return f"No watermark found in {verdicts['not_found']:,} of {files}{caveat}"
 
 
 def tally(rows: Sequence[FileRow]) -> str:
+    """Say how many files have each outcome, like "Found: 3. None found: 37."."""
     counts = Counter(row.outcome for row in rows)
-    return " ".join(
-        f"{words}: {counts[name]:,}." for name, words in _OUTCOMES.items() if counts[name]
-    )
+    parts = [f"{words}: {counts[name]:,}." for name, words in _OUTCOMES.items() if counts[name]]
+    return " ".join(parts)
 
 
-def which_stand(rows: Sequence[FileRow]) -> list[str]:
-    found = [row for row in in_order(rows) if row.verdict == "watermarked"]
-    firm, weak = ([visible_line(r.name) for r in found if r.stands == s] for s in (True, False))
+def remarks(rows: Sequence[FileRow]) -> Iterator[str]:
+    """Yield sentences on which findings stand among so many files, and which files share text."""
+    found = [row for row in ranked(rows) if row.is_found]
     allowing = f"after allowing for the number of files checked ({count_checked(rows):,})"
-    sentences = [f"Still found {allowing}: {listed(firm, _MOST_NAMED)}."] if firm else []
-    if weak:
-        sentences.append(
-            f"Too weak {allowing}: {listed(weak, _MOST_NAMED)}. Among so many, chance alone gives "
+    if firm := [row for row in found if row.stands]:
+        yield f"Still found {allowing}: {_names(firm)}."
+    if weak := [row for row in found if not row.stands]:
+        yield (
+            f"Too weak {allowing}: {_names(weak)}. Among so many, chance alone gives "
             "a match that weak too often to act on."
         )
-    return [*sentences, *_who_shares(rows)]
-
-
-def _who_shares(rows: Sequence[FileRow]) -> Iterator[str]:
-    """Name each group of files that have matching text in common."""
-    named = set[str]()
-    for row in in_order(rows):
-        if not row.shared_with or row.name in named:
+    already_named: set[str] = set()
+    for row in ranked(rows):
+        if not row.shared_with or row.name in already_named:
             continue
         group = {row.name, *row.shared_with}
-        named |= group
-        names = listed(
-            [visible_line(each.name) for each in rows if each.name in group], _MOST_NAMED
-        )
-        if row.is_set_aside:
+        already_named |= group
+        names = _names([member for member in rows if member.name in group])
+        if row.is_found:
+            yield f"{len(group):,} files share text, which is evidence only once: {names}."
+        else:
             yield (
                 f"{len(group):,} files share text, such as a form or a disclaimer, that matches "
                 f"the key no better than chance can. It is not held against them: {names}."
             )
-        else:
-            yield f"{len(group):,} files share text, which is evidence only once: {names}."
+
+
+def _names(rows: Sequence[FileRow]) -> str:
+    """List the names of the first few files, and count the rest."""
+    return listed([visible_line(row.name) for row in rows], _MOST_NAMED)
 
 
 def render_csv(rows: Sequence[FileRow], reference: str) -> bytes:
@@ -171,7 +181,7 @@ def render_csv(rows: Sequence[FileRow], reference: str) -> bytes:
     table = io.StringIO()
     writer = csv.DictWriter(table, _COLUMNS, quoting=csv.QUOTE_ALL)
     writer.writeheader()
-    for row in in_order(rows):
+    for row in ranked(rows):
         cells: dict[str, object] = {
             "file": as_text_cell(row.name),
             "verdict": row.verdict,
@@ -182,12 +192,10 @@ def render_csv(rows: Sequence[FileRow], reference: str) -> bytes:
             "sha256": as_text_cell(row.sha256),
             "date": datetime.date.today(),
             "reference": as_text_cell(reference),
-            "shared_with": as_text_cell(
-                listed(list(row.shared_with), 40) if row.shared_with else ""
-            ),
+            "shared_with": as_text_cell(listed(row.shared_with, 40)),
             "checksum": CHECKSUM_PLACEHOLDER,
         }
-        if row.verdict == "watermarked":
+        if row.is_found:
             cells["stands_among_files"] = "yes" if row.stands else "no"
         if row.verdict != "not_checked":
             cells["p_value"] = format_p(row.log10_p)
@@ -210,8 +218,9 @@ def has_own_header(content: bytes) -> bool:
 
 
 def as_text_cell(words: str) -> str:
-    """
-    >>> [as_text_cell(each) for each in ("=1+1.docx", "007", "March1", "07.pdf", "Ann")]
+    """Make text safe for a spreadsheet, which an apostrophe keeps from running or converting it.
+
+    >>> [as_text_cell(name) for name in ("=1+1.docx", "007", "March1", "07.pdf", "Ann")]
     ["'=1+1.docx", "'007", "'March1", '07.pdf', 'Ann']
     """
-    return "'" * bool(_NOT_PLAINLY_TEXT.fullmatch(words)) + visible_line(words)
+    return f"'{visible_line(words)}" if _NOT_PLAINLY_TEXT.fullmatch(words) else visible_line(words)

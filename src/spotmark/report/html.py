@@ -1,6 +1,5 @@
 """The report as one HTML file that loads nothing and runs nothing."""
 
-import datetime
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple, Self
@@ -9,19 +8,19 @@ import jinja2
 from markupsafe import Markup
 
 from spotmark._base.writing import CHECKSUM_PLACEHOLDER, add_checksum
-from spotmark.report import chart, files
+from spotmark.report import chart, files, markup, wording
 from spotmark.report.document import CheckedDocument
 from spotmark.report.files import FileRow
-from spotmark.report.markup import colour_of, has_token_detail, marked_up
+from spotmark.report.formatting import dateline
 from spotmark.report.provenance import provenance
-from spotmark.report.wording import dateline, wording_of
 from spotmark.text.display import visible_line
 
+_PACKAGE = "spotmark.report"
 _SIGNATURE = b'<meta name="generator" content="spotmark">'
 
 
 class ReportPart(NamedTuple):
-    """One file's share of a report. It takes far less memory than its `CheckedDocument`."""
+    """One file's part of a report. It takes far less memory than its `CheckedDocument`."""
 
     row: FileRow
     article: Markup = Markup()
@@ -29,59 +28,56 @@ class ReportPart(NamedTuple):
 
     @classmethod
     def of(cls, document: CheckedDocument, number: int | None = None) -> Self:
-        """It has a `number` in a report of several."""
-        document = document.for_sharing()
-        anchor, row = f"text-{number or 1}", FileRow.of(document)
-        article = template("spotmark.report", "document.html").render(
-            document=document,
-            row=row,
-            summary=wording_of(document),
-            id=anchor,
-            is_listed=bool(number),
+        """Render a document's part. It has a `number` only in a report of several files.
+
+        A report of several is the reviewer's. A report of one may be handed to that file's
+        author, so it names no other file.
+        """
+        anchor = f"text-{number or 1}"
+        row = FileRow.of(document)
+        article = _template(_PACKAGE, "document.html").render(
+            document=document.for_sharing(), row=row, id=anchor, is_listed=number is not None
         )
         return cls(row, Markup(article), anchor)
 
 
 def render_html(documents: Sequence[CheckedDocument]) -> str:
-    several = len(documents) > 1
-    parts = [ReportPart.of(each, n if several else None) for n, each in enumerate(documents, 1)]
-    return render_parts(parts, documents[0].reference, is_list=several)
+    """Return the whole report on one document, or on several with a list of them at the top."""
+    is_list = len(documents) > 1
+    parts = [ReportPart.of(one, n if is_list else None) for n, one in enumerate(documents, 1)]
+    return render_parts(parts, documents[0].reference, is_list=is_list)
 
 
 def render_parts(parts: Sequence[ReportPart], reference: str, *, is_list: bool) -> str:
-    return render_page(
-        "spotmark.report",
-        "report.html",
-        parts=sorted(parts, key=lambda part: part.row.rank),
-        rows=[part.row for part in parts],
-        is_list=is_list,
-        dateline=dateline(datetime.date.today(), reference),
-    )
+    """Put rendered parts into one page, the flagged files first. `is_list` adds their table."""
+    ranked = sorted(parts, key=lambda part: part.row.rank)
+    rows = [part.row for part in parts]
+    values = {"parts": ranked, "rows": rows, "is_list": is_list, "reference": reference}
+    return render_page(_PACKAGE, "report.html", **values)
 
 
 def render_page(package: str, name: str, **values: Any) -> str:
     """Render the template of a whole page, with a checksum that shows if it is edited later."""
-    page = template(package, name).render(checksum=CHECKSUM_PLACEHOLDER, **values)
+    page = _template(package, name).render(checksum=CHECKSUM_PLACEHOLDER, **values)
     return add_checksum(page.encode()).decode()
 
 
 def is_report(content: bytes) -> bool:
-    """Whether a file, by its opening, is an earlier report."""
+    """Return whether a file opens like a report that spotmark wrote."""
     return _SIGNATURE in content[:512]
 
 
 @cache
-def template(package: str, name: str) -> jinja2.Template:
-    """Another package's can include the report's style."""
-    loaders = [jinja2.PackageLoader(each) for each in (package, "spotmark.report")]
+def _template(package: str, name: str) -> jinja2.Template:
+    """Load one of a package's templates. It may include this package's, such as the style."""
     environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader(loaders),
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(package), jinja2.PackageLoader(_PACKAGE)]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters["visible"] = visible_line
-    helpers = provenance, marked_up, colour_of, has_token_detail
-    environment.globals.update({each.__name__: each for each in helpers}, chart=chart, files=files)
+    environment.globals.update(chart=chart, files=files, markup=markup, wording=wording)
+    environment.globals.update(dateline=dateline, provenance=provenance)
     return environment.get_template(name)

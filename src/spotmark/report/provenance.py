@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Mapping
 
 from spotmark.report.document import CheckedDocument
+from spotmark.report.formatting import counted, listed
 from spotmark.result import Result
 from spotmark.text.display import visible_line
 from spotmark.text.readings import AS_WRITTEN
 from spotmark.text.repairs.characters import BLANKS
 
-_KINDS = {
+_FILE_TYPES = {
     "text": "plain text",
     "html": "HTML",
     "docx": "Word file",
@@ -44,84 +45,82 @@ _REPAIRS = {
 _MOST_LISTED = 8
 
 
-def undone(result: Result) -> str | None:
-    if result.reading in (None, AS_WRITTEN):
-        return None
-    return listed([_REPAIRS[name] for name in str(result.reading).split("+")])
-
-
-def hidden_kinds(counts: Mapping[str, int]) -> str:
-    """
-    >>> hidden_kinds({"U+200B": 2, "U+0430": 1200, "U+00A0": 1})
-    '1,200 look-alike letters, 2 invisible characters and 1 unusual space'
-    """
-    kinds: Counter[str] = Counter()
-    for code, count in counts.items():
-        character = _character(code)
-        if character.isspace() or character in BLANKS:
-            kinds["unusual space"] += count
-        elif unicodedata.category(character)[0] in "CM":
-            kinds["invisible character"] += count
-        else:
-            kinds["look-alike letter"] += count
-    return listed([counted(count, kind) for kind, count in kinds.most_common()])
-
-
 def provenance(document: CheckedDocument) -> dict[str, str]:
-    result, method, source = document.result, document.result.method, document.source
+    """Return the lines of the section "How it was checked", by label."""
+    source = document.source
+    method = document.result.method
     size = counted(len(source.text), "character")
     if source.page_starts:
         size = f"{counted(len(source.page_starts), 'page')}, {size}"
-    withheld = {
-        "Profiles": f"{method.profiles_tried:,} tried",
-        "Detail": "limited by the access token: evidence is given only in bands",
-    }
-    facts = {
-        "Input": f"{_KINDS[source.kind]}, {size}",
-        "SHA-256": source.sha256,
-        **(withheld if document.coarse else _how(result)),
-        "Version": f"spotmark {method.spotmark_version}",
-    }
-    if found := Counter(result.hidden_characters).most_common():
-        names = [
-            f"{code} {unicodedata.name(_character(code), '').lower()} × {n:,}" for code, n in found
-        ]
-        facts["Hidden"] = listed(names, _MOST_LISTED)
-    return facts
+    lines = {"Input": f"{_FILE_TYPES[source.kind]}, {size}", "SHA-256": source.sha256}
+    if document.coarse:
+        lines["Profiles"] = f"{method.profiles_tried:,} tried"
+        lines["Detail"] = "limited by the access token: evidence is given only in bands"
+    else:
+        lines |= _describe_method(document.result)
+    lines["Version"] = f"spotmark {method.spotmark_version}"
+    hidden = []
+    for code, count in Counter(document.result.hidden_characters).most_common():
+        hidden.append(f"{code} {unicodedata.name(_character(code), '').lower()} × {count:,}")
+    if hidden:
+        lines["Hidden"] = listed(hidden, _MOST_LISTED)
+    return lines
 
 
-def _how(result: Result) -> dict[str, str]:
+def _describe_method(result: Result) -> dict[str, str]:
+    """Return the lines on the profile, the reading and the tests behind a result, by label."""
     method = result.method
-    reading = f"after undoing {repairs}" if (repairs := undone(result)) else "as written"
-    gave = listed(str(method.assist_gave).split("+"))
-    places = {
-        "Passages": f"{method.passages}: the edit model, and a test of each paragraph by itself",
-        "Token marks": f"{method.localizer} localizer",
-    }
-    return {
-        "Profile": visible_line(result.profile) + _best_of(method.profiles_tried),
+    repairs = describe_repairs(result)
+    reading = f"after undoing {repairs}" if repairs else "as written"
+    lines = {
+        "Profile": _best_of(visible_line(result.profile), method.profiles_tried),
         "Format": f"{method.format} ({method.format_version}), "
         f"context width {method.context_width}",
-        "Reading": reading + _best_of(method.readings_tried),
+        "Reading": _best_of(reading, method.readings_tried),
         "Verdict": f"{method.test} test ({method.calibration}), "
         f"reference {visible_line(method.reference)}",
-        **({"Assist": f"{visible_line(method.assist)}, with {gave}"} if method.assist else {}),
-        **(places if method.localizer else {}),
     }
+    if method.assist:
+        features = listed(str(method.assist_gave).split("+"))
+        lines["Assist"] = f"{visible_line(method.assist)}, with {features}"
+    if method.localizer:
+        lines["Passages"] = (
+            f"{method.passages}: the edit model, and a test of each paragraph by itself"
+        )
+        lines["Token marks"] = f"{method.localizer} localizer"
+    return lines
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def describe_repairs(result: Result) -> str | None:
+    """List in words what was undone before the text was scored. Return None if nothing was."""
+    if result.reading is None or result.reading == AS_WRITTEN:
+        return None
+    return listed([_REPAIRS[name] for name in result.reading.split("+")])
 
 
-def _best_of(tried: int) -> str:
-    return f" (the best of {tried:,} tried)" * (tried > 1)
+def describe_hidden_characters(counts: Mapping[str, int]) -> str:
+    """Say how many hidden characters of each category there are, from counts by code point.
+
+    >>> describe_hidden_characters({"U+200B": 2, "U+0430": 1200, "U+00A0": 1})
+    '1,200 look-alike letters, 2 invisible characters and 1 unusual space'
+    """
+    totals: Counter[str] = Counter()
+    for code, count in counts.items():
+        character = _character(code)
+        if character.isspace() or character in BLANKS:
+            totals["unusual space"] += count
+        elif unicodedata.category(character)[0] in "CM":
+            totals["invisible character"] += count
+        else:
+            totals["look-alike letter"] += count
+    return listed([counted(count, category) for category, count in totals.most_common()])
+
+
+def _best_of(choice: str, tried: int) -> str:
+    """Add to a choice how many were tried, if it was not the only one."""
+    return f"{choice} (the best of {tried:,} tried)" if tried > 1 else choice
 
 
 def _character(code: str) -> str:
+    """Return the character that a code such as "U+200B" stands for."""
     return chr(int(code.removeprefix("U+"), 16))
-
-
-def listed(items: list[str], most: int = 99) -> str:
-    *head, last = items if len(items) <= most else [*items[:most], f"{len(items) - most:,} more"]
-    return f"{', '.join(head)} and {last}" if head else last
