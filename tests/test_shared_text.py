@@ -105,6 +105,18 @@ def test_the_reported_disclaimer_accuses_nobody(cli, tmp_path):
     assert_nobody_is_accused(cli, texts)
 
 
+@pytest.mark.parametrize("output_format", ["jsonl", "parquet"])
+def test_a_scan_sees_that_unflagged_rows_share_the_footer(cli, tmp_path, output_format):
+    set_up(tmp_path, unlucky_key(mails), mails())
+    results = spotmark.Verifier.from_file().check_many(mails(), localize=False)
+    by_p = sorted(zip((result.p_value for result in results), mails(), strict=True))
+    Path("a.jsonl").write_bytes(json_lines([text for p, text in by_p if p > 0.001]))
+    Path("b.jsonl").write_bytes(json_lines([text for p, text in by_p if p <= 0.001][-2:]))
+    options = "--out", "out", "--output-format", output_format, "--clean", "clean", "--json"
+    summary = json.loads(cli("scan", "a.jsonl", "b.jsonl", *options).out)
+    assert (summary["set_aside"], summary["watermarked"], summary["clean"]["dropped"]) == (2, 0, 0)
+
+
 def test_a_review_gives_the_same_rows_in_parquet_and_after_a_stop(cli, tmp_path):
     set_up(tmp_path, unlucky_key(mails), mails())
     command = "scan", "a.jsonl", "--out", "out", "--output-format", "parquet", "--json"

@@ -31,36 +31,44 @@ from spotmark.text.fast_tokenizer import FastTokenizer, fast_tokenizer
 from spotmark.text.readings import find_readings
 from spotmark.text.tokenizer import Tokenized, Tokenizer
 
-_SECOND_LOOK = 3  # A first pass's p-value within this factor of alpha goes to the reference.
+_SECOND_PASS_FACTOR = 3  # A row is checked again if its first p-value is within this of alpha.
 
 
 class Checker:
-    """Threads may share one."""
+    """Checks a scan's records in two passes. Threads may share one.
+
+    The first pass takes short cuts: a faster tokenizer, and a test that stops early on text that
+    is plainly unmarked. The second checks in full each row that the first may have flagged.
+    """
 
     def __init__(
         self, profiles: list[Profile], settings: ScanSettings, finder: SecretFinder
     ) -> None:
         self._finder = finder
-        keyring, self._settings = Keyring.of(profiles), settings
+        self._settings = settings
+        keyring = Keyring.of(profiles)
         self._engine = Engine.of(
             keyring, settings.alpha, test=settings.test, readings=settings.readings
         )
         self._assist = None if settings.assist is None else open_assist(settings.assist)
         loaded = keyring.profiles.values()
-        by_profile = [None if settings.token_ids_column else each.tokenizer for each in loaded]
+        tokenizers = [None if settings.token_ids_column else each.tokenizer for each in loaded]
+        takes_short_cuts = settings.tokenizer == "auto"
         self._fast = {
-            tokenizer: fast_tokenizer(tokenizer) if settings.tokenizer == "auto" else None
-            for tokenizer in set(by_profile)
+            tokenizer: fast_tokenizer(tokenizer) if takes_short_cuts else None
+            for tokenizer in set(tokenizers)
             if tokenizer is not None
         }
-        self._doubtful = settings.alpha * (_SECOND_LOOK if any(self._fast.values()) else 1)
+        near_alpha = settings.alpha * _SECOND_PASS_FACTOR
+        self._second_pass_below = near_alpha if any(self._fast.values()) else settings.alpha
         self._first_test = self._engine.setup.test
-        if settings.tokenizer == "auto" and isinstance(self._first_test, CombinedTest):
-            assisted = settings.assist_below if self._assist else 0
-            self._first_test = ScreenedTest(min(max(settings.alpha * _SECOND_LOOK, assisted), 1))
-        self.marks = tuple(map(self._mark, loaded, by_profile))
+        if takes_short_cuts and isinstance(self._first_test, CombinedTest):
+            assist_below = settings.assist_below if self._assist else 0
+            self._first_test = ScreenedTest(min(max(near_alpha, assist_below), 1))
+        self.marks = tuple(map(self._fingerprint, loaded, tokenizers))
 
-    def _mark(self, profile: LoadedProfile, tokenizer: Tokenizer | None) -> ProfileMark:
+    def _fingerprint(self, profile: LoadedProfile, tokenizer: Tokenizer | None) -> ProfileMark:
+        """Describe a profile without its key, so that a resumed scan can tell if it changed."""
         # 32 bits of a hash of some pivots: enough to notice a change, too few to give a long key.
         probe = np.arange(profile.keyed.context_width + 64, dtype=np.uint32) * 37 % 101
         pivots = keyed_pivots(profile.keyed, probe)
@@ -82,7 +90,7 @@ class Checker:
         find_readings("Plain prose.", len)
 
     def rows(self, records: list[Record], tally: Tally) -> list[Row]:
-        """A row for each record, counted in `tally`."""
+        """Check some records. Return an output row for each, and count it in `tally`."""
         start = time.perf_counter()
         contents = [content_of(record, self._settings) for record in records]
         readable = [each for each in contents if not isinstance(each, InputError)]
@@ -116,11 +124,11 @@ class Checker:
                         row[name] = NOT_SHOWN
 
     def phrases(self, content: RowContent) -> Digests:
+        """Return the sorted digests of a row's phrases, to find the text that it shares."""
         return self._first_pass(Tally()).phrases(content.content)
 
     def review(self, content: RowContent, row: Row, shared: PhraseCounts) -> tuple[Review, Row]:
         """Judge a flagged row again, given the shared phrases. Return its new form too."""
-
         engine = self._engine.changed(assist=self._assist)
         prompt = content.prompt() if self._assist else NO_PROMPT
         review = engine.review(
@@ -131,29 +139,30 @@ class Checker:
             changes |= result_fields(review.own_result, content)
         elif review.raised_log10_p is not None:
             log10_p = round_log10_p(review.raised_log10_p)
-            changes |= {
-                "log10_p": log10_p,
-                "p_value": min(p_value_of(log10_p), self._settings.alpha),
-            }
-        return review, row | changes if review.is_change else row
+            p_value = min(p_value_of(log10_p), self._settings.alpha)
+            changes |= {"log10_p": log10_p, "p_value": p_value}
+        else:
+            return review, row
+        return review, row | changes
 
     def _first_pass(self, tally: Tally) -> Engine:
         """Return the engine for a quick verdict, with the fast tokenizer and the screened test."""
-        stand_ins = {own: _Metered(own, fast, tally) for own, fast in self._fast.items()}
+        stand_ins = {own: _TimedTokenizer(own, fast, tally) for own, fast in self._fast.items()}
         return self._engine.changed(test=self._first_test, stand_ins=stand_ins)
 
     def _results(self, rows: list[RowContent], tally: Tally) -> Iterator[Result]:
         """Yield each row's result. Any that the first pass may have flagged is checked in full."""
-        stand_ins = {own: _Metered(own, None, tally) for own in self._fast}
+        stand_ins = {own: _TimedTokenizer(own, None, tally) for own in self._fast}
         second_pass = self._engine.changed(stand_ins=stand_ins)
         # A pass at a time, so that each one's code and tables stay in the processor's cache.
         contents = [row.content for row in rows]
         firsts = list(self._first_pass(tally).check_many(contents, localize="never"))
+        assist_below = max(self._settings.assist_below, self._second_pass_below)
         for row, first in zip(rows, firsts, strict=True):
             result = first
-            if self._assist and first.p_value <= max(self._settings.assist_below, self._doubtful):
+            if self._assist and first.p_value <= assist_below:
                 result = self._assisted(row, tally)
-            elif first.p_value <= self._doubtful:
+            elif first.p_value <= self._second_pass_below:
                 result = second_pass.check(row.content, localize="if_found")
                 if first.verdict == "watermarked" and result.verdict != "watermarked":
                     tally.overruled += 1
@@ -175,20 +184,23 @@ class Checker:
 
 
 @dataclass
-class _Metered:
-    """Tokenizes the fast way if it can, and adds what that took to a tally."""
+class _TimedTokenizer:
+    """A stand-in for a profile's tokenizer, which adds the time that it takes to a tally."""
 
     reference: Tokenizer
     fast: FastTokenizer | None
     tally: Tally
-    compared: bool = False
+    has_agreed: bool = False  # Whether the two gave the same ids on the latest batch's sample.
 
     def tokenize(self, texts: Sequence[str], *, offsets: bool) -> list[Tokenized]:
+        """Tokenize with the fast tokenizer, or with the reference if that fails or disagrees."""
         start = time.perf_counter()
-        tokens = self.fast and self.fast.ids(texts, compare=not self.compared)
-        self.compared = bool(tokens)
-        if not tokens:
-            tokens = self.reference.tokenize(texts, offsets=offsets)
-            self.tally.handed_back += len(texts) if self.fast else 0
+        tokens = None
+        if self.fast is not None:
+            tokens = self.fast.ids(texts, compare=not self.has_agreed)
+            self.has_agreed = bool(tokens)
+            if not tokens:
+                self.tally.handed_back += len(texts)
+        tokens = tokens or self.reference.tokenize(texts, offsets=offsets)
         self.tally.tokenizing_seconds += time.perf_counter() - start
         return tokens

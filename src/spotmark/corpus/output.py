@@ -1,6 +1,7 @@
-"""Rows to bytes."""
+"""Writing a scan's rows as JSON Lines or Parquet, and reading them back."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator
 from types import UnionType
 from typing import IO, Any, Literal, get_args, get_origin
@@ -54,6 +55,7 @@ SCHEMA = pa.schema({**_ORIGIN, "schema_version": pa.int64(), **_arrow_fields(Res
 
 
 def write_rows(batches: Iterable[list[Row]], stream: IO[bytes], settings: ScanSettings) -> None:
+    """Write batches of rows to one shard, in the scan's output format."""
     if settings.output_format == "jsonl":
         encoder = msgspec.json.Encoder()
         for rows in batches:
@@ -66,9 +68,8 @@ def write_rows(batches: Iterable[list[Row]], stream: IO[bytes], settings: ScanSe
     with pq.ParquetWriter(stream, schema, compression="zstd") as writer:
         waiting: list[pa.RecordBatch] = []
         for rows in batches:
-            waiting.append(
-                pa.RecordBatch.from_pylist([_for_parquet(r, kept) for r in rows], schema)
-            )
+            converted = [_for_parquet(row, kept) for row in rows]
+            waiting.append(pa.RecordBatch.from_pylist(converted, schema))
             if sum(map(len, waiting)) >= _ROWS_A_GROUP:
                 writer.write_table(pa.Table.from_batches(waiting))
                 waiting.clear()
@@ -88,25 +89,34 @@ def read_rows(stream: IO[bytes], output_format: OutputFormat) -> Iterator[Row]:
             yield row | {"hidden_characters": json.loads(row["hidden_characters"] or "null")}
 
 
-def flagged_rows(stream: IO[bytes], output_format: OutputFormat) -> Iterator[Row]:
-    """Read back the rows that are flagged, or were until their shared text was allowed for."""
+def flagged_rows(
+    stream: IO[bytes], output_format: OutputFormat, largest_p: float = 0.0
+) -> Iterator[Row]:
+    """Read back the rows that are flagged, or were until their shared text was allowed for.
+
+    Rows with a p-value of at most `largest_p` come too.
+    """
     if output_format == "jsonl":
-        likely = (line for line in stream if b'"watermarked"' in line or b'"shared_with"' in line)
-        for row in map(msgspec.json.decode, likely):
-            if row.get("verdict") == "watermarked" or row.get("shared_with"):
-                yield row
+        for line in stream:
+            if largest_p or b'"watermarked"' in line or b'"shared_with"' in line:
+                row = msgspec.json.decode(line)
+                is_flagged = row.get("verdict") == "watermarked" or row.get("shared_with")
+                if is_flagged or row.get("p_value", math.inf) <= largest_p:
+                    yield row
         return
     import pyarrow.compute as pc
     import pyarrow.parquet as pq
 
     for batch in pq.ParquetFile(stream).iter_batches(_ROWS_A_GROUP, use_threads=False):
         wanted = pc.equal(batch["verdict"], "watermarked")
+        wanted = pc.or_(wanted, pc.less_equal(batch["p_value"], largest_p))
         if "shared_with" in batch.schema.names:
             wanted = pc.or_(wanted, batch["shared_with"].is_valid())
         yield from batch.filter(wanted).to_pylist()
 
 
 def _for_parquet(row: Row, kept: tuple[str, ...]) -> Row:
+    """Turn into strings the fields whose type may differ from row to row."""
     hidden = row.get("hidden_characters")
     strings = {name: as_string(row[name]) for name in ("id", *kept) if row.get(name) is not None}
     return row | strings | {"hidden_characters": None if hidden is None else json.dumps(hidden)}

@@ -1,6 +1,7 @@
-"""The fields of a row that say where it came from, and where its passages are."""
+"""The fields of a scan's output row: where it came from, and its result."""
 
 import json
+import math
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
@@ -15,8 +16,10 @@ Row: TypeAlias = dict[str, Any]
 
 
 def origin_of(record: Record) -> Row:
+    """Return a record's id, file and position. One with no id is named by its place."""
     identifier = record.id
-    if identifier is None or identifier == "" or identifier != identifier:  # The last is NaN.
+    is_nan = isinstance(identifier, float) and math.isnan(identifier)
+    if identifier is None or identifier == "" or is_nan:
         identifier = record.place
     elif not isinstance(identifier, int | float):
         identifier = as_string(identifier)
@@ -24,7 +27,7 @@ def origin_of(record: Record) -> Row:
 
 
 def as_string(value: Any) -> str:
-    """One that any output can hold."""
+    """Convert any cell to a string that is valid in UTF-8, so that every output can hold it."""
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     text = json.dumps(value, default=str) if isinstance(value, list | dict) else str(value)
@@ -32,9 +35,9 @@ def as_string(value: Any) -> str:
 
 
 def as_json(value: Any) -> Any:
-    """The value itself, less what JSON has no form for."""
+    """Return a cell as it is, but with a string for each part that JSON has no type for."""
     if isinstance(value, dict):
-        return {as_string(name): as_json(each) for name, each in value.items()}
+        return {as_string(name): as_json(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(as_json, value))
     return value if isinstance(value, int | float | None) else as_string(value)
@@ -50,22 +53,19 @@ def result_fields(result: Result, content: RowContent) -> Row:
 
 
 def _placed_in_strings(spans: list[Row], content: RowContent) -> Iterator[Row]:
-    """Passages or repeats of the joined text, each cut to one string, and counted from it."""
+    """Split spans of a chat's joined text into parts that each lie in one of its strings.
+
+    A part's offsets count from the start of its string, which it names by column and turn.
+    """
     strings = content.strings
-    starts = [0, *accumulate(len(each.text) + len(BETWEEN_STRINGS) for _, each in strings)]
+    starts = [0, *accumulate(len(string.text) + len(BETWEEN_STRINGS) for _, string in strings)]
     for span in spans:
-        for i in range(
-            bisect_right(starts, span["start"]) - 1, bisect_right(starts, span["end"] - 1)
-        ):
+        first = bisect_right(starts, span["start"]) - 1
+        after_last = bisect_right(starts, span["end"] - 1)
+        for i in range(first, after_last):
             column, string = strings[i]
-            start, end = (
-                max(span["start"] - starts[i], 0),
-                min(span["end"] - starts[i], len(string.text)),
-            )
+            start = max(span["start"] - starts[i], 0)
+            end = min(span["end"] - starts[i], len(string.text))
             if string.text[start:end].strip():
-                yield span | {
-                    "start": start,
-                    "end": end,
-                    "column": label_of(column, string),
-                    "turn": string.turn,
-                }
+                label = label_of(column, string)
+                yield span | {"start": start, "end": end, "column": label, "turn": string.turn}

@@ -18,7 +18,7 @@ from spotmark.result import Result
 from spotmark.stats.prior.boilerplate import PHRASE_CONTEXT, Digests, phrase_digests
 
 FEWEST_SHARING = 3  # Documents.
-_FEWEST_WORTH_TELLING = 30  # Shared phrases. Unrelated texts have a few in common.
+_FEWEST_TO_REPORT = 30  # Shared phrases. Unrelated texts have a few in common.
 # Text that m documents share must reach alpha / m**2, within these bounds on the divisor.
 _LEAST_PENALTY = 100
 _GREATEST_PENALTY = 10**6
@@ -36,7 +36,7 @@ class PhraseCounts(NamedTuple):
     counts: Indices
 
     def among(self, phrases: Digests) -> "PhraseCounts":
-        """Keep those that are also in `phrases`, in time that only its length decides."""
+        """Keep the counts of the given phrases only. The time grows with their number alone."""
         if not len(self.digests):
             return self
         places = self.digests.searchsorted(phrases).clip(max=len(self.digests) - 1)
@@ -128,20 +128,23 @@ def review_finding(
     if not len(common.digests):
         return Review()
     documents = int(np.median(common.counts))
-    is_worth_telling = len(common.digests) >= min(_FEWEST_WORTH_TELLING, len(phrases) / 2)
-    unchanged = Review(documents - 1 if is_worth_telling else 0)
+    is_worth_reporting = len(common.digests) >= min(_FEWEST_TO_REPORT, len(phrases) / 2)
+    unchanged = Review(shared_with=documents - 1 if is_worth_reporting else 0)
     level = math.log10(alpha)
     if log10_p <= level - _BEYOND_DOUBT:
         return unchanged
 
+    # Do the document's own words carry nearly all of its evidence?
     own = check_without(common.digests)
     helped_log10_p = own.log10_p - math.log10(_GREATEST_HELP)
     if helped_log10_p <= log10_p:
         return unchanged
+    # Does the shared text by itself meet its higher bar?
     shared_alone = check_without(np.setdiff1d(phrases, common.digests))
     penalty = min(max(documents**2, _LEAST_PENALTY), _GREATEST_PENALTY)
     if shared_alone.log10_p + math.log10(penalty) <= level:
         return unchanged
+    # If not, it can only lend the own words a little help.
     if helped_log10_p <= level:
         return Review(documents - 1, raised_log10_p=helped_log10_p)
     return Review(documents - 1, own_result=own)
