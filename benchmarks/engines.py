@@ -10,7 +10,7 @@ from peer import VERSIONS, sglang_watermarking, vllm_watermarking
 from speed import KEY, SAMPLE, VOCABULARY, race, use_one_core
 
 import spotmark
-from spotmark.formats import devices
+from spotmark.formats.prf import mersenne
 
 _SYNTHID = {"keys": list(range(7001, 7031)), "ngram_len": 5}
 
@@ -72,7 +72,7 @@ def green_list(texts: np.ndarray) -> None:
         check = ours("hf-greenlist", config | {"vocab_size": VOCABULARY}, texts)
         jobs = {
             "transformers' detector": partial(detector, torch.tensor(texts)),
-            "spotmark": lambda check=check: (devices.green_list.cache_clear(), check()),
+            "spotmark": lambda check=check: (mersenne.green_list.cache_clear(), check()),
             "spotmark, an A100's lists": ours("hf-greenlist", config | on_a_gpu, texts),
         }
         race(f"Green list, `{scheme}`", jobs, len(texts), 3)

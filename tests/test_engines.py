@@ -141,7 +141,7 @@ def test_dual_key_text_is_generated_and_found(writer, kind, rng):
 
 
 def test_vllms_second_key_takes_its_share_of_the_tokens():
-    from spotmark.generation.processor import WatermarkProcessor
+    from spotmark.generation.hook import WatermarkProcessor
 
     config = {"key": 777_777, "algorithm": "dual_key_gumbel", "alpha": 0.3}
     processor = WatermarkProcessor(keyed_of(spotmark.Profile("vllm", config)))

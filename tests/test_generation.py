@@ -23,7 +23,7 @@ from support import (
 )
 
 import spotmark
-from spotmark.generation.processor import WatermarkProcessor
+from spotmark.generation.hook import WatermarkProcessor
 
 
 @pytest.fixture

@@ -1,11 +1,20 @@
-"""Errors and warnings. A message names the cause and the fix, and never quotes a key or a text."""
+"""This module defines spotmark's errors and warnings.
+
+A message names the cause and the fix, and never quotes a key or a text.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
 class SpotmarkError(ValueError):
-    """Bad input of any kind. The command line prints it as one line and exits with status 2."""
+    """This is the base class of errors for bad input of any kind.
+
+    The command line prints one as a single line, and exits with status 2.
+
+    >>> issubclass(ConfigError, SpotmarkError), issubclass(SpotmarkError, ValueError)
+    (True, True)
+    """
 
 
 class ConfigError(SpotmarkError):
@@ -45,5 +54,6 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 
 def first_line(error: BaseException) -> str:
-    """The gist of another library's error, which may run to many lines."""
-    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+    """Return the first line of another library's error, or its type's name if it has no message."""
+    lines = str(error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__

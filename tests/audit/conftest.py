@@ -31,6 +31,8 @@ def set_up(cli):
         Path("spotmark.toml").unlink(missing_ok=True)
         Path("watermark.json").write_text(json.dumps(config))
         options = "--format", name, "--engine-config", "watermark.json", "--tokenizer", tokenizer
+        if name.startswith("hf-") and "device" not in config:
+            options += "--device", "cpu"
         assert cli("init", *options, *more).status == 0
 
     return invoke

@@ -120,6 +120,19 @@ def test_the_change_that_it_prints_mends_the_profile(audit, set_up, written, nam
     assert audit("log.jsonl")["marked"]
 
 
+@pytest.mark.filterwarnings("ignore:.*published key")
+def test_its_advice_names_the_device_that_init_requires(audit, cli, set_up):
+    rows = [row for row in shared_rows("data/engine-texts.jsonl") if row["format"] == "hf-synthid"]
+    rows = [row for row in rows if row["config"] == rows[0]["config"]]
+    config = {name: rows[0]["config"][name] for name in ("keys", "ngram_len")}
+    set_up("sglang-synthid", config, CHAT_MODEL)
+    [named] = audit(save(rows))["causes"]
+    if copy := re.search(r"Copy watermark.json to (\S+)", named["fix"]):
+        Path(copy[1]).write_text(json.dumps(config))
+    assert named["fix"].endswith("--device cpu")
+    assert cli(*shlex.split(named["fix"].partition(": spotmark ")[2])).status == 0
+
+
 def test_its_advice_keeps_earlier_text_findable(audit, cli, operator, writer):
     drifted = profile_of("vllm", context_width=2)
     texts = marked_prose(writer, drifted, ["The mill", "On Sunday"], 80)

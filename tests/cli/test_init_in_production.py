@@ -88,17 +88,50 @@ def test_sglangs_example_keys_are_published_ones(key):
 
 
 @pytest.mark.parametrize("name", ["hf-greenlist", "hf-synthid", "markllm-kgw"])
-def test_the_device_is_a_plain_choice(cli, name):
-    def version_with(*options):
-        outcome = cli("init", "--format", name, "--tokenizer", MODEL, *options)
-        return loaded(spotmark.Verifier.from_file().profiles[-1]).keyed.version, outcome.err
+def test_the_device_must_be_named(cli, refusal, name):
+    command = "init", "--format", name, "--tokenizer", MODEL
 
-    unstated, warning = version_with()
-    assert "--device A100" in warning
-    assert version_with("--name", "cpu", "--device", "cpu") == (unstated, "")
-    on_a_gpu, warning = version_with("--name", "gpu", "--device", "NVIDIA L4")
-    assert ("philox" in on_a_gpu, warning, entry()["device"]) == (True, "", "NVIDIA L4")
+    def version_with(*options):
+        assert cli(*command, *options).err == ""
+        return loaded(spotmark.Verifier.from_file().profiles[-1]).keyed.version
+
+    before = sorted(Path().rglob("*"))
+    assert re.search("--device with cpu, .*A100.* threads", refusal(*command))
+    assert sorted(Path().rglob("*")) == before
+    assert "philox" not in version_with("--name", "cpu", "--device", "cpu")
+    assert "philox" in version_with("--name", "gpu", "--device", "NVIDIA L4")
+    assert entry()["device"] == "NVIDIA L4"
     assert "device" not in Path(entry()["engine_config"]).read_text()  # The engine would refuse it.
+
+
+def test_a_device_in_the_config_will_do_and_a_rotation_cannot_lose_it(cli, refusal):
+    config = {"keys": [918_273], "ngram_len": 5}
+    assert "Add --device" in init_with(cli, "a.json", json.dumps(config), name="hf-synthid").err
+    named = json.dumps({"watermarking_config": config, "device": "A100"})
+    assert init_with(cli, "a.json", named, name="hf-synthid").err == ""
+    Path("b.json").write_text(json.dumps(config | {"keys": [645_546]}))
+    assert "names no 'device'" in refusal("rotate", "--engine-config", "b.json")
+    assert cli("rotate").status == 0
+    assert "philox" in loaded(spotmark.Verifier.from_file().profiles[-1]).keyed.version
+
+
+def test_a_stored_profile_with_no_device_means_the_cpu_and_says_so(cli):
+    cli("init", "--format", "hf-synthid", "--tokenizer", MODEL, "--device", "cpu")
+    [named] = spotmark.Verifier.from_file().profiles
+    path = Path("spotmark.toml")
+    path.write_text(path.read_text().replace('device = "cpu"\n', ""))
+    with pytest.warns(spotmark.SpotmarkWarning, match="names no device"):
+        [unnamed] = spotmark.Verifier.from_file().profiles
+    assert loaded(unnamed).keyed.version == loaded(named).keyed.version
+
+
+@pytest.mark.parametrize("dual", [False, True])
+def test_a_fresh_vllm_key_is_single_as_in_vllm_unless_a_dual_one_is_asked_for(cli, dual):
+    options = ["--dual-key"] if dual else []
+    outcome = cli("init", "--format", "vllm", "--tokenizer", MODEL, *options)
+    config = json.loads(Path(entry()["engine_config"]).read_text())
+    assert config.get("algorithm") == ("dual_key_gumbel" if dual else None)
+    assert ("--dual-key" in outcome.out) == (not dual)
 
 
 def test_what_would_probably_find_nothing_draws_a_warning(cli):

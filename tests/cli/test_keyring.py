@@ -44,8 +44,9 @@ def test_a_retired_key_is_listed_checked_and_hinted_away(cli, refusal, operator)
 
 @pytest.mark.parametrize("name", ["sglang-synthid", "hf-synthid", "hf-greenlist"])
 def test_fresh_keys_of_formats_that_are_only_read(cli, refusal, name):
-    outcome = cli("init", "--format", name, "--tokenizer", MODEL)
-    assert (outcome.status, "GPU" in outcome.err) == (0, name.startswith("hf"))
+    device = ["--device", "cpu"] if name.startswith("hf") else []
+    outcome = cli("init", "--format", name, "--tokenizer", MODEL, *device)
+    assert (outcome.status, outcome.err) == (0, "")
     assert "greedily" in outcome.out
     assert spotmark.Verifier.from_file().check("Too short.").verdict == "inconclusive"
     assert "does not embed" in refusal("generate", "Hello")
@@ -57,10 +58,11 @@ def test_what_the_engine_takes_from_its_model_goes_in_the_profile(cli, refusal):
     Path("synthid.json").write_text('{"keys": [5, 6], "ngram_len": 5, "sampling_table_size": 4}')
     Path("table.json").write_text("[0, 1, 1, 0]")
     common = "init", "--tokenizer", MODEL, "--engine-config"
-    assert cli(*common, "generation_config.json", "--format", "hf-greenlist").status == 0
+    green_list = "generation_config.json", "--format", "hf-greenlist", "--device", "cpu"
+    assert cli(*common, *green_list).status == 0
     synthid = *common, "synthid.json", "--format", "hf-synthid", "--sampling-table"
     assert "Cannot read the 'sampling_table'" in refusal(*synthid, "absent.json")
-    assert "GPU" not in cli(*synthid, "table.json").err
+    assert cli(*synthid, "table.json").status == 0
     assert "vocab_size = 50257" in Path("spotmark.toml").read_text()
     assert json.loads(Path("generation_config.json").read_text()) == green
     assert len(spotmark.Verifier.from_file().profiles) == 2

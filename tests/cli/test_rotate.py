@@ -35,7 +35,10 @@ def test_one_command_adds_retires_and_carries_over(cli, operator):
 
 @pytest.mark.parametrize("name", [*FORMAT_NAMES.split(", "), "sglang --dual-key"])
 def test_every_format_gets_a_new_secret_and_keeps_the_rest(cli, name):
-    cli("init", "--tokenizer", MODEL, "--context-width", "2", "--format", *name.split())
+    options = name.split()
+    if name in ("hf-greenlist", "hf-synthid", "markllm-kgw"):
+        options += ["--device", "cpu"]
+    cli("init", "--tokenizer", MODEL, "--context-width", "2", "--format", *options)
     outcome = cli("rotate", "--name", "new")
     assert outcome.status == 0, outcome.err
     old, new = (json.loads(Path(each.engine_config).read_text()) for each in read_entries(FILE))

@@ -11,7 +11,9 @@ from support import assert_holds_level, keyed_of, random_profile, shared
 
 import spotmark
 from spotmark.formats import check_format
-from spotmark.formats.devices import CARDS, Cpu, Gpu, device_of
+from spotmark.formats.devices import CARDS, device_of
+from spotmark.formats.prf.cuda import Gpu
+from spotmark.formats.prf.mersenne import Cpu
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*published key")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from support import keyed_of
 
 import spotmark
+from spotmark.formats.base import gumbel_argmax
 from spotmark.formats.contexts import keyed_pivots
 from spotmark.formats.prf import philox, siphash
-from spotmark.formats.schemes.gumbel_max import gumbel_argmax
 
 ids = st.integers(0, 2**32 - 1)
 configs = st.one_of(

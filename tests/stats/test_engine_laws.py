@@ -68,7 +68,7 @@ def test_a_pair_is_finite_at_the_ends():
 @pytest.mark.parametrize("kind", ["sglang-synthid", "hf-synthid"])
 def test_synthids_law_is_that_of_its_own_keys(kind, rng):
     keyed = keyed_of(random_profile(kind, rng))
-    states = tournament.states_of(1, rng.integers(50257, size=2**20, dtype=np.uint32), 4)
+    states = tournament.text_states(1, rng.integers(50257, size=2**20, dtype=np.uint32), 4)
     scores, masses = keyed.scores(states, keyed._weights), keyed.law.masses
     mean = masses @ np.arange(len(masses))
     assert -3 < (mean - scores.mean()) / stats.sem(scores) < 10

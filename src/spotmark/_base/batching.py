@@ -1,4 +1,4 @@
-"""Grouping a stream of items into batches of about one size."""
+"""This module groups a stream of items into batches of about one size."""
 
 from collections.abc import Iterable, Iterator, Sized
 from typing import TypeVar

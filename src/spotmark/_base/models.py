@@ -1,4 +1,4 @@
-"""Loading Hugging Face models. Import this only where torch is needed."""
+"""This module loads Hugging Face models. Import it only where torch is needed."""
 
 import sys
 from typing import Any
@@ -10,7 +10,7 @@ from spotmark.errors import ConfigError, first_line
 
 
 def pick_device(device: str | None) -> torch.device:
-    """The device named, or else a GPU if there is one."""
+    """Return the named device, or with no name a GPU if there is one, and otherwise the CPU."""
     try:
         accelerator = torch.accelerator.current_accelerator(check_available=True)
         return torch.empty(0, device=device or accelerator or "cpu").device
@@ -21,25 +21,28 @@ def pick_device(device: str | None) -> torch.device:
 def load_model(
     loader: Any, name: str, role: str, device: str | None, dtype: str | None = None
 ) -> tuple[Any, Any]:
-    """A model on its device, and its tokenizer. `role` names it in an error."""
-    place = pick_device(device)
+    """Load a model onto its device, and return it with its tokenizer.
+
+    `loader` is one of transformers' Auto classes. `role` is what an error calls the model.
+    """
+    target = pick_device(device)
     try:
         # Half precision is slow on most CPUs, whatever the checkpoint was saved in.
         model = loader.from_pretrained(
-            name, dtype=dtype or ("float32" if place.type == "cpu" else "auto")
+            name, dtype=dtype or ("float32" if target.type == "cpu" else "auto")
         )
-        return model.to(place), transformers.AutoTokenizer.from_pretrained(name)
+        return model.to(target), transformers.AutoTokenizer.from_pretrained(name)
     except (OSError, ValueError, RuntimeError) as error:
         raise ConfigError(f"Cannot load the {role} {name!r}: {first_line(error)}") from None
 
 
 def window_of(model: Any) -> int | None:
-    """The most tokens that a model can read at once, if its config says."""
+    """Return the most tokens that a model can read at once, or None if its config does not say."""
     return getattr(model.config.get_text_config(), "max_position_embeddings", None)
 
 
 def quieten() -> None:
-    """Keep transformers' advice to programmers, and its progress bars in a pipe, from users."""
+    """Hide transformers' advice to programmers, and hide its progress bars outside a terminal."""
     transformers.logging.set_verbosity_error()
     if not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()

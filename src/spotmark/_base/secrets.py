@@ -1,7 +1,8 @@
-"""Secrets: held so that they cannot be printed, and written so that they cannot be lost."""
+"""This module keeps keys and other secrets out of reprs, messages and outputs."""
 
 import os
 import re
+import stat
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Generic, TypeVar
@@ -41,7 +42,15 @@ _Value = TypeVar("_Value")
 
 
 class Secret(Generic[_Value]):
-    """Key material that shows in no repr, log line or traceback of local variables."""
+    """A `Secret` wraps a key, so that it shows in no repr, log line or traceback of variables.
+
+    Args:
+        value: The key, or anything that is derived from it.
+
+    >>> key = Secret(7518)
+    >>> key, key.reveal()
+    (Secret(...), 7518)
+    """
 
     __slots__ = ("_value",)
 
@@ -49,6 +58,7 @@ class Secret(Generic[_Value]):
         self._value = value
 
     def reveal(self) -> _Value:
+        """Return the wrapped value."""
         return self._value
 
     def __repr__(self) -> str:
@@ -67,7 +77,7 @@ def quote_unless_secret(word: object) -> str:
 
 
 def without_secrets(message: str) -> str:
-    """Another library's message about a command line, less anything that could be a key.
+    """Remove anything that could be a key from another library's message about a command line.
 
     >>> without_secrets('Got unexpected extra argument ({"key": 7518})')
     'Got unexpected extra argument (...)'
@@ -85,7 +95,7 @@ def is_misplaced_key(argument: str) -> bool:
 
 
 class SecretFinder:
-    """Finds the given watermark keys, and any of the service's secrets, in other content.
+    """A finder looks for the given watermark keys, and any of the service's secrets, in content.
 
     >>> finder = SecretFinder(['{"key": 751823}'])
     >>> finder.finds('--config {"key":751823, "alpha": 0}'), finder.finds("It cost 751823.")
@@ -114,12 +124,12 @@ class SecretFinder:
         )
 
     def finds_in_stream(self, stream: IO[bytes]) -> bool:
-        """Do the same for the rest of a stream, in bounded memory."""
+        """Return whether the rest of a stream holds a secret. It is read in bounded memory."""
         overlap = b""
-        while block := stream.read(1 << 20):
+        while block := stream.read(2**20):
             if self.finds(overlap + block):
                 return True
-            overlap = block[-4096:]
+            overlap = block[-4096:]  # So that a secret that spans two blocks is found.
         return False
 
 
@@ -137,4 +147,4 @@ def make_secret_folder(path: Path) -> None:
 
 def others_can_read(path: Path) -> bool:
     """Return whether a file's mode lets other users read it."""
-    return os.name == "posix" and bool(path.stat().st_mode & 0o044)
+    return os.name == "posix" and bool(path.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH))

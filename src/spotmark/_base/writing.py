@@ -1,4 +1,8 @@
-"""Safe writing. A file is complete or absent, and only an unchanged output is ever replaced."""
+"""This module writes files safely: each is complete or absent.
+
+A checksum in an output tells whether a user has edited it, so that only an unchanged one is ever
+replaced.
+"""
 
 import errno
 import hashlib
@@ -106,5 +110,6 @@ def was_edited(content: bytes) -> bool:
 
 
 def _checksum_of(content: bytes) -> bytes:
+    """Return the checksum of the content, with any checksums in it left out."""
     digest = hashlib.sha256(_CHECKSUM.sub(b"", content)).hexdigest()
     return f"spotmark-checksum:{digest[:16]}".encode()

@@ -142,12 +142,14 @@ def misread(subject: Subject, match: Match, tried: int, in_part: bool) -> Fault:
         steps.append(f"it has no {', '.join(stale)}")
     dual = ", with dual key" if keyed.routes_by_chance else ""
     device = f", on {changes['device']}" if "device" in changes else ""
+    # `init` requires a device, even where the match rests on the CPU's by default.
+    init_fields = in_profile | {"device": "cpu"} if keyed.assumes_cpu else in_profile
     return Fault(
         cause=cause,
         finding=f"{which} are marked with this secret, but in the {keyed.name} format at "
         f"context width {keyed.context_width}{dual}{device}. The chance of so good a match "
         f"among the {tried} tried is below 1e{math.ceil(match.log10_p)}.",
-        fix=_add_a_profile(subject, steps, in_profile),
+        fix=_add_a_profile(subject, steps, init_fields),
         changes=in_profile | changes,
     )
 

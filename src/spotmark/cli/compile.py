@@ -23,7 +23,8 @@ def compile_kernels() -> None:
     for name in common.progress(list(BUILT_IN), "Compiling the formats"):
         keyed = format_named(name)
         size = {"vocab_size": 1000} if keyed.needs_vocab_size else {}
-        profiles.append(Profile(name, keyed.fresh_config(4, 1000) | size))
+        device = {"device": "cpu"} if keyed.draws_on_the_device else {}
+        profiles.append(Profile(name, keyed.fresh_config(4, 1000) | size | device))
         if (sampler := loaded(profiles[-1]).keyed).embeds:
             for t in range(100 * len(profiles), 100 * len(profiles) + 10):
                 ids[t] = sampler.choose(ids[t - 4 : t], rng.random(1000, dtype=np.float32))

@@ -1,4 +1,4 @@
-"""`spotmark init`."""
+"""This module has `spotmark init`, which adds a profile to spotmark.toml."""
 
 from contextlib import ExitStack
 from dataclasses import replace
@@ -60,8 +60,8 @@ def init(
     device: Annotated[
         str | None,
         typer.Option(
-            help="For a green list or hf-synthid: where the model runs. cpu, a card such as A100, "
-            "or its number of threads."
+            help="Required for a green list or hf-synthid: where the model runs. cpu, a card such "
+            "as A100, or its number of threads."
         ),
     ] = None,
     sampling_table: Annotated[
@@ -81,53 +81,52 @@ def init(
     config: common.ConfigOption = DEFAULT_PATH,
 ) -> None:
     """Add a profile, from an engine's config or a fresh key."""
+    from spotmark.formats.devices import DEVICE_CHOICES
     from spotmark.formats.registry import VARIETY, format_named
-    from spotmark.profiles.file import (
-        ProfileEntry,
-        read_engine_config,
-        relative_to_file,
-        require_profile_name,
-        with_entry,
-    )
+    from spotmark.profiles import file
     from spotmark.profiles.keys import new_key_files
-    from spotmark.profiles.profile import as_date, loaded
+    from spotmark.profiles.profile import as_date, build_format, loaded
 
     if engine_config is not None:
-        _require_engine_options(engine_config, format_name, context_width is not None or dual_key)
+        common.require_config_file(engine_config)
+        if format_name is None:
+            raise ConfigError(
+                "A config does not say which engine it is for. Add --format vllm, say."
+            )
+        if context_width is not None or dual_key:
+            raise ConfigError("--context-width and --dual-key are for a fresh key only.")
     format_class = format_named(format_name or "gumbel")
     name = name or format_class.name
-    require_profile_name(name)
+    file.require_profile_name(name)
     if not config.parent.is_dir():
         raise ConfigError(f"There is no folder {config.parent} to hold {config.name}.")
 
     key_path = Path(engine_config or config.parent / KEY_FOLDER / f"{name}.json")
-    entry = ProfileEntry(
+    entry = file.ProfileEntry(
         name=name,
         format=format_class.name,
-        engine_config=relative_to_file(key_path, config),
+        engine_config=file.relative_to_file(key_path, config),
         device=device,
-        sampling_table=relative_to_file(sampling_table, config) if sampling_table else None,
+        sampling_table=file.relative_to_file(sampling_table, config) if sampling_table else None,
         temperature=temperature,
         top_p=top_p,
         active_from=as_date("--active-from", active_from),
         active_until=as_date("--active-until", active_until),
     )
-    # Everything that can be refused is, before anything is written.
+    # All checks come first, so that a refusal leaves no file behind.
     if vocab_size is not None and not format_class.needs_vocab_size:
         raise ConfigError(f"The {entry.format} format needs no --vocab-size.")
     if device is not None and not format_class.draws_on_the_device:
         raise ConfigError(f"The {entry.format} format is the same on every device: drop --device.")
     if device is not None and sampling_table is not None:
         raise ConfigError("An exported table stands for its device. Drop --device or the table.")
-    given = {} if engine_config is None else read_engine_config(key_path)
+    given = {} if engine_config is None else file.read_engine_config(key_path)
     copy_path = config.parent / _TOKENIZER_FOLDER / f"{name}.json"
-    vocabulary, place = _tokenizer_of(tokenizer, copy_path, config)
-    entry = replace(entry, **place, tokenizer_fingerprint=vocabulary.fingerprint)
-    if format_class.needs_vocab_size and vocab_size is None and "vocab_size" not in given:
-        vocab_size = _vocab_size_of(tokenizer, vocabulary, format_class)
-    elif vocab_size is not None:
-        _doubt_vocab_size(vocab_size, tokenizer, vocabulary)
-    _doubt_tokenizer(tokenizer, given)
+    loaded_tokenizer, tokenizer_fields = _open_tokenizer(tokenizer, copy_path, config)
+    entry = replace(entry, **tokenizer_fields, tokenizer_fingerprint=loaded_tokenizer.fingerprint)
+    if vocab_size is not None or (format_class.needs_vocab_size and "vocab_size" not in given):
+        vocab_size = _choose_vocab_size(vocab_size, tokenizer, loaded_tokenizer, format_class)
+    _warn_of_other_model(tokenizer, given)
     for field, value in {"vocab_size": vocab_size, "device": device}.items():
         if value is not None and str(given.get(field, value)) != str(value):
             option = "--" + field.replace("_", "-")
@@ -137,52 +136,53 @@ def init(
     fresh = None
     if engine_config is None:
         fresh = format_class.fresh_config(4 if context_width is None else context_width, vocab_size)
-        fresh |= format_class.second_key() if dual_key else {}
-    entry = replace(entry, vocab_size=None if "vocab_size" in (fresh or {}) else vocab_size)
-    keyed = loaded(entry.open(config, fresh)).keyed
+        if dual_key:
+            fresh |= format_class.second_key()
+    if fresh is None or "vocab_size" not in fresh:
+        entry = replace(entry, vocab_size=vocab_size)
+    if build_format(entry.format, entry.config(config.parent, fresh), key_path.parent).assumes_cpu:
+        raise ConfigError(
+            f"The {entry.format} format finds nothing unless it knows the device that the model "
+            f"runs on. Add --device with {DEVICE_CHOICES}"
+        )
+    fmt = loaded(entry.open(config, fresh)).keyed
 
-    is_converted = entry.tokenizer == relative_to_file(copy_path, config)
+    is_converted = entry.tokenizer == file.relative_to_file(copy_path, config)
     with folder_lock(config.resolve().parent), ExitStack() as stack:
-        text = with_entry(config, entry)
+        text = file.with_entry(config, entry)
         if fresh is not None:
             request = repr((config.name, entry, context_width, dual_key, vocab_size))
             stack.enter_context(new_key_files(key_path, fresh, request))
         if is_converted and not copy_path.exists():
             copy_path.parent.mkdir(exist_ok=True)
-            write_file(copy_path, vocabulary.definition)
+            write_file(copy_path, loaded_tokenizer.definition)
         write_file(config, text)
-    common.warn_if_others_can_read(keyed.key_file or key_path)
+    common.warn_if_others_can_read(fmt.key_file or key_path)
+    if fmt.caveat:
+        common.say(f"Warning: {fmt.caveat}")
+
     if is_converted:
         print(visible_line(f"Converted the tokenizer, and saved it as {copy_path}."))
-    if keyed.caveat:
-        common.say(f"Warning: {keyed.caveat}")
-
     print(visible_line(f"Added profile {name!r} ({entry.format}) to {config}."))
     if fresh is not None:
         print(visible_line(f"Its key is in {key_path}. Keep that file secret, and back it up."))
     if device is not None:
         print(visible_line(f"It reads text that was generated on this device: {device}."))
-    if entry.format in VARIETY and not keyed.routes_by_chance:
-        print(
-            f"Under this key, identical requests get few different answers. {VARIETY[entry.format]}"
-        )
+    if entry.format in VARIETY and not fmt.routes_by_chance:
+        advice = VARIETY[entry.format]
+        print(f"Under this key, identical requests get few different answers. {advice}")
     print("Text that was decoded greedily, or at temperature 0, may carry no mark.")
-    elsewhere = "" if config == DEFAULT_PATH else f" --config {config}"
-    print(visible_line(f"Next: spotmark check{elsewhere} FILE"))
+    flag = "" if config == DEFAULT_PATH else f" --config {config}"
+    print(visible_line(f"Next: spotmark check{flag} FILE"))
     if entry.format.startswith(("vllm", "sglang")):
-        print(visible_line(f"To see that a server marks: spotmark audit{elsewhere} --endpoint URL"))
+        print(visible_line(f"To see that a server marks: spotmark audit{flag} --endpoint URL"))
 
 
-def _require_engine_options(path: str, format_name: str | None, fresh_options: bool) -> None:
-    common.require_config_file(path)
-    if format_name is None:
-        raise ConfigError("A config does not say which engine it is for. Add --format vllm, say.")
-    if fresh_options:
-        raise ConfigError("--context-width and --dual-key are for a fresh key only.")
+def _open_tokenizer(source: str, copy: Path, config: Path) -> "tuple[Tokenizer, dict[str, Any]]":
+    """Load a tokenizer, and return it with the fields by which a profile finds it again.
 
-
-def _tokenizer_of(source: str, copy: Path, config: Path) -> "tuple[Tokenizer, dict[str, Any]]":
-    """With a profile's fields for it. One that has to be converted is to be kept as `copy`."""
+    If it has to be converted, the fields point to `copy`, where the caller then saves it.
+    """
     from spotmark.profiles.file import relative_to_file
     from spotmark.text.conversion import converted, needs_converting
     from spotmark.text.hub import commit_of, fetched, on_hub
@@ -200,38 +200,46 @@ def _tokenizer_of(source: str, copy: Path, config: Path) -> "tuple[Tokenizer, di
     return tokenizer, {"tokenizer": relative_to_file(Path(source), config)}
 
 
-def _doubt_tokenizer(source: str, server_arguments: dict[str, Any]) -> None:
+def _warn_of_other_model(source: str, arguments: dict[str, Any]) -> None:
+    """Warn if a server's arguments name another hub model than the tokenizer's `source`."""
     from spotmark.text.hub import on_hub
 
-    named = next(
-        filter(None, map(server_arguments.get, ("tokenizer", "model", "model-path"))), None
-    )
-    ours, theirs = on_hub(source), isinstance(named, str) and on_hub(named)
+    served = arguments.get("tokenizer") or arguments.get("model") or arguments.get("model-path")
+    ours = on_hub(source)
+    theirs = on_hub(served) if isinstance(served, str) else None
     if ours and theirs and "/" in theirs.name and ours.name != theirs.name:
         common.say(f"Warning: the server runs {theirs.name}. Is {ours.name} the same tokenizer?")
 
 
-def _doubt_vocab_size(size: int, source: str, tokenizer: "Tokenizer") -> None:
+def _choose_vocab_size(
+    stated: int | None, source: str, tokenizer: "Tokenizer", format_class: "type[Format]"
+) -> int:
+    """Return the vocabulary size for a profile, and warn if it may not be the engine's.
+
+    That is the stated size if there is one, and otherwise the model's or the tokenizer's.
+    """
     from spotmark.text.tokenizer import output_width
 
-    own, models = max(tokenizer.vocabulary().values()) + 1, output_width(source)
-    if size < own or (models and size not in (own, models)):
-        known = f"the tokenizer has {own} tokens" + (f", and its model {models}" if models else "")
-        common.say(f"Warning: --vocab-size is {size}, but {known}. A wrong size finds nothing.")
-
-
-def _vocab_size_of(source: str, tokenizer: "Tokenizer", keyed: "type[Format]") -> int:
-    from spotmark.text.tokenizer import output_width
-
-    own, models = max(tokenizer.vocabulary().values()) + 1, output_width(source)
-    if keyed.counts_the_tokenizer and models not in (None, own):
+    size = max(tokenizer.vocabulary().values()) + 1
+    model_size = output_width(source)
+    if stated is not None:
+        if stated < size or (model_size and stated not in (size, model_size)):
+            of_model = f", and its model {model_size}" if model_size else ""
+            common.say(
+                f"Warning: --vocab-size is {stated}, but the tokenizer has {size} tokens"
+                f"{of_model}. A wrong size finds nothing."
+            )
+        return stated
+    if model_size is None:
         common.say(
-            f"Warning: the tokenizer's size, {own}, is taken, as the library does by default. If "
-            f"it was given the model's, nothing will be found: pass --vocab-size {models}."
-        )
-    elif models is None:
-        common.say(
-            f"Warning: no model's config.json is with this tokenizer, so its own size, {own}, is "
+            f"Warning: no model's config.json is with this tokenizer, so its own size, {size}, is "
             "taken. If the model's vocab_size differs, nothing will be found: pass --vocab-size."
         )
-    return own if keyed.counts_the_tokenizer or models is None else models
+    elif not format_class.counts_the_tokenizer:
+        return model_size
+    elif model_size != size:
+        common.say(
+            f"Warning: the tokenizer's size, {size}, is taken, as the library does by default. If "
+            f"it was given the model's, nothing will be found: pass --vocab-size {model_size}."
+        )
+    return size

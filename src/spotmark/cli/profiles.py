@@ -1,4 +1,4 @@
-"""`spotmark profiles`."""
+"""This module has `spotmark profiles`, which lists the profiles in spotmark.toml."""
 
 import json
 from dataclasses import asdict
@@ -24,10 +24,10 @@ def profiles(
         calibrated = calibration_path(config, entry.name).exists()
         if as_json:
             print(json.dumps(asdict(entry) | {"calibrated": calibrated}, default=str))
-        ends = ("from", entry.active_from), ("until", entry.active_until)
-        period = " ".join(f"{word} {day}" for word, day in ends if day) or "always"
+        limits = ("from", entry.active_from), ("until", entry.active_until)
+        period = " ".join(f"{word} {day}" for word, day in limits if day) or "always"
         answer = "yes" if calibrated else "no"
-        on = f" on {entry.device}" if entry.device else ""
-        rows.append((entry.name, entry.format + on, entry.tokenizer or "none", period, answer))
+        device = f" on {entry.device}" if entry.device else ""
+        rows.append((entry.name, entry.format + device, entry.tokenizer or "none", period, answer))
     if not as_json:
         common.print_table(rows)

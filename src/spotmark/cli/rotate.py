@@ -1,4 +1,4 @@
-"""`spotmark rotate`."""
+"""This module has `spotmark rotate`, which retires a profile's key and adds its successor."""
 
 import datetime
 import re
@@ -38,67 +38,49 @@ def rotate(
     config: common.ConfigOption = DEFAULT_PATH,
 ) -> None:
     """Replace a key. The old one's text stays checkable, and its calibration carries over."""
-    from spotmark.profiles.file import require_profile_file
-    from spotmark.profiles.profile import as_date
-
-    if engine_config is not None:
-        common.require_config_file(str(engine_config))
-    require_profile_file(config)
-    day = as_date("--on", on) or datetime.date.today()
-    with folder_lock(config.resolve().parent):
-        lines = _rotate(config, profile, name, engine_config, day)
-    for line in lines:
-        print(visible_line(line))
-
-
-def _rotate(
-    config: Path,
-    profile: str | None,
-    name: str | None,
-    engine_config: Path | None,
-    day: datetime.date,
-) -> list[str]:
-    """Add the new profile and retire the old one. Return the lines that tell the user so."""
-    import numpy as np
-
     from spotmark.formats.fields import own_part
     from spotmark.profiles import file
     from spotmark.profiles.keys import new_key_files
-    from spotmark.profiles.profile import loaded
+    from spotmark.profiles.profile import as_date, loaded
 
-    old = file.current_entry(config, profile)
-    if not old.in_service(day) or old.active_until == day:
-        raise ConfigError(f"Profile {old.name!r} would not be in service after {day} anyway.")
-    name = name or _dated(old.name, day, {each.name for each in file.read_entries(config)})
-    file.require_profile_name(name)
-    before = loaded(old.open(config))
-    config_path = engine_config or config.parent / KEY_FOLDER / f"{name}.json"
-    fresh = None
-    key_file = None
-    if engine_config is None:
-        fields = own_part(file.read_engine_config(old.config_path(config.parent)))
-        fresh = _with_fresh_key(before.keyed, fields, old.vocab_size)
-        if "key_file" in fields:
-            # An engine may start in any folder, so an absolute path must stay absolute.
-            beside = config_path.with_name(f"{name}.key")
-            is_absolute = Path(fields["key_file"]).is_absolute()
-            key_file = str(beside.absolute()) if is_absolute else beside.name
-    place = file.relative_to_file(config_path, config)
-    new = replace(old, name=name, engine_config=place, active_from=day)
-    text = file.with_entry(config, new, succeeds=old.name)
-    after = loaded(new.open(config, fresh)).keyed
-    probe = np.arange(2, 300, dtype=np.uint32) % 251
-    if np.array_equal(before.keyed.draw(probe).values, after.draw(probe).values):
-        raise ConfigError(f"{config_path} has the same key as profile {old.name!r}.")
+    if engine_config is not None:
+        common.require_config_file(str(engine_config))
+    file.require_profile_file(config)
+    day = as_date("--on", on) or datetime.date.today()
+    with folder_lock(config.resolve().parent), ExitStack() as stack:
+        old = file.current_entry(config, profile)
+        if not old.in_service(day) or old.active_until == day:
+            raise ConfigError(f"Profile {old.name!r} would not be in service after {day} anyway.")
+        name = name or _dated_name(old.name, day, {e.name for e in file.read_entries(config)})
+        file.require_profile_name(name)
+        before = loaded(old.open(config))
+        config_path = engine_config or config.parent / KEY_FOLDER / f"{name}.json"
+        fresh = key_file = None
+        if engine_config is None:
+            fields = own_part(file.read_engine_config(old.config_path(config.parent)))
+            fresh = _with_fresh_key(before.keyed, fields, old.vocab_size)
+            if "key_file" in fields:
+                # An engine may start in any folder, so an absolute path must stay absolute.
+                beside = config_path.with_name(f"{name}.key")
+                is_absolute = Path(fields["key_file"]).is_absolute()
+                key_file = str(beside.absolute()) if is_absolute else beside.name
+        relative_path = file.relative_to_file(config_path, config)
+        new = replace(old, name=name, engine_config=relative_path, active_from=day)
+        text = file.with_entry(config, new, succeeds=old.name)
+        after = loaded(new.open(config, fresh)).keyed
+        if after.assumes_cpu and not before.keyed.assumes_cpu:
+            raise ConfigError(f"{config_path} names no 'device', and the old config does. Add it.")
+        if _have_same_key(before.keyed, after):
+            raise ConfigError(f"{config_path} has the same key as profile {old.name!r}.")
 
-    keeps_calibration = before.calibration.context_width == after.context_width
-    with ExitStack() as stack:
         if fresh is not None:
             request = repr((config.name, old, new))
             stack.enter_context(new_key_files(config_path, fresh, request, key_file))
+        keeps_calibration = before.calibration.context_width == after.context_width
         if keeps_calibration:
             file.save_calibration(config, name, before.calibration)
         write_file(config, text)
+
     key_path = config_path.parent / key_file if key_file else after.key_file or config_path
     common.warn_if_others_can_read(key_path)
     if after.caveat:
@@ -107,38 +89,49 @@ def _rotate(
         common.say("Warning: the context width has changed, so calibrate the new profile anew.")
 
     until = f" until {new.active_until}" if new.active_until else ""
-    lines = [f"Added profile {name!r}, in service from {day}{until}."]
-    if keeps_calibration:
-        lines[0] += " It has the calibration too."
+    calibrated = " It has the calibration too." if keeps_calibration else ""
+    print(visible_line(f"Added profile {name!r}, in service from {day}{until}.{calibrated}"))
     if fresh is not None:
-        lines.append(f"Its key is in {key_path}. Keep that file secret, and back it up.")
+        print(visible_line(f"Its key is in {key_path}. Keep that file secret, and back it up."))
+    advice = "Keep its key: its text is still checked."
+    print(visible_line(f"Profile {old.name!r} serves until {day}. {advice}"))
     when = "on that day" if day > datetime.date.today() else "now"
-    elsewhere = "" if config == DEFAULT_PATH else f" --config {config}"
-    return [
-        *lines,
-        f"Profile {old.name!r} serves until {day}. Keep its key: its text is still checked.",
-        f"Next: {when}, restart the engine with {config_path}.",
-        f"Then: spotmark audit{elsewhere} --endpoint URL",
-    ]
+    print(visible_line(f"Next: {when}, restart the engine with {config_path}."))
+    flag = "" if config == DEFAULT_PATH else f" --config {config}"
+    print(visible_line(f"Then: spotmark audit{flag} --endpoint URL"))
 
 
-def _dated(name: str, day: datetime.date, taken: set[str]) -> str:
+def _have_same_key(first: "Format", second: "Format") -> bool:
+    """Return whether two formats give a text the same pivots."""
+    import numpy as np
+
+    text = np.arange(2, 300, dtype=np.uint32) % 251  # Any text tells two keys apart.
+    return np.array_equal(first.draw(text).values, second.draw(text).values)
+
+
+def _dated_name(name: str, day: datetime.date, taken: set[str]) -> str:
+    """Return a name that is not taken: the old one with the day, in place of any earlier date."""
     stem = re.sub(r"-\d{4}-\d\d-\d\d(\.\d+)?$", "", name)[:48]
-    names = (f"{stem}-{day}" + f".{n}" * (n > 1) for n in range(1, len(taken) + 2))
-    return next(each for each in names if each not in taken)
+    names = [f"{stem}-{day}", *(f"{stem}-{day}.{n}" for n in range(2, len(taken) + 2))]
+    return next(candidate for candidate in names if candidate not in taken)
 
 
-def _with_fresh_key(keyed: "Format", fields: dict[str, Any], size: int | None) -> dict[str, Any]:
-    """All other settings stay. The secret fields are those in which two fresh configs differ."""
-    first, second = (
-        keyed.fresh_config(keyed.context_width, fields.get("vocab_size", size))
-        | (keyed.second_key() if "key_b" in fields else {})
-        for _ in range(2)
-    )
+def _with_fresh_key(fmt: "Format", fields: dict[str, Any], size: int | None) -> dict[str, Any]:
+    """Return a config's fields with a new key, and all other settings as they are.
+
+    The fields that hold the key are found as those in which two fresh configs differ.
+    """
+
+    def fresh_config() -> dict[str, Any]:
+        """Make a fresh config of the same format, with a second key if the old one had one."""
+        config = fmt.fresh_config(fmt.context_width, fields.get("vocab_size", size))
+        return config | fmt.second_key() if "key_b" in fields else config
+
+    first, second = fresh_config(), fresh_config()
     fresh = {name: value for name, value in first.items() if second[name] != value}
     for name, value in fresh.items():
-        while isinstance(value, list) and len(value) < len(fields.get(name, ())):
-            value += keyed.fresh_config(keyed.context_width, size)[name]
-        if isinstance(value, list):
-            del value[len(fields.get(name, value)) :]
+        if isinstance(value, list) and name in fields:  # SynthID keeps its number of layers.
+            while len(value) < len(fields[name]):
+                value += fresh_config()[name]
+            del value[len(fields[name]) :]
     return {name: value for name, value in fields.items() if name != "key_file"} | fresh

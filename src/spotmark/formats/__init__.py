@@ -1,4 +1,8 @@
-"""What a format in another package needs. See docs/architecture.md."""
+"""This package reads each engine's watermark, and exports what a format of your own needs.
+
+A *format* is one keyed pseudorandom function, with the config that holds its key. The number that
+it gives a token is that token's *pivot*. docs/architecture.md shows how to write one.
+"""
 
 from spotmark._base.secrets import Secret
 from spotmark.formats.base import Draws, Format

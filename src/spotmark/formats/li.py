@@ -1,4 +1,4 @@
-"""`li`: the Gumbel-max watermark of Li et al.'s research code, for checking their texts."""
+"""This module has the `li` format, for checking the texts of Li et al.'s research code."""
 
 import secrets
 from collections.abc import Hashable, Mapping
@@ -11,21 +11,24 @@ import numpy as np
 from spotmark._base.arrays import Floats32, Indices, TokenIds
 from spotmark._base.secrets import PUBLISHED_KEYS, Secret
 from spotmark.errors import ConfigError
-from spotmark.formats.base import MAX_CONTEXT_WIDTH, Draws, Format
+from spotmark.formats.base import MAX_CONTEXT_WIDTH, Draws, Format, choose_by_uniforms
 from spotmark.formats.fields import Fields
 from spotmark.formats.prf import mersenne
-from spotmark.formats.schemes.gumbel_max import choose_by_uniforms
 
-_TABLE_SEED, _TABLE_SIZE = 2971215073, 1_000_003
+_TABLE_SEED = 2971215073
+_TABLE_SIZE = 1_000_003
 _LARGEST_VOCABULARY = 2**20  # A pivot costs as many generator words as its token's id.
 
 
 @cache
 def _table() -> Indices:
+    """Return the fixed permutation that the authors' code uses as a hash function."""
     return mersenne.permutation(_TABLE_SEED, _TABLE_SIZE) + 1
 
 
 class LiFormat(Format):
+    """The `li` format is Gumbel-max sampling with uniforms from PyTorch's CPU generator."""
+
     name = "li"
     version = "li-mt19937-v1"
     reads_prompt = True
@@ -49,31 +52,37 @@ class LiFormat(Format):
 
     @classmethod
     def fresh_config(cls, context_width: int, vocab_size: int | None) -> dict[str, Any]:
+        """Make a config with a new random key, which the authors call the seed."""
         return {"seed": secrets.randbits(63) | 1, "c": context_width, "seed_way": "noncomm_prf"}
 
     def draw(self, tokens: TokenIds) -> Draws:
-        width, seeds = self.context_width, np.zeros(len(tokens), dtype=np.int64)
+        """Return each token's uniform, from the generator that its context seeds."""
+        width = self.context_width
+        seeds = np.zeros(len(tokens), dtype=np.int64)
         seeds[width:] = self._seeds(tokens[:-1])
         drawn = (tokens < self._vocab_size) & (np.arange(len(tokens)) >= width)
         # Different contexts can share a seed, so it is the pair (seed, token) that counts once.
-        pairs, values = seeds << 32 | tokens, np.zeros(len(tokens))
-        distinct, places = np.unique(pairs[drawn], return_inverse=True)
+        pairs = seeds << 32 | tokens
+        distinct, inverse = np.unique(pairs[drawn], return_inverse=True)
         halves = (distinct >> 32).astype(np.uint32), distinct.astype(np.uint32)
-        values[drawn] = mersenne.uniforms_at(*halves)[places]
-        # Token 0 cancels the key. And each step of the other way shifts in zeros, until after a
-        # wide context most keys give one of the same few seeds.
+        values = np.zeros(len(tokens))
+        values[drawn] = mersenne.uniforms_at(*halves)[inverse]
+        # In skipgram_prf, an oldest token of 0 cancels the key. In noncomm_prf, each step shifts
+        # in zeros, until after a wide context most keys give one of the same few seeds.
         bits = min(max(40 - 2 * width, 24), 32)
-        keyed = np.roll(tokens, width) if self._oldest_only else seeds % 2**bits
-        return Draws(values, (pairs,), drawn & (keyed != 0))
+        zero_if_keyless = np.roll(tokens, width) if self._oldest_only else seeds % 2**bits
+        return Draws(values, (pairs,), drawn & (zero_if_keyless != 0))
 
     def choose(self, context: TokenIds, logits: Floats32, chance: float = 0.5) -> int:
+        """Pick the next token by Gumbel-max sampling."""
         return choose_by_uniforms(logits, mersenne.uniforms(self._seeds(context)[0], len(logits)))
 
     def keyed_input(self, context: TokenIds) -> Hashable:
+        """Return the context's seed, which is all that the generator sees of it."""
         return int(self._seeds(context)[0])
 
     def _seeds(self, tokens: TokenIds) -> TokenIds:
-        """The generator's seed after each whole context in `tokens`."""
+        """Return the generator's seed after each whole context in `tokens`."""
         count = max(0, len(tokens) - self.context_width + 1)
         seeds = np.full(count, self._key.reveal())
         for offset in range(1 if self._oldest_only else self.context_width):

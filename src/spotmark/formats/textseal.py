@@ -1,4 +1,4 @@
-"""`textseal`: TextSeal 0.0.5's Gumbel-max watermark, from the fields of its `WatermarkConfig`."""
+"""This module has the `textseal` format, which is read from the fields of a `WatermarkConfig`."""
 
 import secrets
 from collections.abc import Mapping
@@ -12,18 +12,23 @@ from spotmark._base.secrets import PUBLISHED_KEYS
 from spotmark.formats import Draws, Fields, Format, Secret
 from spotmark.formats.base import horizon_for
 
-_OWN = "secret_key", "ngram", "watermark_type", "method"
+_GUMBEL_FIELDS = "secret_key", "ngram", "watermark_type", "method"
 # Of its other watermarks, its training and its detector. They change no pivot.
-_OTHERS = (
+_IGNORED_FIELDS = (
     *("gamma", "delta", "alpha", "depth", "after_topp", "k_morphmark", "p_0", "chunk_size"),
     *("num_drafts", "base_watermark", "attenuation", "attenuation_weight", "backprop_on_nonzero"),
     "scoring_method",
 )
 _CONTEXT_FACTORS = [10**7 + n for n in (19, 247, 439, 643, 747, 867, 993, 1213, 1357, 1501)]
-_TOKEN_FACTOR, _KEY_FACTOR, _MIXER, _LEVELS = 100_000_007, 500_001_713, 15_485_863 * 40_499, 8191
+_TOKEN_FACTOR = 100_000_007
+_KEY_FACTOR = 500_001_713
+_MIXER = 15_485_863 * 40_499
+_LEVELS = 8191  # A uniform takes one of this many values.
 
 
 class TextSealFormat(Format):
+    """The `textseal` format is TextSeal 0.0.5's Gumbel-max watermark."""
+
     name = "textseal"
     version = "textseal-0.0.5-v1"
     reads_prompt = True
@@ -31,7 +36,7 @@ class TextSealFormat(Format):
     def __init__(self, config: Mapping[str, Any], folder: Path) -> None:
         if isinstance(inner := config.get("watermark"), Mapping):  # As its own YAML files have it.
             config = inner
-        fields = Fields(config, self.name, (*_OWN, *_OTHERS))
+        fields = Fields(config, self.name, (*_GUMBEL_FIELDS, *_IGNORED_FIELDS))
         fields.choice("watermark_type", "gumbelmax")
         fields.choice("method", "uniform")
         key = fields.integer("secret_key", -(2**63), 2**63 - 1, default=42)
@@ -42,10 +47,12 @@ class TextSealFormat(Format):
 
     @classmethod
     def fresh_config(cls, context_width: int, vocab_size: int | None) -> dict[str, Any]:
-        own = {"secret_key": secrets.randbits(63), "ngram": context_width}
-        return {**own, "watermark_type": "gumbelmax", "method": "uniform"}
+        """Make a config with a new random key."""
+        config = {"secret_key": secrets.randbits(63), "ngram": context_width}
+        return config | {"watermark_type": "gumbelmax", "method": "uniform"}
 
     def draw(self, tokens: TokenIds) -> Draws:
+        """Return each token's uniform: a keyed hash of a weighted sum of it and its context."""
         width = self.context_width
         padded = np.concatenate([np.zeros(width, np.uint64), tokens])
         factors = *_CONTEXT_FACTORS[:width], _TOKEN_FACTOR

@@ -1,23 +1,25 @@
-"""Attaching the watermark to a model's `generate`.
+"""This module attaches the watermark to a model's `generate`.
 
 transformers runs `logits_processor=` before temperature, top-k and top-p, which would bias the
-text. Only `watermarking_config=` runs after them, but it is not told whether the call samples.
-So the hook wraps `generate`: it checks the settings, then passes a watermarking config.
+text. Only `watermarking_config=` runs after them, but it is not told whether the call samples. So
+the hook wraps `generate`: it checks the settings, then passes a watermarking config.
 """
 
 import contextlib
 import copy
 import functools
 import inspect
+import math
 import warnings
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Hashable
+from typing import Any
 
+import numpy as np
+import torch
 from transformers.generation.configuration_utils import BaseWatermarkingConfig
 
 from spotmark.errors import ConfigError, SpotmarkWarning
 from spotmark.formats.base import Format
-from spotmark.generation.processor import WatermarkProcessor
 from spotmark.profiles.profile import Profile, loaded
 from spotmark.text.tokenizer import load_tokenizer
 
@@ -40,68 +42,113 @@ _UNMARKABLE: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-class _Config(BaseWatermarkingConfig):
-    """transformers copies, prints and saves a config's `__dict__`, so the key lives in a slot."""
+class WatermarkProcessor:
+    """This logits processor leaves only the key's token possible, if a context is whole and new.
 
-    __slots__ = ("_keyed",)
+    It must run last, and it serves one `generate` call. Contexts hold generated tokens only, so a
+    row's prompt, padding and neighbours make no difference to how it is marked.
+    """
 
-    def __init__(self, keyed: Format) -> None:
-        self._keyed = keyed
+    def __init__(self, fmt: Format) -> None:
+        self._format = fmt
+        self._prompt_length: int | None = None
+        self._seen: set[tuple[int, Hashable]] = set()
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        """Return the next token's scores, with one token left possible in each marked row."""
+        if self._prompt_length is None:
+            self._prompt_length = input_ids.shape[1]
+        scores = scores.nan_to_num(nan=-math.inf, neginf=-math.inf)
+        width = self._format.context_width
+        if input_ids.shape[1] - self._prompt_length < width:
+            return scores
+
+        contexts = input_ids[:, -width:].cpu().numpy().astype(np.uint32)
+        logits = scores.detach().to("cpu", torch.float32).contiguous().numpy()
+        rows = []
+        tokens = []
+        # From torch's generator, so that its seed decides the text.
+        draw_chances = torch.rand if self._format.routes_by_chance else torch.zeros
+        chances = draw_chances(len(logits)).tolist()
+        for row, context in enumerate(contexts):
+            # The key would answer a repeated context as before, and the text could loop for ever.
+            row_input = row, self._format.keyed_input(context)
+            if row_input not in self._seen:
+                self._seen.add(row_input)
+                rows.append(row)
+                tokens.append(self._format.choose(context, logits[row], chances[row]))
+        scores[rows] = -math.inf
+        scores[rows, tokens] = 0
+        return scores
+
+
+class _WatermarkingConfig(BaseWatermarkingConfig):
+    """This config makes transformers run a `WatermarkProcessor` after all other processors.
+
+    transformers copies, prints and saves a config's `__dict__`, so the key lives in a slot.
+    """
+
+    __slots__ = ("_format",)
+
+    def __init__(self, fmt: Format) -> None:
+        self._format = fmt
 
     def validate(self) -> None:
-        """The profile was validated when it was made."""
+        """Do nothing: the profile was validated when it was made."""
 
     def construct_processor(self, vocab_size: int, device: Any = None) -> WatermarkProcessor:
-        return WatermarkProcessor(self._keyed)
+        """Make the processor for one call of `generate`."""
+        return WatermarkProcessor(self._format)
 
 
-class WatermarkHook:
-    """In force from its creation until `remove()`, or the end of its `with` block."""
+class WatermarkHook(contextlib.AbstractContextManager["WatermarkHook"]):
+    """A hook makes a model mark its text, until `remove()` or the end of the `with` block."""
 
     def __init__(self, model: Any, profile: Profile) -> None:
         if not (hasattr(model, "generate") and isinstance(profile, Profile)):
             raise ConfigError("watermark() takes a transformers model and then a Profile.")
-        plain = model.generate
-        if hasattr(plain, "watermark_profile"):
+        original = model.generate
+        if hasattr(original, "watermark_profile"):
             raise ConfigError(
-                f"This model is already marked with profile {plain.watermark_profile!r}. "
+                f"This model is already marked with profile {original.watermark_profile!r}. "
                 "Call remove() on what watermark() returned, or use it in a with block."
             )
 
-        keyed = loaded(profile).sampler()
+        fmt = loaded(profile).sampler()
         _warn_of_another_tokenizer(model, profile)
 
-        @functools.wraps(plain)
+        @functools.wraps(original)
         def generate(*args: Any, **kwargs: Any) -> Any:
-            if len(args) > 1:
-                kwargs.update(zip(list(inspect.signature(plain).parameters)[1:], args[1:]))  # noqa: B905
+            """Check the settings, and call the model's own `generate` with the watermark."""
+            if len(args) > 1:  # Name all arguments but the inputs, so that they can be checked.
+                kwargs.update(zip(list(inspect.signature(original).parameters)[1:], args[1:]))  # noqa: B905
             _refuse_unmarkable(model, kwargs)
             if kwargs.get("generation_config") is None:
-                kwargs["watermarking_config"] = _Config(keyed)
+                kwargs["watermarking_config"] = _WatermarkingConfig(fmt)
             else:
                 kwargs["generation_config"] = copy.deepcopy(kwargs["generation_config"])
-                kwargs["generation_config"].watermarking_config = _Config(keyed)
-            return plain(*args[:1], **kwargs)
+                kwargs["generation_config"].watermarking_config = _WatermarkingConfig(fmt)
+            return original(*args[:1], **kwargs)
 
         generate.watermark_profile = profile.name  # type: ignore[attr-defined]
-        self._model, self._generate = model, generate
-        self._shadowed = vars(model).get("generate")
+        self._model = model
+        self._generate = generate
+        self._shadowed = vars(model).get("generate")  # Another wrapper, if there is one.
         model.generate = generate
 
     def remove(self) -> None:
+        """Stop marking, by giving the model back the `generate` that it had."""
         if vars(self._model).get("generate") is self._generate:
             del self._model.generate
             if self._shadowed is not None:
                 self._model.generate = self._shadowed
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.remove()
 
 
 def _warn_of_another_tokenizer(model: Any, profile: Profile) -> None:
+    """Warn if the model was saved with a tokenizer that does not match the profile's."""
     source = getattr(model, "name_or_path", "")
     if profile.tokenizer is None or source in ("", str(profile.tokenizer)):
         return
@@ -117,6 +164,7 @@ def _warn_of_another_tokenizer(model: Any, profile: Profile) -> None:
 
 
 def _refuse_unmarkable(model: Any, kwargs: dict[str, Any]) -> None:
+    """Raise ConfigError if these arguments of `generate` would leave the text unmarked."""
     configs = kwargs.get("generation_config"), getattr(model, "generation_config", None)
     for name, (is_unmarkable, reason) in _UNMARKABLE.items():
         # As in transformers: an argument, else the config passed, else the model's own.

@@ -1,4 +1,4 @@
-"""A Hugging Face model, loaded by name, that answers prompts."""
+"""This module loads a Hugging Face model by its name, and has it answer prompts."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from spotmark.profiles.profile import Profile, loaded
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling:
-    """Settings of one call. The defaults sample from the model's whole distribution."""
+    """These are the sampling settings of one call. The defaults use the whole distribution."""
 
     max_new_tokens: int = 300
     min_new_tokens: int = 0
@@ -42,7 +42,7 @@ class Sampling:
 
 
 class Writer:
-    """A causal language model with its tokenizer. By default on a GPU, if there is one."""
+    """A writer is a causal language model with its tokenizer. By default it uses any GPU."""
 
     def __init__(self, name: str, *, device: str | None = None, dtype: str | None = None) -> None:
         self.name = name
@@ -52,7 +52,7 @@ class Writer:
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
 
     def require_tokenizer_of(self, profile: Profile) -> None:
-        """Refuse to write what the profile could not read back."""
+        """Raise an error if the profile's tokenizer could not read this model's text back."""
         if profile.tokenizer is None:
             return
         expected = loaded(profile).tokenizer.vocabulary()
@@ -71,7 +71,7 @@ class Writer:
         chat: bool = True,
         seed: int | None = None,
     ) -> list[list[int]]:
-        """The token ids of each answer, marked unless `profile` is None.
+        """Answer each prompt, and return the answers' token ids, marked unless `profile` is None.
 
         With `chat`, a model that has a chat template takes each prompt as a user's message.
         """
@@ -98,11 +98,12 @@ class Writer:
         return [list(takewhile(lambda token: token not in stops, row)) for row in answers]
 
     def encode(self, text: str) -> list[int]:
+        """Return a text's token ids, with no special tokens added."""
         return list(self.tokenizer(text, add_special_tokens=False, verbose=False).input_ids)
 
     @torch.inference_mode()
     def largest_probabilities(self, prompt: str, answer: list[int], sampling: Sampling) -> Floats:
-        """The probability of the likeliest token, at each step of an answer."""
+        """Return the probability of the likeliest token at each step of an answer."""
         start = self.encode_prompts([prompt], chat=True)["input_ids"]
         ids = torch.cat([start, torch.tensor([answer], dtype=start.dtype)], dim=1)
         logits = self.model(ids.to(self.model.device)).logits[0, start.shape[1] - 1 : -1].float()
@@ -112,10 +113,12 @@ class Writer:
         return np.asarray(logits.softmax(-1).amax(-1).cpu(), dtype=np.float64)
 
     def decode(self, ids: Sequence[int]) -> str:
+        """Return the text of these token ids, exactly as they spell it."""
         # Tidying spaces before punctuation would change the tokens, and erase their marks.
         return str(self.tokenizer.decode(ids, clean_up_tokenization_spaces=False))
 
     def encode_prompts(self, prompts: Sequence[str], chat: bool) -> Any:
+        """Tokenize prompts as one padded batch. With `chat`, use any chat template."""
         if not all(prompt.strip() for prompt in prompts):
             raise InputError("The prompt is empty.")
         if chat and self.tokenizer.chat_template:

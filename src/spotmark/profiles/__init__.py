@@ -1,4 +1,4 @@
-"""Profiles: the public class, what it loads, its file, and several of them as a keyring."""
+"""This package defines profiles, reads and writes their files, and groups them in keyrings."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""What `spotmark calibrate` learned about a profile, and its file. See docs/calibration.md."""
+"""This module stores what `spotmark calibrate` learned about a profile. See docs/calibration.md."""
 
 import hashlib
 import json
@@ -27,7 +27,11 @@ VERSION = 1
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Calibration:
-    """With nothing given, the built-in reference and no boilerplate. None of it is the key's."""
+    """A calibration holds a prior that is fitted to a model's text, and its boilerplate phrases.
+
+    The prior, which is called the reference, says how predictable tokens tend to be. The defaults
+    stand for the built-in reference and no boilerplate. Nothing here depends on the key.
+    """
 
     context_width: int | None = None
     tokenizer_fingerprint: str | None = None
@@ -36,25 +40,29 @@ class Calibration:
 
     @cached_property
     def name(self) -> str:
-        """Tells one fit from another in a result."""
+        """Return a name by which a result tells this calibration from any other."""
         if self.context_width is None:
             return plain_reference().name
         return "calibrated-" + hashlib.sha256(self.to_json().encode()).hexdigest()[:12]
 
     @cached_property
     def reference(self) -> Reference:
+        """Return the reference for text that is checked with no assist model."""
         return self._reference(assisted=False)
 
     @cached_property
     def assisted_reference(self) -> Reference:
+        """Return the reference for text that an assist model has read."""
         return self._reference(assisted=True)
 
     def _reference(self, *, assisted: bool) -> Reference:
+        """Build a reference from the fitted prior, or return the built-in one if there is none."""
         if self.prior is None:
             return builtin_reference(assisted)
         return fitted_reference(self.name, *self.prior, assisted=assisted)
 
     def to_json(self) -> str:
+        """Return the content of the calibration's file."""
         prior = None
         if self.prior is not None:
             prior = {
@@ -73,6 +81,7 @@ class Calibration:
 
 
 def load_calibration(path: str | Path, context_width: int) -> Calibration:
+    """Read a calibration's file, and refuse one that was made for another context width."""
     shown = quote_unless_secret(path)
     try:
         record = json.loads(read_text(Path(path)))
@@ -98,6 +107,7 @@ def load_calibration(path: str | Path, context_width: int) -> Calibration:
 
 
 def _parse(record: dict[str, Any]) -> Calibration:
+    """Build a calibration from its file's JSON, and check the prior's shape and range."""
     prior = None
     if record["prior"] is not None:
         grid, weights, odds = (
@@ -109,7 +119,7 @@ def _parse(record: dict[str, Any]) -> Calibration:
             np.array_equal(grid, plain.probabilities)
             and weights.shape == (TOKEN_CLASSES, len(plain.odds), len(grid))
             and odds.shape == plain.odds.shape
-            and all(((each > 0) & (each <= 1)).all() for each in (weights, odds))
+            and all(((array > 0) & (array <= 1)).all() for array in (weights, odds))
         ):
             raise ValueError
         prior = weights, odds
@@ -122,4 +132,5 @@ def _parse(record: dict[str, Any]) -> Calibration:
 
 
 def _rounded(values: Floats) -> Any:
+    """Return an array as nested lists, rounded to four significant digits."""
     return np.char.mod("%.4g", values).astype(float).tolist()

@@ -1,4 +1,8 @@
-"""`spotmark.toml`: profiles without their secrets. The format is in docs/profiles.md."""
+"""This module reads and extends `spotmark.toml`, and reads the engine configs that it names.
+
+That file lists the profiles without their secrets. docs/profiles.md describes it. Below, `path` is
+that file's path unless a docstring says otherwise, and `folder` is the folder that holds it.
+"""
 
 import datetime
 import json
@@ -18,9 +22,9 @@ from spotmark._base.checks import require_whole
 from spotmark._base.secrets import KEY_FOLDER, SecretFinder, quote_unless_secret
 from spotmark._base.writing import write_file
 from spotmark.errors import ConfigError, InputError
-from spotmark.formats.fields import watermark_config
+from spotmark.formats.fields import server_fields
 from spotmark.profiles.calibration import Calibration
-from spotmark.profiles.profile import Profile, as_date, in_service, newest
+from spotmark.profiles.profile import Dated, Profile, as_date, newest
 from spotmark.text.files import read_text
 
 VERSION = 1
@@ -28,8 +32,8 @@ _HEADER = f"# Safe to commit: each key stays in its engine_config file.\nversion
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProfileEntry:
-    """One `[[profile]]` table. Paths are relative to the file."""
+class ProfileEntry(Dated):
+    """An entry is one `[[profile]]` table of the file. Its paths are relative to the file."""
 
     name: str
     format: str
@@ -46,14 +50,12 @@ class ProfileEntry:
     temperature: float | None = None
     top_p: float | None = None
 
-    def in_service(self, day: datetime.date) -> bool:
-        return in_service(day, self.active_from, self.active_until)
-
     def config_path(self, folder: Path) -> Path:
+        """Return the path of the engine's config."""
         return folder / Path(self.engine_config).expanduser()
 
     def config(self, folder: Path, fresh: dict[str, Any] | None = None) -> dict[str, Any]:
-        """The engine's, with what it leaves out."""
+        """Return the engine's config, or else `fresh`, with this entry's additions to it."""
         config = dict(fresh or read_engine_config(self.config_path(folder)))
         if self.vocab_size is not None:
             config["vocab_size"] = self.vocab_size
@@ -75,19 +77,19 @@ class ProfileEntry:
         return self.tokenizer
 
     def open(self, path: Path, fresh: dict[str, Any] | None = None) -> Profile:
-        """The profile that this is in the file at `path`, with its calibration if it has one.
+        """Read this entry's key and any calibration, and return the profile.
 
-        `fresh` is a config that is not yet in its own file.
+        `fresh` is a new config to use, which is not yet saved in its own file.
         """
-        folder, calibration = path.parent, calibration_path(path, self.name)
-        config_path = self.config_path(folder)
+        folder = path.parent
+        calibration = calibration_path(path, self.name)
         return Profile(
             self.format,
             self.config(folder, fresh),
             self.tokenizer_source(folder),
             self.name,
             tokenizer_fingerprint=self.tokenizer_fingerprint,
-            config_folder=config_path.parent,
+            config_folder=self.config_path(folder).parent,
             calibration=calibration if calibration.exists() else None,
             active_from=self.active_from,
             active_until=self.active_until,
@@ -97,17 +99,20 @@ class ProfileEntry:
 
 
 def calibration_path(path: Path, name: str) -> Path:
-    """Where the profile file at `path` keeps a profile's calibration."""
+    """Return the path at which the profile with this name keeps its calibration."""
     return path.with_name(f"{path.stem}-calibration") / f"{quote(name, safe=' ')}.json"
 
 
 def save_calibration(path: Path, name: str, calibration: Calibration) -> Path:
-    (file := calibration_path(path, name)).parent.mkdir(exist_ok=True)
+    """Save the calibration of the profile with this name, and return where it went."""
+    file = calibration_path(path, name)
+    file.parent.mkdir(exist_ok=True)
     write_file(file, calibration.to_json())
     return file
 
 
 def require_profile_file(path: Path) -> None:
+    """Raise ConfigError if the file does not exist."""
     if not path.exists():
         raise ConfigError(
             f"There is no {path}. Name yours with --config, or make one with `spotmark init`."
@@ -115,33 +120,38 @@ def require_profile_file(path: Path) -> None:
 
 
 def read_entries(path: Path) -> list[ProfileEntry]:
+    """Read and validate all the file's entries. No key is read."""
     require_profile_file(path)
-    return _parse(_read(path), path)
+    return _parse_entries(_read_config_text(path), path)
+
+
+def _entries_named(path: Path, names: Collection[str]) -> list[ProfileEntry]:
+    """Return the entries with these names, or all if no name is given. Refuse an unknown name."""
+    entries = read_entries(path)
+    known = [entry.name for entry in entries]
+    for name in names:
+        if name not in known:
+            raise ConfigError(
+                f"{path} has no profile {quote_unless_secret(name)}. "
+                f"It has: {', '.join(known) or 'none yet'}."
+            )
+    return [entry for entry in entries if not names or entry.name in names]
 
 
 def current_entry(path: Path, name: str | None) -> ProfileEntry:
-    """The one with this name, or else the one that is in service today."""
-    entries, today = read_entries(path), datetime.date.today()
-    names = ", ".join(each.name for each in entries) or "none yet"
-    if name is not None:
-        for entry in (each for each in entries if each.name == name):
-            return entry
-        raise ConfigError(f"{path} has no profile {quote_unless_secret(name)}. It has: {names}.")
-    if len(current := newest(entries, today) or entries) != 1:
+    """Return the entry with this name, or with no name the one that is in service today."""
+    entries = _entries_named(path, [] if name is None else [name])
+    current = newest(entries, datetime.date.today()) or entries
+    if len(current) != 1:
+        names = ", ".join(entry.name for entry in entries) or "none yet"
         raise ConfigError(f"Choose a profile with --profile: {names}.")
     return current[0]
 
 
 def load_profiles(path: Path, names: Collection[str] = ()) -> list[Profile]:
-    """The profiles with these names, or all. The keys of the others need not be at hand."""
-    entries = {entry.name: entry for entry in read_entries(path)}
-    if unknown := [name for name in names if name not in entries]:
-        raise ConfigError(
-            f"{path} has no profile {quote_unless_secret(unknown[0])}. "
-            f"It has: {', '.join(entries)}."
-        )
+    """Load the profiles with these names, or all. The keys of the others need not be at hand."""
     profiles = []
-    for entry in (entry for name, entry in entries.items() if name in names or not names):
+    for entry in _entries_named(path, names):
         try:
             profiles.append(entry.open(path))
         except ConfigError as error:
@@ -158,7 +168,7 @@ def key_files(path: Path) -> list[Path]:
         config = entry.config_path(path.parent)
         files.append(config)
         with suppress(ConfigError):  # A retired key need not be at hand.
-            key_file = watermark_config(read_engine_config(config)).get("key_file")
+            key_file = server_fields(read_engine_config(config)).get("key_file")
             if isinstance(key_file, str):
                 files.append(config.parent / key_file)
     return list(dict.fromkeys(files))
@@ -169,7 +179,7 @@ def secret_finder(path: Path) -> SecretFinder:
     contents = []
     for file in key_files(path):
         with suppress(ConfigError):
-            contents.append(_read(file))
+            contents.append(_read_config_text(file))
     return SecretFinder(contents)
 
 
@@ -187,47 +197,52 @@ def files_named_by(path: Path) -> list[Path]:
 
 
 def with_entry(path: Path, entry: ProfileEntry, succeeds: str | None = None) -> str:
-    """The file's text with one more profile. What is there stays, comments included.
+    """Return the file's text with one more entry. What is there stays, comments included.
 
-    The profile that it `succeeds` serves until its first day.
+    If the entry `succeeds` another, the other's service ends on the new one's first day. An entry
+    that repeats another's name or key file is refused.
     """
-    text = _read(path) if path.exists() else _HEADER
+    text = _read_config_text(path) if path.exists() else _HEADER
     if succeeds is not None:
         document: Any = tomlkit.parse(text)
         [old] = (table for table in document["profile"] if table["name"] == succeeds)
         old["active_until"] = entry.active_from
         text = tomlkit.dumps(document)
-    uses = "active_from", "active_until", "temperature", "top_p", "tokenizer_revision"
-    use = {name: getattr(entry, name) for name in uses}
-    for other in _parse(text, path):
+    # Two profiles that differ only in these fields would find the same text.
+    incidental = "name", "active_from", "active_until", "temperature", "top_p", "tokenizer_revision"
+    incidental_values = {name: getattr(entry, name) for name in incidental}
+    for other in _parse_entries(text, path):
         if other.name == entry.name:
             raise ConfigError(
                 f"{path} already has a profile {entry.name!r}. Edit it there, or choose another "
                 "--name."
             )
-        if replace(other, name=entry.name, **use) == entry:
+        if replace(other, **incidental_values) == entry:
             raise ConfigError(
                 f"Profile {other.name!r} already reads {entry.engine_config}. Each key needs a "
                 "file of its own. If that one was overwritten, restore it to find its texts."
             )
     table = {name: value for name, value in asdict(entry).items() if value is not None}
     text = f"{text.rstrip()}\n\n[[profile]]\n{tomlkit.dumps(table)}"
-    _parse(text, path)  # Profiles written as an inline array cannot be appended to.
+    _parse_entries(text, path)  # Profiles written as an inline array cannot be appended to.
     return text
 
 
 def require_profile_name(name: str) -> None:
+    """Raise ConfigError unless the name is safe to use as a profile's, and so as a file's."""
     if not re.fullmatch(r"\w[\w .-]{0,63}", name):
         raise ConfigError("A profile's name is up to 64 letters, digits, spaces and any of . _ -")
 
 
 def relative_to_file(target: Path, path: Path) -> str:
-    """How the file at `path` names `target`: relatively, if they could be moved together."""
-    target, folder = Path(os.path.normpath(target.absolute())), path.parent.resolve()
+    """Return `target` relative to the file's folder if it is inside it, and otherwise absolute."""
+    target = Path(os.path.normpath(target.absolute()))
+    folder = path.parent.resolve()
     return (target.relative_to(folder) if target.is_relative_to(folder) else target).as_posix()
 
 
-def _read(path: Path) -> str:
+def _read_config_text(path: Path) -> str:
+    """Read any config file as text with Unix line ends, or raise ConfigError."""
     try:
         return re.sub("\r\n?", "\n", read_text(path))
     except InputError as error:
@@ -235,11 +250,12 @@ def _read(path: Path) -> str:
 
 
 def read_engine_config(path: Path) -> dict[str, Any]:
-    text = _read(path)
+    """Read the engine's config at `path`, as YAML if its name says so, and otherwise as JSON."""
+    text = _read_config_text(path)
     if path.suffix.lower() in (".yaml", ".yml"):
-        return _from_yaml(text, path)
+        return _parse_yaml(text, path)
     try:
-        config = json.loads(text, object_pairs_hook=_without_repeats)
+        config = json.loads(text, object_pairs_hook=_dict_without_conflicts)
     except json.JSONDecodeError as error:
         raise ConfigError(
             f"{path} is not valid JSON: {error.msg} (line {error.lineno}, column {error.colno}). "
@@ -254,22 +270,23 @@ def read_engine_config(path: Path) -> dict[str, Any]:
     return config
 
 
-def _from_yaml(text: str, path: Path) -> dict[str, Any]:
-    """As vLLM and SGLang read their --config."""
+def _parse_yaml(text: str, path: Path) -> dict[str, Any]:
+    """Parse the YAML config from `path`, as vLLM and SGLang read their --config."""
     import yaml
 
     try:
         config = yaml.safe_load(text)
     except Exception as error:  # Of many kinds, and their messages quote the file.
-        mark = getattr(error, "problem_mark", None)
-        where = f" (line {mark.line + 1}, column {mark.column + 1})" if mark else ""
+        place = getattr(error, "problem_mark", None)
+        where = f" (line {place.line + 1}, column {place.column + 1})" if place else ""
         raise ConfigError(f"{path} is not valid YAML{where}.") from None
     if not isinstance(config, dict):
         raise ConfigError(f"{path} must hold the server's arguments, such as watermark-config.")
     return config
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _dict_without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build a JSON object's dict, and refuse a field that is given two different values."""
     config: dict[str, Any] = {}
     for name, value in pairs:
         if config.setdefault(name, value) != value:
@@ -277,7 +294,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return config
 
 
-def _parse(text: str, path: Path) -> list[ProfileEntry]:
+def _parse_entries(text: str, path: Path) -> list[ProfileEntry]:
+    """Parse and validate the file's text."""
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -292,14 +310,16 @@ def _parse(text: str, path: Path) -> list[ProfileEntry]:
         raise ConfigError(f"{path} has an unknown field {field} outside any [[profile]].")
     if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
         raise ConfigError(f"In {path}, each profile must start with [[profile]], brackets doubled.")
-    entries = [_entry(table, f"Profile {i} of {path}") for i, table in enumerate(tables, 1)]
+    entries = [_parse_entry(table, f"Profile {i} of {path}") for i, table in enumerate(tables, 1)]
     names = [entry.name for entry in entries]
-    if repeated := next((name for name in names if names.count(name) > 1), None):
-        raise ConfigError(f"{path} has two profiles named {repeated!r}. Rename one.")
+    for name in names:
+        if names.count(name) > 1:
+            raise ConfigError(f"{path} has two profiles named {name!r}. Rename one.")
     return entries
 
 
-def _entry(table: dict[str, Any], where: str) -> ProfileEntry:
+def _parse_entry(table: dict[str, Any], where: str) -> ProfileEntry:
+    """Validate one `[[profile]]` table. `where` names it in an error."""
     known = [field.name for field in fields(ProfileEntry)]
     for name, value in table.items():
         if name not in known:

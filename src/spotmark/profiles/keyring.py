@@ -1,7 +1,6 @@
-"""Several profiles, and the hints that narrow them before anything is scored."""
+"""This module groups several profiles, and narrows them by hints before anything is scored."""
 
 import datetime
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -9,39 +8,43 @@ from typing import Any, Self
 from spotmark._base.secrets import quote_unless_secret
 from spotmark.errors import ConfigError
 from spotmark.profiles.loaded import LoadedProfile
-from spotmark.profiles.profile import Profile, as_date, in_service, loaded
+from spotmark.profiles.profile import Dated, Profile, as_date, loaded
 
 
 @dataclass(frozen=True)
 class Keyring:
-    """Profiles by the names that results give them, with their first and last days of service."""
+    """A keyring holds profiles, and their periods of service, by the names that results use."""
 
     profiles: dict[str, LoadedProfile]
-    periods: dict[str, tuple[datetime.date | None, datetime.date | None]] = field(
-        default_factory=dict
-    )
+    periods: dict[str, Dated] = field(default_factory=dict)
 
     @classmethod
     def of(cls, profiles: Sequence[Profile]) -> Self:
-        """Repeated names are numbered, so that a result tells its profile from the others."""
-        if not profiles or not all(isinstance(each, Profile) for each in profiles):
+        """Make a keyring. Repeated names are numbered, so that results tell the profiles apart."""
+        if not profiles or not all(isinstance(profile, Profile) for profile in profiles):
             raise ConfigError("A Verifier takes a Profile or a list of them. See also from_file.")
-        keyring, seen = cls({}), Counter[str]()
+        keyring = cls({})
         for profile in profiles:
             name = profile.name
+            number = 1
             while name in keyring.profiles:
-                seen[profile.name] += 1
-                name = f"{profile.name} #{seen[profile.name] + 1}"
+                number += 1
+                name = f"{profile.name} #{number}"
             keyring.profiles[name] = loaded(profile)
-            keyring.periods[name] = profile.active_from, profile.active_until
+            keyring.periods[name] = profile
         return keyring
 
     def narrowed(self, names: Any, date: datetime.date | str | None) -> Self:
-        """Those with one of these names, and in service on this date. None is no condition."""
+        """Keep the profiles that have one of these names and were in service on this date.
+
+        Either may be None, for no condition. It is an error if no profile is left.
+        """
         if not isinstance(names, Iterable | None):
             raise ConfigError("profiles must be a profile's name, or a list of names.")
         known = list(self.profiles)
-        wanted = known if names is None else [names] if isinstance(names, str) else list(names)
+        if isinstance(names, str):
+            names = [names]
+        wanted = known if names is None else list(names)
         if unknown := [name for name in wanted if name not in known]:
             shown = quote_unless_secret(unknown[0])
             raise ConfigError(f"There is no profile {shown}. There are: {', '.join(known)}.")
@@ -49,7 +52,7 @@ class Keyring:
         kept = {
             name: profile
             for name, profile in self.profiles.items()
-            if name in wanted and (day is None or in_service(day, *self.periods[name]))
+            if name in wanted and (day is None or self.periods[name].in_service(day))
         }
         if not kept:
             reason = f"in question was in service on {day}" if wanted else "is named"

@@ -1,4 +1,4 @@
-"""The files of a fresh key. They are written once, and never replaced."""
+"""This module saves the files of a fresh key. They are written once, and never replaced."""
 
 import json
 from collections.abc import Iterator, Mapping

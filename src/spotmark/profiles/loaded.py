@@ -1,4 +1,4 @@
-"""A profile as the rest of spotmark sees it."""
+"""This module defines the internal form of a profile, which gives access to its key."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +14,11 @@ from spotmark.text.tokenizer import Tokenizer, load_tokenizer
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LoadedProfile:
+    """A loaded profile is what the rest of spotmark sees of a `Profile`.
+
+    `keyed` is its format under its key, and `decoding` is how its model usually samples.
+    """
+
     name: str
     keyed: Format
     calibration: Calibration
@@ -24,13 +29,16 @@ class LoadedProfile:
 
     @cached_property
     def reference(self) -> Reference:
+        """Return the prior on how predictable tokens are, adjusted to the profile's decoding."""
         return suited(self.calibration.reference, self.decoding)
 
-    def assisted_reference(self, kind: int) -> Reference:
-        return suited(self.calibration.assisted_reference, self.decoding, kind)
+    def assisted_reference(self, assist_kind: int) -> Reference:
+        """Return that prior for text that an assist model of this kind has read."""
+        return suited(self.calibration.assisted_reference, self.decoding, assist_kind)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
+        """Load the tokenizer, and refuse any but the one of the profile and its calibration."""
         if self.tokenizer_source is None:
             raise ConfigError(
                 f"Profile {self.name!r} has no tokenizer, so it cannot read text. "
@@ -55,6 +63,7 @@ class LoadedProfile:
         return tokenizer
 
     def sampler(self) -> Format:
+        """Return the format for generating text, or raise ConfigError if it can only be read."""
         if not self.keyed.embeds:
             raise ConfigError(
                 f"spotmark reads the {self.keyed.name} format of profile {self.name!r}, but does "

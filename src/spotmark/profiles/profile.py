@@ -1,10 +1,11 @@
-"""A profile: everything needed to read one watermark."""
+"""This module defines `Profile`, which holds everything that is needed to read one watermark."""
 
 import datetime
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from spotmark._base.checks import require_between
 from spotmark.errors import ConfigError, SpotmarkError, SpotmarkWarning
@@ -16,27 +17,42 @@ from spotmark.stats.prior.reference import Decoding
 from spotmark.text.hub import on_hub
 
 
-class _HasPeriod(Protocol):
-    @property
-    def active_from(self) -> datetime.date | None: ...
+class Dated:
+    """This base class has a key's first and last day of service. None means no limit."""
 
-    @property
-    def active_until(self) -> datetime.date | None: ...
+    active_from: datetime.date | None
+    active_until: datetime.date | None
+
+    def in_service(self, day: datetime.date) -> bool:
+        """Return whether the key marked text on this day."""
+        return (self.active_from or day) <= day <= (self.active_until or day)
 
 
-_Dated = TypeVar("_Dated", bound=_HasPeriod)
+_Dated = TypeVar("_Dated", bound=Dated)
 
 
-class Profile:
-    """A format, its secret config, and the tokenizer of the model that wrote the text.
+class Profile(Dated):
+    """A profile is a format, its secret config, and the tokenizer of the model that wrote the text.
 
-    `config` is the engine's own config; it cannot be read back. `tokenizer` is a hub name, which
-    may end in `@revision`, a folder or a `tokenizer.json`. It is loaded at the first text, and
-    token ids need none. If `tokenizer_fingerprint` is given, a tokenizer with any other is refused.
-    Paths in `config` are relative to `config_folder`. `calibration` is a file that
-    `spotmark calibrate` wrote.
-    `active_from` and `active_until` are the first and last days on which the key marked text.
-    `temperature` and `top_p` are those that the model usually samples with, if they are known.
+    Args:
+        format: The name of a format, such as "vllm". docs/formats.md lists them.
+        config: The engine's own config, which holds the key. It cannot be read back.
+        tokenizer: A hub name, which may end in `@revision`, a folder or a `tokenizer.json`. It is
+            loaded at the first text. Token ids need none.
+        name: The profile's name in results. By default it is the format's.
+        tokenizer_fingerprint: If given, a tokenizer with any other fingerprint is refused.
+        config_folder: The folder that paths in `config` are relative to.
+        calibration: A file that `spotmark calibrate` wrote.
+        active_from: The first day on which the key marked text.
+        active_until: The last such day.
+        temperature: The temperature that the model usually samples with, if it is known.
+        top_p: The same for top-p.
+
+    Raises:
+        ConfigError: If the format is unknown, or the config or another argument is invalid.
+
+    >>> Profile("vllm", {"key": 5434520104406372683}, name="chat")
+    Profile(name='chat', format='vllm', tokenizer=None)
     """
 
     def __init__(
@@ -60,41 +76,51 @@ class Profile:
             raise ConfigError("tokenizer must be a hub name, a folder or a tokenizer.json's path.")
         if name is not None and not (isinstance(name, str) and name):
             raise ConfigError("A profile's name must be a string that is not empty.")
-        keyed = _keyed(format, config, Path(config_folder))
+        fmt = build_format(format, config, Path(config_folder))
         self.name = name or format
         self.active_from = as_date("active_from", active_from)
         self.active_until = as_date("active_until", active_until)
         if self.active_from and self.active_until and self.active_from > self.active_until:
             raise ConfigError("active_from must not be after active_until.")
+        fitted = Calibration()
+        if calibration is not None:
+            fitted = load_calibration(calibration, fmt.context_width)
+        if temperature is not None:
+            temperature = require_between("temperature", temperature, 0.01, 5, ends=True)
+        if top_p is not None:
+            top_p = require_between("top_p", top_p, 0.01, 1, ends=True)
         self._loaded = LoadedProfile(
             name=self.name,
-            keyed=keyed,
-            calibration=Calibration()
-            if calibration is None
-            else load_calibration(calibration, keyed.context_width),
+            keyed=fmt,
+            calibration=fitted,
             tokenizer_source=tokenizer,
             tokenizer_fingerprint=tokenizer_fingerprint,
-            decoding=_decoding(temperature, top_p),
+            decoding=Decoding(temperature, top_p),
         )
-        if keyed.key_is_published:
-            warnings.warn(
-                f"Profile {self.name!r} uses a published key: anyone can forge or remove its mark.",
-                SpotmarkWarning,
-                stacklevel=2,
-            )
+        if fmt.key_is_published:
+            self._warn("uses a published key: anyone can forge or remove its mark.")
+        if fmt.assumes_cpu:
+            self._warn('names no device, so it reads only text from a CPU. Give it a "device".')
+
+    def _warn(self, problem: str) -> None:
+        """Warn the code that is making this profile of a problem with it."""
+        warnings.warn(f"Profile {self.name!r} {problem}", SpotmarkWarning, stacklevel=3)
 
     @property
     def format(self) -> str:
+        """Return the name of the profile's format."""
         return self._loaded.keyed.name
 
     @property
     def tokenizer(self) -> str | Path | None:
-        """Without any revision, so that it can name the model too."""
+        """Return the tokenizer's name or path, less any revision, so it can name the model too."""
         source = self._loaded.tokenizer_source
-        return (on_hub(source) or [source])[0] if source else source
+        place = on_hub(source) if source else None
+        return place.name if place else source
 
     @property
     def context_width(self) -> int:
+        """Return how many earlier tokens the key reads for each choice."""
         return self._loaded.keyed.context_width
 
     def __repr__(self) -> str:
@@ -102,11 +128,12 @@ class Profile:
 
 
 def loaded(profile: Profile) -> LoadedProfile:
-    """The one way from the public class to its key."""
+    """Return a profile's internal form. This is the only way from the public class to its key."""
     return profile._loaded  # noqa: SLF001
 
 
-def _keyed(name: str, config: Mapping[str, Any], folder: Path) -> Format:
+def build_format(name: str, config: Mapping[str, Any], folder: Path) -> Format:
+    """Build the named format from a config, with errors that never quote the key."""
     try:
         return format_named(str(name))(config, folder)
     except SpotmarkError:
@@ -116,34 +143,22 @@ def _keyed(name: str, config: Mapping[str, Any], folder: Path) -> Format:
         raise ConfigError(f"The {name} format cannot use this config ({cause}).") from None
 
 
-def _decoding(temperature: object, top_p: object) -> Decoding:
-    stated = {"temperature": (temperature, 5), "top_p": (top_p, 1)}
-    return Decoding(
-        *(
-            None if value is None else require_between(name, value, 0.01, most, ends=True)
-            for name, (value, most) in stated.items()
-        )
-    )
-
-
-def in_service(day: datetime.date, first: datetime.date | None, last: datetime.date | None) -> bool:
-    return (first or day) <= day <= (last or day)
-
-
 def newest(profiles: Sequence[_Dated], day: datetime.date) -> list[_Dated]:
-    """Those in service. On the day of a rotation, not the one whose successor has begun."""
-    serving = [each for each in profiles if in_service(day, each.active_from, each.active_until)]
-    if any(each.active_from == day for each in serving):
-        return [each for each in serving if each.active_until != day] or serving
+    """Return the profiles in service on a day. On the day of a rotation, drop the outgoing one."""
+    serving = [profile for profile in profiles if profile.in_service(day)]
+    if any(profile.active_from == day for profile in serving):
+        return [profile for profile in serving if profile.active_until != day] or serving
     return serving
 
 
 def as_date(name: str, value: object) -> datetime.date | None:
-    """From a date, a time or either's ISO 8601 form. A time's own calendar day is taken."""
-    try:
-        day = datetime.datetime.fromisoformat(value.strip()) if isinstance(value, str) else value
-    except ValueError:
-        day = value
-    if not isinstance(day, datetime.date | None):
+    """Convert a date, a time or either's ISO 8601 string to a date, and pass None through.
+
+    A time gives its own calendar day. `name` is what an error calls the value.
+    """
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = datetime.datetime.fromisoformat(value.strip())
+    if not isinstance(value, datetime.date | None):
         raise ConfigError(f"{name} must be a real date, written like 2026-03-31.")
-    return day.date() if isinstance(day, datetime.datetime) else day
+    return value.date() if isinstance(value, datetime.datetime) else value

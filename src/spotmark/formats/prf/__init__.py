@@ -1,1 +1,1 @@
-"""Keyed functions, as compiled kernels. docs/formats.md gives each to the bit."""
+"""This package has the keyed pseudorandom functions. docs/formats.md gives each to the bit."""

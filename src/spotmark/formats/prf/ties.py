@@ -1,4 +1,4 @@
-"""Keyed uniforms that break ties between equal counts. They owe nothing to the counts."""
+"""This module draws keyed uniforms that break ties between counts, and are independent of them."""
 
 import hashlib
 
@@ -10,13 +10,17 @@ from spotmark._base.secrets import Secret
 
 
 def salt_from(key: object) -> Secret[np.uint64]:
+    """Derive the secret salt of the tie-breakers from a format's key."""
     digest = hashlib.sha256(f"spotmark-ties-v1 {key}".encode()).digest()
     return Secret(np.uint64(int.from_bytes(digest[:8])))
 
 
 @kernel
 def tie_breakers(counts: Indices, inputs: Indices, salt: np.uint64) -> Floats:
-    """A `CountLaw`'s values: each count, and a uniform from its input by SplitMix64's mixer."""
+    """Return a `CountLaw`'s values: each count, beside a uniform that is hashed from its input.
+
+    The hash is SplitMix64's mixer.
+    """
     values = np.empty((len(counts), 2))
     for t in range(len(counts)):
         word = np.uint64(inputs[t]) * np.uint64(0x9E3779B97F4A7C15) + salt

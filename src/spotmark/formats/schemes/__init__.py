@@ -1,1 +1,1 @@
-"""What the formats of one kind of watermark share."""
+"""This package has the base classes of formats that use the same watermarking scheme."""
