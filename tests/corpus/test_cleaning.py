@@ -151,10 +151,12 @@ def test_a_copy_loads_as_the_input_did_less_what_was_found(scan, rows, name):
 def test_other_lines_are_kept_to_the_byte_and_counted(scan, cli, document):
     kept = [b'{"text":  "A"  , "n": 1.10}\n', b"\n", b"broken\n", b'{"text": null}']
     Path("a.jsonl").write_bytes(b"".join([*kept[:2], json_lines([document]), *kept[2:]]))
-    printed = cli("scan", "a.jsonl", "--out", "out", "--clean", "clean", "--shard-mb", "0.001").out
+    done = cli("scan", "a.jsonl", "--out", "out", "--clean", "clean", "--shard-mb", "0.001")
     assert Path("clean/a.jsonl").read_bytes() == b"".join(kept)
-    assert "false discovery threshold, p_value <= 0.001: 1 row dropped" in printed
-    assert "could not be checked, and were kept: 2" in printed
+    assert "false discovery threshold, p_value <= 0.001: 1 row dropped" in done.out
+    assert "Error: 2 rows could not be checked. The cleaned copy keeps such rows" in done.err
+    assert done.status == 2
+    assert cli("scan", "a.jsonl", "--out", "out").status == 0
     assert [path.name for path in Path("clean").iterdir()] == ["a.jsonl"]
 
 

@@ -16,7 +16,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from support import CHAT_MODEL, PROSE_AFTER, PROSE_BEFORE, shared
 
-from spotmark.corpus.cleaning.changes import Changes, Cleaning
+from spotmark._base.secrets import SecretFinder
+from spotmark.corpus.cleaning.changes import Changes
 from spotmark.corpus.cleaning.cleaner import _COPIERS
 from spotmark.corpus.settings import ScanSettings
 from spotmark.records import Piece, kind_of, read_piece
@@ -37,7 +38,7 @@ def copied(path, mode, passages, **settings):
         record for chunk in read_piece(piece, settings.read_options) for record in chunk.records()
     ]
     rows = [{"position": records[n].position, "passages": own} for n, own in passages.items()]
-    changes = Changes(rows.__iter__, Cleaning(mode, 1), settings)
+    changes = Changes(rows.__iter__, mode == "drop", settings, SecretFinder([]))
     _COPIERS[piece.kind](file, out := io.BytesIO(), changes)
     return out.getvalue()
 

@@ -22,7 +22,7 @@ _LOOKS_LIKE_A_KEY = re.compile(
 # field's name. They are looked for in text that has been through `_squeeze`.
 _KEY_PARTS = re.compile(
     rb"(?<![.0-9a-fA-F])[0-9a-fA-F]{12,}|(?<=\[)[-0-9,]{9,}"
-    rb"|(?:key|key_b|(?:hashing|hash|secret)_key|seed):-?\w{5,11}(?!\w)"
+    rb"|(?:key|key_b|(?:hashing|hash|secret)_key|seed):-?\w{4,11}(?!\w)"
 )
 _IGNORED_BYTES = b" \t\r\n\f\v\0\\\"'"
 # An access token, a private key of receipts, and an entry in a file of access tokens. Each comes
@@ -105,7 +105,10 @@ class SecretFinder:
     def __init__(self, key_files: Iterable[str]) -> None:
         """Take the content of each file that holds a key."""
         wholes = {_squeeze(content.encode()) for content in key_files} - {b""}
-        parts = {part for whole in wholes for part in _KEY_PARTS.findall(whole)}
+        # A `key_file` has the bare number, to which a config would give a name.
+        configs = (b"key:" + whole if whole.isdigit() else whole for whole in wholes)
+        found = {part for config in configs for part in _KEY_PARTS.findall(config)}
+        parts = {spelling for part in found for spelling in _spellings(part)}
         self._wholes = Secret(wholes)
         self._parts = Secret(parts)
 
@@ -131,6 +134,11 @@ class SecretFinder:
                 return True
             overlap = block[-4096:]  # So that a secret that spans two blocks is found.
         return False
+
+
+def _spellings(part: bytes) -> set[bytes]:
+    """Return a part of a key file in either case, and as TOML and a list in YAML would have it."""
+    return {part, part.lower(), part.upper(), part.replace(b":", b"="), part.replace(b",", b"-")}
 
 
 def _squeeze(content: bytes) -> bytes:

@@ -158,6 +158,6 @@ def scan(
     print(json.dumps(asdict(summary)) if as_json else describe(summary, out))
     for warning in warnings_of(summary):
         common.say(warning)
-    uncopied = summary.clean and summary.clean.uncopied_files
-    if summary.unread_files or uncopied or summary.errors == summary.rows:
+    has_faulty_copy = summary.clean and (summary.clean.uncopied_files or summary.clean.unchecked)
+    if summary.unread_files or has_faulty_copy or summary.errors == summary.rows:
         raise typer.Exit(common.BAD_INPUT)

@@ -129,8 +129,6 @@ def _cleaned(summary: ScanSummary) -> Iterator[str]:
         )
     if beyond := summary.watermarked - summary.rows_within_threshold if clean.by == "fdr" else 0:
         yield f"Flagged rows beyond that, and kept: {beyond:,}. --clean-by alpha takes them too."
-    if clean.unchecked:
-        yield f"Rows that could not be checked, and were kept: {clean.unchecked:,}."
 
 
 def warnings_of(summary: ScanSummary) -> Iterator[str]:
@@ -152,5 +150,10 @@ def warnings_of(summary: ScanSummary) -> Iterator[str]:
         yield f"Error: {more:,} more files could not be read. _summary.json lists them."
     for cause in summary.clean.uncopied_files[:_MOST_FILES_NAMED] if summary.clean else ():
         yield f"Error: The cleaned copy lacks {cause}"
+    if summary.clean and summary.clean.unchecked:
+        yield (
+            f"Error: {counted(summary.clean.unchecked, 'row')} could not be checked. The cleaned "
+            "copy keeps such rows, so it may still hold marked text."
+        )
     if summary.errors == summary.rows and not summary.unread_files:
         yield "Error: No row could be checked, so this scan says nothing of the corpus."

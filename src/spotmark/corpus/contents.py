@@ -1,4 +1,4 @@
-"""From whatever a record holds to a text or token ids."""
+"""Turn the cells of a record into the text or the token ids that are checked."""
 
 import re
 from collections.abc import Sequence
@@ -15,11 +15,11 @@ from spotmark.records.records import Record
 from spotmark.text.limits import as_text
 from spotmark.text.token_ids import as_token_ids
 
-_LIST_OF_NUMBERS = re.compile(r"\[?([\d\s,]*)\]?", re.ASCII)
+_LIST_OF_NUMBERS = re.compile(r"\[?[\d\s,]*\]?", re.ASCII)
 
 
 class RowContent(NamedTuple):
-    """What is checked of one row."""
+    """This is what is checked of one row, with what is needed to build its prompt."""
 
     content: Content
     messages: Messages  # From the prompt column.
@@ -49,7 +49,7 @@ def content_of(record: Record, settings: ScanSettings) -> RowContent | InputErro
         content = decoded(record.content)
         if settings.token_ids_column is not None:
             cell = content.text if isinstance(content, Document) else content
-            return RowContent(as_token_ids(token_ids_in(cell), "Its content"), prompt)
+            return RowContent(as_token_ids(_parse_token_ids(cell), "Its content"), prompt)
         if isinstance(content, Document):
             return RowContent(content, prompt)
         if isinstance(content, str) and not record.more and content[:1] not in "[{":
@@ -64,13 +64,15 @@ def content_of(record: Record, settings: ScanSettings) -> RowContent | InputErro
 
 
 def label_of(column: str, string: Utterance) -> str:
-    """As --text-column would name it."""
+    """Return the path to a string of a chat as --text-column has it, like messages.3.content."""
     return ".".join((column, *map(str, string.steps)))
 
 
-def token_ids_in(cell: Any) -> Any:
-    """A CSV cell has them as text."""
+def _parse_token_ids(cell: Any) -> Any:
+    """Parse a cell that spells a list of numbers, as in CSV. Return any other cell as it is."""
     if isinstance(cell, dict):
         raise InputError("Its content has fields. Name the column like COLUMN.FIELD.")
-    numbers = isinstance(cell, str) and _LIST_OF_NUMBERS.fullmatch(cell.strip())
-    return [int(each[:20]) for each in numbers[1].replace(",", " ").split()] if numbers else cell
+    if isinstance(cell, str) and _LIST_OF_NUMBERS.fullmatch(cell.strip()):
+        # Twenty digits are out of range already, and Python refuses to convert thousands.
+        return [int(digits[:20]) for digits in re.findall(r"\d+", cell)]
+    return cell

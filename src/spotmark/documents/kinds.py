@@ -27,7 +27,8 @@ _BY_OPENING: dict[FileKind, re.Pattern[str]] = {
     "odt": re.compile(r"\s*<\?xml[^>]*>\s*<office:document\b"),
 }
 _MAIL = re.compile(
-    rb"[\xef\xbb\xbf\r\n]*(?:(?:From |[\w-]+: )(?:[^\r\n]+\r?\n)*?)?MIME-Version:", re.IGNORECASE
+    rb"[\xef\xbb\xbf\r\n]*(?:(?:From |[\w-]+: )(?:[^\r\n]+(?:\r?\n|\r))*?)?MIME-Version:",
+    re.IGNORECASE,
 )
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _NOT_READ = {

@@ -178,8 +178,10 @@ def secret_finder(path: Path) -> SecretFinder:
     """Make a finder of all the keys that are at hand for the profile file at `path`."""
     contents = []
     for file in key_files(path):
-        with suppress(ConfigError):
+        with suppress(ConfigError, ValueError):  # The last is for YAML that contains itself.
             contents.append(_read_config_text(file))
+            # YAML has many ways to spell a key, and no mark where it ends. JSON has one.
+            contents.append(json.dumps(read_engine_config(file), default=str, skipkeys=True))
     return SecretFinder(contents)
 
 

@@ -1,1 +1,1 @@
-"""`scan --clean`: a copy of a corpus in which only the flagged text differs."""
+"""Write the copy that `scan --clean` asks for, in which only the flagged text differs."""

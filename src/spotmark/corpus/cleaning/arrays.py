@@ -1,7 +1,7 @@
-"""Editing Arrow arrays of any type. Only the strings that are cut ever become Python values."""
+"""Edit Arrow arrays of any type. Only the strings that are cut ever become Python values."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -10,39 +10,30 @@ import pyarrow.compute as pc
 from spotmark.corpus.cleaning.deletions import Cut, cut_bytes, spans_to_delete, without
 from spotmark.errors import InputError
 
-# The place of an array within a batch: the number of a column, and of each child on the way down.
+# Where an array is within a batch: the number of its column, and of each child on the way down.
 Place: TypeAlias = tuple[int, ...]
 
+_NESTED_DICTIONARY = "It has a dictionary of nested values, which cannot be cleaned."
 _WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
-def is_text(kind: pa.DataType) -> bool:
+def is_text(data_type: pa.DataType) -> bool:
     """Return whether a type holds strings or bytes of any length."""
     plain = pa.string(), pa.large_string(), pa.binary(), pa.large_binary()
-    return kind in (*plain, *_WITHOUT_VIEWS)
+    return data_type in (*plain, *_WITHOUT_VIEWS)
 
 
-def leaves(array: pa.Array, place: Place = ()) -> Iterator[tuple[Place, pa.Array]]:
-    """Yield the innermost arrays of a nested one. A dictionary array counts as one of them."""
-    children = _children(array)
-    if not children:
-        yield place, array
-    for number, child in enumerate(children):
-        yield from leaves(child, (*place, number))
-
-
-def map_leaves(
-    array: pa.Array, change: Callable[[Place, pa.Array], pa.Array], place: Place = ()
-) -> pa.Array:
-    """Replace each innermost array with another of the same type and length."""
-    children = _children(array)
-    if not children:
-        return change(place, array)
-    changed = [map_leaves(child, change, (*place, n)) for n, child in enumerate(children)]
-    return _with_children(array, changed)
+def leaves(arrays: Iterable[pa.Array], place: Place = ()) -> Iterator[tuple[Place, pa.Array]]:
+    """Yield the innermost arrays of some columns, each with its place. A dictionary is a leaf."""
+    for number, array in enumerate(arrays):
+        if children := _children(array):
+            yield from leaves(children, (*place, number))
+        else:
+            yield (*place, number), array
 
 
 def _children(array: pa.Array) -> list[pa.Array]:
+    """List the arrays that a nested array is made of. Any other array has none."""
     if isinstance(array, pa.ExtensionArray):
         return [array.storage]
     if isinstance(array, pa.StructArray | pa.UnionArray):
@@ -68,25 +59,24 @@ def without_rows(array: pa.Array, rows: Sequence[int]) -> pa.Array:
 
 
 def with_cuts(array: pa.Array, cuts: Mapping[int, Sequence[Cut]]) -> pa.Array:
-    """Apply cuts, which are listed by row, to an array that is no slice."""
-    kind = array.type
+    """Apply cuts, which are listed by row, to an array. It must not be a slice of another."""
     if not cuts:
         return array
     if isinstance(array, pa.ExtensionArray):
         return _with_children(array, [with_cuts(array.storage, cuts)])
     if isinstance(array, pa.DictionaryArray):
         left = [_cut_value(array[row].as_py(), cuts[row]) for row in cuts]
-        dictionary = pa.concat_arrays([array.dictionary, pa.array(left, kind.value_type)])
+        dictionary = pa.concat_arrays([array.dictionary, pa.array(left, array.type.value_type)])
         numbers = dict(zip(cuts, range(len(array.dictionary), len(dictionary)), strict=True))
         indices = _with_values(array.indices, numbers)
-        return pa.DictionaryArray.from_arrays(indices, dictionary, ordered=kind.ordered)
-    is_nested = kind.num_fields and any(cut.path for own in cuts.values() for cut in own)
+        return pa.DictionaryArray.from_arrays(indices, dictionary, ordered=array.type.ordered)
+    is_nested = array.type.num_fields and any(cut.path for own in cuts.values() for cut in own)
     if not is_nested:
         return _with_values(array, {row: _cut_value(array[row].as_py(), cuts[row]) for row in cuts})
     children = _children(array)
     by_child: list[dict[int, list[Cut]]] = [defaultdict(list) for _ in children]
-    for row, own in cuts.items():
-        for cut in own:
+    for row, row_cuts in cuts.items():
+        for cut in row_cuts:
             child, child_row = _follow(array, row, cut.path[0])
             by_child[child][child_row].append(cut.one_step_down())
     return _with_children(array, list(map(with_cuts, children, by_child)))
@@ -104,6 +94,7 @@ def _follow(array: pa.Array, row: int, step: Any) -> tuple[int, int]:
 
 
 def _cut_value(value: Any, cuts: Sequence[Cut]) -> Any:
+    """Apply cuts to the value of one cell: bytes, a string, or a list of token ids."""
     if isinstance(value, bytes):
         return cut_bytes(value, cuts)
     if isinstance(value, str):
@@ -112,6 +103,7 @@ def _cut_value(value: Any, cuts: Sequence[Cut]) -> Any:
 
 
 def _with_values(array: pa.Array, values: Mapping[int, Any]) -> pa.Array:
+    """Copy an array, with new values in the given rows."""
     pieces: list[pa.Array] = []
     done = 0
     for row in sorted(values):
@@ -121,55 +113,52 @@ def _with_values(array: pa.Array, values: Mapping[int, Any]) -> pa.Array:
 
 
 class Scrubber:
-    """Removes dropped and cut text from the places where Arrow keeps it after its row has gone.
+    """This removes dropped and cut text from where Arrow keeps it after its row has gone.
 
     Those are dictionaries, and the buffers of views. A dictionary keeps its order and its other
     unused values, since they are a column's categories. So all batches must first go to `observe`.
     """
 
     def __init__(self, *, one_dictionary: bool) -> None:
-        """With `one_dictionary`, batches that share a dictionary still do afterwards."""
+        """Start empty. With `one_dictionary`, batches that share a dictionary go on sharing one."""
         self._one_dictionary = one_dictionary
         self._used_before: dict[Place, set[Any]] = defaultdict(set)
         self._used_after: dict[Place, set[Any]] = defaultdict(set)
-        self._changes: dict[Place, tuple[pa.Array, pa.Array]] = {}
+        self._changes: dict[Place, list[pa.Array]] = {}  # The values removed and those added.
 
     def observe(self, before: pa.RecordBatch, after: pa.RecordBatch) -> None:
+        """Note which strings of each dictionary a batch uses, before and after it is edited."""
         for batch, used in (before, self._used_before), (after, self._used_after):
-            for place, leaf in text_dictionaries(batch):
-                used[place].update(leaf.dictionary.take(leaf.indices.unique()).to_pylist())
+            for place, leaf in leaves(batch.columns):
+                if not isinstance(leaf, pa.DictionaryArray):
+                    continue
+                if leaf.type.value_type.num_fields:
+                    raise InputError(_NESTED_DICTIONARY)
+                if is_text(leaf.type.value_type):
+                    used[place].update(leaf.dictionary.take(leaf.indices.unique()).to_pylist())
 
     def scrub(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        columns = [map_leaves(each, self._scrub, (n,)) for n, each in enumerate(batch.columns)]
+        """Return an edited batch with no trace of the text that was dropped or cut."""
+        columns = [self._scrub(column, (number,)) for number, column in enumerate(batch.columns)]
         return pa.RecordBatch.from_arrays(columns, schema=batch.schema)
 
-    def _scrub(self, place: Place, leaf: pa.Array) -> pa.Array:
-        if leaf.type in _WITHOUT_VIEWS:
-            return leaf.cast(_WITHOUT_VIEWS[leaf.type]).cast(leaf.type)
+    def _scrub(self, array: pa.Array, place: Place) -> pa.Array:
+        """Rebuild each view and each dictionary of strings within an array."""
+        if children := _children(array):
+            scrubbed = [self._scrub(child, (*place, n)) for n, child in enumerate(children)]
+            return _with_children(array, scrubbed)
+        if array.type in _WITHOUT_VIEWS:
+            return array.cast(_WITHOUT_VIEWS[array.type]).cast(array.type)
         if place not in self._used_before:
-            return leaf
+            return array
         if place not in self._changes:
-            before, after = self._used_before[place], self._used_after[place]
-            new = after - before if self._one_dictionary else set()
-            gone, added = (sorted(values - {None}) for values in (before - after, new))
-            self._changes[place] = (
-                pa.array(gone, leaf.type.value_type),
-                pa.array(added, leaf.type.value_type),
-            )
-        gone, added = self._changes[place]
-        values = pa.concat_arrays([added, leaf.dictionary]).unique()
-        values = values.filter(pc.invert(pc.is_in(values, gone)))
-        indices = pc.index_in(leaf.dictionary, values).take(leaf.indices).cast(leaf.type.index_type)
-        return pa.DictionaryArray.from_arrays(indices, values, ordered=leaf.type.ordered)
-
-
-def text_dictionaries(batch: pa.RecordBatch) -> Iterator[tuple[Place, pa.Array]]:
-    """Yield each dictionary array of strings in a batch, at any depth."""
-    for number, column in enumerate(batch.columns):
-        for place, leaf in leaves(column, (number,)):
-            if not isinstance(leaf, pa.DictionaryArray):
-                continue
-            if leaf.type.value_type.num_fields:
-                raise InputError("It has a dictionary of nested values, which cannot be cleaned.")
-            if is_text(leaf.type.value_type):
-                yield place, leaf
+            gone = self._used_before[place] - self._used_after[place]
+            new = self._used_after[place] - self._used_before[place]
+            value_type = array.type.value_type
+            self._changes[place] = [pa.array(sorted(v - {None}), value_type) for v in (gone, new)]
+        removed, added = self._changes[place]
+        values = pa.concat_arrays([added if self._one_dictionary else added[:0], array.dictionary])
+        values = values.filter(pc.invert(pc.is_in(values, removed))).unique()
+        indices = pc.index_in(array.dictionary, values).take(array.indices)
+        indices = indices.cast(array.type.index_type)
+        return pa.DictionaryArray.from_arrays(indices, values, ordered=array.type.ordered)

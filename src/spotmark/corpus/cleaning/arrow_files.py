@@ -1,17 +1,20 @@
-"""Clean copies of Parquet and Arrow files, with the same types, metadata and compression."""
+"""Make clean copies of Parquet and Arrow files, with the same types, metadata and compression."""
 
 import io
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from itertools import groupby
+from operator import itemgetter
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from spotmark._base.batching import batches_by_size
 from spotmark._base.secrets import SecretFinder
 from spotmark.corpus.cleaning import arrays
 from spotmark.corpus.cleaning.changes import Changes
@@ -22,44 +25,39 @@ from spotmark.records.options import InputKind
 from spotmark.records.records import Column, Columns
 from spotmark.records.storage import InputFile
 
+# Batches, each with a label: the number of its row group in Parquet, and its metadata in Arrow.
+_Batches: TypeAlias = Iterator[tuple[pa.RecordBatch, Any]]
+
 _MOST_BYTES_A_GROUP = 64_000_000
 _SMALLEST_LONG_KEY = 10**11  # A shorter number is known for a key only by its field's name.
 _NANOSECONDS_A_MICROSECOND = 1000
-_BEYOND_ARROW = pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError, OverflowError
+_ARROW_ERRORS = pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError, OverflowError
 # A signed integer needs no annotation, but some writers give it one.
 _UNANNOTATED = "None", "Int(bitWidth=32, isSigned=true)", "Int(bitWidth=64, isSigned=true)"
 
 
 def copy_parquet(file: InputFile, out: IO[bytes], changes: Changes) -> None:
-    with file.open() as stream, _refusing_what_arrow_cannot_do():
+    """Copy a Parquet file without its flagged text, keeping its row groups apart."""
+    with file.open() as stream, _arrow_errors_as_bad_input():
         source = _open_parquet(stream, _unit_of_int96(stream))
-        footer = source.metadata
-        groups = [footer.row_group(number).num_rows for number in range(footer.num_row_groups)]
 
-        def read() -> Iterator[tuple[pa.RecordBatch, bool]]:
-            """Yield each batch, and whether it is the last of its row group."""
-            for number, rows_left in enumerate(groups):
-                for batch in source.iter_batches(
-                    arrow.MOST_ROWS_AT_ONCE, [number], use_threads=False
-                ):
-                    rows_left -= len(batch)
-                    yield batch, rows_left == 0
+        def read() -> _Batches:
+            """Yield each batch with the number of its row group."""
+            for group in range(source.num_row_groups):
+                batches = source.iter_batches(arrow.MOST_ROWS_AT_ONCE, [group], use_threads=False)
+                yield from ((batch, group) for batch in batches)
 
         options = _parquet_options(source, keeps_order=changes.drops)
         with pq.ParquetWriter(out, source.schema_arrow, **options) as writer:
-            waiting: list[pa.RecordBatch] = []
-            size = 0
-            for batch, ends_group in _cleaned(read, source.schema_arrow, changes):
-                waiting.append(batch)
-                size += batch.nbytes
-                if ends_group or size > _MOST_BYTES_A_GROUP:
-                    if rows := sum(map(len, waiting)):
-                        writer.write_table(pa.Table.from_batches(waiting), rows)
-                    waiting, size = [], 0
-            writer.add_key_value_metadata(footer.metadata or {})
+            for _, group in groupby(_clean(read, source.schema_arrow, changes), itemgetter(1)):
+                sized = ((batch, batch.nbytes) for batch, _ in group if len(batch))
+                for batches, _ in batches_by_size(sized, _MOST_BYTES_A_GROUP):
+                    writer.write_table(pa.Table.from_batches(batches), sum(map(len, batches)))
+            writer.add_key_value_metadata(source.metadata.metadata or {})
 
 
 def _open_parquet(stream: IO[bytes], int96_unit: str) -> pq.ParquetFile:
+    """Open a Parquet file for streaming, with its INT96 timestamps read in the given unit."""
     return pq.ParquetFile(
         stream, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit=int96_unit
     )
@@ -70,14 +68,13 @@ def _unit_of_int96(stream: IO[bytes]) -> str:
 
     In nanoseconds, Arrow's dates wrap around outside the years 1677 to 2262.
     """
-    coarse, fine = _open_parquet(stream, "us"), _open_parquet(stream, "ns")
+    coarse = _open_parquet(stream, "us")
+    fine = _open_parquet(stream, "ns")
     names = [field.name for field in coarse.schema_arrow if field not in list(fine.schema_arrow)]
+    if not names:
+        return "ns"
     has_far_dates = has_nanoseconds = False
-    for table in zip(
-        *(each.iter_batches(columns=names, use_threads=False) for each in (coarse, fine) if names),
-        strict=True,
-    ):
-        micro, nano = (_timestamps(batch) for batch in table)
+    for micro, nano in zip(_timestamps(coarse, names), _timestamps(fine, names), strict=True):
         has_far_dates |= bool((np.abs(micro) > 2**63 // _NANOSECONDS_A_MICROSECOND).any())
         has_nanoseconds |= bool((micro * _NANOSECONDS_A_MICROSECOND != nano).any())
     if has_far_dates and has_nanoseconds:
@@ -85,10 +82,12 @@ def _unit_of_int96(stream: IO[bytes]) -> str:
     return "us" if has_far_dates else "ns"
 
 
-def _timestamps(batch: pa.RecordBatch) -> np.ndarray:
-    leaves = (leaf for column in batch.columns for _, leaf in arrays.leaves(column))
-    times = (leaf.drop_null() for leaf in leaves if pa.types.is_timestamp(leaf.type))
-    return np.concatenate([each.cast(pa.int64()).to_numpy() for each in times])
+def _timestamps(source: pq.ParquetFile, columns: list[str]) -> Iterator[np.ndarray]:
+    """Yield all the timestamps in these columns, at any depth, as arrays of integers."""
+    for batch in source.iter_batches(columns=columns, use_threads=False):
+        for _, leaf in arrays.leaves(batch.columns):
+            if pa.types.is_timestamp(leaf.type):
+                yield leaf.drop_null().cast(pa.int64()).to_numpy()
 
 
 def _parquet_options(source: pq.ParquetFile, *, keeps_order: bool) -> dict[str, Any]:
@@ -99,54 +98,54 @@ def _parquet_options(source: pq.ParquetFile, *, keeps_order: bool) -> dict[str, 
     options: dict[str, Any] = {
         "store_schema": False,  # The footer's metadata has it, if the source stored one.
         "data_page_version": "1.0",  # Every reader knows it.
-        "use_deprecated_int96_timestamps": any(each.physical_type == "INT96" for each in columns),
-        "use_compliant_nested_type": not any(".list.item" in each.path for each in columns),
+        "use_deprecated_int96_timestamps": any(c.physical_type == "INT96" for c in columns),
+        "use_compliant_nested_type": not any(".list.item" in c.path for c in columns),
         "store_decimal_as_integer": any(
-            each.logical_type.type == "DECIMAL" and each.physical_type in ("INT32", "INT64")
-            for each in columns
+            c.logical_type.type == "DECIMAL" and c.physical_type in ("INT32", "INT64")
+            for c in columns
         ),
         "write_time_adjusted_to_utc": any(
-            str(each.logical_type).startswith("Time(isAdjustedToUTC=true") for each in columns
+            str(c.logical_type).startswith("Time(isAdjustedToUTC=true") for c in columns
         ),
     }
     pq.ParquetWriter(empty := io.BytesIO(), source.schema_arrow, **options).close()
     written = list(pq.read_metadata(empty).schema)
     for old, new in zip(columns, written, strict=True):
-        if _meaning_of(old) != _meaning_of(new):
+        if _type_of(old) != _type_of(new):
             raise InputError(f"The type of its column {old.path!r} cannot be written again.")
     by_path = {new.path: chunk for new, chunk in zip(written, chunks, strict=True)}
+    codecs = {path: c.compression.replace("UNCOMPRESSED", "NONE") for path, c in by_path.items()}
     return options | {
-        "compression": {
-            path: chunk.compression.replace("UNCOMPRESSED", "NONE")
-            for path, chunk in by_path.items()
-        },
+        "compression": codecs,
         "use_dictionary": [path for path, chunk in by_path.items() if chunk.has_dictionary_page],
         "write_page_index": any(chunk.has_offset_index for chunk in chunks),
         "sorting_columns": group.sorting_columns if keeps_order else None,
     }
 
 
-def _meaning_of(column: pq.ColumnSchema) -> tuple[Any, ...]:
-    """Describe what a reader makes of a column, leaving out how it is merely spelled."""
+def _type_of(column: pq.ColumnSchema) -> tuple[Any, ...]:
+    """Describe a column's type as a reader sees it, so that two spellings of it are equal."""
     logical = str(column.logical_type).partition(", is_from_converted_type")[0]
     physical = column.physical_type if logical in _UNANNOTATED else logical
     return physical, column.max_definition_level, column.max_repetition_level
 
 
 def copy_arrow(file: InputFile, out: IO[bytes], changes: Changes) -> None:
-    def read() -> Iterator[tuple[pa.RecordBatch, Any]]:
+    """Copy an Arrow file or stream without its flagged text, batch by batch."""
+
+    def read() -> _Batches:
+        """Yield each batch with its metadata."""
         with arrow.opened(file) as source:
             yield from source.batches
 
-    with arrow.opened(file) as source, _refusing_what_arrow_cannot_do():
-        options = pa.ipc.IpcWriteOptions(
-            compression=_compression_of(source), emit_dictionary_deltas=True
-        )
+    with arrow.opened(file) as source, _arrow_errors_as_bad_input():
+        codec = _compression_of(source)
+        options = pa.ipc.IpcWriteOptions(compression=codec, emit_dictionary_deltas=True)
         if source.is_stream:
             writer = pa.ipc.new_stream(out, source.schema, options=options)
         else:
             writer = pa.ipc.new_file(out, source.schema, options=options, metadata=source.metadata)
-        for batch, metadata in _cleaned(read, source.schema, changes, not source.is_stream):
+        for batch, metadata in _clean(read, source.schema, changes, not source.is_stream):
             writer.write_batch(batch, metadata)
         writer.close()
 
@@ -155,10 +154,11 @@ def _compression_of(source: arrow.ArrowFile) -> str | None:
     """Read the codec from the header of the first batch. pyarrow does not tell it."""
     source.stored.seek(0 if source.is_stream else 8)
     messages = pa.ipc.MessageReader.open_stream(source.stored)
-    header = next(each for each in messages if each.type == "record batch").metadata.to_pybytes()
+    header = next(m for m in messages if m.type == "record batch").metadata.to_pybytes()
 
-    def offset_at(place: int) -> int:
-        return place + int(struct.unpack_from("<I", header, place)[0])
+    def offset_at(position: int) -> int:
+        """Follow the relative offset that is stored at a position in the header."""
+        return position + int(struct.unpack_from("<I", header, position)[0])
 
     def field_of(table: int, number: int) -> int | None:
         """Locate a field of a FlatBuffers table. One that has its default is absent."""
@@ -177,39 +177,39 @@ def _compression_of(source: arrow.ArrowFile) -> str | None:
     return "zstd" if codec and header[codec] == 1 else "lz4"
 
 
-def _cleaned(
-    read: Callable[[], Iterator[tuple[pa.RecordBatch, Any]]],
-    schema: pa.Schema,
-    changes: Changes,
-    one_dictionary: bool = False,
-) -> Iterator[tuple[pa.RecordBatch, Any]]:
-    """Yield each batch of `read` without its flagged text, and with whatever came beside it."""
+def _clean(
+    read: Callable[[], _Batches], schema: pa.Schema, changes: Changes, one_dictionary: bool = False
+) -> _Batches:
+    """Yield each batch of `read` without its flagged text, and with the label that it came with.
+
+    A table with dictionaries is read twice, since the first pass finds which values are to go.
+    """
     scrubber = arrays.Scrubber(one_dictionary=one_dictionary)
     if any(map(_has_dictionary, schema.types)):
-        for before, after, _ in _edited(read(), changes):
+        for before, after, _ in _edit(read(), changes):
             scrubber.observe(before, after)
         changes.rewind()
-    for _, after, beside in _edited(read(), changes):
-        yield scrubber.scrub(after), beside
+    for _, after, label in _edit(read(), changes):
+        yield scrubber.scrub(after), label
 
 
-def _has_dictionary(kind: pa.DataType) -> bool:
-    kind = getattr(kind, "storage_type", kind)
-    children = (kind.field(number).type for number in range(kind.num_fields))
-    return pa.types.is_dictionary(kind) or any(map(_has_dictionary, children))
+def _has_dictionary(data_type: pa.DataType) -> bool:
+    """Return whether a type is a dictionary, or has one at any depth."""
+    data_type = getattr(data_type, "storage_type", data_type)
+    children = (data_type.field(number).type for number in range(data_type.num_fields))
+    return pa.types.is_dictionary(data_type) or any(map(_has_dictionary, children))
 
 
-def _edited(
-    batches: Iterable[tuple[pa.RecordBatch, Any]], changes: Changes
-) -> Iterator[tuple[pa.RecordBatch, pa.RecordBatch, Any]]:
-    """Yield each batch, the same with its rows dropped or cut, and whatever came beside it."""
-    first = 1
-    for batch, beside in batches:
+def _edit(batches: _Batches, changes: Changes) -> Iterator[tuple[Any, Any, Any]]:
+    """Yield each batch, the same with its flagged rows dropped or cut, and its label."""
+    first_position = 1
+    for batch, label in batches:
         columns = Columns.among(batch.schema.names, changes.settings.read_options)
         names = {column.name for column in (columns.content, *columns.more)}
         dropped = []
         cuts: dict[str | int, dict[int, list[Cut]]] = defaultdict(lambda: defaultdict(list))
-        while changes.next_position and (row := changes.next_position - first) < len(batch):
+        while changes.next_position and changes.next_position < first_position + len(batch):
+            row = changes.next_position - first_position
             if changes.drops:
                 changes.take()
                 dropped.append(row)
@@ -221,35 +221,36 @@ def _edited(
             arrays.with_cuts(arrays.without_rows(column, dropped), cuts[name])
             for name, column in zip(batch.schema.names, batch.columns, strict=True)
         ]
-        yield batch, pa.RecordBatch.from_arrays(edited, schema=batch.schema), beside
-        first += len(batch)
+        yield batch, pa.RecordBatch.from_arrays(edited, schema=batch.schema), label
+        first_position += len(batch)
 
 
 @contextmanager
-def _refusing_what_arrow_cannot_do() -> Iterator[None]:
+def _arrow_errors_as_bad_input() -> Iterator[None]:
+    """Raise InputError for a value or a type that Arrow cannot read or write."""
     try:
         yield
-    except _BEYOND_ARROW as error:
+    except _ARROW_ERRORS as error:
         raise InputError(f"It cannot be written again as it was ({first_line(error)}).") from None
 
 
-def holds_secret(file: InputFile, kind: InputKind, finder: SecretFinder) -> bool:
-    """Search every column of a table, and its metadata."""
-    if kind == "arrow":
+def holds_secret(file: InputFile, input_kind: InputKind, finder: SecretFinder) -> bool:
+    """Return whether any column of a table, or its metadata, holds a key or an access token."""
+    if input_kind == "arrow":
         with arrow.opened(file) as source:
             batches = (batch for batch, _ in source.batches)
-            return _holds_secret(batches, (source.metadata, source.schema.metadata), finder)
-    with file.open() as stream, _refusing_what_arrow_cannot_do():
+            return _search(batches, (source.metadata, source.schema.metadata), finder)
+    with file.open() as stream, _arrow_errors_as_bad_input():
         table = _open_parquet(stream, "us")
         batches = table.iter_batches(arrow.MOST_ROWS_AT_ONCE, use_threads=False)
-        return _holds_secret(batches, table.metadata.metadata, finder)
+        return _search(batches, table.metadata.metadata, finder)
 
 
-def _holds_secret(batches: Iterable[pa.RecordBatch], metadata: Any, finder: SecretFinder) -> bool:
+def _search(batches: Iterable[pa.RecordBatch], metadata: Any, finder: SecretFinder) -> bool:
+    """Return whether the metadata, or any string or long integer in the batches, is a secret."""
     if finder.finds(repr(metadata)):
         return True
-    columns = (column for batch in batches for column in batch.columns)
-    for _, leaf in (each for column in columns for each in arrays.leaves(column)):
+    for _, leaf in arrays.leaves(column for batch in batches for column in batch.columns):
         values = leaf.dictionary if isinstance(leaf, pa.DictionaryArray) else leaf
         if values.type in (pa.int64(), pa.uint64()):
             is_long = pc.greater_equal(values, pa.scalar(_SMALLEST_LONG_KEY, values.type))

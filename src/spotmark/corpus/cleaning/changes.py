@@ -1,15 +1,18 @@
-"""What becomes of each flagged row in a clean copy."""
+"""Go through the flagged rows of a file, and work out what to delete from each."""
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from spotmark.corpus.cleaning.deletions import Cut, Span, character_edges, json_values
+from spotmark._base.secrets import SecretFinder
+from spotmark.corpus.cleaning.deletions import Cut, Span, json_values, read_string
 from spotmark.corpus.contents import label_of
 from spotmark.corpus.rows import Row
 from spotmark.corpus.settings import ScanSettings
+from spotmark.errors import InputError
 from spotmark.records.chats import ARGUMENTS, Steps, strings_in
 from spotmark.records.records import Columns
 
@@ -17,87 +20,96 @@ from spotmark.records.records import Columns
 _FEWEST_CHARACTERS_OF_ANOTHER_ARGUMENT = 200
 
 
-@dataclass(frozen=True)
-class Cleaning:
-    """How a copy is made."""
-
-    mode: Literal["drop", "cut"]
-    threshold: float | None  # Rows with a p-value up to this are changed. With None, none is.
-
-
+@dataclass
 class Changes:
-    """Goes through the rows of one file that are to be dropped or cut, and counts them."""
+    """This is a cursor over the rows of one file that are to be dropped or cut.
 
-    def __init__(
-        self, read_rows: Callable[[], Iterator[Row]], cleaning: Cleaning, settings: ScanSettings
-    ) -> None:
-        self.settings = settings
-        self.drops = cleaning.mode == "drop"
-        self.counts = Counter[str]()
-        self.failures: list[str] = []  # Of single rows, which are then left out.
-        self._read_rows = read_rows
+    The function that copies the file calls `take` or `take_cuts` when it comes to `next_position`.
+
+    Attributes:
+        read_rows: Starts a new pass over the scan's results for those rows, in the file's order.
+        drops: Whether the rows are dropped. Otherwise their passages are cut.
+        settings: The settings of the scan.
+        finder: Finds the secrets that must stay out of the copy.
+        counts: How many rows were "dropped", "cut", or kept as "unplaced" for lack of a passage.
+        failures: Why single rows had to be left out.
+    """
+
+    read_rows: Callable[[], Iterator[Row]]
+    drops: bool
+    settings: ScanSettings
+    finder: SecretFinder
+
+    def __post_init__(self) -> None:
+        """Start at the first row."""
+        self.failures: list[str] = []
         self.rewind()
 
     def rewind(self) -> None:
         """Start again from the file's first row."""
-        self.counts.clear()
-        self._rows = self._read_rows()
+        self.counts = Counter[str]()
+        self._rows = self.read_rows()
         self._advance()
 
     def _advance(self) -> None:
-        for row in self._rows:
-            if self.drops or row.get("passages"):
-                self._next: Row | None = row
-                return
+        """Move `next_row` to the next row that can be changed, or to None at the end."""
+        self.next_row = next(self._rows, None)
+        while self.next_row and not (self.drops or self.next_row.get("passages")):
             self.counts["unplaced"] += 1
-        self._next = None
-
-    @property
-    def remain(self) -> bool:
-        return self._next is not None
+            self.next_row = next(self._rows, None)
 
     @property
     def next_position(self) -> int | None:
-        return None if self._next is None else self._next["position"]
+        """Return the position in the file of the next row to change, or None if none is left."""
+        return None if self.next_row is None else self.next_row["position"]
 
     def take(self) -> list[Row]:
         """Count the next row as changed, and return its passages and their repeats."""
-        assert self._next is not None
-        spans = (self._next.get("passages") or []) + (self._next.get("repeats") or [])
+        assert self.next_row is not None
+        passages = (self.next_row.get("passages") or []) + (self.next_row.get("repeats") or [])
         self.counts["dropped" if self.drops else "cut"] += 1
         self._advance()
-        return spans
+        return passages
 
     def take_cuts(self, cells: Mapping[str, Any], columns: Columns) -> list[Cut]:
-        """Take the next row, which has these cells. Each cut's path begins with a column's name."""
-        spans = self.take()
+        """Take the next row, which has these cells, and return what to delete from them.
+
+        The path of each cut begins with the name of a column.
+        """
+        passages = self.take()
         if self.settings.token_ids_column:
             column = columns.content
-            ranges = [(span["token_start"], span["token_end"]) for span in spans]
-            return [Cut(column.steps_in(cells[column.name]), ranges, of_token_ids=True)]
+            spans = [(passage["token_start"], passage["token_end"]) for passage in passages]
+            return [Cut(column.steps_in(cells[column.name]), spans, of_token_ids=True)]
         cuts = []
-        for option, column in zip(
-            self.settings.text_columns, (columns.content, *columns.more), strict=True
-        ):
+        text_columns = (columns.content, *columns.more)
+        for option, column in zip(self.settings.text_columns, text_columns, strict=True):
             cell = cells[column.name]
             for string in strings_in(column.within(cell)):
-                labels = None, label_of(option, string)
-                own = [
-                    (each["start"], each["end"]) for each in spans if each.get("column") in labels
-                ]
-                if not own:
+                labels = (None, label_of(option, string))
+                spans = spans_of(passage for passage in passages if passage.get("column") in labels)
+                if not spans:
                     continue
                 path = (*column.steps_in(cell), *string.steps)
                 if path[-1] in ARGUMENTS and string.steps and string.text.lstrip()[:1] in "{[":
-                    cuts += _cuts_in_arguments(path, string.text, own)
+                    cuts += _cuts_in_arguments(path, string.text, spans)
                 else:
-                    cuts.append(Cut(path, own))
+                    cuts.append(Cut(path, spans))
         return cuts
 
-    def leave_out(self, cause: str) -> None:
-        """Count the row that was just taken as dropped, because it could not be cut."""
-        self.counts.update(cut=-1, dropped=1)
-        self.failures.append(cause)
+
+@contextmanager
+def noting_failure(name: str, failures: list[str]) -> Iterator[None]:
+    """Add the cause to `failures` if the named file or mail cannot be copied, and go on."""
+    try:
+        yield
+    except (InputError, FileNotFoundError, PermissionError) as error:
+        failures.append(f"{name}: {getattr(error, 'strerror', error)}")
+
+
+def spans_of(passages: Iterable[Row]) -> list[Span]:
+    """Return the range of characters that each passage covers."""
+    return [(passage["start"], passage["end"]) for passage in passages]
 
 
 def _cuts_in_arguments(path: Steps, arguments: str, spans: list[Span]) -> list[Cut]:
@@ -105,11 +117,9 @@ def _cuts_in_arguments(path: Steps, arguments: str, spans: list[Span]) -> list[C
     cuts = []
     for steps, (start, end) in json_values(arguments).items():
         if arguments[start] == '"':
-            starts = character_edges(arguments, start, end)[:-1]
-            inside = [
-                (bisect_left(starts, first), bisect_left(starts, last)) for first, last in spans
-            ]
+            starts = read_string(arguments, start, end)[1][:-1]
+            inside = [(bisect_left(starts, low), bisect_left(starts, high)) for low, high in spans]
             cuts.append(Cut((*path, *steps), inside))
-    lengths = [sum(last - first for first, last in cut.spans) for cut in cuts]
+    lengths = [sum(high - low for low, high in cut.spans) for cut in cuts]
     least = min(max(lengths, default=0), _FEWEST_CHARACTERS_OF_ANOTHER_ARGUMENT)
     return [cut for cut, length in zip(cuts, lengths, strict=True) if length >= least]

@@ -1,26 +1,23 @@
-"""Making a clean copy. It never replaces a file, and writes nothing outside its folder."""
+"""Make the clean copy of a corpus, without replacing a file or writing outside its folder."""
 
 import hashlib
 import posixpath
 import re
 import shutil
-import zipfile
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
-from operator import methodcaller
 from pathlib import Path
-from typing import IO, BinaryIO, Literal, cast
+from typing import IO, Literal
 from uuid import uuid4
 
 import msgspec
 
-from spotmark._base.secrets import SecretFinder
-from spotmark.corpus.cleaning import arrow_files, documents, text_files
-from spotmark.corpus.cleaning.changes import Changes, Cleaning
+from spotmark.corpus.cleaning import arrow_files, documents, secret_search, text_files
+from spotmark.corpus.cleaning.changes import Changes, noting_failure
 from spotmark.corpus.folder import Folder, Shard
 from spotmark.corpus.output import flagged_rows
 from spotmark.corpus.plan import Plan
@@ -28,27 +25,15 @@ from spotmark.corpus.progress import Progress
 from spotmark.corpus.rows import Row
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.summary import CleanSummary, ScanSummary
-from spotmark.documents import load_document
-from spotmark.errors import ConfigError, InputError, MissingExtraError
+from spotmark.errors import ConfigError, InputError
 from spotmark.profiles.file import secret_finder
-from spotmark.records import streams
+from spotmark.records import storage
 from spotmark.records.inputs import DATASET_FILES
 from spotmark.records.options import InputKind
-from spotmark.records.storage import (
-    InputFile,
-    absolute,
-    is_local,
-    is_within,
-    locate,
-    make_folder,
-    require_within,
-    sizes_in,
-    written_whole,
-)
+from spotmark.records.storage import InputFile, is_local, is_within, locate, sizes_in
 
-VERSION = 1
+VERSION = 1  # Of the stored plan of a copy.
 _DRAFTS = ".spotmark-drafts"  # Readers of datasets pass over it, if a run is killed.
-_LARGEST_SECRET_FILE = 1_000_000
 _COPIERS: dict[InputKind, Callable[[InputFile, IO[bytes], Changes], None]] = {
     "jsonl": text_files.copy_json_lines,
     "csv": text_files.copy_delimited,
@@ -61,58 +46,59 @@ _COPIERS: dict[InputKind, Callable[[InputFile, IO[bytes], Changes], None]] = {
 
 @dataclass(frozen=True)
 class CleanRequest:
+    """This holds the options `--clean`, `--clean-mode` and `--clean-by`."""
+
     folder: str
     mode: Literal["drop", "cut"] = "drop"
     by: Literal["fdr", "alpha"] = "fdr"
 
 
-@dataclass(frozen=True, kw_only=True)
-class _CleanPlan:
-    version: int = VERSION
-    cleaning: Cleaning
+@dataclass
+class _LedgerEntry:
+    """This records what one task did. It is stored after the task's files are written."""
+
+    counts: dict[str, int] = field(default_factory=Counter)  # Of rows, as in `Changes.counts`.
+    sizes: dict[str, int] = field(default_factory=dict)  # Of the files written, by URL.
+    failures: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class _Copied:
-    """The ledger's entry for one task. It is written after the task's files."""
-
-    counts: dict[str, int]
-    sizes: dict[str, int]
-    failures: list[str]
-
-
-@dataclass(frozen=True, kw_only=True)
 class _Task:
-    """One table, or some documents."""
+    """This is one worker's job: a table or some documents, and the shards with their results."""
 
-    kind: InputKind
+    input_kind: InputKind
     files: Sequence[InputFile]
     shards: list[Shard]
-    root: str
-    entry: str
+    entry_name: str  # In the ledger.
 
 
 class Cleaner:
-    """Its plan and ledger lie in the scan's folder, so that the copy holds nothing but data."""
+    """This writes the clean copy once a scan has finished.
+
+    Its plan and its ledger of finished tasks lie in the scan's folder, so that the copy holds
+    nothing but data.
+    """
 
     def __init__(
         self, request: CleanRequest, out: Folder, settings: ScanSettings, worker_config: Path
     ) -> None:
+        """Raise ConfigError unless the folder is new, empty, or holds this scan's own copy."""
         self._request = request
         self._out = out
         self._settings = settings
         self._worker_config = worker_config
-        self.url = absolute(*locate(request.folder)).rstrip("/")
-        self._own = f"clean-{hashlib.sha256(self.url.encode()).hexdigest()[:12]}"
+        self.url = storage.absolute(*locate(request.folder)).rstrip("/")
+        self._ledger = f"clean-{hashlib.sha256(self.url.encode()).hexdigest()[:12]}"
         if is_within(self.url, out.url) or is_within(out.url, self.url):
             raise ConfigError("--clean and --out need folders apart from each other.")
-        if out.read_own(f"{self._own}/plan.json") is None and sizes_in(self.url):
+        if out.read_own(f"{self._ledger}/plan.json") is None and sizes_in(self.url):
             raise ConfigError(
                 "--clean needs a new or empty folder, so that no file is overwritten."
             )
-        make_folder(self.url, "--clean", check_only=True)
+        storage.make_folder(self.url, "--clean", check_only=True)
 
     def require_outside(self, input_folders: Sequence[str]) -> None:
+        """Raise ConfigError if the copy would lie within one of the input folders."""
         for name in input_folders:
             if is_within(self.url, name):
                 raise ConfigError(
@@ -123,31 +109,37 @@ class Cleaner:
     def run(
         self, plan: Plan, progress: Progress, summary: ScanSummary, executor: Executor
     ) -> CleanSummary:
+        """Write every file of the copy that an earlier run did not finish, and sum up."""
         threshold = summary.fdr_threshold if self._request.by == "fdr" else summary.alpha
-        cleaning, counts, failures = Cleaning(self._request.mode, threshold), Counter[str](), []
-        stored = msgspec.json.encode(_CleanPlan(cleaning=cleaning))
-        if self._out.read_own(f"{self._own}/plan.json") not in (None, stored) and sizes_in(
-            self.url
-        ):
+        cleaning = {"mode": self._request.mode, "threshold": threshold}
+        clean_plan = msgspec.json.encode({"version": VERSION, "cleaning": cleaning})
+        earlier_plan = self._out.read_own(f"{self._ledger}/plan.json")
+        if earlier_plan not in (None, clean_plan) and sizes_in(self.url):
             raise ConfigError(
                 "--clean holds a copy that was made with another --clean-mode or threshold. Use a "
                 "new folder: the scan itself is not run again."
             )
-        self._out.write_own(f"{self._own}/plan.json", stored)
-        require_within(f"{self.url}/{_DRAFTS}", self.url)
-        make_folder(f"{self.url}/{_DRAFTS}", "--clean")
-        tasks = list(self._tasks(plan, progress))
-        for copied in executor.map(self.copy, tasks, [cleaning] * len(tasks)):
-            counts.update(copied.counts)
-            failures += copied.failures
-        self._copy_dataset_files(tasks, stored)
+        self._out.write_own(f"{self._ledger}/plan.json", clean_plan)
+        storage.require_within(f"{self.url}/{_DRAFTS}", self.url)
+        storage.make_folder(f"{self.url}/{_DRAFTS}", "--clean")
+
+        tasks = self._plan_tasks(plan, progress)
+        dataset_files = _dataset_files(tasks)
+        sources = [*dataset_files, *(file.url for task in tasks for file in task.files)]
+        root = posixpath.commonprefix(sources).rpartition("/")[0]  # The folder that has them all.
+        counts = Counter[str]()
+        failures = []
+        for entry in executor.map(partial(self._run_task, root, threshold), tasks):
+            counts.update(entry.counts)
+            failures += entry.failures
+        for url in dataset_files:
+            with noting_failure(url, failures):
+                self._copy_dataset_file(url, root, clean_plan)
         filesystem, drafts = locate(f"{self.url}/{_DRAFTS}")
         with suppress(FileNotFoundError):
             filesystem.rm(drafts, recursive=True)
         return CleanSummary(
-            folder=self._request.folder,
-            mode=cleaning.mode,
-            by=self._request.by,
+            **vars(self._request),
             threshold=threshold,
             dropped=counts["dropped"],
             cut=counts["cut"],
@@ -156,168 +148,135 @@ class Cleaner:
             uncopied_files=failures,
         )
 
-    def _tasks(self, plan: Plan, progress: Progress) -> Iterator[_Task]:
-        shards: defaultdict[tuple[InputKind, tuple[InputFile, ...]], list[Shard]] = defaultdict(
-            list
-        )
+    def _plan_tasks(self, plan: Plan, progress: Progress) -> list[_Task]:
+        """Make one task of all the pieces that the scan made of the same files."""
+        tasks: dict[Sequence[InputFile], _Task] = {}
         for number, piece in enumerate(plan.pieces):
-            shards[piece.kind, piece.files] += progress.shards_of(number)
-        folders = {posixpath.dirname(file.url) for _, files in shards for file in files}
-        folders |= {posixpath.dirname(url) for url in _dataset_files(shards)}
-        root = posixpath.commonprefix([f"{each}/" for each in folders]).rpartition("/")[0]
-        for number, ((kind, files), own) in enumerate(shards.items()):
-            yield _Task(
-                kind=kind, files=files, shards=own, root=root, entry=f"{self._own}/{number}.json"
-            )
+            new = _Task(piece.kind, piece.files, [], f"{self._ledger}/{len(tasks)}.json")
+            tasks.setdefault(piece.files, new).shards.extend(progress.shards_of(number))
+        return list(tasks.values())
 
-    def copy(self, task: _Task, cleaning: Cleaning) -> _Copied:
-        """On a worker."""
+    def _run_task(self, root: str, threshold: float | None, task: _Task) -> _LedgerEntry:
+        """Copy a task's files, unless the ledger shows that to be done. This runs on a worker."""
         with suppress(msgspec.DecodeError, FileNotFoundError):
-            done = msgspec.json.decode(self._out.read_own(task.entry) or b"", type=_Copied)
-            if all(_size(url) == size for url, size in done.sizes.items()):
-                return done
+            stored = self._out.read_own(task.entry_name) or b""
+            entry = msgspec.json.decode(stored, type=_LedgerEntry)
+            if all(_size(url) == size for url, size in entry.sizes.items()):
+                return entry
+        entry = _LedgerEntry()
         finder = secret_finder(self._worker_config)
-        counts = Counter[str]()
-        sizes = {}
-        failures = []
-        by_name = {}
-        if task.kind == "documents":
-            by_name = {row["file"]: [row] for row in self._flagged(task, cleaning)}
+        read_rows: Callable[[], Iterator[Row]] = partial(self._rows_to_change, task, threshold)
+        if task.input_kind == "documents":
+            rows_by_file = {row["file"]: [row] for row in read_rows()}
         for file in task.files:
-            read_rows: Callable[[], Iterator[Row]] = partial(self._flagged, task, cleaning)
-            if task.kind == "documents":
-                read_rows = by_name.get(file.name, []).__iter__
-            changes = Changes(read_rows, cleaning, self._settings)
-            url = self._place(file.url, task.root)
-            try:
-                if _holds_secret(file, task.kind, finder):
-                    raise InputError("It holds a key or an access token, which is never copied.")
-                if self._copy_file(file, task.kind, changes, url):
-                    sizes[url] = _size(url)
-                counts += changes.counts
-                failures += changes.failures
-            except (InputError, FileNotFoundError, PermissionError) as error:
-                failures.append(f"{file.name}: {getattr(error, 'strerror', error)}")
-        done = _Copied(dict(counts), sizes, failures)
-        if not failures:  # Otherwise the next run tries again.
-            self._out.write_own(task.entry, msgspec.json.encode(done))
-        return done
+            if task.input_kind == "documents":
+                read_rows = partial(iter, rows_by_file.get(file.name, []))
+            changes = Changes(read_rows, self._request.mode == "drop", self._settings, finder)
+            with noting_failure(file.name, entry.failures):
+                entry.sizes |= self._copy_file(file, task.input_kind, changes, root)
+                entry.failures += changes.failures
+                entry.counts.update(changes.counts)
+        if not entry.failures:  # Otherwise the next run tries again.
+            self._out.write_own(task.entry_name, msgspec.json.encode(entry))
+        return entry
 
-    def _flagged(self, task: _Task, cleaning: Cleaning) -> Iterator[Row]:
-        for shard in task.shards if cleaning.threshold is not None else ():
+    def _rows_to_change(self, task: _Task, threshold: float | None) -> Iterator[Row]:
+        """Yield a task's flagged rows whose p-value is within the threshold, if there is one."""
+        for shard in task.shards if threshold is not None else ():
             with self._out.opened_shard(shard) as stream:
                 rows = flagged_rows(stream, self._settings.output_format)
-                yield from (row for row in rows if row["p_value"] <= cleaning.threshold)
+                yield from (row for row in rows if row["p_value"] <= threshold)
 
-    def _copy_file(self, file: InputFile, kind: InputKind, changes: Changes, url: str) -> bool:
-        """Write one file of the copy. Return False for a document that is dropped."""
-        content = None
-        if kind == "documents" and changes.remain:
-            content = documents.cleaned_document(file, changes)
-            if content is None:
-                return False
-
-        def write(out: IO[bytes]) -> None:
-            if content is not None:
-                out.write(content)
-            elif changes.remain:
-                _COPIERS[kind](file, out, changes)
+    def _copy_file(
+        self, file: InputFile, input_kind: InputKind, changes: Changes, root: str
+    ) -> dict[str, int]:
+        """Write one file of the copy. Return its size by its URL, or nothing if it is dropped."""
+        if input_kind != "mbox":  # Its mails are searched one by one, as they are copied.
+            secret_search.require_no_secret_in_file(file, input_kind, changes.finder)
+        cut_document = None
+        if input_kind == "documents" and changes.next_row:
+            cut_document = documents.clean_document(file, changes)
+            if cut_document is None:
+                return {}
+        url = self._url_of_copy(file.url, root)
+        with self._create(url, file.url) as out:
+            if cut_document is not None:
+                out.write(cut_document)
+            elif changes.next_row or input_kind == "mbox":
+                _COPIERS[input_kind](file, out, changes)
             else:
                 with file.open() as stream:
                     shutil.copyfileobj(stream, out)
             if file.has_changed():
                 raise ConfigError(f"{file.name} changed after it was scanned. Use new folders.")
+        return {url: _size(url)}
 
-        self._create(url, write, self._mode_for(file.url))
-        return True
+    def _copy_dataset_file(self, url: str, root: str, clean_plan: bytes) -> None:
+        """Copy a file that `datasets` keeps beside its tables, with a new fingerprint."""
+        filesystem, path = locate(url)
+        content = filesystem.cat_file(path)
+        secret_search.require_no_secret(content, url, secret_finder(self._worker_config))
+        # `datasets` keys its caches on the fingerprint, and the copy has other rows.
+        fingerprint = hashlib.sha256(content + clean_plan).hexdigest()[:16].encode()
+        with self._create(self._url_of_copy(url, root), url) as out:
+            out.write(re.sub(rb'("_fingerprint": *")\w+', rb"\g<1>" + fingerprint, content))
 
-    def _create(self, url: str, write: Callable[[IO[bytes]], object], mode: int) -> None:
-        """Write a new file. One that is there already must be the same, as after a kill."""
-        require_within(url, self.url)
-        make_folder(posixpath.dirname(url), "--clean")
+    def _url_of_copy(self, source: str, root: str) -> str:
+        """Return where a file's copy goes: at its path from `root`, in the copy's folder."""
+        return f"{self.url}/{source.removeprefix(root).replace('://', '/').lstrip('/')}"
+
+    @contextmanager
+    def _create(self, url: str, source: str) -> Iterator[IO[bytes]]:
+        """Open a new file for writing the copy of `source`. It appears only once it is whole.
+
+        A file that is there already, as after a kill, is kept. InputError is raised if it differs.
+        """
+        storage.require_within(url, self.url)
+        storage.make_folder(posixpath.dirname(url), "--clean")
         filesystem, path = locate(url)
         is_taken = filesystem.exists(path)
         target = f"{self.url}/{_DRAFTS}/{uuid4().hex}" if is_taken else url
-        with written_whole(target, self.url, _DRAFTS, mode) as out:
-            write(out)
+        with storage.written_whole(target, self.url, _DRAFTS, self._permissions(source)) as out:
+            yield out
         if is_taken and _digest(target) != _digest(url):
             raise InputError(f"Its place is taken by {url}, which is left as it is.")
 
-    def _mode_for(self, source: str) -> int:
-        """Choose a mode under which the copy is no more readable than its source."""
+    def _permissions(self, source: str) -> int:
+        """Choose a file mode under which the copy is no more readable than its source."""
         if not (is_local(source) and is_local(self.url)):
             return 0o666
         real = Path(source).resolve()
         mode = real.stat().st_mode & 0o666 | 0o600
+        # A folder that keeps out the group, or others, guards the source but not the copy.
         for folder in set(real.parents) - set(Path(self.url).resolve().parents):
             for may_enter, may_use in (0o010, 0o060), (0o001, 0o006):
                 if not folder.stat().st_mode & may_enter:
                     mode &= ~may_use
         return mode
 
-    def _place(self, url: str, root: str) -> str:
-        return f"{self.url}/{url.removeprefix(root).replace('://', '/').lstrip('/')}"
 
-    def _copy_dataset_files(self, tasks: list[_Task], plan: bytes) -> None:
-        for url in _dataset_files([(task.kind, task.files) for task in tasks]):
-            filesystem, path = locate(url)
-            content = filesystem.cat_file(path)
-            # `datasets` keys its caches on this, and the copy has other rows.
-            fresh = hashlib.sha256(content + plan).hexdigest()[:16].encode()
-            content = re.sub(rb'("_fingerprint": *")\w+', rb"\g<1>" + fresh, content)
-            place = self._place(url, tasks[0].root)
-            self._create(place, methodcaller("write", content), self._mode_for(url))
-
-
-def _holds_secret(file: InputFile, kind: InputKind, finder: SecretFinder) -> bool:
-    """Search all of a file, and not only the column that was scanned."""
-    # What cannot be unpacked is searched as it is stored.
-    with suppress(InputError, MissingExtraError):
-        if kind in ("parquet", "arrow"):
-            return arrow_files.holds_secret(file, kind, finder)
-        if kind != "documents" or streams.is_packed(file):
-            with streams.opened(file) as (stream, _):
-                return finder.finds_in_stream(stream)
-        with file.open() as stored:
-            if finder.finds(load_document(cast(BinaryIO, stored), file.name).text):
-                return True
-    with file.open() as stored:
-        return finder.finds_in_stream(stored) or _zip_holds_secret(stored, finder)
-
-
-def _zip_holds_secret(stored: IO[bytes], finder: SecretFinder) -> bool:
-    """Search the small members of a .zip, which may be a backup of the keys."""
-    with suppress(Exception), zipfile.ZipFile(stored) as archive:  # Errors are of many kinds.
-        small = (each for each in archive.infolist() if each.file_size < _LARGEST_SECRET_FILE)
-        return any(finder.finds(archive.read(member)) for member in small)
-    return False
-
-
-def _dataset_files(tables: Iterable[tuple[InputKind, Sequence[InputFile]]]) -> set[str]:
-    """What `datasets` saves beside its tables, and needs to load them."""
-    folders = {posixpath.dirname(files[0].url) for kind, files in tables if kind == "arrow"}
-    found = {
-        f"{each}/{name}" for each in folders for name in sizes_in(each) if name in DATASET_FILES
-    }
-    above = {posixpath.dirname(each) for each in folders}
-    return found | {f"{each}/dataset_dict.json" for each in above if _is_whole(each, folders)}
-
-
-def _is_whole(folder: str, scanned: set[str]) -> bool:
-    """Whether it holds a dataset of several splits, and all of them were scanned."""
-    filesystem, path = locate(f"{folder}/dataset_dict.json")
-    with suppress(FileNotFoundError, msgspec.DecodeError, KeyError, TypeError):
-        splits = msgspec.json.decode(filesystem.cat_file(path))["splits"]
-        return all(f"{folder}/{split}" in scanned for split in splits)
-    return False
+def _dataset_files(tasks: list[_Task]) -> list[str]:
+    """List the files that `datasets` saves beside the Arrow tables, and needs to load them."""
+    folders = {posixpath.dirname(task.files[0].url) for task in tasks if task.input_kind == "arrow"}
+    found = [f"{url}/{name}" for url in folders for name in sizes_in(url) if name in DATASET_FILES]
+    # A dataset of several splits lists them in its own folder. That is copied if they all are.
+    for parent in set(map(posixpath.dirname, folders)):
+        filesystem, path = locate(f"{parent}/dataset_dict.json")
+        with suppress(FileNotFoundError, msgspec.DecodeError, KeyError, TypeError):
+            splits = msgspec.json.decode(filesystem.cat_file(path))["splits"]
+            if all(f"{parent}/{split}" in folders for split in splits):
+                found.append(f"{parent}/dataset_dict.json")
+    return found
 
 
 def _size(url: str) -> int:
+    """Return the size of a file in bytes."""
     filesystem, path = locate(url)
     return int(filesystem.size(path))
 
 
 def _digest(url: str) -> bytes:
+    """Return the SHA-256 hash of a file."""
     filesystem, path = locate(url)
     with filesystem.open(path, "rb") as stream:
         return hashlib.file_digest(stream, "sha256").digest()

@@ -1,4 +1,4 @@
-"""Deleting characters from text as it is stored.
+"""Delete characters from text as it is stored.
 
 A cut never parses a row and writes it again, since that would respell its numbers, escapes and
 encoding. It maps the ranges to delete back through each layer, down to the stored bytes.
@@ -22,23 +22,20 @@ _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}\[\],:]|[^\s"{}\[\],:]+', re
 _JSON_CHARACTER = re.compile(
     r'\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u[0-9a-fA-F]{4}|\\.|[^"]', re.DOTALL
 )
-_BYTE_ORDER_MARKS = (
-    codecs.BOM_UTF32_LE,
-    codecs.BOM_UTF32_BE,
-    codecs.BOM_UTF8,
-    codecs.BOM_UTF16_LE,
-    codecs.BOM_UTF16_BE,
-)
+# UTF-32's come first, since one of them opens with one of UTF-16's.
+_UNICODE_ENCODINGS = "utf-32-le", "utf-32-be", "utf-8", "utf-16-le", "utf-16-be"
+_BYTE_ORDER_MARKS = ["\ufeff".encode(encoding) for encoding in _UNICODE_ENCODINGS]
 
 
 class Cut(NamedTuple):
-    """Ranges to delete from the string, or the list of token ids, at the end of a path."""
+    """This names ranges to delete from the string, or the list of token ids, at a path in a row."""
 
     path: Steps
     spans: Sequence[Span]
     of_token_ids: bool = False
 
     def one_step_down(self) -> "Cut":
+        """Return the same cut, without the first step of its path."""
         return self._replace(path=self.path[1:])
 
 
@@ -73,14 +70,13 @@ def spans_to_delete(text: str, cuts: Iterable[Cut]) -> list[Span]:
 
 
 def _spans_in_json(text: str, values: dict[Steps, Span], cut: Cut) -> list[Span]:
+    """Find the characters of a JSON text that make up one cut. `values` locates its values."""
     for depth in range(1, len(cut.path) + 1):
         if cut.path[:depth] in values:
             # The rest of the path leads into JSON that is held in this string.
-            start, end = values[cut.path[:depth]]
-            edges = character_edges(text, start, end)
-            content = _string_content(text[start : edges[-1]])
+            content, offsets = read_string(text, *values[cut.path[:depth]])
             inner = spans_to_delete(content, [cut._replace(path=cut.path[depth:])])
-            return [(edges[first], edges[last]) for first, last in inner]
+            return [(offsets[first], offsets[last]) for first, last in inner]
     items = [span for path, span in values.items() if path[:-1] == cut.path]
     if not (cut.of_token_ids and items):
         raise InputError("The marked text of a row cannot be found in its JSON.")
@@ -88,7 +84,10 @@ def _spans_in_json(text: str, values: dict[Steps, Span], cut: Cut) -> list[Span]
 
 
 def _spans_of_items(items: list[Span], ranges: Iterable[Span]) -> list[Span]:
-    """Find the characters of some ranges of a list's items, each with one separator."""
+    """Find the characters to delete so that a written list loses some ranges of its items.
+
+    `items` has the span of each item in the text. Each takes one separator with it.
+    """
     kept = set(without(list(range(len(items))), ranges))
     last_kept = max(kept, default=-1)
     spans = [(items[i][0], items[i + 1][0]) for i in range(last_kept) if i not in kept]
@@ -120,26 +119,24 @@ def json_values(text: str) -> dict[Steps, Span]:
             else:
                 expects_name = True
         elif expects_name:
-            path[-1] = _string_content(
-                text[token.start() : character_edges(text, *token.span())[-1]]
-            )
+            path[-1], _ = read_string(text, *token.span())
             expects_name = False
         elif word != ":":
             values[tuple(path)] = token.span()
     return values
 
 
-def character_edges(text: str, start: int, end: int) -> list[int]:
-    """List where each character of a JSON string begins, and where the last one ends."""
-    return [start + 1, *(each.end() for each in _JSON_CHARACTER.finditer(text, start + 1, end))]
+def read_string(text: str, start: int, end: int) -> tuple[str, list[int]]:
+    """Decode the JSON string `text[start:end]`, which may lack its closing quotation mark.
 
-
-def _string_content(unclosed: str) -> str:
-    """Decode a JSON string that lacks its closing quotation mark."""
+    The second result lists where in `text` each character begins, and where the last one ends.
+    """
+    characters = list(_JSON_CHARACTER.finditer(text, start + 1, end))
+    offsets = [start + 1, *(character.end() for character in characters)]
     try:
-        return str(json.loads(unclosed + '"', strict=False))
+        return json.loads(text[start : offsets[-1]] + '"', strict=False), offsets
     except ValueError:  # A model may write an escape that JSON does not have.
-        return "".join(each[-1] for each in _JSON_CHARACTER.findall(unclosed))
+        return "".join(character[0][-1] for character in characters), offsets
 
 
 def cut_bytes(content: bytes, cuts: Iterable[Cut], encoding: str | None = None) -> bytes:
@@ -153,15 +150,15 @@ def byte_spans(content: bytes, cuts: Iterable[Cut], encoding: str | None = None)
     text = content.decode(encoding, "replace")
     spans = spans_to_delete(text, cuts)
     decoder = codecs.getincrementaldecoder(encoding)("replace")
-    at = len(next((mark for mark in _BYTE_ORDER_MARKS if content.startswith(mark)), b""))
-    decoded = len(decoder.decode(content[:at]))
+    position = len(next((bom for bom in _BYTE_ORDER_MARKS if content.startswith(bom)), b""))
+    decoded = len(decoder.decode(content[:position]))
     offsets = {0: 0} if decoded else {}
-    for edge in sorted({edge for span in spans for edge in span} - offsets.keys()):
-        while decoded < edge and at < len(content):
-            step = edge - decoded  # No character takes less than a byte.
-            decoded += len(decoder.decode(content[at : at + step]))
-            at += step
-        offsets[edge] = at
+    for boundary in sorted({boundary for span in spans for boundary in span} - offsets.keys()):
+        while decoded < boundary and position < len(content):
+            step = boundary - decoded  # No character takes less than a byte.
+            decoded += len(decoder.decode(content[position : position + step]))
+            position += step
+        offsets[boundary] = position
     found = [(offsets[start], offsets[end]) for start, end in spans]
     if without(content, found).decode(encoding, "replace") != without(text, spans):
         raise InputError(f"A row in the encoding {encoding} cannot be cut without other changes.")

@@ -1,97 +1,174 @@
-"""Clean copies of single documents and of mailboxes."""
+"""Make clean copies of single documents and of mailboxes."""
 
 import base64
-import email
-import quopri
+import binascii
+import html
 import re
-from collections.abc import Sequence
-from itertools import groupby
-from operator import itemgetter
+from contextlib import suppress
+from difflib import SequenceMatcher
+from email.message import Message
+from itertools import pairwise
+from pathlib import PurePath
 from typing import IO
 
-from spotmark.corpus.cleaning.changes import Changes
+from spotmark.corpus.cleaning.changes import Changes, noting_failure, spans_of
 from spotmark.corpus.cleaning.deletions import Cut, Span, cut_bytes, without
-from spotmark.documents import parse_document
+from spotmark.corpus.cleaning.secret_search import require_no_secret
+from spotmark.documents import mail, parse_document
+from spotmark.documents.document import Document
+from spotmark.documents.kinds import kind_of
 from spotmark.errors import InputError
 from spotmark.records import mailbox, streams
 from spotmark.records.storage import InputFile
-from spotmark.text.files import decode
+from spotmark.text.files import encoding_of
 
 _CANNOT_CUT = "Its passages cannot be cut without changing the rest, so all of it is left out."
+# A word, or else one character: Chinese and Japanese have no spaces, and wrap anywhere.
+_WORD = re.compile(r"[^\W\u2e80-\u9fff]+|\S")
+_FEWEST_SHARED_WORDS = 8  # In a row. A part of a mail that shares fewer is another text.
+_FROM_LINE = re.compile(rb"[\r\n]From ")  # To a mail program, a new one opens another mail.
+_HTML_PIECE = re.compile(
+    r"(?P<inline></?(?:a|b|i|u|em|strong|span|font|code|su[bp]|wbr)\b[^<>]*>)"
+    r"|(?P<markup><!--.*?-->|<(script|style|title)\b.*?</\3\s*>|<[a-z/!?][^<>]*>)|&#?\w+;|.",
+    re.DOTALL | re.IGNORECASE,
+)
 
 
-def cleaned_document(file: InputFile, changes: Changes) -> bytes | None:
+def clean_document(file: InputFile, changes: Changes) -> bytes | None:
     """Return what is left of a flagged document, or None if it is dropped."""
     with file.open() as stream:
         content = stream.read()
-    if mailbox.holds_several_mails(content):
+    if len(mail.split_mailbox(content)) > 1:
         raise InputError("It is a mailbox. Scan it with --input-format mbox to clean each mail.")
-    return _cleaned(content, file.name, changes, file.name)
+    return _drop_or_cut(content, file.name, changes, file.name)
 
 
 def copy_mailbox(file: InputFile, out: IO[bytes], changes: Changes) -> None:
+    """Copy a mailbox mail by mail. One that cannot be cut, or may hold a key, is left out."""
     with streams.opened(file) as (stream, _), streams.written_like(file, out) as copy:
-        for position, numbered in groupby(mailbox.numbered_lines(stream), itemgetter(0)):
-            lines = (line for _, line in numbered)
+        for position, content in enumerate(mailbox.read_mails(stream), 1):
+            place = f"{file.name}:{position}"
             if position == changes.next_position:
-                place = f"{file.name}:{position}"
-                copy.write(_cleaned(b"".join(lines), mailbox.MAIL_NAME, changes, place) or b"")
-            else:
-                copy.writelines(lines)
+                content = _drop_or_cut(content, mailbox.MAIL_NAME, changes, place) or b""
+            with noting_failure(place, changes.failures):
+                require_no_secret(content, "", changes.finder)
+                copy.write(content)
 
 
-def _cleaned(content: bytes, name: str, changes: Changes, place: str) -> bytes | None:
-    spans = [(span["start"], span["end"]) for span in changes.take()]
+def _drop_or_cut(content: bytes, name: str, changes: Changes, place: str) -> bytes | None:
+    """Take the next flagged row, which is this document. Return it cut, or None to drop it.
+
+    The cut document is read again. If more than its passages changed, or less, it is dropped, and
+    a failure is noted under `place`.
+    """
+    spans = spans_of(changes.take())
     if changes.drops:
         return None
+    with suppress(InputError, LookupError, RecursionError):
+        source = parse_document(content, name)
+        if source.kind == "text":
+            return cut_bytes(content, [Cut((), spans)])
+        left = _cut_file(content, name, source.text, spans)
+        if _characters(parse_document(left, name), []) == _characters(source, spans):
+            return left
+    changes.counts.update(cut=-1, dropped=1)
+    changes.failures.append(f"{place}: {_CANNOT_CUT}")
+    return None
+
+
+def _characters(document: Document, spans: list[Span]) -> str:
+    """Return a text less these spans, white space, and list numbers, which a cut may shift."""
+    list_markers = [(block.start, block.words) for block in document.formatting.blocks]
+    return "".join(without(document.text, spans + list_markers).split())
+
+
+def _cut_file(
+    content: bytes, name: str, text: str, spans: list[Span], encoding: str | None = None
+) -> bytes:
+    """Delete the words that `spans` cover in `text` from a mail, plain text, HTML or LaTeX.
+
+    Any other kind of file is returned as it is.
+    """
     try:
-        return _cut_document(content, name, spans)
-    except (InputError, LookupError):
-        changes.leave_out(f"{place}: {_CANNOT_CUT}")
-        return None
-
-
-def _cut_document(content: bytes, name: str, spans: list[Span]) -> bytes:
-    """Cut plain text, or markup that holds the passages word for word. Else raise InputError."""
-    source = parse_document(content, name)
-    if source.kind == "text":
-        return cut_bytes(content, [Cut((), spans)])
-    lines = [line for start, end in sorted(spans) for line in source.text[start:end].splitlines()]
-    if source.kind == "mail":
-        left = _cut_mail(content, lines)
-    elif source.kind in ("html", "latex"):
-        left = cut_bytes(content, [_cut_of_lines(decode(content), lines)])
+        file_kind = kind_of(content, PurePath(name).suffix.lower())
+    except InputError:  # Such as a picture that is attached to a mail.
+        return content
+    if file_kind == "mail":
+        return _cut_mail(content, text, spans)
+    encoding = encoding or encoding_of(content)
+    if file_kind not in ("text", "html", "latex") or not encoding:
+        return content
+    stored = content.decode(encoding, "replace")
+    if file_kind == "html":
+        visible, origins = _strip_markup(stored)
+        ranges = _find_spans(visible, text, spans, takes_gaps=False)
+        deleted = [origin for start, end in ranges for origin in origins[start:end]]
     else:
-        raise InputError(_CANNOT_CUT)
-    if parse_document(left, name).text.split() != without(source.text, spans).split():
+        deleted = _find_spans(stored, text, spans, takes_gaps=file_kind == "text")
+    return cut_bytes(content, [Cut((), deleted)], encoding)
+
+
+def _cut_mail(content: bytes, text: str, spans: list[Span]) -> bytes:
+    """Cut every part of a mail, including the forms of its body that a reader is not shown."""
+    left = content
+    for part in mail.all_parts(content):
+        if part.is_multipart():
+            continue
+        body = mail.decoded_body(part)
+        cut = _cut_file(body, mail.name_of(part), text, spans, mail.declared_charset(part, body))
+        if cut != body:
+            left = left.replace(mail.stored_body(part), _encode_like(part, cut), 1)
+    if len(_FROM_LINE.findall(left)) > len(_FROM_LINE.findall(content)):
         raise InputError(_CANNOT_CUT)
     return left
 
 
-def _cut_mail(content: bytes, lines: Sequence[str]) -> bytes:
-    """Cut a mail of one part. One of several may hold the same words in another form too."""
-    message = email.message_from_bytes(content)
-    body = message.get_payload(decode=True)
-    blank_line = re.search(rb"\n(\r?\n)", content)
-    if not isinstance(body, bytes) or blank_line is None:
-        raise InputError(_CANNOT_CUT)
-    encoding = message.get_content_charset() or "utf-8"
-    left = cut_bytes(body, [_cut_of_lines(body.decode(encoding, "replace"), lines)], encoding)
-    transfer = str(message["Content-Transfer-Encoding"]).strip().lower()
-    if transfer == "quoted-printable":
-        left = quopri.encodestring(left)
-    elif transfer == "base64":
-        ending = content[len(content.rstrip()) :]
-        left = base64.encodebytes(left).rstrip().replace(b"\n", blank_line[1]) + ending
-    return content[: blank_line.end()] + left
+def _encode_like(part: Message, body: bytes) -> bytes:
+    """Encode a part's new body with the transfer encoding and the line ends of its old one."""
+    stored = mail.stored_body(part)
+    line_end = next((end for end in (b"\r\n", b"\r") if end in stored), b"\n")
+    if mail.transfer_encoding(part) == "base64":
+        ending = stored[len(stored.rstrip()) :]
+        return base64.encodebytes(body).rstrip().replace(b"\n", line_end) + ending
+    if mail.transfer_encoding(part) == "quoted-printable":
+        lines = body.split(b"\r\n" if line_end == b"\r\n" else b"\n")
+        encoded = b"\n".join(binascii.b2a_qp(line, istext=False) for line in lines)
+        return encoded.replace(b"\n", line_end)
+    return body
 
 
-def _cut_of_lines(source: str, lines: Sequence[str]) -> Cut:
-    """Find these lines one after another, however the source wraps them."""
-    spans = [(0, 0)]
-    for line in filter(str.strip, lines):
-        found = re.compile(r"\s+".join(map(re.escape, line.split()))).search(source, spans[-1][1])
-        if found is None:
-            raise InputError(_CANNOT_CUT)
-        spans.append(found.span())
-    return Cut((), spans)
+def _strip_markup(markup: str) -> tuple[str, list[Span]]:
+    """Return the text of some HTML, and for each of its characters the span that spells it."""
+    characters: list[str] = []
+    origins: list[Span] = []
+    for piece in _HTML_PIECE.finditer(markup):
+        if piece["markup"]:  # It parts words as a space does, but has nothing to delete.
+            characters.append(" ")
+            origins.append((0, 0))
+        elif not piece["inline"]:
+            characters += html.unescape(piece[0])
+            origins += [piece.span()] * (len(characters) - len(origins))
+    return "".join(characters), origins
+
+
+def _find_spans(other: str, text: str, spans: list[Span], *, takes_gaps: bool) -> list[Span]:
+    """Locate some spans of `text` in another form of it, by aligning the words of the two.
+
+    With `takes_gaps`, what only `other` has within a span is taken too, such as the asterisks and
+    addresses that stand for bold type and links in the plain form of a mail.
+    """
+    words = list(_WORD.finditer(text))
+    other_words = list(_WORD.finditer(other))
+    matcher = SequenceMatcher(None, [word[0] for word in words], [word[0] for word in other_words])
+    blocks = matcher.get_matching_blocks()
+    if max(block.size for block in blocks) < min(_FEWEST_SHARED_WORDS, len(other_words)):
+        return []
+    twins = ((words[i + n], other_words[j + n]) for i, j, size in blocks for n in range(size))
+    # This maps each matched character of `text` to its offset in `other`.
+    offsets = {a.start() + n: b.start() + n for a, b in twins for n in range(len(a[0]))}
+    found = []
+    for start, end in spans:
+        matched = [offsets[offset] for offset in range(start, end) if offset in offsets]
+        found += [(offset, offset + 1) for offset in matched]
+        found += [(a, b) for a, b in pairwise(matched) if takes_gaps or other[a + 1 : b].isspace()]
+    return found

@@ -1,4 +1,4 @@
-"""Clean copies of JSON Lines, CSV and WET files. Every byte that is kept stays as it was."""
+"""Make clean copies of JSON Lines, CSV and WET files. Every byte that is kept stays as it was."""
 
 import codecs
 import gzip
@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from spotmark.corpus.cleaning.changes import Changes
-from spotmark.corpus.cleaning.deletions import Cut, Span, byte_spans, cut_bytes, without
+from spotmark.corpus.cleaning.changes import Changes, spans_of
+from spotmark.corpus.cleaning.deletions import Cut, byte_spans, cut_bytes, without
 from spotmark.errors import InputError
 from spotmark.records import delimited, json_lines, streams
 from spotmark.records.delimited import as_stored
@@ -20,6 +20,7 @@ _WARC_DIGEST = re.compile(rb"(?im)^WARC-(Block|Payload)-Digest:.*\n")
 
 
 def copy_json_lines(file: InputFile, out: IO[bytes], changes: Changes) -> None:
+    """Copy a JSON Lines file, dropping or cutting its flagged lines."""
     with streams.opened(file) as (stream, _), streams.written_like(file, out) as copy:
         number = 1
         while line := stream.readline(MAX_ROW_BYTES):
@@ -38,6 +39,7 @@ def copy_json_lines(file: InputFile, out: IO[bytes], changes: Changes) -> None:
 
 
 def copy_delimited(file: InputFile, out: IO[bytes], changes: Changes) -> None:
+    """Copy a CSV or TSV file, dropping or cutting its flagged rows."""
     with (
         delimited.opened(file, changes.settings.read_options) as (table, _),
         streams.written_like(file, out) as copy,
@@ -55,56 +57,54 @@ def copy_delimited(file: InputFile, out: IO[bytes], changes: Changes) -> None:
 
 
 def _cut_row(table: delimited.DelimitedTable, row: delimited.TableRow, cuts: list[Cut]) -> bytes:
+    """Apply cuts to a row as it is stored. A cell gets quotes if it would be misread without."""
     written = as_stored(row.written)
-    pieces: list[bytes] = []
-    done = 0
-    for name, cell, edges in zip(table.names, row.cells, _cell_edges(table, row), strict=False):
-        own = [cut.one_step_down() for cut in cuts if cut.path[0] == name]
-        if not own:
+    cells = zip(table.names, row.cells, _cell_offsets(table, row), strict=False)
+    for name, cell, offsets in reversed(list(cells)):  # From the end, so that offsets stay right.
+        cell_cuts = [cut.one_step_down() for cut in cuts if cut.path[0] == name]
+        if not cell_cuts:
             continue
-        start, end = edges[0], edges[-1]
-        spans: list[Span] = [
-            (edges[first] - start, edges[last] - start)
-            for first, last in byte_spans(as_stored(cell), own, table.encoding_of(row))
-        ]
+        start, end = offsets[0], offsets[-1]
+        in_cell = byte_spans(as_stored(cell), cell_cuts, table.encoding_of(row))
+        spans = [(offsets[first] - start, offsets[last] - start) for first, last in in_cell]
         left = without(written[start:end], spans)
         is_bare = written[start - 1 : start] != b'"'
         would_be_misread = left.startswith(b'"') or (len(row.cells) == 1 and not left.strip())
         if is_bare and would_be_misread and row.quoting == "standard":
             left = b'"' + left.replace(b'"', b'""') + b'"'
-        pieces += written[done:start], left
-        done = end
-    return b"".join([*pieces, written[done:]])
+        written = written[:start] + left + written[end:]
+    return written
 
 
-def _cell_edges(table: delimited.DelimitedTable, row: delimited.TableRow) -> Iterator[list[int]]:
+def _cell_offsets(table: delimited.DelimitedTable, row: delimited.TableRow) -> Iterator[list[int]]:
     """For each cell, list where each of its bytes begins in the stored row, and where it ends."""
     written = as_stored(row.written)
-    at = 0
+    index = 0
     for cell in row.cells:
-        while table.skips_spaces and row.quoting == "standard" and written.startswith(b" ", at):
-            at += 1
-        is_quoted = row.quoting != "none" and written.startswith(b'"', at)
+        while table.skips_spaces and row.quoting == "standard" and written.startswith(b" ", index):
+            index += 1
+        is_quoted = row.quoting != "none" and written.startswith(b'"', index)
         if is_quoted:
-            at += 1
-        edges = [at]
+            index += 1
+        offsets = [index]
         for byte in as_stored(cell):
-            is_doubled = is_quoted and written.startswith(b'""', at)
-            is_escaped = row.quoting == "backslash" and written.startswith(b"\\", at)
-            at += 2 if is_doubled or is_escaped else 1
-            if written[at - 1 : at] != bytes([byte]):
+            is_doubled = is_quoted and written.startswith(b'""', index)
+            is_escaped = row.quoting == "backslash" and written.startswith(b"\\", index)
+            index += 2 if is_doubled or is_escaped else 1
+            if written[index - 1 : index] != bytes([byte]):
                 raise InputError(f"The quoting of the row on line {row.number:,} is irregular.")
-            edges.append(at)
-        yield edges
-        at += 2 if is_quoted else 1
+            offsets.append(index)
+        yield offsets
+        index += 2 if is_quoted else 1
 
 
 def copy_crawl(file: InputFile, out: IO[bytes], changes: Changes) -> None:
     # Each record is packed by itself, as in a crawl, so that a reader can start at any.
-    packs_each = file.name.lower().endswith(".gz")
+    """Copy a WET file, dropping or cutting its flagged pages. A cut page loses its digests."""
+    packs_records = file.name.lower().endswith(".gz")
     with (
         streams.opened(file) as (stream, _),
-        streams.written_like(file, out, packed=not packs_each) as copy,
+        streams.written_like(file, out, packed=not packs_records) as copy,
     ):
         pages = 0
         for header, content, ending in _warc_records(stream):
@@ -115,11 +115,10 @@ def copy_crawl(file: InputFile, out: IO[bytes], changes: Changes) -> None:
                 if changes.drops:
                     changes.take()
                     continue
-                cut = Cut((), [(span["start"], span["end"]) for span in changes.take()])
-                content = cut_bytes(content, [cut], "utf-8")
+                content = cut_bytes(content, [Cut((), spans_of(changes.take()))], "utf-8")
                 header = _WARC_LENGTH.sub(rb"\g<1>%d" % len(content), _WARC_DIGEST.sub(b"", header))
             record = header + content + ending
-            copy.write(gzip.compress(record, 3, mtime=0) if packs_each else record)
+            copy.write(gzip.compress(record, 3, mtime=0) if packs_records else record)
 
 
 def _warc_records(stream: IO[bytes]) -> Iterator[tuple[bytes, bytes, bytes]]:
