@@ -1,20 +1,18 @@
-"""Documents as people save them."""
+"""This package reads files of every supported type into a `Document`."""
 
 import hashlib
 from dataclasses import replace
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import BinaryIO
 
 from spotmark.documents.document import Document, DocumentText
-from spotmark.documents.kinds import kind_of
+from spotmark.documents.file_types import detect_file_type
 from spotmark.errors import InputError, needs_extra
 from spotmark.text.files import decode, read_bytes
 from spotmark.text.limits import MAX_CHARACTERS, MAX_DOCUMENT_BYTES, MAX_FILE_BYTES, TOO_LONG
 
-DOCUMENT_LIMIT = (
-    MAX_DOCUMENT_BYTES,
-    f"over the limit of {MAX_DOCUMENT_BYTES // 10**6} MB for a document.",
-)
+_TOO_LARGE = f"over the limit of {MAX_DOCUMENT_BYTES // 10**6} MB for a document."
+DOCUMENT_LIMIT = MAX_DOCUMENT_BYTES, _TOO_LARGE  # In the form that `read_bytes` takes.
 
 
 def read_document(path: str | Path) -> str:
@@ -51,16 +49,17 @@ def load_document(file: Path | BinaryIO, name: str = "") -> Document:
 
 
 def parse_document(content: bytes, name: str = "") -> Document:
-    """Parse a file's bytes, whose kind is told from them and from the suffix of `name`."""
-    if (kind := kind_of(content, PurePath(name).suffix.lower())) != "text":
+    """Parse a file's bytes, whose type is detected from them and from the suffix of `name`."""
+    kind = detect_file_type(content, name)
+    if kind != "text":
         with needs_extra("documents"):
-            from spotmark.documents.structured import FileReader
+            from spotmark.documents.readers import FileReader
 
             kind, document = FileReader().read(content, kind)
     elif len(content) > MAX_FILE_BYTES:
         raise InputError(f"It is no Word file or PDF, and as text it is {TOO_LONG}")
     else:
-        document = Document(decode(content))  # Markdown too: its marks are the model's tokens.
+        document = Document(decode(content))  # Markdown stays as it is: a model wrote its syntax.
     if len(document.text) > MAX_CHARACTERS:
         raise InputError(f"Its text is {TOO_LONG}")
     return replace(document, kind=kind, sha256=hashlib.sha256(content).hexdigest())

@@ -1,4 +1,4 @@
-"""The ZIP archives of XML that Word files, OpenDocument files and e-books are."""
+"""This module reads the ZIP archives of XML that Word and OpenDocument files and e-books are."""
 
 import posixpath
 import zipfile
@@ -15,51 +15,59 @@ from spotmark.text.limits import MAX_MARKUP_BYTES, MAX_UNPACKED_BYTES
 
 
 class Archive:
-    """Names are matched as office programs match them: in any case, and with either slash."""
+    """An archive is a ZIP file in memory, which is read within the limits on size.
+
+    Names are matched as office programs match them: in any case, and with either slash.
+    """
 
     def __init__(self, content: bytes) -> None:
-        self._file, self._markup_read = zipfile.ZipFile(BytesIO(content)), 0
+        """Open the archive, and refuse it if it is encrypted or would unpack to too much."""
+        self._file = zipfile.ZipFile(BytesIO(content))
+        self._bytes_read = 0
         members = self._file.infolist()
-        self._members = {_plain(each.filename): each for each in members}
-        if any(each.flag_bits & 1 for each in members):
+        self._members = {_normalize_name(member.filename): member for member in members}
+        if any(member.flag_bits & 1 for member in members):
             raise InputError("It is an encrypted archive. Unpack it with its password first.")
         # zipfile unpacks no more than a member declares, so the declared sizes can be trusted.
-        if sum(each.file_size for each in members) > MAX_UNPACKED_BYTES:
+        if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
             raise InputError(f"Unpacked, it is over the limit of {MAX_UNPACKED_BYTES // 10**6} MB.")
 
     def __contains__(self, name: str) -> bool:
-        return _plain(name) in self._members
+        """Return whether the archive has a member of this name."""
+        return _normalize_name(name) in self._members
 
     def read(self, name: str) -> bytes:
-        member = self._members[_plain(name)]
-        self._markup_read += member.file_size
-        if self._markup_read > MAX_MARKUP_BYTES:  # Parsed, XML takes ten times its size.
-            raise InputError(
-                f"It is over the limit of {MAX_MARKUP_BYTES // 10**6} MB of XML. Split it."
-            )
+        """Return a member's bytes, which count towards the limit for the whole archive."""
+        member = self._members[_normalize_name(name)]
+        self._bytes_read += member.file_size
+        if self._bytes_read > MAX_MARKUP_BYTES:  # Parsed, XML takes ten times its size.
+            megabytes = MAX_MARKUP_BYTES // 10**6
+            raise InputError(f"It is over the limit of {megabytes} MB of XML. Split it.")
         return self._file.read(member)
 
     def xml(self, name: str) -> Any:
+        """Parse a member as XML, and return its root element."""
         return parse_xml(self.read(name))
 
 
 def parse_xml(content: bytes) -> Any:
+    """Return the root element of some XML. Entities are not expanded, and comments are dropped."""
     parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
     return etree.fromstring(content.lstrip(), parser)
 
 
-def beside(name: str, reference: str) -> str:
-    """The member that a reference in another one means."""
+def resolve_path(name: str, reference: str) -> str:
+    """Return the name of the member that a relative URL in the member `name` points to."""
     return posixpath.join(posixpath.dirname(name), unquote(reference))
 
 
 def tag_of(element: Any) -> str:
-    """Without its namespace, which differs between versions of a format."""
+    """Return an element's tag without its namespace, which differs between a format's versions."""
     return str(element.tag).rpartition("}")[2]
 
 
 def attribute(element: Any, name: str) -> str:
-    """The same for an attribute's name. Empty if it, or the element, is missing."""
+    """Return the attribute of this name in any namespace, or "" if it or the element is missing."""
     for key, value in () if element is None else element.items():
         if key.rpartition("}")[2] == name:
             return str(value)
@@ -67,14 +75,16 @@ def attribute(element: Any, name: str) -> str:
 
 
 @contextmanager
-def damage_in(kind: str) -> Iterator[None]:
+def reporting_damage(file_type: str) -> Iterator[None]:
+    """Turn any error of parsing into an `InputError` that says that the file is damaged."""
     try:
         yield
     except (InputError, MissingExtraError, ModuleNotFoundError, MemoryError):
         raise
     except Exception:  # A bad archive, bad XML and a missing part share no base class.
-        raise InputError(f"It is a damaged {kind}. Ask for another copy.") from None
+        raise InputError(f"It is a damaged {file_type}. Ask for another copy.") from None
 
 
-def _plain(name: str) -> str:
+def _normalize_name(name: str) -> str:
+    """Return a member's name in lower case, with forward slashes and none at its start."""
     return posixpath.normpath(name.replace("\\", "/")).lstrip("/").lower()

@@ -1,14 +1,27 @@
-"""The one type that holds a document, from the reader of its file to the engine and the reports."""
+"""A `Document` carries a text from the reader of its file to the engine and the reports."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
-from spotmark.documents.kinds import FileKind
-from spotmark.text.formatting import NO_FORMATTING, Formatting
+from spotmark.text.formatting import NO_FORMATTING, Formatting, InlineSpan, TextBlock
+
+FileKind: TypeAlias = Literal[
+    "text", "html", "docx", "pdf", "odt", "rtf", "epub", "latex", "notebook", "mail"
+]
+
+# Entries of `Document.not_checked` that several readers use.
+LARGE_PICTURES = "any text in its large pictures"
+EMBEDDED = "other documents that are embedded in it"
+COMMENTS = "its comments"
+HEADERS = "its headers and footers"
+LONGEST_HEADER = 200  # Characters. A header or footer with more may hold prose.
+_FEWEST_HIDDEN = 20  # Characters. Fewer could neither hold a watermark nor break one.
 
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    """A text as its reader sees it, with what its file says about it.
+    """A document is a text as its reader sees it, with what its file says about it.
 
     Attributes:
         text: The words. Every offset in a result counts the characters of this string.
@@ -28,6 +41,34 @@ class Document:
 
 
 class DocumentText(str):
-    """What `read_document` returns: a string for its caller, and a `Document` for a `Verifier`."""
+    """`read_document` returns this string, whose `Document` a `Verifier` can look up."""
 
     document: Document
+
+
+def describe_hidden_text(characters: int) -> list[str]:
+    """Return the entry of `not_checked` for this much hidden text, or none if it is too little."""
+    if characters < _FEWEST_HIDDEN:
+        return []
+    return [f"{characters:,} characters of hidden text, which a reader does not see at first"]
+
+
+def join_documents(parts: Iterable[Document]) -> Document:
+    """Join documents with a blank line between them, keeping their formatting and unread parts."""
+    texts: list[str] = []
+    blocks: list[TextBlock] = []
+    spans: list[InlineSpan] = []
+    unread: dict[str, None] = {}  # A set that keeps its order.
+    offset = 0
+    for part in parts:
+        unread |= dict.fromkeys(part.not_checked)
+        text = part.text
+        if text.strip():
+            for start, text_start, end, role in part.formatting.blocks:
+                blocks.append(TextBlock(offset + start, offset + text_start, offset + end, role))
+            for start, end, opening, closing in part.formatting.spans:
+                spans.append(InlineSpan(offset + start, offset + end, opening, closing))
+            texts.append(text if text.endswith("\n\n") else text.removesuffix("\n") + "\n\n")
+            offset += len(texts[-1])
+    joined = "".join(texts).removesuffix("\n\n")
+    return Document(joined, Formatting(blocks, spans), not_checked=tuple(unread))

@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator
 from email.message import Message
 from typing import cast
 
-from spotmark.documents.document import Document
-from spotmark.documents.extract import LARGE_PICTURES, join_documents
+from spotmark.documents.document import LARGE_PICTURES, Document, join_documents
 from spotmark.errors import InputError
 from spotmark.text.files import decode
 
@@ -85,7 +84,7 @@ def decoded_body(part: Message) -> bytes:
 def _read_part(part: Message, read_embedded: Callable[[bytes, str], Document]) -> Document:
     """Read what a mail program shows of a part, and of the parts within it."""
     # Only here is lxml needed: a clean copy searches mails for keys without it.
-    from spotmark.documents.web_page import read_markup
+    from spotmark.documents.html import parse_html
 
     content_type = part.get_content_type()
     if part.is_multipart():
@@ -102,7 +101,7 @@ def _read_part(part: Message, read_embedded: Callable[[bytes, str], Document]) -
     if content_type in _BODY_NAMES and not part.get_filename():
         encoding = declared_charset(part, body)
         text = re.sub(r"\r\n?", "\n", body.decode(encoding) if encoding else decode(body))
-        return read_markup(text) if content_type == "text/html" else Document(_unflow(part, text))
+        return parse_html(text) if content_type == "text/html" else Document(_unflow(part, text))
     if _IGNORED_TYPES.match(content_type):
         return Document("")
     return read_embedded(body, part.get_filename() or content_type)

@@ -1,98 +1,86 @@
-"""RTF and LaTeX, through pandoc. In its sandbox it opens no file that a document names."""
+"""This module reads RTF and LaTeX through pandoc, and makes up for what pandoc leaves out."""
 
 import re
-import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
-from spotmark.documents.document import Document
-from spotmark.documents.extract import EMBEDDED, LARGE_PICTURES, join_documents
-from spotmark.documents.programs import TOO_LARGE, run_reader
-from spotmark.documents.web_page import read_markup
+from spotmark.documents.document import COMMENTS, EMBEDDED, LARGE_PICTURES, Document, join_documents
+from spotmark.documents.html import parse_html
+from spotmark.documents.subprocesses import convert_to_html
 from spotmark.errors import InputError
-from spotmark.text import limits
 from spotmark.text.files import decode
 
-# pandoc leaves these out of an RTF file, and says nothing.
+# pandoc leaves these parts out, and says nothing.
 _UNREAD_RTF = {
-    rb"\\shptxt\b|\\dptxbxtext\b": "its text boxes",
-    rb"\\pichgoal([4-9]|\d\d)\d{3}": LARGE_PICTURES,
-    rb"\\objemb\b": EMBEDDED,
-    rb"\\annotation\b": "its comments",
+    "its text boxes": rb"\\shptxt\b|\\dptxbxtext\b",
+    LARGE_PICTURES: rb"\\pichgoal([4-9]|\d\d)\d{3}",
+    EMBEDDED: rb"\\objemb\b",
+    COMMENTS: rb"\\annotation\b",
 }
-_PICTURE_DATA = re.compile(rb"[\da-fA-F\r\n]{1000,}")
-_INCLUDED = re.compile(r"\\(input|include|subfile|import|includepdf|lstinputlisting)\b")
-_UNSHOWN = re.compile(
-    r"^[ \t]*%.*\n|(?<!\\)%.*|\\iffalse\b(?s:.*?)(?:\\fi\b|\Z)"
-    r"|\\begin\{comment\}(?s:.*?)(?:\\end\{comment\}|\Z)",
-    re.MULTILINE,
+_UNREAD_LATEX = {
+    "the files that it includes": r"\\(input|include|subfile|import|includepdf|lstinputlisting)\b",
+    LARGE_PICTURES: r"\\includegraphics",
+}
+_RTF_PICTURE_DATA = re.compile(rb"[\da-fA-F\r\n]{1000,}")
+_LATEX_COMMENT = re.compile(
+    r"(?m)^[ \t]*%.*\n|(?<!\\)%.*|\\iffalse\b(?s:.*?)(?:\\fi\b|\Z)"
+    r"|\\begin\{comment\}(?s:.*?)(?:\\end\{comment\}|\Z)"
 )
-_COMMAND = re.compile(
+_LATEX_COMMAND = re.compile(
     r"\\(?:begin|end|input|include\w*|label|\w*ref|cite\w*)(?:\[[^]\n]*\])?\{[^{}\n]*\}|\\[A-Za-z]+\*?|[{}]"
 )
+_ABSTRACT = re.compile(r"\\(begin|end)\{abstract\}")  # pandoc takes it for metadata, and hides it.
+_APOSTROPHE = re.compile(r"\\textquotesingle(?:\{\}| )?")  # pandoc 2 drops it.
 _WORD = re.compile(r"[^\W\d_]+")
-_PHRASE, _FEWEST_DROPPED, _LEAST_LETTERS = 3, 8, 0.7  # Words, words, and a share of characters.
-# So that the abstract is shown, which pandoc takes for data about the document.
-_AS_BODY = re.compile(r"\\(begin|end)\{abstract\}")
-_APOSTROPHE = re.compile(r"\\textquotesingle(?:\{\}| )?")  # Which pandoc 2 drops.
-_OUT_OF_MEMORY = 251
+_FEWEST_DROPPED_WORDS = 8
+_LEAST_SHARE_OF_LETTERS = 0.7  # With fewer, it is a formula or code, and not prose.
 
 
 def read_rtf(content: bytes) -> Document:
-    markup = _converted(decode(_PICTURE_DATA.sub(b"", content.rstrip(b"\0"))), "rtf")
-    unread = tuple(what for sign, what in _UNREAD_RTF.items() if re.search(sign, content))
-    return replace(read_markup(markup), not_checked=unread)
+    """Read an RTF file, and name the parts of it that pandoc does not read."""
+    source = decode(_RTF_PICTURE_DATA.sub(b"", content.rstrip(b"\0")))
+    unread = tuple(part for part, regex in _UNREAD_RTF.items() if re.search(regex, content))
+    return replace(parse_html(convert_to_html(source, "rtf")), not_checked=unread)
 
 
 def read_latex(content: bytes) -> Document:
-    """A model may have written the LaTeX itself, so the source is kept for a reading."""
+    """Read a LaTeX file as it would be typeset, or as it stands if pandoc fails on it.
+
+    A model may have written the LaTeX itself, so the source is kept in the formatting.
+    """
     source = re.sub("\r\n?", "\n", decode(content))
-    shown = _UNSHOWN.sub("", source)
-    unread = ["the files that it includes"] * bool(_INCLUDED.search(shown))
-    unread += [LARGE_PICTURES] * ("\\includegraphics" in shown)
-    plainer = _APOSTROPHE.sub("'", _AS_BODY.sub("\n\n", source))
+    uncommented = _LATEX_COMMENT.sub("", source)
+    unread = tuple(part for part, regex in _UNREAD_LATEX.items() if re.search(regex, uncommented))
+    simplified = _APOSTROPHE.sub("'", _ABSTRACT.sub("\n\n", source))
     try:
-        typeset = read_markup(_converted(plainer, "latex"))
+        typeset = parse_html(convert_to_html(simplified, "latex"))
     except InputError as error:
-        why = f"its text as typeset, so only the raw LaTeX was scored ({str(error)[:-1]})"
-        return Document(source, not_checked=(why, *unread))
-    document = join_documents([typeset, *map(Document, _dropped(shown, typeset.text))])
-    formatting = document.formatting._replace(source=shown)
-    return Document(document.text, formatting, not_checked=tuple(unread))
+        failure = f"its text as typeset, so only the raw LaTeX was scored ({str(error)[:-1]})"
+        return Document(source, not_checked=(failure, *unread))
+    document = join_documents([typeset, *map(Document, _dropped_prose(uncommented, typeset.text))])
+    formatting = document.formatting._replace(source=uncommented)
+    return Document(document.text, formatting, not_checked=unread)
 
 
-def _dropped(source: str, typeset: str) -> Iterator[str]:
-    """Prose that pandoc left out, as it does whatever is within a command that it does not know."""
-    source = _COMMAND.sub("", _APOSTROPHE.sub("'", source).split("\\begin{document}")[-1])
-    found, kept = list(_WORD.finditer(source)), _WORD.findall(typeset)
-    words, is_kept = [each[0] for each in found], [False] * len(found)
-    phrases = set(zip(*(kept[i:] for i in range(_PHRASE)), strict=False))
+def _dropped_prose(source: str, typeset: str) -> Iterator[str]:
+    """Yield the prose of a LaTeX source that is missing from the text that pandoc made of it.
+
+    pandoc drops whatever is within a command that it does not know. A word counts as kept if it
+    is one of three in a row that the typeset text also has.
+    """
+    body = _LATEX_COMMAND.sub("", _APOSTROPHE.sub("'", source).split("\\begin{document}")[-1])
+    typeset_words = _WORD.findall(typeset)
+    trigrams = set(zip(typeset_words, typeset_words[1:], typeset_words[2:], strict=False))
+    words = list(_WORD.finditer(body))
+    kept = set()
     for i in range(len(words)):
-        if tuple(words[i : i + _PHRASE]) in phrases:
-            is_kept[i : i + _PHRASE] = [True] * _PHRASE
-    for were_kept, group in groupby(range(len(words)), is_kept.__getitem__):
-        if not were_kept and len(own := list(group)) >= _FEWEST_DROPPED:
-            prose = source[found[own[0]].start() : found[own[-1]].end() + 1].strip()
-            if sum(map(str.isalpha, prose)) >= _LEAST_LETTERS * len(" ".join(prose.split())):
+        if tuple(word[0] for word in words[i : i + 3]) in trigrams:
+            kept.update(words[i : i + 3])
+    for is_kept, group in groupby(words, lambda word: word in kept):
+        stretch = list(group)
+        if not is_kept and len(stretch) >= _FEWEST_DROPPED_WORDS:
+            prose = body[stretch[0].start() : stretch[-1].end() + 1].strip()
+            letters = sum(map(str.isalpha, prose))
+            if letters >= _LEAST_SHARE_OF_LETTERS * len(" ".join(prose.split())):
                 yield prose
-
-
-def _converted(source: str, kind: str) -> str:
-    """As HTML."""
-    if (program := shutil.which("pandoc")) is None:
-        raise InputError("Reading it needs pandoc 2.15 or later on the path. Install that.")
-    if len(source) > limits.MAX_MARKUP_BYTES:
-        raise InputError(
-            f"It is over the limit of {limits.MAX_MARKUP_BYTES // 10**6} MB of markup."
-        )
-    memory = "+RTS", f"-M{limits.MAX_READING_MEMORY}", "-RTS"
-    options = "--sandbox", "--wrap=none", "--no-highlight", "--mathjax", "--to=html"
-    done = run_reader([program, *memory, *options, f"--from={kind}"], source.encode())
-    if done.returncode == _OUT_OF_MEMORY:
-        raise InputError(f"It {TOO_LARGE}. Split it.")
-    if done.returncode:  # Its message would quote the text.
-        line = re.search(rb"Error at .*?line (\d+)", done.stderr)
-        where = f", at line {int(line[1])}" if line else ""
-        raise InputError(f"It is damaged, or pandoc cannot follow it{where}. Save it as a PDF.")
-    return done.stdout.decode()

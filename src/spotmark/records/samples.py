@@ -13,7 +13,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from spotmark.documents import kinds
+from spotmark.documents import file_types
 from spotmark.documents.document import Document
 from spotmark.errors import InputError, SpotmarkWarning
 from spotmark.records import json_lines, kind_of, read_file
@@ -111,7 +111,7 @@ def _plain_lines(file: InputFile) -> list[tuple[int, str]] | None:
         return None
     with errors_at(file.name):
         content = read_bytes(path, (MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES))
-        if kinds.kind_of(content, path.suffix.lower()) != "text":
+        if file_types.detect_file_type(content, path.name) != "text":
             return None
         lines = map(str.strip, re.split("\r\n?|\n", decode(content)))
     return [(number, line) for number, line in enumerate(lines, 1) if line]

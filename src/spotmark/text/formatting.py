@@ -1,31 +1,43 @@
-"""A text with what its file says of its looks, which is what rendering makes of Markdown."""
+"""The types that describe a text's formatting: its headings, lists, code, emphasis and links.
+
+The readers of files produce them, and `text.markdown` turns them back into Markdown.
+"""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 
 class Role(NamedTuple):
-    """What a paragraph is."""
+    """A role says what sort of paragraph this is, and where it lies in its document.
+
+    Attributes:
+        kind: The sort of paragraph. An "item" belongs to a list, and a "cell" to a table.
+        level: A heading's level, from 1, or a cell's column, from 0.
+        depth: The number of lists that the paragraph is in.
+        language: The programming language of a block of code.
+        after_rule: Whether a horizontal rule comes before the paragraph.
+        zone: Whether it is in the body, in a table, or in the footnotes and endnotes.
+    """
 
     kind: Literal["text", "heading", "item", "code", "cell", "quote"] = "text"
-    level: int = 0  # A heading's, from 1, or a cell's column, from 0.
-    depth: int = 0  # The lists that it is in.
-    language: str = ""  # Of code.
-    ruled: bool = False  # Whether a horizontal rule comes before it.
+    level: int = 0
+    depth: int = 0
+    language: str = ""
+    after_rule: bool = False
     zone: Literal["body", "table", "notes"] = "body"
 
 
 class TextBlock(NamedTuple):
-    """A paragraph. Any bullet or number lies between `start` and `words`."""
+    """A block gives a paragraph's offsets. Any bullet or number ends at `text_start`."""
 
     start: int
-    words: int
+    text_start: int
     end: int
     role: Role = Role()
 
 
-class Inline(NamedTuple):
-    """Words in bold, italics or code, or a link, with the Markdown that goes around them."""
+class InlineSpan(NamedTuple):
+    """A span is a range in bold, italics or code, or a link, with the Markdown around it."""
 
     start: int
     end: int
@@ -34,11 +46,18 @@ class Inline(NamedTuple):
 
 
 class Formatting(NamedTuple):
-    """Blocks and spans are in order, and none overlaps another of its kind."""
+    """This holds all that a file says about the formatting of its text.
 
-    blocks: Sequence[TextBlock] = ()  # None where the file does not tell, as a PDF does not.
-    spans: Sequence[Inline] = ()
-    source: str = ""  # What the text was typeset from, if a model may have written that itself.
+    Attributes:
+        blocks: The paragraphs, in order and without overlaps. There are none if the file does
+            not record paragraphs, as a PDF does not.
+        spans: The emphasis and links, in order and without overlaps.
+        source: The LaTeX that the text was typeset from, which a model may have written itself.
+    """
+
+    blocks: Sequence[TextBlock] = ()
+    spans: Sequence[InlineSpan] = ()
+    source: str = ""
 
 
 NO_FORMATTING = Formatting()

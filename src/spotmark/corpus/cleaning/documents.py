@@ -8,7 +8,6 @@ from contextlib import suppress
 from difflib import SequenceMatcher
 from email.message import Message
 from itertools import pairwise
-from pathlib import PurePath
 from typing import IO
 
 from spotmark.corpus.cleaning.changes import Changes, noting_failure, spans_of
@@ -16,7 +15,7 @@ from spotmark.corpus.cleaning.deletions import Cut, Span, cut_bytes, without
 from spotmark.corpus.cleaning.secret_search import require_no_secret
 from spotmark.documents import mail, parse_document
 from spotmark.documents.document import Document
-from spotmark.documents.kinds import kind_of
+from spotmark.documents.file_types import detect_file_type
 from spotmark.errors import InputError
 from spotmark.records import mailbox, streams
 from spotmark.records.storage import InputFile
@@ -90,7 +89,7 @@ def _cut_file(
     Any other kind of file is returned as it is.
     """
     try:
-        file_kind = kind_of(content, PurePath(name).suffix.lower())
+        file_kind = detect_file_type(content, name)
     except InputError:  # Such as a picture that is attached to a mail.
         return content
     if file_kind == "mail":

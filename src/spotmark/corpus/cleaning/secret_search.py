@@ -6,13 +6,12 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from io import BytesIO
-from pathlib import PurePath
 from typing import IO
 
 from spotmark._base.secrets import SecretFinder
 from spotmark.corpus.cleaning import arrow_files
 from spotmark.documents import mail, parse_document
-from spotmark.documents.kinds import kind_of
+from spotmark.documents.file_types import detect_file_type
 from spotmark.errors import InputError, MissingExtraError
 from spotmark.records import streams
 from spotmark.records.options import InputKind
@@ -69,7 +68,7 @@ def require_no_secret(content: bytes, name: str, finder: SecretFinder) -> None:
 def _visible_text(content: bytes, name: str) -> str:
     """Return the text of a formatted document, whose markup may split a key. Else return ""."""
     with suppress(InputError, MissingExtraError):
-        if kind_of(content, PurePath(name).suffix.lower()) != "text":
+        if detect_file_type(content, name) != "text":
             return parse_document(content, name).text
     return ""
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from spotmark.text.formatting import Formatting, Inline, Role, TextBlock
+from spotmark.text.formatting import Formatting, InlineSpan, Role, TextBlock
 
 _LINE = re.compile(r"[^\n]*\S")
 _MARKER = re.compile(r"([ \t]*)(?:(?:([-*+•◦▪■●○‣–·]|[o§](?=\t))|(\d{1,3})[.)])[ \t]+(?=\S))?")
@@ -26,7 +26,7 @@ class Line:
     title_end: int = 0  # Of an opening title that may have been bold, before any colon.
 
 
-def outline(text: str, formatting: Formatting) -> tuple[list[Line], list[Inline]]:
+def outline(text: str, formatting: Formatting) -> tuple[list[Line], list[InlineSpan]]:
     """With the spans that are within lines."""
     lines, spans = list(_lines(text, formatting)), _rejoined(text, formatting)
     if 5 * sum(s.end - s.start for s in spans if s.opening == "`") > 4 * len(text):
@@ -88,9 +88,9 @@ class _Nesting:
         self._open = []
 
 
-def _rejoined(text: str, formatting: Formatting) -> list[Inline]:
+def _rejoined(text: str, formatting: Formatting) -> list[InlineSpan]:
     """A page breaks a bold phrase at the end of its line."""
-    spans: list[Inline] = []
+    spans: list[InlineSpan] = []
     for span in formatting.spans:
         if spans and spans[-1][2:] == span[2:] and text[spans[-1].end : span.start] in ("", " "):
             span = span._replace(start=spans.pop().start)

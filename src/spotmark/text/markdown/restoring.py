@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spotmark.text.formatting import Formatting, Inline, TextBlock
+from spotmark.text.formatting import Formatting, InlineSpan, TextBlock
 from spotmark.text.markdown.guesses import guess
 from spotmark.text.markdown.outline import Line, outline
 from spotmark.text.markdown.styles import CHANCES, Style
@@ -75,7 +75,9 @@ def _moved(formatting: Formatting, text: Rewritten) -> Formatting:
     edges = np.array([block[:3] for block in blocks] + [(*span[:2], 0) for span in spans])
     moved = iter(text.places_of(edges.ravel()).reshape(-1, 3).tolist())
     blocks = [TextBlock._make((*next(moved), block.role)) for block in blocks]
-    spans = [Inline(a, b, *span[2:]) for span, (a, b, _) in zip(spans, moved, strict=True) if a < b]
+    spans = [
+        InlineSpan(a, b, *span[2:]) for span, (a, b, _) in zip(spans, moved, strict=True) if a < b
+    ]
     return Formatting(blocks, spans)
 
 

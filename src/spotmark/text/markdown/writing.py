@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from heapq import merge
 from itertools import groupby
 
-from spotmark.text.formatting import Inline
+from spotmark.text.formatting import InlineSpan
 from spotmark.text.markdown.outline import Line
 from spotmark.text.markdown.styles import Style
 from spotmark.text.rewriting import Edit
@@ -16,7 +16,7 @@ _LONG_ITEM = 80  # Characters. Numbered items this long usually have blank lines
 
 class MarkdownWriter:
     def __init__(
-        self, text: str, lines: list[Line], spans: Sequence[Inline], *, spaced: bool
+        self, text: str, lines: list[Line], spans: Sequence[InlineSpan], *, spaced: bool
     ) -> None:
         """If the text is `spaced`, its blank lines between items are probably the model's."""
         self._text, self._lines, self._spaced = text, lines, spaced
@@ -86,7 +86,7 @@ class MarkdownWriter:
     def _gap(self, before: Line, line: Line, style: Style, loose: bool) -> str:
         """What goes between two lines."""
         kinds, is_item = (before.role.kind, line.role.kind), line.role.kind == "item"
-        if line.role.ruled:
+        if line.role.after_rule:
             return "\n\n---\n\n"
         if kinds == ("cell", "cell"):
             return " " if line.role.level else "\n"

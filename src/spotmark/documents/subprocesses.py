@@ -1,0 +1,70 @@
+"""This module runs pandoc and the PDF reader, each in a process of its own.
+
+Another process can be held to limits on time and memory, and its crash ends nothing else.
+"""
+
+import importlib.util
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+from spotmark.documents.document import Document
+from spotmark.errors import InputError
+from spotmark.text import limits
+from spotmark.text.formatting import Formatting, InlineSpan
+
+_TOO_MUCH_MEMORY = f"takes over the limit of {limits.MAX_READING_MEMORY / 1e9} GB to read"
+_PANDOC_OUT_OF_MEMORY = 251  # An exit status.
+
+
+def read_pdf(content: bytes) -> Document:
+    """Read a PDF by running `spotmark.documents.pdf` on it.
+
+    A PDF does not say how far it unpacks, and PDFium is not thread-safe.
+    """
+    if importlib.util.find_spec("pypdfium2") is None:
+        raise ModuleNotFoundError(name="pypdfium2")
+    search_path = os.pathsep.join(filter(None, sys.path))
+    command = [sys.executable, "-P", "-m", "spotmark.documents.pdf"]
+    process = _run(command, content, os.environ | {"PYTHONPATH": search_path})
+    if process.returncode:
+        raise InputError(f"It is damaged, or {_TOO_MUCH_MEMORY}.")
+    pdf = json.loads(process.stdout)
+    if "error" in pdf:
+        raise InputError(pdf["error"])
+    formatting = Formatting(spans=[InlineSpan(*span) for span in pdf["spans"]])
+    return Document(pdf["text"], formatting, tuple(pdf["page_starts"]), tuple(pdf["not_checked"]))
+
+
+def convert_to_html(source: str, source_format: str) -> str:
+    """Convert markup to HTML with pandoc. In its sandbox it opens no file that the markup names."""
+    if (pandoc := shutil.which("pandoc")) is None:
+        raise InputError("Reading it needs pandoc 2.15 or later on the path. Install that.")
+    if len(source) > limits.MAX_MARKUP_BYTES:
+        megabytes = limits.MAX_MARKUP_BYTES // 10**6
+        raise InputError(f"It is over the limit of {megabytes} MB of markup.")
+    memory_limit = "+RTS", f"-M{limits.MAX_READING_MEMORY}", "-RTS"
+    options = "--sandbox", "--wrap=none", "--no-highlight", "--mathjax", "--to=html"
+    process = _run([pandoc, *memory_limit, *options, f"--from={source_format}"], source.encode())
+    if process.returncode == _PANDOC_OUT_OF_MEMORY:
+        raise InputError(f"It {_TOO_MUCH_MEMORY}. Split it.")
+    if process.returncode:  # pandoc's own message would quote the text.
+        line = re.search(rb"Error at .*?line (\d+)", process.stderr)
+        where = f", at line {int(line[1])}" if line else ""
+        raise InputError(f"It is damaged, or pandoc cannot follow it{where}. Save it as a PDF.")
+    return process.stdout.decode()
+
+
+def _run(
+    command: list[str], stdin: bytes, env: dict[str, str] | None = None
+) -> subprocess.CompletedProcess[bytes]:
+    """Run a command and capture its output. Raise `InputError` if it takes too long."""
+    timeout = limits.MAX_READING_SECONDS
+    try:
+        return subprocess.run(command, input=stdin, capture_output=True, timeout=timeout, env=env)
+    except subprocess.TimeoutExpired:
+        message = f"Reading it took over the limit of {timeout} seconds. Split it."
+        raise InputError(message) from None
