@@ -185,6 +185,17 @@ def test_a_batchs_report_and_receipt_name_no_other_file(tmp_path, answer):
         assert not names_in(json.dumps(claims))
 
 
+def test_copies_of_a_weak_match_are_not_passed_off_as_short_or_unmarked(cli, tmp_path):
+    texts = [FOOTER] * 40
+    set_up(tmp_path, unlucky_key(mails), texts)
+    assert flagged_alone(texts) == 40
+    printed = " ".join(cli("check", "class", "--reports", "each").out.split())
+    assert "class/7.txt Too little text of its own to tell" in printed
+    report = " ".join(Path("each/class_7.txt.report.html").read_text().split())
+    assert "Checked alone, this text would be flagged" in report
+    assert "No watermark showed" not in report
+
+
 def test_a_mark_in_ones_own_words_is_found_beside_a_lucky_footer(cli, tmp_path, rng):
     key = unlucky_key(mails)
     ids = marked_ids(profile_of("vllm", key=key), 60, rng, vocabulary=5000)

@@ -116,6 +116,7 @@ class Engine:
         """Judge again a flagged document with this p-value, allowing for its shared phrases."""
 
         def check_without(ignored: Digests) -> Result:
+            """Give the verdict with these phrases left unscored."""
             return type(self)(self.setup.ignoring(ignored)).check(content, prompt, localize="never")
 
         return shared_text.review_finding(check_without, self.setup.alpha, log10_p, phrases, shared)

@@ -145,6 +145,7 @@ def best_first(scored: Iterable[ScoredCandidate]) -> list[ScoredCandidate]:
         return scored
 
     def weighted_log_p(each: ScoredCandidate) -> float:
+        """Correct a log p-value for its reading's share of alpha."""
         return min(0.0, each.evidence.log_p - each.candidate.log_weight)
 
     best: dict[str, ScoredCandidate] = {}

@@ -166,8 +166,8 @@ def remarks(rows: Sequence[FileRow]) -> Iterator[str]:
             yield f"{len(group):,} files share text, which is evidence only once: {names}."
         else:
             yield (
-                f"{len(group):,} files share text, such as a form or a disclaimer, that matches "
-                f"the key no better than chance can. It is not held against them: {names}."
+                f"{len(group):,} files share text that matches the key, but not well enough to "
+                f"rule out one chance match for all. It is not held against them: {names}."
             )
 
 

@@ -42,6 +42,8 @@ class PassageRow(NamedTuple):
 def headline(document: CheckedDocument) -> str:
     """Return the verdict in a few words. Unless a mark is found, it tells of any unread part."""
     verdict = _HEADLINES[document.result.verdict]
+    if _is_nearly_all_shared(document):
+        verdict = "Too little text of its own to tell"
     if document.source.not_checked and not document.is_found:
         return f"{verdict}, but not all was checked"
     return verdict
@@ -59,6 +61,11 @@ def explanation(document: CheckedDocument) -> str:
             text += f" It also has passages marked by {others}."
         return text
 
+    if _is_nearly_all_shared(document):
+        return (
+            "Checked alone, this text would be flagged. But most of it stands in other files too, "
+            "and one chance match would flag them all, so it needs far more evidence than it has."
+        )
     if result.verdict == "inconclusive":
         few = f"only {counted(result.n_scored, 'token')}" if result.n_scored else "no tokens"
         text = (
@@ -157,8 +164,8 @@ def _shared(shared: SharedText, names: Sequence[str], is_found: bool) -> str:
         where += f" ({listed(names, _MOST_NAMES)})"
     if not is_found:
         return (
-            f"{where}. It matches the key, but only as well as a form or a disclaimer can by "
-            "chance, so the verdict is on the other words"
+            f"{where}. It matches the key, but not well enough to rule out one chance match for "
+            "all of them, so the verdict is on the other words"
         )
     if shared.was_discounted:
         return f"{where}. That part counts for little, and the finding rests on the other words"
@@ -220,6 +227,11 @@ def conclusions(document: CheckedDocument) -> list[str]:
             f"{where} wording that very probably came from a model that used this key.",
             "The finding rests on that key alone, and not on how the writing sounds. A profile is "
             "the name under which a model's secret key is kept.",
+        ]
+    if _is_nearly_all_shared(document):
+        return [
+            "Nothing either way. The shared text may be a form that matches by chance, or a copy "
+            "of a model's answer. A check with an assist model can find more evidence."
         ]
     if document.result.verdict == "inconclusive" or _would_be_missed(document):
         return ["Nothing either way. A longer part of the same text may tell."]
@@ -316,6 +328,11 @@ def _is_weak(passage: Passage, document: CheckedDocument) -> bool:
     length = passage.token_end - passage.token_start
     is_part = not document.coarse and length < 0.9 * document.result.n_tokens
     return is_part and passage.log10_p > math.log10(document.result.method.alpha)
+
+
+def _is_nearly_all_shared(document: CheckedDocument) -> bool:
+    """Return whether setting shared text aside has left too few words for a verdict."""
+    return document.shared is not None and document.result.verdict == "inconclusive"
 
 
 def _is_near_miss(document: CheckedDocument) -> bool:
