@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -107,7 +108,7 @@ def tokens_outlast_a_broken_file(server, cli):
     assert statuses() == [401, 401]
 
 
-def test_a_first_start_admits_only_the_holder_of_its_link(tmp_path, browser, document):
+def test_a_first_start_admits_only_the_holder_of_its_link(tmp_path, browser, document, cli):
     write_keyring(tmp_path)
     with serving(tmp_path) as server:
         link, token = re.search(r"(http\S+#token=(\S+))", server.log).groups()
@@ -118,7 +119,11 @@ def test_a_first_start_admits_only_the_holder_of_its_link(tmp_path, browser, doc
         page.goto(link)
         expect(page.locator("#level")).to_contain_text("shows everything")
         assert token not in page.url
+        page.reload()
+        expect(page.locator("#level")).to_contain_text("shows everything")
         page.close()
+        advice = shlex.split(re.search(r"spotmark (tokens create .*)", server.log)[1])
+        assert server.check(cli(*advice).out.strip(), text="a").json()["level"] == "full"
     assert token not in (server.secrets / "tokens.json").read_text()
     assert digest_of(token) in Access(server.secrets, None, 60).tokens.value
 

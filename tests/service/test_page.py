@@ -123,8 +123,45 @@ def test_back_to_the_page_sends_no_earlier_file(page, server, document, tmp_path
     expect(check(page)).to_have_text("Watermark found")
     page.goto(f"{server.url}/healthz")
     page.go_back()
-    page.get_by_label("Access token").fill(server.tokens["full"])
     expect(check(page, PROSE_BEFORE)).to_have_text("No watermark found")
+
+
+def test_a_token_outlasts_a_reload_until_it_is_cleared_or_refused(page, server, document):
+    field, level = page.get_by_label("Access token"), page.locator("#level")
+    page.reload()
+    expect(check(page, document)).to_have_text("Watermark found")
+    field.fill("")
+    page.reload()
+    expect(level).to_contain_text("spotmark tokens create NAME")
+    assert page.evaluate("sessionStorage.length") == 0
+
+    page.goto(f"{server.url}/#token={server.token('verdict', 'reloader')}")
+    expect(level).to_have_text("This token shows the verdict.")
+    page.reload()
+    expect(level).to_have_text("This token shows the verdict.")
+    revoke_token(server.secrets, "reloader")
+    page.reload()
+    expect(level).to_contain_text(re.compile("was revoked.*spotmark tokens create NAME"))
+    assert page.evaluate("sessionStorage.length") == 0
+
+
+def test_a_token_stays_in_its_own_tab(browser, server):
+    with browser.new_context() as context:
+        first, second = context.new_page(), context.new_page()
+        first.goto(f"{server.url}/#token={server.tokens['full']}")
+        expect(first.locator("#level")).to_contain_text("shows everything")
+        second.goto(first.url)
+        expect(second.locator("#level")).to_contain_text("Enter your access token")
+        assert context.storage_state() == {"cookies": [], "origins": []}
+
+
+def test_the_page_works_where_storage_is_blocked(page, server, document):
+    page.add_init_script(
+        "Object.defineProperty(window, 'sessionStorage', {get() { throw new DOMException(); }})"
+    )
+    page.reload()
+    page.get_by_label("Access token").fill(server.tokens["full"])
+    expect(check(page, document)).to_have_text("Watermark found")
 
 
 def test_no_result_stands_beside_other_input(page, server, document, tmp_path):

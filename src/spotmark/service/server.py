@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import shlex
 import signal
 import socket
 import sys
@@ -87,13 +88,18 @@ def _make_first_token(settings: ServiceSettings, access: Access, url: str) -> No
     """Make the operator's own token, and print a link to the page that carries it."""
     try:
         secret = create_token(settings.secrets, _FIRST_TOKEN, "full", None)
-        lifetime = "It works after a restart too, but cannot be shown again, so bookmark it."
+        advice = (
+            "The link works after a restart too, but is shown only this once. Save it from here, "
+            "since\nthe page takes the token out of the address. If you lose it, make another "
+            "token:\n\n    spotmark tokens create NAME --level full "
+            f"--secrets {shlex.quote(str(settings.secrets))}"
+        )
     except OSError:
         secret = access.add_unsaved_token(_FIRST_TOKEN)
-        lifetime = f"It lasts until the service stops, since {settings.secrets} cannot be written."
+        advice = f"It lasts until the service stops, since {settings.secrets} cannot be written."
     # A browser sends no fragment to a server, so the token reaches no proxy's log.
     print(f"To use the page, open this link:\n\n    {url}/#token={secret}\n", file=sys.stderr)
-    print(f"Its token has the level full: guard it like the key. {lifetime}", file=sys.stderr)
+    print(f"Its token has the level full: guard it like the key.\n{advice}\n", file=sys.stderr)
 
 
 def _url(address: str, port: int, *, for_a_browser: bool = False) -> str:

@@ -5,8 +5,9 @@ export class Stopped extends Error {}
 export class Unauthorized extends Stopped {}
 
 const MOST_WAITS = 8;
+const HOW_TO_GET_ONE = "made with the command “spotmark tokens create NAME”.";
 
-// The token stays in its field: it is never stored, and never sent in an address.
+// The token goes in a header, and never in an address, which a proxy would log.
 export async function call(path, token, { headers = {}, onWait, ...request }) {
   if (!/^[\w-]*$/.test(token)) {
     throw new Unauthorized("This is not an access token: it has odd characters. Copy it again.");
@@ -27,10 +28,10 @@ export async function call(path, token, { headers = {}, onWait, ...request }) {
 
 function refusal(status, body, token) {
   if (status === 401 && !token) {
-    return new Unauthorized("Enter your access token. The service’s operator gives them out.");
+    return new Unauthorized(`Enter your access token, or ask the service’s operator for one, ${HOW_TO_GET_ONE}`);
   }
   if (status === 401) {
-    return new Unauthorized("This access token is wrong, or was revoked. Copy it again, or ask the service’s operator for a new one.");
+    return new Unauthorized(`This access token is wrong, or was revoked. Copy it again, or ask the service’s operator for a new one, ${HOW_TO_GET_ONE}`);
   }
   if (body?.error) return new (status === 403 ? Stopped : Error)(body.error.message);
   // These come from a proxy in front of it.

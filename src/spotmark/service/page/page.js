@@ -11,6 +11,7 @@ const LEVELS = {
 const MOST_FILES = 500;
 const FEWEST_SHARING = 3;
 const FORM_BYTES_A_FILE = 1000;
+const TOKEN_KEY = `spotmark token for ${location.pathname}`; // A proxy may put several services on one site.
 const $ = (id) => document.getElementById(id);
 const count = (number) => number.toLocaleString("en");
 const token = () => $("token").value.trim();
@@ -32,6 +33,7 @@ async function loadInfo(signal) {
 }
 
 function refuseToken(error) {
+  rememberToken("");
   $("access").hidden = false;
   showInfo(null, error.message);
   $("level").classList.toggle("fault", Boolean(token()));
@@ -219,12 +221,37 @@ function onDrag(event) {
   $("check").focus({ preventScroll: true });
 }
 
-// The link that a first start prints carries a token. It is moved out of the address bar.
+// The token is kept for this tab alone, so that it survives a reload. Local storage would give it to
+// any program that later uses this port, and a cookie would be sent to every port of this host.
+function rememberToken(secret) {
+  try {
+    if (secret) sessionStorage.setItem(TOKEN_KEY, secret);
+    else sessionStorage.removeItem(TOKEN_KEY);
+  } catch {} // Where the browser blocks storage, the token lasts until a reload.
+}
+
+function rememberedToken() {
+  try {
+    return sessionStorage.getItem(TOKEN_KEY);
+  } catch {
+    return null;
+  }
+}
+
+function useToken(secret) {
+  if (!secret) return;
+  $("token").value = secret;
+  $("access").hidden = false;
+  rememberToken(secret);
+}
+
+// The link that a first start prints carries a token. It is moved out of the address bar, where it
+// would be seen, and copied along with the address.
 function takeTokenFromLink() {
   const linked = new URLSearchParams(location.hash.slice(1)).get("token");
   if (!linked) return false;
-  $("token").value = linked;
-  $("access").hidden = false;
+  forget();
+  useToken(linked);
   history.replaceState(null, "", location.pathname);
   return true;
 }
@@ -237,6 +264,7 @@ $("date").addEventListener("keydown", (event) => /^\d$/.test(event.key) && forge
 $("text").addEventListener("input", showLength);
 // Not on leaving the field: the page would shift under the click that left it.
 $("token").addEventListener("input", () => {
+  rememberToken(token());
   showInfo(null, "");
   clearTimeout(pause);
   pause = setTimeout(refreshInfo, 200);
@@ -255,5 +283,5 @@ $("cancel").addEventListener("click", () => {
 for (const type of ["dragover", "dragleave", "drop"]) document.addEventListener(type, onDrag);
 $("file").value = "";
 window.addEventListener("hashchange", () => takeTokenFromLink() && refreshInfo());
-takeTokenFromLink();
+if (!takeTokenFromLink()) useToken(rememberedToken());
 refreshInfo();
