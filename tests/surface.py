@@ -129,11 +129,10 @@ def schema_fields(path, schema, components):
 
 def http():
     api = service.FastAPI()
-    for router in service.routes.router, service.router, service.page.router:
+    for router in service.routes.router, service.router:
         api.include_router(router)
-    service.add_components(api)
     document = api.openapi()
-    components = document["components"]["schemas"]
+    components = service.schemas.components()["schemas"]
     for route, operations in document["paths"].items():
         for method, operation in operations.items():
             line = f"{method.upper()} {route}"

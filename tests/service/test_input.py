@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import select
 import socket
 import subprocess
@@ -13,8 +14,11 @@ from pathlib import Path
 
 import docx
 import pytest
+import schemathesis
 from servers import bearer, suspended
 from support import wait_until
+
+from spotmark.result import Passage, Result, Tokens, json_fields
 
 MARKER = "zebra-quartz-7741"
 
@@ -193,6 +197,15 @@ def test_a_rate_limit_counts_documents_for_each_token(server):
     assert statuses == [413, 200, 429, 200, 429]
     assert 1 <= int(server.check(first, text="a").headers["retry-after"]) <= 15
     assert batch(second, 4).status_code == 200
+
+
+def test_the_openapi_document_is_valid_and_has_every_field_of_a_result(server):
+    document = server.client.get("/openapi.json").json()
+    schemathesis.openapi.from_dict(document).validate()
+    schemas = document["components"]["schemas"]
+    assert set(re.findall(r"#/components/schemas/(\w+)", json.dumps(document))) == set(schemas)
+    for name, record in ("Answer", Result), ("AnswerPassage", Passage), ("TokenValues", Tokens):
+        assert schemas[name]["properties"].keys() >= json_fields(record).keys()
 
 
 @pytest.mark.slow

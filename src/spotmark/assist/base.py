@@ -51,7 +51,8 @@ def _read_in_windows(assist: Assist, packed: bytes, prompt: Messages) -> View:
     if len(opening) + min(len(ids), _MOST_TOKENS_AT_ONCE) > assist.window:
         opening = opening[-max(assist.window // 2, assist.window - len(ids)) :]
     opening = opening or [0]  # The first token needs something to be predicted from.
-    parts, done = [], 0
+    parts = []
+    done = 0
     while done < len(ids):
         context = opening + ids[max(done - min(_OVERLAP, assist.window // 8), 0) : done]
         new = ids[done : done + min(assist.window - len(context), _MOST_TOKENS_AT_ONCE)]

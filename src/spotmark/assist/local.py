@@ -27,9 +27,11 @@ class LocalAssist(Assist):
         self.window = min(window_of(self._model) or _LONGEST_WINDOW, _LONGEST_WINDOW)
 
     def encode(self, text: str, *, special: bool = False) -> list[int]:
+        """Return a text's token ids from the model's tokenizer."""
         return list(self._tokenizer(text, add_special_tokens=special, verbose=False).input_ids)
 
     def encode_chat(self, messages: Messages) -> list[int] | None:
+        """Return a chat's token ids from the model's tokenizer, or None with no chat template."""
         if not self._tokenizer.chat_template:
             return None
         try:
@@ -42,6 +44,7 @@ class LocalAssist(Assist):
 
     @torch.inference_mode()
     def predict(self, ids: list[int], count: int) -> View:
+        """Run the model once, and return its predictions for the last `count` of `ids`."""
         vocab_size = self._model.get_input_embeddings().num_embeddings
         known_ids = [token if token < vocab_size else 0 for token in ids]
         tokens = torch.tensor(known_ids, device=self._model.device)

@@ -38,9 +38,11 @@ class ServerAssist(Assist):
         self.window = max(min(window, _LONGEST_WINDOW) - _RESERVED_TOKENS, _RESERVED_TOKENS)
 
     def encode(self, text: str, *, special: bool = False) -> list[int]:
+        """Return a text's token ids from the server."""
         return self._tokenize({"prompt": text, "add_special_tokens": special})
 
     def encode_chat(self, messages: Messages) -> list[int] | None:
+        """Return a chat's token ids from the server, or None with no chat template."""
         try:  # Both engines open the answer's turn unless told not to.
             return self._tokenize({"messages": [turn._asdict() for turn in messages]})
         except Refused as refusal:
@@ -59,6 +61,7 @@ class ServerAssist(Assist):
             return list(map(int, reply["tokens"]))
 
     def predict(self, ids: list[int], count: int) -> View:
+        """Ask the server once, and return its predictions for the last `count` of `ids`."""
         sglang = self.card.get("owned_by") == "sglang"
         listed = np.repeat(np.array(ids[-count:], dtype=np.uint32)[:, None], CANDIDATES + 1, axis=1)
         log_probabilities = np.full(listed.shape, -np.inf)

@@ -1,4 +1,4 @@
-"""What an assist model adds to the measures of an audit."""
+"""The measures of an audit that need an assist model."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -17,38 +17,48 @@ from spotmark.pipeline.inputs import Prompt
 from spotmark.pipeline.pivots import unclassified_pivots
 from spotmark.profiles.loaded import LoadedProfile
 
-_KEPT = 16
-_UNLIKELY, _FEWEST_UNLIKELY = 3.0, 40  # A surprisal in nats, and a number of such tokens.
+_CACHED_TEXTS = 16
+_UNLIKELY_SURPRISAL = 3.0  # In nats.
+_FEWEST_UNLIKELY = 40  # Tokens.
 
 
-class Remembering(Assist):
-    """A model's view of a text's opening is a part of its view of the whole, so it reads once."""
+class CachingAssist(Assist):
+    """An assist that caches another's recent predictions, so that it reads each text once.
+
+    The predictions for a text's opening are the first rows of those for the whole text.
+    """
 
     def __init__(self, inner: Assist) -> None:
-        self._inner, self.name, self.window = inner, inner.name, inner.window
+        self._inner = inner
+        self.name, self.window = inner.name, inner.window
         self._views: list[tuple[list[int], View]] = []
         self._encode_chat = cache(inner.encode_chat)
 
     def encode(self, text: str, *, special: bool = False) -> list[int]:
+        """Return the inner assist's token ids for a text."""
         return self._inner.encode(text, special=special)
 
     def encode_chat(self, messages: Messages) -> list[int] | None:
+        """Return the inner assist's token ids for a chat, which are cached."""
         return self._encode_chat(messages)
 
     def predict(self, ids: list[int], count: int) -> View:
+        """Return predictions, cut from those for a cached text that begins with `ids`, if any."""
         for known, view in self._views:
             if known[: len(ids)] == ids and len(known) - len(view.ids) == len(ids) - count:
-                return View(
-                    view.ids[:count], view.log_probabilities[:count], view.spellings[:count]
-                )
-        self._views = [(ids, self._inner.predict(ids, count)), *self._views[:_KEPT]]
+                logs = view.log_probabilities[:count]
+                return View(view.ids[:count], logs, view.spellings[:count])
+        self._views = [(ids, self._inner.predict(ids, count)), *self._views[:_CACHED_TEXTS]]
         return self._views[0][1]
 
 
-def found_with(
+def assisted_hits(
     assist: Assist, profile: LoadedProfile, text: str, prompt: Messages, alpha: float
 ) -> dict[int | None, bool]:
-    """For the whole text, under None, and for each of its openings."""
+    """Return whether the assisted check finds each opening of a text, by its length in tokens.
+
+    The entry under None is for the whole text.
+    """
     engine = engine_of(profile, alpha).changed(assist=assist)
     versions = dict([(None, text), *openings(profile, text).items()])
     documents = map(Document, versions.values())
@@ -57,7 +67,10 @@ def found_with(
 
 
 def share_of_first_choices(assist: Assist, answer: Reply) -> float:
-    """Of the answer's tokens, those that the model found likeliest. Greedy ones all are."""
+    """Return the share of an answer's first 400 tokens that were the model's likeliest, or tied.
+
+    Under greedy decoding, all of them are.
+    """
     ids: TokenIds = np.array(answer.token_ids or assist.encode(answer.text), dtype=np.uint32)[:400]
     logs = assist.read(ids, answer.prompt).log_probabilities
     return float(np.mean(logs[:, 0] >= logs.max(axis=1) - 0.05))
@@ -66,16 +79,17 @@ def share_of_first_choices(assist: Assist, answer: Reply) -> float:
 def share_of_other_keys(
     assist: Assist, profile: LoadedProfile, answers: Sequence[Reply]
 ) -> float | None:
-    """Of the tokens of marked answers, roughly how many a single Gumbel-max key did not choose.
+    """Estimate the share of marked answers' tokens that this single Gumbel-max key did not choose.
 
-    It gives an unlikely token a pivot near 1. Any other choice leaves half of them below 1/2.
+    An unlikely token that the key chose has a pivot near 1. One that was chosen in any other way
+    has a uniform pivot. So the share is about twice that of the unlikely tokens with pivots below
+    1/2. Return None if there are too few unlikely tokens to tell.
     """
     below: list[bool] = []
     for answer, ids in zip(answers, tokenized(profile, [a.text for a in answers]), strict=True):
         features = read_features(assist, profile, [(ids, answer.prompt)])
         pivots = unclassified_pivots(profile, ids)
         if features.view is not None and answer.prompt:
-            below += (
-                pivots.values[pivots.scored & (features.surprisals > _UNLIKELY)] < 0.5
-            ).tolist()
+            unlikely = pivots.scored & (features.surprisals > _UNLIKELY_SURPRISAL)
+            below += (pivots.values[unlikely] < 0.5).tolist()
     return 2 * float(np.mean(below)) if len(below) >= _FEWEST_UNLIKELY else None

@@ -102,6 +102,7 @@ class Collection:
         waiting = iter(probes)
 
         def work() -> None:
+            """Send waiting requests, one after another, and queue the outcome of each."""
             for probe in waiting:
                 try:
                     outcomes.put((probe, None if stop.is_set() else self.endpoint.ask(probe)))

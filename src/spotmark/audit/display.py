@@ -21,6 +21,7 @@ def print_audit(console: Console, findings: Findings) -> None:
     """Print the findings to a terminal: the headline, the conditions, and each section."""
 
     def indented(part: Text | Table) -> None:
+        """Print a part of a section, indented under its question."""
         console.print(Padding(part, (0, 0, 0, 3), expand=False))
 
     console.print(Text(wording.headline(findings), "bold"))

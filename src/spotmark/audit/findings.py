@@ -11,11 +11,11 @@ from typing import Any
 from spotmark.assist.base import Assist
 from spotmark.audit import measuring
 from spotmark.audit.answers import Reply, distinct, of_purpose
-from spotmark.audit.assisted import Remembering, found_with, share_of_other_keys
+from spotmark.audit.assisted import CachingAssist, assisted_hits, share_of_other_keys
 from spotmark.audit.collecting import Collection, is_refusal
 from spotmark.audit.diagnosis import SAME_TOKENIZER, Diagnosis, ServerFacts, tokenizer_agreement
 from spotmark.audit.faults import Fault, partly_marked, second_key
-from spotmark.audit.measuring import checked, flags, pooled, share_found, tokenized
+from spotmark.audit.measuring import Needed, Variety, checked, flags, pooled, share_found, tokenized
 from spotmark.audit.variants import Subject
 from spotmark.errors import AssistError, InputError, SpotmarkWarning
 from spotmark.lab.study import Tracker
@@ -48,23 +48,6 @@ class Found:
     whole: Rate
     by_length: dict[int, Rate]
     by_kind: dict[str, Rate]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Needed:
-    """How many tokens a reliable verdict needs."""
-
-    tokens: int
-    reached: bool  # If not, `tokens` is the most that was tried.
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Variety:
-    """How many prompts were asked again, how many answers they got, and how many differed."""
-
-    prompts: int
-    answers: int
-    distinct: int
 
 
 @dataclass(kw_only=True)
@@ -119,7 +102,7 @@ class Audit:
     ) -> None:
         self._subject, self._alpha, self._progress = subject, alpha, progress
         self._profile = subject.profile
-        self._assist = Remembering(assist) if assist else None
+        self._assist = CachingAssist(assist) if assist else None
 
     def of_log(self, answers: _Replies, unmarked: _Replies, names: Sequence[str]) -> Findings:
         """Audit the answers from the logs in `names`. False alarms are counted on `unmarked`."""
@@ -139,6 +122,7 @@ class Audit:
                 collection.start_afresh()
 
         def probe() -> tuple[_Replies, ServerFacts]:
+            """Ask for the further answers that a diagnosis needs, and return what is known."""
             collection.gather("opted_in")
             collection.gather("warm")
             accepts = not any(map(is_refusal, collection.failures["opted_in"]))
@@ -225,8 +209,7 @@ class Audit:
             mixes = {ALL_KINDS: list(groups.values()) or [ids]}
             mixes |= {kind: [group] for kind, group in groups.items()}
             for name, mix in mixes.items():
-                tokens, reached = measuring.tokens_needed(profile, mix, alpha)
-                findings.tokens_needed[name] = Needed(tokens=tokens, reached=reached)
+                findings.tokens_needed[name] = measuring.tokens_needed(profile, mix, alpha)
             changed = texts[:_MOST_CHANGED]
             findings.after_changes = measuring.found_after_changes(profile, changed, alpha)
         self._measure_unmarked(findings, answers, unmarked)
@@ -270,7 +253,7 @@ class Audit:
             for answer in self._progress(traffic, "Checking with the assist"):
                 for way, found in rows.items():
                     prompt = answer.prompt if way == "assist_and_prompt" else ()
-                    hit_at = found_with(assist, self._profile, answer.text, prompt, self._alpha)
+                    hit_at = assisted_hits(assist, self._profile, answer.text, prompt, self._alpha)
                     found.append(hit_at)
             if self._profile.keyed.name == "sglang" and not self._subject.config.get("key_b"):
                 marked = [answer for answer, hit in zip(traffic, hits, strict=False) if hit]
@@ -297,14 +280,13 @@ class Audit:
         sources = {
             "given": [answer.text for answer in distinct(unmarked)[:_MOST_UNMARKED]],
             "opted_out": opted_out,
-            "python_reference": [] if unmarked else measuring.texts_at_hand(),
+            "python_reference": [] if unmarked else measuring.python_reference_texts(),
         }
         findings.false_alarms = {n: share_found(profile, t, alpha) for n, t in sources.items() if t}
         served = of_purpose(answers, "repeat") or of_purpose(answers, "answer")
         for name, replies in ("as_served", served), ("opted_out", repeats):
-            if counts := measuring.variety(replies):
-                prompts, total, different = counts
-                findings.variety[name] = Variety(prompts=prompts, answers=total, distinct=different)
+            if variety := measuring.variety(replies):
+                findings.variety[name] = variety
 
 
 def _categories(answers: _Replies) -> list[str]:

@@ -1,10 +1,12 @@
-"""How many texts `check` would flag: whole, cut short, edited or rendered."""
+"""Measures of how many texts `check` would flag: whole, cut short, edited or rendered."""
 
 import html
+import math
 import random
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
 from itertools import compress, zip_longest
@@ -37,6 +39,23 @@ _MOST_JOINED = 200
 Sample: TypeAlias = str | Content
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Needed:
+    """How many tokens a reliable verdict needs."""
+
+    tokens: int
+    reached: bool  # If not, `tokens` is the most that was tried.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Variety:
+    """How many prompts were asked again, how many answers they got, and how many differed."""
+
+    prompts: int
+    answers: int
+    distinct: int
+
+
 def engine_of(profile: LoadedProfile, alpha: float) -> Engine:
     """Return the engine that `check --profile` would use for this profile."""
     return Engine.of(Keyring({profile.name: profile}), alpha)
@@ -44,15 +63,17 @@ def engine_of(profile: LoadedProfile, alpha: float) -> Engine:
 
 def checked(profile: LoadedProfile, contents: Iterable[Sample], alpha: float) -> list[Result]:
     """Return the verdict on each text, document or list of token ids."""
-    samples = (Document(each) if isinstance(each, str) else each for each in contents)
+    samples = (Document(content) if isinstance(content, str) else content for content in contents)
     return list(engine_of(profile, alpha).check_many(samples, localize="never"))
 
 
 def flags(results: Iterable[Result]) -> list[bool]:
-    return [each.verdict == "watermarked" for each in results]
+    """Return, for each result, whether it found a mark."""
+    return [result.verdict == "watermarked" for result in results]
 
 
 def share_found(profile: LoadedProfile, contents: Iterable[Sample], alpha: float) -> Rate:
+    """Return the share of the contents in which the profile finds a mark, with its interval."""
     return Rate.of(flags(checked(profile, contents, alpha)))
 
 
@@ -67,61 +88,76 @@ def share_of_traffic(profile: LoadedProfile, answers: Sequence[Reply], alpha: fl
 
 
 def tokenized(profile: LoadedProfile, texts: Iterable[str]) -> list[TokenIds]:
+    """Return each text's token ids under the profile's tokenizer."""
     parts = batches(texts, BATCH_CHARACTERS)
-    return [each.ids for part in parts for each in profile.tokenizer.tokenize(part, offsets=False)]
+    return [one.ids for part in parts for one in profile.tokenizer.tokenize(part, offsets=False)]
 
 
 def openings(profile: LoadedProfile, text: str) -> dict[int, str]:
-    """By their lengths in tokens, those that the text is long enough for."""
+    """Return the text's first n tokens, as text, for each n in `LENGTHS` that it reaches."""
     [tokens] = profile.tokenizer.tokenize([text[: 100 * LENGTHS[-1]]], offsets=True)
     assert tokens.ends is not None
     return {n: text[: tokens.ends[n - 1]] for n in LENGTHS if n <= len(tokens.ids)}
 
 
 def found_by_length(profile: LoadedProfile, texts: Sequence[str], alpha: float) -> dict[int, Rate]:
-    cut = [openings(profile, text) for text in texts]
-    long_enough = {n: [each[n] for each in cut if n in each] for n in LENGTHS}
-    return {n: share_found(profile, own, alpha) for n, own in long_enough.items() if own}
+    """Return, for each of `LENGTHS`, the share found of the texts when they are cut to it.
+
+    Only texts of at least that length count.
+    """
+    rows = [openings(profile, text) for text in texts]
+    by_length = {n: [row[n] for row in rows if n in row] for n in LENGTHS}
+    return {n: share_found(profile, cut, alpha) for n, cut in by_length.items() if cut}
 
 
 def pooled(groups: Iterable[Sequence[TokenIds]], most: int) -> TokenIds:
-    """As one document, taken from each group in turn. A phrase that recurs then counts once."""
+    """Join texts into one of up to `most` token ids, taking one text from each group in turn.
+
+    Checked as one document, a phrase that recurs among them counts once.
+    """
     parts = [ids for row in zip_longest(*groups) for ids in row if ids is not None]
     whole: TokenIds = np.concatenate([np.empty(0, np.uint32), *(ids[:most] for ids in parts)])
     return whole[:most]
 
 
 def tokens_needed(
-    profile: LoadedProfile, kinds: Sequence[Sequence[TokenIds]], alpha: float
-) -> tuple[int, bool]:
-    """The least length at which 95% are found, and True; or the longest tried, and False.
+    profile: LoadedProfile, categories: Sequence[Sequence[TokenIds]], alpha: float
+) -> Needed:
+    """Estimate the least length, in tokens, at which 95% of texts are found.
 
-    An answer that is too short is continued with the next answers of its kind.
+    `categories` has the token ids of each category's answers. Each gives its share of about 200
+    texts, and an answer that is too short is continued with the next ones of its category.
     """
-    total, longest = sum(map(len, kinds)), _JOINED_LENGTHS[-1]
-    joined = [
-        np.concatenate([ids[:longest] for ids in [*own[start:], *own[:start]][:100]])[:longest]
-        for own in kinds
-        for start in range(-(-len(own) * min(total, _MOST_JOINED) // total))
-    ]
-    # At any more, the texts would be nearly one and the same.
-    most = min(max(map(len, joined)), sum(len(ids) for own in kinds for ids in own) // 2)
+    total = sum(map(len, categories))
+    longest = _JOINED_LENGTHS[-1]
+    joined = []
+    for answers in categories:
+        for start in range(math.ceil(len(answers) * min(total, _MOST_JOINED) / total)):
+            following = [*answers[start:], *answers[:start]][:100]
+            joined.append(np.concatenate([ids[:longest] for ids in following])[:longest])
+    # At more than half of all the tokens, the texts would be nearly one and the same.
+    all_tokens = sum(len(ids) for answers in categories for ids in answers)
+    most = min(max(map(len, joined)), all_tokens // 2)
     lengths = [n for n in _JOINED_LENGTHS if n <= most] or [max(most, 1)]
     for length in lengths:
         if share_found(profile, (ids[:length] for ids in joined), alpha).rate >= RELIABLE:
-            return length, True
-    return lengths[-1], False
+            return Needed(tokens=length, reached=True)
+    return Needed(tokens=lengths[-1], reached=False)
 
 
 def found_after_changes(
     profile: LoadedProfile, texts: Sequence[str], alpha: float
 ) -> dict[str, Rate]:
-    rng, size = np.random.default_rng(0), len(profile.tokenizer.vocabulary())
+    """Return the share of the texts that is found after each of some edits and renderings."""
+    rng = np.random.default_rng(0)
+    size = len(profile.tokenizer.vocabulary())
 
     def by_token(edit: Callable[[TokenIds], TokenIds]) -> Iterator[str]:
+        """Yield each text after an edit to its token ids."""
         return (profile.tokenizer.spell(edit(ids))[0] for ids in tokenized(profile, texts))
 
     def replaced(rate: float) -> Iterator[str]:
+        """Yield each text with this share of its tokens replaced at random."""
         return by_token(lambda ids: edits.substitute(ids, rate, vocab_size=size, rng=rng))
 
     pages = list(map(MarkdownIt("js-default").render, texts))
@@ -133,40 +169,49 @@ def found_after_changes(
         "replaced_10": replaced(0.1),
         "deleted_10": by_token(lambda ids: edits.delete(ids, 0.1, rng=rng)),
     }
-    return {name: share_found(profile, own, alpha) for name, own in versions.items()}
+    return {name: share_found(profile, changed, alpha) for name, changed in versions.items()}
 
 
 def _as_copied(page: str) -> str:
-    r"""As a browser hands it to a plain form.
+    r"""Return the plain text that a browser gives when rendered HTML is copied and pasted.
 
     >>> _as_copied("<p>A &lt;b&gt;</p>\n<ul>\n<li><strong>C</strong>: d</li>\n<li>E</li>\n</ul>")
     'A <b>\n\nC: d\nE'
     """
-    page = re.sub(r"</(p|h\d|[ou]l|pre|table)>", "\n", re.sub(r"</t[dh]>\n(?=<t)", "\t", page))
-    words = re.sub(r"<[^>]*>", "", re.sub(r"<([ou]l|table|/?thead|/?tbody|/?tr)[^>]*>\n", "", page))
+    page = re.sub(r"</t[dh]>\n(?=<t)", "\t", page)  # Between the cells of a row.
+    page = re.sub(r"</(p|h\d|[ou]l|pre|table)>", "\n", page)  # A blank line after a block.
+    page = re.sub(r"<([ou]l|table|/?thead|/?tbody|/?tr)[^>]*>\n", "", page)  # These take no line.
+    words = re.sub(r"<[^>]*>", "", page)
     return html.unescape(re.sub(r"\n{3,}", "\n\n", words)).strip()
 
 
 def _as_saved(page: str) -> Document:
+    """Return rendered HTML as `check` reads it from a saved web page."""
     content = f'<!doctype html><meta charset="utf-8">{page}'.encode(errors="replace")
     return parse_document(content, "answer.html")
 
 
-def variety(answers: Iterable[Reply]) -> tuple[int, int, int] | None:
-    """Of the prompts that were asked again: how many, their answers, and the different ones."""
+def variety(answers: Iterable[Reply]) -> Variety | None:
+    """Count how much the answers to repeated prompts differ. Return None if none was repeated."""
     by_prompt: dict[object, Counter[str]] = {}
     for answer in answers:
         if answer.prompt:
             by_prompt.setdefault(answer.prompt, Counter())[answer.text.strip()] += 1
-    again = [own for own in by_prompt.values() if own.total() > 1]
-    return (len(again), sum(map(Counter.total, again)), sum(map(len, again))) if again else None
+    repeated = [wordings for wordings in by_prompt.values() if wordings.total() > 1]
+    if not repeated:
+        return None
+    total = sum(wordings.total() for wordings in repeated)
+    return Variety(prompts=len(repeated), answers=total, distinct=sum(map(len, repeated)))
 
 
 @lru_cache
-def texts_at_hand() -> list[str]:
-    """Python's language reference, in pieces. People wrote it, and every installation has it."""
+def python_reference_texts() -> list[str]:
+    """Return Python's language reference in pieces, as unmarked text that is always at hand.
+
+    People wrote it, and every installation has it.
+    """
     from pydoc_data.topics import topics
 
-    paragraphs = (" ".join(each.split()) for t in topics.values() for each in t.split("\n\n"))
-    prose = (each for each in dict.fromkeys(paragraphs) if re.match(r"[A-Z]\w* .{80}", each))
+    paragraphs = (" ".join(p.split()) for topic in topics.values() for p in topic.split("\n\n"))
+    prose = (text for text in dict.fromkeys(paragraphs) if re.match(r"[A-Z]\w* .{80}", text))
     return ["\n\n".join(some) for some in batches(prose, 500)]

@@ -7,8 +7,8 @@ from pathlib import PurePath
 from spotmark.audit.collecting import REPEATED_PROMPT
 from spotmark.audit.diagnosis import SAME_TOKENIZER
 from spotmark.audit.faults import Fault
-from spotmark.audit.findings import ALL_KINDS, Findings, Needed
-from spotmark.audit.measuring import RELIABLE
+from spotmark.audit.findings import ALL_KINDS, Findings
+from spotmark.audit.measuring import RELIABLE, Needed
 from spotmark.formats.registry import VARIETY
 from spotmark.report.formatting import counted, format_p, listed
 from spotmark.report.wording import NOTHING_FOUND_PAGE

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from spotmark.errors import ConfigError
-from spotmark.service.refusals import Refusal
+from spotmark.service.refusals import Refusal, unauthorized
 from spotmark.service.secret_files import TOKENS
 from spotmark.service.tokens import Level, Token, digest_of, new_token, read_tokens
 from spotmark.service.watching import Watched
@@ -55,10 +55,10 @@ class Access:
             digest = digest_of(secret.strip())
             if token := self.tokens.current().get(digest) or self._unsaved.get(digest):
                 return token
-            raise _unauthorized("The access token is wrong, or was revoked.")
+            raise unauthorized("The access token is wrong, or was revoked.")
         if self.anonymous is None:
             message = "An access token is needed. Send it as `Authorization: Bearer TOKEN`."
-            raise _unauthorized(message)
+            raise unauthorized(message)
         if self.anonymous == "full" and not _is_direct_and_local(headers):
             raise Refusal(
                 403,
@@ -87,11 +87,6 @@ class Access:
         self._allowances[token.sha256] = left - documents, now
         if len(self._allowances) > _MOST_ALLOWANCES:
             del self._allowances[next(iter(self._allowances))]
-
-
-def _unauthorized(message: str) -> Refusal:
-    """Return a 401 refusal that asks for a bearer token."""
-    return Refusal(401, message, {"WWW-Authenticate": "Bearer"})
 
 
 def _rate_limit_key(address: str) -> str:

@@ -1,14 +1,17 @@
-"""The FastAPI application, and the routes that report on the service and check nothing."""
+"""The FastAPI application, and the routes that check nothing: the web page and status reports."""
+
+from importlib.resources import files
+from importlib.resources.abc import Traversable
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from spotmark.service import page, routes, schemas
+from spotmark.service import routes, schemas
 from spotmark.service.access import ANONYMOUS
 from spotmark.service.gate import Gate, Json, Metrics, error_response
-from spotmark.service.openapi import add_components, operation
-from spotmark.service.refusals import Refusal, busy
+from spotmark.service.refusals import Refusal, busy, unauthorized
+from spotmark.service.schemas import operation
 from spotmark.service.service import Service
 from spotmark.version import __version__
 
@@ -16,6 +19,11 @@ _ROUTING_ERRORS = {
     404: "There is no such route. /openapi.json lists them.",
     405: "This route does not take that method.",
 }
+_TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
+_FILE_POLICY = "default-src 'none'; base-uri 'none'; form-action 'none'"
+# A report's chart has its sizes inline. No style can load or send anything.
+_PAGE_POLICY = f"{_FILE_POLICY}; frame-ancestors 'none'; script-src 'self'; "
+_PAGE_POLICY += "style-src 'self' 'unsafe-inline'; img-src 'self'; connect-src 'self'"
 
 router = APIRouter(default_response_class=Response)
 
@@ -65,10 +73,27 @@ async def metrics(request: Request) -> Response:
     """Return the metrics for Prometheus. A token of any level may read them."""
     service, token = routes.caller_of(request)
     if token.name == ANONYMOUS and token.level != "full":
-        raise Refusal(401, "Metrics need an access token.", {"WWW-Authenticate": "Bearer"})
+        raise unauthorized("Metrics need an access token.")
     service.signer.current()  # Nothing else may have noticed a broken file yet.
     content = generate_latest(request.app.state.metrics.registry)
     return Response(content, media_type=CONTENT_TYPE_LATEST)
+
+
+def _add_file_route(path: str, file: Traversable, policy: str = _FILE_POLICY) -> None:
+    """Read a file of the web page now, and serve it at `path` under a content security policy."""
+    content = file.read_bytes()
+    media_type = _TYPES[file.name.rpartition(".")[2]]
+
+    @router.api_route(path, methods=["GET", "HEAD"], include_in_schema=False)
+    async def send_file() -> Response:
+        """Return the file as it was when the service started."""
+        return Response(content, headers={"Content-Security-Policy": policy}, media_type=media_type)
+
+
+_add_file_route("/", files("spotmark.service") / "page" / "index.html", _PAGE_POLICY)
+_add_file_route("/report.css", files("spotmark.report") / "templates" / "report.css")
+for name in "page.js", "api.js", "results.js", "page.css", "icon.svg":
+    _add_file_route(f"/{name}", files("spotmark.service") / "page" / name)
 
 
 def create_app(service: Service) -> Gate:
@@ -85,9 +110,9 @@ def create_app(service: Service) -> Gate:
     )
     app.state.service = service
     app.state.metrics = Metrics(service)
-    for route_group in routes.router, router, page.router:
-        app.include_router(route_group)
-    add_components(app)
+    app.include_router(routes.router)
+    app.include_router(router)
+    app.openapi()["components"] = schemas.components()
     return Gate(app, service, app.state.metrics)
 
 

@@ -1,4 +1,7 @@
-"""What each level is told. Below the top, exact values are gone before any output is made."""
+"""What a caller of each level is told.
+
+Below the level full, exact values are removed from a result before any output is made from it.
+"""
 
 import math
 from dataclasses import replace
@@ -9,19 +12,14 @@ from spotmark.result import Result, round_fraction
 from spotmark.service.tokens import Level
 
 _BANDS = 1e-9, 1e-6
-_STEPS = 10  # Of a fraction.
-_VERDICT_FIELDS = "schema_version", "level", "verdict", "p_at_most", "alpha", "profile"
-_FIELDS = {
-    "verdict": (*_VERDICT_FIELDS, "not_checked"),
-    "passages": (
-        *_VERDICT_FIELDS,
-        *("not_checked", "fraction", "passages", "repeats", "reading", "hidden_characters"),
-    ),
-}
+_STEPS = 10  # A fraction and a power are given in tenths.
+# The fields of an answer at the level verdict, and those that the level passages adds.
+_VERDICT = "schema_version", "level", "verdict", "p_at_most", "alpha", "profile", "not_checked"
+_PASSAGES = "fraction", "passages", "repeats", "reading", "hidden_characters"
 
 
 def band(log10_p: float, alpha: float) -> float:
-    """Rounded up, so that it is still a p-value.
+    """Round a p-value up to the next of 1e-9, 1e-6, alpha and 1, so that it is still valid.
 
     >>> band(-3.2, 0.001), band(-8.9, 0.001), band(-400, 0.001), band(-7.5, 1e-7)
     (0.001, 1e-06, 1e-09, 1e-07)
@@ -32,10 +30,15 @@ def band(log10_p: float, alpha: float) -> float:
 
 
 def coarsened(result: Result, level: Level) -> Result:
-    """With nothing found, even which profile or reading came closest would say something."""
-    found, alpha = result.verdict == "watermarked", result.method.alpha
+    """Return a result with only what a level below full may see, and with its p-values in bands.
+
+    If no mark is found, even which profile or reading came closest would say something about the
+    key, so those are left out too.
+    """
+    found = result.verdict == "watermarked"
+    alpha = result.method.alpha
     p_value = band(result.log10_p, alpha) if found else 1.0
-    fraction, passages = None, None
+    fraction = passages = None
     if level == "passages" and not found:
         passages = []
     elif level == "passages" and result.fraction and result.passages is not None:
@@ -61,8 +64,12 @@ def coarsened(result: Result, level: Level) -> Result:
 
 
 def answer_of(document: CheckedDocument, level: Level) -> dict[str, Any]:
-    """The `Answer` for a document whose result is already coarsened, if the level needs that."""
-    result, alpha = document.result, document.result.method.alpha
+    """Return a document's answer, with the fields that the level allows.
+
+    Below the level full, its result must already have been through `coarsened`.
+    """
+    result = document.result
+    alpha = result.method.alpha
     record: dict[str, Any] = document.to_dict() | {
         "level": level,
         "p_at_most": band(result.log10_p, alpha) if result.verdict == "watermarked" else 1.0,
@@ -78,4 +85,5 @@ def answer_of(document: CheckedDocument, level: Level) -> dict[str, Any]:
         return record
     # That shared text was set aside says that it matches the key, but no more than a band does.
     optional = [name for name in ("power", "shared_with") if record.get(name) is not None]
-    return {name: record[name] for name in (*_FIELDS[level], *optional)}
+    shown = _VERDICT if level == "verdict" else _VERDICT + _PASSAGES
+    return {name: record[name] for name in (*shown, *optional)}

@@ -28,6 +28,7 @@ class Json(Response):
     media_type = "application/json"
 
     def render(self, content: Any) -> bytes:
+        """Encode the content as JSON."""
         return msgspec.json.encode(content)
 
 
@@ -81,6 +82,7 @@ class Gate:
         status = 0  # Until a response begins.
 
         async def send_with_headers(message: Message) -> None:
+            """Send a message. To one that starts the response, add the security headers."""
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]

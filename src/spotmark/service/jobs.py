@@ -1,10 +1,8 @@
-"""A worker's jobs. Text and keys meet only here."""
+"""The jobs that run in a worker process. Only here do a caller's text and the keys meet."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias, get_args
-
-import msgspec
 
 from spotmark._base.process import collect_garbage_promptly
 from spotmark.assist.prompts import Messages
@@ -16,7 +14,7 @@ from spotmark.pipeline.shared_text import FEWEST_SHARING
 from spotmark.report.document import CheckedDocument
 from spotmark.report.html import render_html
 from spotmark.service.disclosure import answer_of, coarsened
-from spotmark.service.receipts import Finding, document_of_ids, fingerprint
+from spotmark.service.receipts import claims_of, document_of_ids, fingerprint
 from spotmark.service.refusals import Refusal
 from spotmark.service.schemas import Detection, Options
 from spotmark.service.tokens import Level
@@ -26,17 +24,15 @@ _WARMING_TEXT = "Loading the kernels takes a while, so it is done before anyone 
 
 
 class Upload(NamedTuple):
+    """The bytes of an uploaded file, and its name."""
+
     content: bytes
     name: str
 
 
-Submitted: TypeAlias = str | list[int] | Upload
-
-
-class Checked(NamedTuple):
-    answer: dict[str, Any]
-    finding: Finding | None  # For a receipt.
-
+Submission: TypeAlias = str | list[int] | Upload
+# A document's answer, and the claims for its receipt if one was asked for.
+_Checked: TypeAlias = tuple[dict[str, Any], dict[str, Any] | None]
 
 _engine: Engine
 
@@ -64,12 +60,12 @@ def detect(text: str) -> Detection:
 
 
 def check(
-    submissions: Sequence[Submitted],
+    submissions: Sequence[Submission],
     prompts: Sequence[Messages],
     options: Options,
     level: Level,
     most_characters: int,
-) -> list[Checked]:
+) -> list[_Checked]:
     """Check one request's documents together, and answer each as far as the level allows."""
     known = _engine.setup.keyring.profiles
     if not set(options.profiles or []) <= set(known):
@@ -89,7 +85,8 @@ def check(
         result = engine.check(*inputs[-1], localize=localize)
         documents.append(CheckedDocument(name=name, source=source, result=result))
 
-    found = {n: (*inputs[n], each.result) for n, each in enumerate(documents) if each.is_found}
+    # One chance match in text that several documents share must not flag them all.
+    found = {n: (*inputs[n], doc.result) for n, doc in enumerate(documents) if doc.is_found}
     if found and len(documents) >= FEWEST_SHARING:
         phrases = [engine.phrases(content) for content, _ in inputs]
         for number, review, others in engine.review_together(found, phrases):
@@ -104,8 +101,8 @@ def check(
 
 def _answer(
     document: CheckedDocument, options: Options, level: Level, tried: list[str], *, is_ids: bool
-) -> Checked:
-    """Cut a document's result to the level, and add the report and finding that were asked for."""
+) -> _Checked:
+    """Cut a document's result to the level, and add the report and claims that were asked for."""
     if level != "full":
         document = replace(document, result=coarsened(document.result, level), coarse=True)
     elif options.tokens:
@@ -120,9 +117,9 @@ def _answer(
         reported = replace(document, reference=options.reference, among=options.among)
         answer["report"] = render_html([reported])
     if not options.receipt:
-        return Checked(answer, None)
-    signed = _without_text(answer_of(document.for_sharing(), level))
-    return Checked(answer, Finding(fingerprint(document.source, ids=is_ids), tried, signed))
+        return answer, None
+    rounded = answer_of(document.for_sharing(), level)
+    return answer, claims_of(fingerprint(document.source, ids=is_ids), tried, rounded)
 
 
 def require_length(length: int, most: int) -> None:
@@ -133,18 +130,10 @@ def require_length(length: int, most: int) -> None:
         )
 
 
-def _read(submitted: Submitted) -> tuple[str, Document]:
+def _read(submitted: Submission) -> tuple[str, Document]:
     """Return the name that a report gives a submission, and its document."""
     if isinstance(submitted, Upload):
         return submitted.name or "a file", parse_document(*submitted)
     if isinstance(submitted, str):
         return "pasted text", typed_document(submitted)
     return "token ids", document_of_ids(submitted)
-
-
-def _without_text(answer: dict[str, Any]) -> dict[str, Any]:
-    """A receipt is for passing on, so it has no token values and none of the words."""
-    result: dict[str, Any] = msgspec.to_builtins({k: v for k, v in answer.items() if k != "tokens"})
-    for passage in result.get("passages") or []:
-        passage.pop("text", None)
-    return result

@@ -104,6 +104,7 @@ class Pool:
         self._wake_up.set()
 
         def give_up(_: object) -> None:
+            """Refuse the job and take it out of the queue, unless it has finished."""
             if not outcome.done():
                 outcome.set_exception(Refusal(408, "The caller has gone."))
                 self._waiting = deque(other for other in self._waiting if other is not job)
@@ -171,6 +172,7 @@ class Pool:
         """
 
         async def stop_once_unwanted() -> None:
+            """Kill the worker once the batch has run for a while and its callers have all left."""
             await asyncio.sleep(_SECONDS_TO_REPLACE)
             await asyncio.wait([job.outcome for job in jobs])
             self._workers.discard(worker)
@@ -203,7 +205,8 @@ async def _start_workers(config: _WorkerConfig, count: int) -> list[Worker]:
 
 async def _start_worker(config: _WorkerConfig) -> Worker | None:
     """Start a worker and wait until it has loaded the keyring. Return None if it fails to."""
-    worker, warm = None, False
+    worker = None
+    warm = False
     try:
         worker = await Worker.start()
         warm = await worker.ask([config.pickled]) == [None]

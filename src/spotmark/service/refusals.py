@@ -48,6 +48,11 @@ class Refusal(Exception):
         return {"error": {"code": CODES[self.status], "message": self.message}}
 
 
+def unauthorized(message: str) -> Refusal:
+    """Return a 401 refusal that asks for a bearer token."""
+    return Refusal(401, message, {"WWW-Authenticate": "Bearer"})
+
+
 def busy(message: str) -> Refusal:
     """Return a 503 refusal that asks the caller to try again in a second."""
     return Refusal(503, message, {"Retry-After": "1"})

@@ -1,39 +1,43 @@
-"""What requests and answers hold. The OpenAPI document is made from these."""
+"""The types of requests and answers, and the OpenAPI document that is made from them."""
 
 import datetime
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NotRequired, TypeAlias, TypedDict, cast
 
 from msgspec import Meta, Struct
+from msgspec.json import schema_components
 
 from spotmark._base.arrays import Floats, Indices, Mask
 from spotmark.report.document import MAX_REFERENCE
 from spotmark.result import Passage, Result, Tokens, json_fields
+from spotmark.service.refusals import CODES, Error
 from spotmark.service.tokens import Level
 
-_Ids: TypeAlias = list[Annotated[int, Meta(ge=0, le=2**32 - 1)]]
+_SCHEMA_PATH = "#/components/schemas/{name}"
+
+_TokenIds: TypeAlias = list[Annotated[int, Meta(ge=0, le=2**32 - 1)]]
 _Band: TypeAlias = Annotated[float, Meta(description="The p-value's band: 1, alpha, 1e-6 or 1e-9.")]
-
-
-_Asked: TypeAlias = Annotated[
+_Prompt: TypeAlias = Annotated[
     str | list[dict[str, Any]] | None,
     Meta(description="What the model was asked: a text, or chat messages. Needs level full."),
 ]
 
 
 class Content(Struct, kw_only=True, forbid_unknown_fields=True):
-    """Exactly one of a text and token ids."""
+    """One document of a batch. Give exactly one of `text` and `token_ids`."""
 
     text: str | None = None
-    token_ids: _Ids | None = None
-    prompt: _Asked = None
+    token_ids: _TokenIds | None = None
+    prompt: _Prompt = None
     id: Annotated[str | int | None, Meta(description="Comes back with the result.")] = None
 
 
 class Options(Struct, kw_only=True, forbid_unknown_fields=True):
+    """The options that every request for a check takes beside its content."""
+
     profiles: Annotated[list[str] | None, Meta(description="Try only these.")] = None
     date: Annotated[datetime.date | None, Meta(description="Try those in service then.")] = None
-    prompt: _Asked = None
+    prompt: _Prompt = None
     localize: Annotated[bool, Meta(description="False gives only the verdict, faster.")] = True
     tokens: Annotated[bool, Meta(description="Add token-level values. Needs level full.")] = False
     receipt: Annotated[bool, Meta(description="Add a signed receipt.")] = False
@@ -45,73 +49,73 @@ class Options(Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 class CheckRequest(Options, kw_only=True):
-    """Exactly one of a text and token ids."""
+    """A request to check one text. Give exactly one of `text` and `token_ids`."""
 
     text: str | None = None
-    token_ids: _Ids | None = None
+    token_ids: _TokenIds | None = None
 
 
 class UploadRequest(Options, kw_only=True):
-    """A document: any kind of file that `spotmark check` reads."""
+    """A form that uploads a document, of any kind that `spotmark check` reads."""
 
     file: Annotated[str, Meta(extra_json_schema={"format": "binary"})]
 
 
 class BatchRequest(Options, kw_only=True):
-    """Each counts against the rate limit. Text that several share is allowed for."""
+    """A request to check several documents, with allowance for text that they share.
+
+    Each document counts against the rate limit.
+    """
 
     documents: Annotated[list[Content], Meta(min_length=1)]
 
 
 class DetectRequest(Struct):
+    """A request in the form that vLLM's example server takes."""
+
     text: str
 
 
 class Detection(TypedDict):
+    """An answer in the form that vLLM's example server gives."""
+
     score: float
     p_value: float
     num_scored_tokens: int
     is_watermarked: bool
 
 
-def _json_shape(name: str, description: str, fields: Mapping[str, Any], required: str) -> Any:
-    """Make a type for the OpenAPI document, in which only the named fields are always there."""
+def _json_type(name: str, description: str, fields: Mapping[str, Any], required: str) -> Any:
+    """Make a `TypedDict` of `fields`. `required` names, with spaces between, those always there."""
     types = {n: t if n in required.split() else NotRequired[t] for n, t in fields.items()}
-    shape = cast(Any, TypedDict)(name, types)
-    shape.__doc__ = description
-    return shape
+    json_type = cast(Any, TypedDict)(name, types)
+    json_type.__doc__ = description
+    return json_type
 
 
+# An answer's fields are those of `Result`, and what the service adds to them. Arrays become lists.
 _LISTS: dict[Any, Any] = {Indices | None: list[int] | None, Floats | None: list[float] | None}
 _LISTS |= {Mask: list[bool], Floats: list[float]}
-_TokenValues = _json_shape(
+_TokenValues = _json_type(
     "TokenValues",
-    "Lists with one entry a token.",
+    "Lists with one entry for each token.",
     {name: _LISTS[array] for name, array in json_fields(Tokens).items()},
     required=" ".join(json_fields(Tokens)),
 )
-_AnswerPassage = _json_shape(
+_AnswerPassage = _json_type(
     "AnswerPassage",
-    "A stretch that carries the mark.",
+    "A stretch of the text that carries the mark.",
     {**json_fields(Passage), "p_at_most": _Band, "text": str, "first_page": int, "last_page": int},
     required="start end profile p_at_most",
 )
-Answer = _json_shape(
+_ADDED_FIELDS = {"id": str | int, "schema_version": int, "level": Level, "p_at_most": _Band}
+_ADDED_FIELDS |= {"alpha": float, "shared_with": int, "receipt": str, "report": str}
+_RETYPED_FIELDS = {"profile": str | None, "tokens": _TokenValues | None}
+_RETYPED_FIELDS["passages"] = list[_AnswerPassage] | None  # type: ignore[valid-type]
+Answer = _json_type(
     "Answer",
-    "A result, cut to the caller's level.",
-    {
-        **{"id": str | int, "schema_version": int, "level": Level, "p_at_most": _Band},
-        **json_fields(Result),
-        **{
-            "alpha": float,
-            "profile": str | None,
-            "shared_with": int,
-            "receipt": str,
-            "report": str,
-        },
-        "passages": list[_AnswerPassage] | None,  # type: ignore[valid-type]
-        "tokens": _TokenValues | None,
-    },
+    "The result of a check, with the fields that the caller's level allows.",
+    {**_ADDED_FIELDS, **json_fields(Result), **_RETYPED_FIELDS},
     required="schema_version level verdict p_at_most alpha profile not_checked",
 )
 
@@ -123,7 +127,7 @@ class Answers(TypedDict):
 
 
 class Limits(Struct, frozen=True, kw_only=True):
-    """Of one request. A token id counts as a character."""
+    """The most that one request may hold. A token id counts as a character."""
 
     body_bytes: int
     characters: int
@@ -131,6 +135,8 @@ class Limits(Struct, frozen=True, kw_only=True):
 
 
 class Info(TypedDict):
+    """What the caller's token allows, and how the service is set up."""
+
     version: str
     level: Level
     anonymous: bool
@@ -142,10 +148,51 @@ class Info(TypedDict):
 
 
 class Status(TypedDict):
+    """The answer of a health check that has passed."""
+
     status: Literal["ok"]
 
 
 class PublicKeys(TypedDict):
-    """A JSON Web Key Set."""
+    """The public keys that verify receipts, as a JSON Web Key Set."""
 
     keys: list[dict[str, str]]
+
+
+def operation(
+    gives: type | None, takes: type | None = None, form: type | None = None, *, public: bool = False
+) -> dict[str, Any]:
+    """Return a route's entry in the OpenAPI document, as arguments for the route's decorator.
+
+    Routes read their own bodies, so FastAPI cannot infer it. `gives` is the type of the answer, or
+    None for plain text. `takes` is the type of a JSON body, and `form` that of a multipart one.
+    A `public` route needs no token.
+    """
+    statuses = [403] if public else [401, 403]
+    extra: dict[str, Any] = {"security": [] if public else [{"token": []}]}
+    if takes:
+        statuses += 408, 413, 422, 429, 501, 503
+        extra["requestBody"] = {"required": True, "content": _content(takes)}
+    if form:
+        extra["requestBody"]["content"] |= _content(form, "multipart/form-data")
+    responses = {str(n): {"description": CODES[n], "content": _content(Error)} for n in statuses}
+    responses["200"] = {"description": "Done", "content": _content(gives)}
+    responses["default"] = {"description": "Any other error", "content": _content(Error)}
+    return {"openapi_extra": extra | {"responses": responses}}
+
+
+def _content(body_type: type | None, media_type: str = "application/json") -> dict[str, Any]:
+    """Return OpenAPI's `content` for a body of this type, or for plain text if it is None."""
+    if body_type is None:
+        return {"text/plain": {"schema": {"type": "string"}}}
+    return {media_type: {"schema": {"$ref": _SCHEMA_PATH.format(name=body_type.__name__)}}}
+
+
+def components() -> dict[str, Any]:
+    """Return OpenAPI's `components`: the schemas that routes refer to, and the bearer scheme."""
+    requests = CheckRequest, UploadRequest, BatchRequest, DetectRequest
+    answers = Answer, Answers, Detection, Info, Status, PublicKeys, Error
+    return {
+        "schemas": schema_components((*requests, *answers), ref_template=_SCHEMA_PATH)[1],
+        "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+    }

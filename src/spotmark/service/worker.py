@@ -1,7 +1,8 @@
-"""One process that checks, seen from both ends of its pipes.
+"""A worker process: the service's handle on it, and the loop that runs inside it.
 
-Messages are pickled lists, each after its length. Jobs go in, each a pickled function with its
-arguments. For each, its outcome or a `Refusal` comes out.
+They talk through its standard input and output, in pickled lists that each follow their length.
+A list of jobs goes in, each a pickled function with its arguments. A list comes out, with each
+job's result or a `Refusal`.
 """
 
 import asyncio
@@ -11,7 +12,7 @@ import signal
 import sys
 import warnings
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from spotmark.errors import AssistError, SpotmarkError
 from spotmark.service.refusals import Refusal, busy, log, logged_failure, start_logging
@@ -20,11 +21,14 @@ _LENGTH_BYTES = 8
 
 
 class Worker:
+    """The service's handle on one worker process."""
+
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         self._process = process
 
     @classmethod
     async def start(cls) -> Self:
+        """Start a worker in a process group of its own. Its first job must load the keyring."""
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", __name__),
             stdin=asyncio.subprocess.PIPE,
@@ -36,21 +40,21 @@ class Worker:
 
     @property
     def alive(self) -> bool:
+        """Whether the process is still running."""
         return self._process.returncode is None
 
     async def ask(self, jobs: list[bytes]) -> list[Any]:
-        """Raises EOFError if the process is gone."""
-        inward, outward = self._process.stdin, self._process.stdout
-        assert inward is not None
-        assert outward is not None
-        if inward.is_closing():
+        """Run pickled jobs, and return their outcomes. Raise `EOFError` if the process is gone."""
+        stdin = cast(asyncio.StreamWriter, self._process.stdin)
+        stdout = cast(asyncio.StreamReader, self._process.stdout)
+        if stdin.is_closing():
             raise EOFError
-        inward.write(_framed(jobs))
-        length = int.from_bytes(await outward.readexactly(_LENGTH_BYTES))
-        return list(pickle.loads(await outward.readexactly(length)))
+        stdin.write(_framed(jobs))
+        length = int.from_bytes(await stdout.readexactly(_LENGTH_BYTES))
+        return list(pickle.loads(await stdout.readexactly(length)))
 
     def kill(self) -> None:
-        """With any program that is reading a file for it."""
+        """Kill the process and, except on Windows, any program that it started to read a file."""
         with suppress(ProcessLookupError, PermissionError):
             if sys.platform == "win32":
                 self._process.kill()
@@ -58,38 +62,41 @@ class Worker:
                 os.killpg(self._process.pid, signal.SIGKILL)
 
     async def stop(self) -> None:
+        """Kill the process, and wait until it has ended."""
         self.kill()
         await self._process.communicate()
 
 
 def _framed(items: list[Any]) -> bytes:
+    """Pickle a list, and put its length in bytes before it."""
     message = pickle.dumps(items)
     return len(message).to_bytes(_LENGTH_BYTES) + message
 
 
-def _work() -> None:
-    """Until the service closes the pipe, or dies."""
+def _main() -> None:
+    """Run the jobs that arrive on standard input, until the service closes the pipe or dies."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to every process.
     if sys.platform != "win32":
         os.nice(5)  # Where cores are short, refusals and health checks come first.
     start_logging()
     warnings.simplefilter("ignore")  # A library's warning may quote its input.
-    inward, outward = sys.stdin.buffer, sys.stdout.buffer
-    sys.stdout = open(os.devnull, "w")  # noqa: PTH123, SIM115
-    while header := inward.read(_LENGTH_BYTES):
-        outward.write(_framed(list(map(_do, pickle.loads(inward.read(int.from_bytes(header)))))))
-        outward.flush()
+    pipe = sys.stdout.buffer
+    sys.stdout = open(os.devnull, "w")  # noqa: PTH123, SIM115 - A stray print would break the pipe.
+    while header := sys.stdin.buffer.read(_LENGTH_BYTES):
+        jobs = pickle.loads(sys.stdin.buffer.read(int.from_bytes(header)))
+        pipe.write(_framed([_run_job(job) for job in jobs]))
+        pipe.flush()
 
 
-def _do(job: bytes) -> Any:
+def _run_job(job: bytes) -> Any:
+    """Run one pickled job, and return its result, or a `Refusal` in place of any exception."""
     try:
         function, *arguments = pickle.loads(job)
         return function(*arguments)
     except Refusal as refusal:
         return refusal
-    except (
-        AssistError
-    ) as error:  # Its message names the server, which is not the caller's business.
+    except AssistError as error:
+        # Its message names the server, which is not the caller's business.
         log.error("%s", error)
         return busy("The assist model's server failed, so nothing was checked. Try again later.")
     except SpotmarkError as error:
@@ -100,4 +107,4 @@ def _do(job: bytes) -> Any:
 
 if __name__ == "__main__":
     with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):  # The service died.
-        _work()
+        _main()
