@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
-from itertools import compress, zip_longest
+from itertools import zip_longest
 from typing import TypeAlias
 
 import numpy as np
@@ -82,9 +82,7 @@ def share_of_traffic(profile: LoadedProfile, answers: Sequence[Reply], alpha: fl
     texts = sorted(answer.text for answer in answers)
     if len(texts) > MOST_MEASURED:
         texts = random.Random(0).sample(texts, MOST_MEASURED)
-    copies = Counter(texts)
-    hits = flags(checked(profile, copies, alpha))
-    return sum(compress(copies.values(), hits)) / len(texts)
+    return share_found(profile, texts, alpha).rate
 
 
 def tokenized(profile: LoadedProfile, texts: Iterable[str]) -> list[TokenIds]:

@@ -66,12 +66,6 @@ def interval(rate: Rate) -> str:
     return f"{percent(rate.low)[:-1]}–{percent(rate.high)}"
 
 
-def in_words(rate: Rate) -> str:
-    """Format a rate with its counts and its interval."""
-    counts = f"{rate.flagged:,} of {rate.texts:,}"
-    return f"{percent(rate.rate)} ({counts}; 95% interval {interval(rate)})"
-
-
 def headline(findings: Findings) -> str:
     """Return the audit's result in one line."""
     if not findings.marked:
@@ -157,7 +151,9 @@ def _found_section(findings: Findings) -> Section:
     for length in alone.by_length:
         rows.append([f"first {length} tokens", *(way.by_length.get(length, "") for way in ways)])
     rows += ([f"kind: {k}", *(way.by_kind.get(k, "") for way in ways)] for k in alone.by_kind)
-    answer = f"{in_words(alone.whole)} with the key alone."
+    counts = f"{alone.whole.flagged:,} of {alone.whole.texts:,}"
+    spread = f"95% interval {interval(alone.whole)}"
+    answer = f"{percent(alone.whole.rate)} ({counts}; {spread}) with the key alone."
     if findings.answers["copies"]:
         share = percent(findings.found_in_traffic)
         answer = f"{share} of all, counting each copy. Of the different ones, {answer}"

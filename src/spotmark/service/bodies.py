@@ -54,7 +54,7 @@ class Inbox:
                 size += len(chunk)
                 self._bytes_left -= len(chunk)
                 if size > self._body_limit:
-                    raise _too_large(self._body_limit)
+                    raise too_large(self._body_limit)
                 if size > _SMALL_BODY_BYTES and self._bytes_left < 0:
                     raise busy("The service is busy with other uploads. Try again in a moment.")
                 yield chunk
@@ -68,12 +68,6 @@ class _InMemoryParser(MultiPartParser):
     """A parser of multipart forms that never writes an upload to disk."""
 
     spool_max_size = 0  # Never: by default, a file of over 1 MB goes to a temporary file.
-
-
-def require_declared_size(request: Request, most: int) -> None:
-    """Raise a 413 `Refusal` if the Content-Length header is above `most` bytes."""
-    if int(request.headers.get("content-length", 0)) > most:
-        raise _too_large(most)
 
 
 def is_upload(request: Request) -> bool:
@@ -132,7 +126,7 @@ def _replace_lone_surrogates(json: str) -> str:
     return _LONE_SURROGATE.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], json)
 
 
-def _too_large(most: int) -> Refusal:
+def too_large(most: int) -> Refusal:
     """Return the 413 refusal of a body of over `most` bytes."""
     return Refusal(413, f"The request is over the limit of {most / 1e6:g} MB.")
 

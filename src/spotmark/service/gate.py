@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from spotmark.service.refusals import Refusal, busy, log, logged_failure
+from spotmark.service.refusals import CODES, Error, Refusal, busy, log, logged_failure
 from spotmark.service.service import Service
 
 _POLICY = b"content-security-policy"
@@ -110,4 +110,5 @@ def error_response(error: BaseException) -> Response:
     if isinstance(error, asyncio.CancelledError):
         error = busy("The service is stopping.")
     refusal = error if isinstance(error, Refusal) else logged_failure(error)
-    return Json(refusal.body, refusal.status, refusal.headers)
+    body = Error(error={"code": CODES[refusal.status], "message": refusal.message})
+    return Json(body, refusal.status, refusal.headers)

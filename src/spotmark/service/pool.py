@@ -129,7 +129,8 @@ class Pool:
                 self._workers = {worker for worker in self._workers if worker.alive}
                 new = [] if keyring is self.serving else await _start_workers(keyring, self._size)
                 if new:
-                    self._workers, self.serving = set(), keyring
+                    self._workers = set()
+                    self.serving = keyring
                 else:
                     new = await _start_workers(self.serving, self._size - len(self._workers))
                 for worker in new:

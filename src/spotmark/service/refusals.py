@@ -42,11 +42,6 @@ class Refusal(Exception):
         super().__init__(status, message, headers)
         self.status, self.message, self.headers = status, message, headers
 
-    @property
-    def body(self) -> Error:
-        """The JSON body of the response."""
-        return {"error": {"code": CODES[self.status], "message": self.message}}
-
 
 def unauthorized(message: str) -> Refusal:
     """Return a 401 refusal that asks for a bearer token."""

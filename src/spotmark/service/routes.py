@@ -87,7 +87,8 @@ def _admit(request: Request) -> tuple[Service, Token]:
     service, token = caller_of(request)
     if request.query_params.keys() & set(schemas.CheckRequest.__struct_fields__):
         raise Refusal(422, "Send the text and the options in the body, not in the query.")
-    bodies.require_declared_size(request, service.settings.limits.body_bytes)
+    if int(request.headers.get("content-length", 0)) > service.settings.limits.body_bytes:
+        raise bodies.too_large(service.settings.limits.body_bytes)
     service.access.charge(token, 1)  # Now, or bad and slow bodies would be free.
     return service, token
 
