@@ -1,4 +1,4 @@
-"""A model's answers, wherever they came from."""
+"""A model's answers, whether they were read from a log or collected from a server."""
 
 import zlib
 from collections.abc import Iterable
@@ -8,7 +8,8 @@ from typing import Literal, TypeAlias
 from spotmark.assist.prompts import Messages
 from spotmark.text.cleanup import clean
 
-# Only the first are the traffic that is measured. The others answer one question each.
+# Why a request was made. Only "answer" is the traffic that is measured. The others each test one
+# thing about the server, and "unread" stands for a row of a log that could not be read.
 Purpose: TypeAlias = Literal[
     "answer", "repeat", "opted_out", "opted_out_repeat", "opted_in", "warm", "recheck", "unread"
 ]
@@ -17,20 +18,26 @@ NO_KIND = "unlabelled"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reply:
+    """One answer of a model, with what is known of the request for it."""
+
     text: str
     prompt: Messages = ()
-    kind: str = NO_KIND
+    kind: str = NO_KIND  # A label to break results down by, such as a product.
     purpose: Purpose = "answer"
     token_ids: tuple[int, ...] = ()  # As the server gave them.
     temperature: float | None = None  # That the request named.
 
 
 def of_purpose(answers: Iterable[Reply], purpose: Purpose) -> list[Reply]:
-    return [each for each in answers if each.purpose == purpose and each.text.strip()]
+    """Return the answers that have this purpose and are not blank."""
+    return [answer for answer in answers if answer.purpose == purpose and answer.text.strip()]
 
 
 def distinct(answers: Iterable[Reply]) -> list[Reply]:
-    """Copies count once. The order owes nothing to the file's, so any first part is a sample."""
+    """Return one answer for each different text that is not blank, in a fixed random order.
+
+    The order owes nothing to the file's, so any first part is a sample.
+    """
     first: dict[str, Reply] = {}
     for answer in answers:
         first.setdefault(clean(answer.text).text.strip(), answer)
@@ -38,5 +45,5 @@ def distinct(answers: Iterable[Reply]) -> list[Reply]:
 
 
 def shuffled(text: str) -> tuple[int, str]:
-    """A key to sort by, for an order that looks random and is the same in every run."""
+    """Return a key to sort by, for an order that looks random and is the same in every run."""
     return zlib.crc32(text.encode(errors="replace")), text

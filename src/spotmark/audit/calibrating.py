@@ -8,16 +8,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from spotmark.audit import measuring
 from spotmark.audit.answers import Reply, distinct, of_purpose
 from spotmark.audit.logs import LogColumns, answers_in
-from spotmark.audit.measuring import (
-    MOST_MEASURED,
-    checked,
-    flags,
-    found_by_length,
-    share_found,
-    tokenized,
-)
+from spotmark.audit.measuring import MOST_MEASURED, checked, flags, tokenized
 from spotmark.errors import InputError
 from spotmark.pipeline.pivots import read_pivots
 from spotmark.profiles.file import save_calibration
@@ -35,6 +29,8 @@ _BEYOND_LUCK = 1e-9
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MarkedReport:
+    """How often marked samples are found under the fitted prior."""
+
     samples: int
     left_out: int  # Of the fit, as they look unmarked. The rates are over them too.
     whole: Rate
@@ -43,6 +39,8 @@ class MarkedReport:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class UnmarkedReport:
+    """How often unmarked samples are flagged, before and after their boilerplate is learned."""
+
     samples: int
     boilerplate_phrases: int
     phrases_replaced: int  # Of an earlier calibration.
@@ -68,13 +66,20 @@ class SampleSet(NamedTuple):
         return [answer.text for answer in distinct(of_purpose(self.answers, "answer"))]
 
 
-class CalibrationReport(NamedTuple):
-    """Where a calibration was saved, and what was measured on each kind of sample given."""
+@dataclass(frozen=True, slots=True)
+class CalibrationReport:
+    """Where a calibration was saved, and what was measured. `calibrate --json` prints it."""
 
-    path: Path
-    announcement: str  # A sentence that tells the user so.
+    profile: str
+    file: str
+    alpha: float
     marked: MarkedReport | None
     unmarked: UnmarkedReport | None
+
+    @property
+    def announcement(self) -> str:
+        """The sentence that tells the user that the calibration was saved."""
+        return f"Calibrated profile {self.profile!r}. Later commands will use {self.file}."
 
 
 def calibrate_and_save(
@@ -92,19 +97,23 @@ def calibrate_and_save(
         with errors_at(marked.source):
             profile, marked_report = fit_prior(profile, marked.distinct_texts(), alpha)
     path = save_calibration(config, profile.name, profile.calibration)
-    announcement = f"Calibrated profile {profile.name!r}. Later commands will use {path}."
-    return CalibrationReport(path, announcement, marked_report, unmarked_report)
+    return CalibrationReport(profile.name, str(path), alpha, marked_report, unmarked_report)
 
 
 def learn_boilerplate(
     profile: LoadedProfile, texts: Sequence[str], alpha: float
 ) -> tuple[LoadedProfile, UnmarkedReport]:
-    """The profile with these unmarked samples' boilerplate in place of any that it had."""
+    """Return the profile with these unmarked texts' recurring phrases as its boilerplate.
+
+    They replace any that it had. Raise InputError if there are too few texts, or if the phrases
+    clearly carry the mark.
+    """
     if len(samples := tokenized(profile, texts)) < 2:
         raise InputError("It needs at least two different texts. Some thousands are better.")
     phrases = frequent_phrases(samples, profile.keyed.context_width)
-    bare, calibrated = (_with(profile, boilerplate=each) for each in (phrases[:0], phrases))
-    before, after = (checked(each, samples, alpha) for each in (bare, calibrated))
+    calibrated = _recalibrated(profile, boilerplate=phrases)
+    before = checked(_recalibrated(profile, boilerplate=phrases[:0]), samples, alpha)
+    after = checked(calibrated, samples, alpha)
     # No unlucky key gives a p-value this small.
     hidden = sum(
         was.p_value * len(samples) < _BEYOND_LUCK and now.verdict != "watermarked"
@@ -116,7 +125,8 @@ def learn_boilerplate(
             "phrases that recur. Taking those for boilerplate would hide real marks. Give only "
             "texts that cannot be marked."
         )
-    all_scored, scored = (sum(each.n_scored for each in results) for results in (before, after))
+    all_scored = sum(result.n_scored for result in before)
+    scored = sum(result.n_scored for result in after)
     return calibrated, UnmarkedReport(
         samples=len(samples),
         boilerplate_phrases=len(phrases),
@@ -130,36 +140,40 @@ def learn_boilerplate(
 def fit_prior(
     profile: LoadedProfile, texts: Sequence[str], alpha: float
 ) -> tuple[LoadedProfile, MarkedReport]:
-    """The profile with its prior fitted to these marked samples."""
-    read, n_scored = [], 0
+    """Return the profile with its prior fitted to these marked texts, and how often it finds them.
+
+    Raise InputError if too few tokens can be scored, or most of the texts are not marked.
+    """
+    pivots = []
+    n_scored = 0
     for text in texts:
         if n_scored < _MOST_TO_FIT:
-            read.append(read_pivots(profile, tokenized(profile, [text])[0][:_MOST_TO_FIT]))
-            n_scored += int(read[-1].scored.sum())
+            pivots.append(read_pivots(profile, tokenized(profile, [text])[0][:_MOST_TO_FIT]))
+            n_scored += int(pivots[-1].scored.sum())
     if n_scored < _FEWEST_TO_FIT:
         raise InputError(
             f"Only {n_scored} tokens can be scored, and a fit needs {_FEWEST_TO_FIT}. "
             "Some tens of whole answers are better."
         )
-    fit = fit_reference(read)
-    values = np.concatenate([each.values[each.scored] for each in read])
-    pooled = replace(read[0], values=values, scored=np.ones(n_scored, dtype=np.bool_))
+    fit = fit_reference(pivots)
+    values = np.concatenate([text.values[text.scored] for text in pivots])
+    pooled = replace(pivots[0], values=values, scored=np.ones(n_scored, dtype=np.bool_))
     if SumTest().evidence(pooled).log_p > _CLEAR_EVIDENCE or fit.unmarked.mean() > 0.5:
         raise InputError(
             f"All or most of these samples are not marked under profile {profile.name!r}. "
             "`spotmark audit` on the same file looks for the cause."
         )
-    calibrated = _with(profile, prior=(fit.weights, fit.odds))
-    power = found_by_length(calibrated, texts[:MOST_MEASURED], alpha)
+    calibrated = _recalibrated(profile, prior=(fit.weights, fit.odds))
     return calibrated, MarkedReport(
         samples=len(texts),
         left_out=int((fit.unmarked > 0.9).sum()),
-        whole=share_found(calibrated, texts[:MOST_MEASURED], alpha),
-        power=power,
+        whole=measuring.share_found(calibrated, texts[:MOST_MEASURED], alpha),
+        power=measuring.found_by_length(calibrated, texts[:MOST_MEASURED], alpha),
     )
 
 
-def _with(profile: LoadedProfile, **changes: Any) -> LoadedProfile:
-    width, fingerprint = profile.keyed.context_width, profile.tokenizer.fingerprint
-    changes |= {"context_width": width, "tokenizer_fingerprint": fingerprint}
+def _recalibrated(profile: LoadedProfile, **changes: Any) -> LoadedProfile:
+    """Return a copy of a profile with some fields of its calibration replaced."""
+    changes["context_width"] = profile.keyed.context_width
+    changes["tokenizer_fingerprint"] = profile.tokenizer.fingerprint
     return replace(profile, calibration=replace(profile.calibration, **changes))

@@ -13,7 +13,7 @@ from spotmark.assist.prompts import Messages, messages_in
 from spotmark.audit.answers import NO_KIND, Purpose, Reply
 from spotmark.errors import InputError, SpotmarkWarning
 from spotmark.records.chats import as_prompt, turns_in
-from spotmark.records.options import ReadOptions
+from spotmark.records.records import ReadOptions
 from spotmark.records.samples import ANSWER_COLUMNS, errors_at, read_rows
 from spotmark.text.limits import MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES
 from spotmark.text.token_ids import as_token_ids

@@ -1,4 +1,4 @@
-"""`spotmark audit`."""
+"""The command `spotmark audit`."""
 
 from __future__ import annotations
 
@@ -104,49 +104,42 @@ def audit(
     from spotmark.audit.logs import LogColumns, prompts_in
     from spotmark.profiles.file import secret_finder
 
-    if bool(logs) == (endpoint is not None) or any(
-        n.startswith("http") and "://" in n for n in logs or ()
-    ):
+    has_url = any(log.startswith("http") and "://" in log for log in logs or ())
+    if bool(logs) == (endpoint is not None) or has_url:
         raise ConfigError("Give either --endpoint URL, or the files of a log.")
-    sampling = {
-        "temperature": temperature,
-        "top_p": top_p,
-        "top_k": top_k,
-        "max_tokens": max_tokens,
-    }
-    if logs and any(each is not None for each in (prompts, request, out, *sampling.values())):
+    sampling = dict(temperature=temperature, top_p=top_p, top_k=top_k, max_tokens=max_tokens)  # noqa: C408
+    if logs and any(value is not None for value in (prompts, request, out, *sampling.values())):
         raise ConfigError("Prompts, sampling settings and --out are for an --endpoint, not a log.")
-    least = None if fail_under is None else _share(fail_under)
+    least = None if fail_under is None else _parse_share(fail_under)
     require_between("alpha", alpha, 0, 1)
     common.require_report_path(html)
-    subject = _subject(config, profile)
+    subject = _load_subject(config, profile)
     columns = LogColumns(tuple(dict.fromkeys(text_column or ())), prompt_column, kind_column)
     without_mark = SampleSet.read(unmarked or [], LogColumns())
-    spotter, named = secret_finder(config), assist not in (None, "none")
-    if named:
+    finder = secret_finder(config)
+    model = None
+    if assist is not None and assist != "none":
         common.prepare_assist(assist)
-    model = open_assist(str(assist)) if named else None
+        model = open_assist(assist)
 
     if logs:
         marked = SampleSet.read(logs, columns)
-        if model and any(spotter.finds(f"{a.prompt}{a.text}") for a in marked.answers):
+        if model and any(finder.finds(f"{a.prompt}{a.text}") for a in marked.answers):
             raise InputError("The log holds a key, which must not reach a model.")
-        findings = Audit(subject, alpha, model, common.progress).of_log(
-            marked.answers, without_mark.answers, logs
-        )
+        auditor = Audit(subject, alpha, model, common.progress)
+        findings = auditor.of_log(marked.answers, without_mark.answers, logs)
     else:
         asked = sample_of(prompts_in(prompts), answers) if prompts else built_in_prompts()[:answers]
-        settings = _settings(subject, sampling, request)
-        if spotter.finds(json.dumps([asked, settings])):
+        settings = _request_fields(subject, sampling, request)
+        if finder.finds(json.dumps([asked, settings])):
             raise InputError("A prompt or --request holds a key, which must not be sent.")
         server = Endpoint(str(endpoint), settings, subject.profile.keyed.name.partition("-")[0])
         folder = out or config.with_name(f"{config.stem}-audit")
         run = Collection(server, asked, folder, concurrency, common.progress)
+        resumed = f" {run.resumed:,} are already in {run.path}." if run.resumed else ""
         common.say(
             f"Asking {server.model} for {len(asked):,} answers and at most "
-            f"{sum(COUNTS.values())} more for comparison, {concurrency} at a time."
-            + f" {run.resumed:,} are already in {run.path}."
-            * bool(run.resumed)
+            f"{sum(COUNTS.values())} more for comparison, {concurrency} at a time.{resumed}"
         )
         model = server.assist if assist is None else model
         try:
@@ -180,7 +173,8 @@ def audit(
     raise typer.Exit(GATE_FAILED if findings.passed is False else status)
 
 
-def _share(written: str) -> float:
+def _parse_share(written: str) -> float:
+    """Read a share written as 0.6, 60 or 60%, or raise ConfigError."""
     with suppress(ValueError):
         number = float(written.strip().removesuffix("%"))
         if 0 <= (share := number / 100 if number > 1 or "%" in written else number) <= 1:
@@ -188,15 +182,17 @@ def _share(written: str) -> float:
     raise ConfigError("--fail-under takes a share, such as 0.6 or 60%.")
 
 
-def _subject(config: Path, name: str | None) -> Subject:
+def _load_subject(config: Path, name: str | None) -> Subject:
+    """Load the profile to audit, and those others in the file whose keys are at hand."""
     from spotmark.audit.variants import Subject
     from spotmark.formats.fields import own_part
     from spotmark.profiles.file import current_entry, load_profiles, read_entries
     from spotmark.profiles.profile import loaded
 
-    entry, others = current_entry(config, name), []
+    entry = current_entry(config, name)
     profile = loaded(load_profiles(config, [entry.name])[0])
     profile.tokenizer  # noqa: B018  It may be refused, and should be before anything is asked.
+    others = []
     for other in read_entries(config):
         with suppress(SpotmarkError):  # Its key need not be at hand.
             if other != entry and (opened := loaded(other.open(config))).tokenizer:
@@ -210,7 +206,13 @@ def _subject(config: Path, name: str | None) -> Subject:
     )
 
 
-def _settings(subject: Subject, named: dict[str, Any], request: Path | None) -> dict[str, Any]:
+def _request_fields(
+    subject: Subject, named: dict[str, Any], request: Path | None
+) -> dict[str, Any]:
+    """Return the settings to send with each request.
+
+    The options that the user `named` override the `request` file, which overrides the profile's.
+    """
     from spotmark.profiles.file import read_engine_config
 
     more = {} if request is None else read_engine_config(request)
@@ -222,8 +224,9 @@ def _settings(subject: Subject, named: dict[str, Any], request: Path | None) -> 
     if "max_completion_tokens" in more:
         more["max_tokens"] = more.pop("max_completion_tokens")
     usual = subject.profile.decoding._asdict() | {"max_tokens": 400}
-    layers = usual, more, named
-    settings = {name: value for each in layers for name, value in each.items() if value is not None}
+    settings: dict[str, Any] = {}
+    for layer in usual, more, named:
+        settings |= {name: value for name, value in layer.items() if value is not None}
     if not isinstance(settings["max_tokens"], int):
         raise ConfigError(f"In {request}, max_tokens must be a whole number.")
     return settings

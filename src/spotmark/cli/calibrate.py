@@ -1,4 +1,4 @@
-"""`spotmark calibrate`."""
+"""The command `spotmark calibrate`."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def calibrate(
     require_between("alpha", alpha, 0, 1)
     profiles = load_profiles(config, profile or [])
     if marked and len(profiles) > 1:
-        names = ", ".join(each.name for each in profiles)
+        names = ", ".join(candidate.name for candidate in profiles)
         raise ConfigError(f"Name the one --profile that marked the samples: {names}.")
     columns = LogColumns(tuple(dict.fromkeys(text_column or ())))
     marked_samples = SampleSet.read(marked or [], columns)
@@ -58,10 +58,7 @@ def calibrate(
         report = calibrate_and_save(config, chosen, marked_samples, unmarked_samples, alpha)
         _warn(report.marked, report.unmarked, alpha)
         if as_json:
-            record = {"profile": chosen.name, "file": str(report.path), "alpha": alpha}
-            for name, part in ("marked", report.marked), ("unmarked", report.unmarked):
-                record[name] = asdict(part) if part else None
-            print(json.dumps(record))
+            print(json.dumps(asdict(report)))
             continue
         print(visible_line(report.announcement))
         if report.unmarked:
@@ -71,6 +68,7 @@ def calibrate(
 
 
 def _warn(marked: MarkedReport | None, unmarked: UnmarkedReport | None, alpha: float) -> None:
+    """Print a warning for each sign that the samples are too few, or not as they were labelled."""
     if marked and marked.left_out:
         common.say(
             f"Warning: {marked.left_out:,} of the {marked.samples:,} marked samples show no "
@@ -87,11 +85,12 @@ def _warn(marked: MarkedReport | None, unmarked: UnmarkedReport | None, alpha: f
 
 
 def _print_unmarked(report: UnmarkedReport, alpha: float) -> None:
+    """Print the false alarms with and without boilerplate, and how much of that was found."""
     print(
         f"\nFalse alarms under this key at alpha {alpha:g}, in {report.samples:,} distinct texts:"
     )
-    print(f"  {'all scored':<22}{_rate(report.before)}")
-    print(f"  {'boilerplate unscored':<22}{_rate(report.after)}")
+    print(f"  {'all scored':<22}{_format_rate(report.before)}")
+    print(f"  {'boilerplate unscored':<22}{_format_rate(report.after)}")
     print(
         f"Recurring phrases left unscored: {report.boilerplate_phrases:,}, which are "
         f"{report.boilerplate_share:.1%} of these texts' scored tokens."
@@ -101,12 +100,14 @@ def _print_unmarked(report: UnmarkedReport, alpha: float) -> None:
 
 
 def _print_marked(report: MarkedReport, alpha: float) -> None:
+    """Print how often the marked samples are found, cut to each length and whole."""
     print(f"\nMarked samples found at alpha {alpha:g}, of {report.samples:,} distinct texts:")
     for length, rate in report.power.items():
-        print(f"  {f'first {length} tokens':<22}{_rate(rate)}")
-    print(f"  {'whole':<22}{_rate(report.whole)}")
+        print(f"  {f'first {length} tokens':<22}{_format_rate(rate)}")
+    print(f"  {'whole':<22}{_format_rate(report.whole)}")
 
 
-def _rate(rate: Rate) -> str:
-    share, low, high = (f"{100 * each:.3g}%" for each in (rate.rate, rate.low, rate.high))
+def _format_rate(rate: Rate) -> str:
+    """Write a rate as a percentage, with its counts and its 95% interval."""
+    share, low, high = (f"{100 * value:.3g}%" for value in (rate.rate, rate.low, rate.high))
     return f"{share:>7}  ({rate.flagged:,} of {rate.texts:,}; 95% interval {low} to {high})"

@@ -1,4 +1,4 @@
-"""`spotmark generate`."""
+"""The command `spotmark generate`."""
 
 from __future__ import annotations
 
@@ -76,12 +76,12 @@ def generate(
 
 
 def _choose(profiles: list[Profile]) -> Profile:
-    """The one profile that is in service and can be embedded, or why there is none."""
+    """Return the one profile that is in service and can mark text, or raise ConfigError."""
     from spotmark.profiles.profile import loaded, newest
 
     usable = newest([p for p in profiles if loaded(p).keyed.embeds], datetime.date.today())
     if len(candidates := usable or profiles) > 1:
-        names = ", ".join(each.name for each in candidates)
+        names = ", ".join(candidate.name for candidate in candidates)
         raise ConfigError(f"Choose a profile with --profile: {names}.")
     [chosen] = candidates
     if loaded(chosen).sampler() and not usable:

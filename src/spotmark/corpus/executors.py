@@ -1,4 +1,4 @@
-"""Where tasks run: processes on this machine, or a Dask cluster."""
+"""The executors that run a scan's tasks: processes on this machine, or a Dask cluster."""
 
 import multiprocessing
 import os
@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from multiprocessing.connection import wait
 
 from spotmark._base.process import collect_garbage_promptly
 from spotmark.errors import ConfigError, SpotmarkError, SpotmarkWarning, first_line, needs_extra
@@ -24,19 +23,21 @@ class WorkerLostError(SpotmarkError):
 
 
 def usable_cores() -> int:
+    """Return the number of cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
 def processes(workers: int, may_fork: bool) -> Iterator[tuple[Executor, int]]:
-    """A fork starts at once, with the tokenizer and kernels loaded."""
+    """Start a pool of processes, and yield it with its size. An error kills them at once.
+
+    With `may_fork`, on Linux, they are forks, which start with the tokenizer and kernels loaded.
+    """
     if sys.platform == "win32":
         workers = min(workers, _MOST_WINDOWS_WORKERS)
-    context = multiprocessing.get_context(
-        "fork" if may_fork and sys.platform == "linux" else "spawn"
-    )
+    method = "fork" if may_fork and sys.platform == "linux" else "spawn"
     others = multiprocessing.active_children()
-    with ProcessPoolExecutor(workers, context, _become_worker) as pool:
+    with ProcessPoolExecutor(workers, multiprocessing.get_context(method), _become_worker) as pool:
         try:
             yield pool, workers
         except BaseException as error:
@@ -53,7 +54,7 @@ def processes(workers: int, may_fork: bool) -> Iterator[tuple[Executor, int]]:
 
 
 def _become_worker() -> None:
-    """One that uses one core, leaves Ctrl-C to its parent, and does not outlive it."""
+    """Set a new process up to use one core, leave Ctrl-C to its parent, and not outlive it."""
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
@@ -61,14 +62,16 @@ def _become_worker() -> None:
 
 
 def _exit_with_parent() -> None:
+    """Wait for the parent process to end, and then end this one."""
     parent = multiprocessing.parent_process()
     assert parent is not None
-    wait([parent.sentinel])
+    parent.join()
     os._exit(1)
 
 
 @contextmanager
 def cluster(address: str) -> Iterator[tuple[Executor, int]]:
+    """Connect to a Dask scheduler, and yield its executor with its number of threads."""
     with needs_extra("cluster"):
         from distributed import Client, KilledWorker
 

@@ -1,43 +1,42 @@
-"""The output folder: the plan, the shards, and a ledger of those that are whole."""
+"""A scan's output folder: the plan, the shards of rows, and a ledger of the complete shards."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import msgspec
+from filelock import FileLock, Timeout
 
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.settings import OutputFormat
 from spotmark.corpus.tally import Tally
 from spotmark.errors import ConfigError
-from spotmark.records.inputs import PLAN
-from spotmark.records.storage import (
-    absolute,
-    is_local,
-    locate,
-    make_folder,
-    require_within,
-    sizes_in,
-    written_whole,
-)
+from spotmark.records import storage
+from spotmark.records.storage import locate, sizes_in, written_whole
 
-_OWN = "_scan"  # Readers of datasets pass over names that start with an underscore.
+# Readers of datasets pass over names that start with an underscore.
+SUMMARY = "_summary.json"
+_OWN = "_scan"
+_DRAFTS = f"{_OWN}/drafts"
 _SECONDS_TO_WAIT = 5  # For the workers of a scan that has just been killed.
 
 
 class Shard(NamedTuple):
+    """One output file, known by its piece of the input and its number within that piece."""
+
     piece: int
     number: int
 
     @property
     def name(self) -> str:
+        """The file's name, without a suffix."""
         return f"part-{self.piece:06}-{self.number:05}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class LedgerEntry:
-    """What the ledger says of a shard. It is written after the shard."""
+    """The record that a shard is complete, with its counts. It is written after the shard."""
 
     shard: Shard
     last: bool  # Of its piece.
@@ -47,124 +46,131 @@ class LedgerEntry:
 
 
 class Folder:
+    """A scan's output folder. Every file in it is written atomically.
+
+    The shards and the summary lie at its top. The scan's own files, such as the plan and the
+    ledger, lie in `_scan`.
+    """
+
     def __init__(self, url: str, output_format: OutputFormat) -> None:
-        self.url, self._suffix = absolute(*locate(url)), output_format
+        """Refer to a folder, which need not exist yet."""
+        self.url = storage.absolute(*locate(url))
+        self._own = f"{self.url}/{_OWN}"
+        self._suffix = output_format
 
     def read_plan(self) -> Plan | None:
-        """None if the folder is free for a new scan."""
-        if (content := self._read(PLAN)) is not None:
+        """Return the plan of the scan in the folder, or None if it is free for a new one."""
+        if (content := self.read_own("plan.json")) is not None:
             return Plan.from_json(content)
-        if any(name.startswith(("part-", "_summary.json")) for name in self._sizes("")):
+        if any(name.startswith(("part-", SUMMARY)) for name in sizes_in(self.url)):
             raise ConfigError("--out holds parts of another dataset. Scan into a new folder.")
         return None
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """On a local disk, one scan at a time. Drafts that an earlier one left are removed."""
-        import filelock
+        """Prepare the folder for a scan, and on a local disk keep other scans out meanwhile.
 
-        if self._sizes(_OWN).keys() - {"drafts", "ledger", "lock"} and self._read(PLAN) is None:
+        Drafts are removed at the start and at the end.
+        """
+        names = sizes_in(self._own).keys()
+        if names - {"drafts", "ledger", "lock"} and self.read_own("plan.json") is None:
             raise ConfigError(f"--out holds a folder {_OWN} that is no scan's. Use a new folder.")
-        for inner in "drafts", "ledger", "lock":
-            require_within(f"{self.url}/{_OWN}/{inner}", self.url)
-        _, path = locate(f"{self.url}/{_OWN}")
-        for inner in "drafts", "ledger":
-            make_folder(f"{self.url}/{_OWN}/{inner}", "--out")
-        lock = filelock.FileLock(f"{path}/lock") if is_local(self.url) else None
-        try:
-            if lock:
-                lock.acquire(_SECONDS_TO_WAIT)
-        except filelock.Timeout:
-            raise ConfigError("Another scan is writing to --out.") from None
-        try:
-            self._remove_drafts()
+        for name in "drafts", "ledger", "lock":
+            storage.require_within(f"{self._own}/{name}", self.url)
+        for name in "drafts", "ledger":
+            storage.make_folder(f"{self._own}/{name}", "--out")
+        with ExitStack() as stack:
+            try:
+                if storage.is_local(self.url):
+                    stack.enter_context(FileLock(f"{self._own}/lock", _SECONDS_TO_WAIT))
+            except Timeout:
+                raise ConfigError("Another scan is writing to --out.") from None
+            self._empty("drafts")
+            stack.callback(self._empty, "drafts")
             yield
-        finally:
-            self._remove_drafts()
-            if lock:
-                lock.release()
 
     def write_plan(self, plan: Plan) -> None:
-        for name in self._sizes(f"{_OWN}/ledger"):  # They would be another plan's.
-            self._remove(f"{_OWN}/ledger/{name}")
-        self._write(PLAN, plan.to_json())
-
-    def write_summary(self, content: bytes) -> None:
-        self._write("_summary.json", content)
+        """Store a new plan, and remove any ledger entries, which would be another plan's."""
+        self._empty("ledger")
+        self.write_own("plan.json", plan.to_json())
 
     def shard_file(self, shard: Shard) -> AbstractContextManager[IO[bytes]]:
-        return self._file(f"{shard.name}.{self._suffix}")
+        """Open a shard to write. It appears only once it is complete."""
+        return written_whole(f"{self.url}/{shard.name}.{self._suffix}", self.url, _DRAFTS)
 
     def opened_shard(self, shard: Shard) -> IO[bytes]:
-        filesystem, path = locate(f"{self.url}/{shard.name}.{self._suffix}")
-        stream: IO[bytes] = filesystem.open(path, "rb")
-        return stream
-
-    def read_own(self, name: str) -> bytes | None:
-        return self._read(f"{_OWN}/{name}")
-
-    def remove_own(self, name: str) -> None:
-        self._remove(f"{_OWN}/{name}")
-
-    def write_own(self, name: str, content: bytes) -> None:
-        require_within(f"{self.url}/{_OWN}/{name}", self.url)
-        make_folder(f"{self.url}/{_OWN}/{name}".rpartition("/")[0], "--out")
-        self._write(f"{_OWN}/{name}", content)
+        """Open a shard to read."""
+        return storage.open_url(f"{self.url}/{shard.name}.{self._suffix}")
 
     def shard_size(self, shard: Shard) -> int:
-        filesystem, path = locate(f"{self.url}/{shard.name}.{self._suffix}")
-        return int(filesystem.size(path))
+        """Return the size of a shard's file, in bytes."""
+        return int(storage.file_info(*locate(f"{self.url}/{shard.name}.{self._suffix}"))["size"])
 
     def record(self, entry: LedgerEntry) -> None:
-        self._write(f"{_OWN}/ledger/{entry.shard.name}.json", msgspec.json.encode(entry))
+        """Write a shard's entry in the ledger, which marks the shard as complete."""
+        self.write(f"{_OWN}/ledger/{entry.shard.name}.json", msgspec.json.encode(entry))
 
     def entry_of(self, shard: Shard) -> LedgerEntry:
-        content = self._read(f"{_OWN}/ledger/{shard.name}.json")
-        return msgspec.json.decode(content or b"", type=LedgerEntry)
+        """Read the ledger entry of a shard that is known to be complete."""
+        return self._read_entry(f"{shard.name}.json")
 
     def has(self, shard: Shard) -> bool:
-        filesystem, path = locate(f"{self.url}/{_OWN}/ledger/{shard.name}.json")
-        return bool(filesystem.exists(path))
+        """Return whether a shard has an entry in the ledger."""
+        return self.read_own(f"ledger/{shard.name}.json") is not None
 
     def new_entries(self, seen: set[str], *, verify: bool = False) -> Iterator[LedgerEntry]:
-        """Adds their names to `seen`. With `verify`, one whose shard is not whole is struck out."""
-        sizes = self._sizes("") if verify else {}
-        for name in sorted(self._sizes(f"{_OWN}/ledger").keys() - seen):
+        """Yield the ledger's entries whose file names are not in `seen`, and add the names to it.
+
+        With `verify`, an entry that is damaged or disagrees with its shard's size is removed, so
+        that the shard is scanned again.
+        """
+        sizes = sizes_in(self.url) if verify else {}
+        for name in sorted(sizes_in(f"{self._own}/ledger").keys() - seen):
             entry = None
             with suppress(msgspec.DecodeError):
-                entry = msgspec.json.decode(
-                    self._read(f"{_OWN}/ledger/{name}") or b"", type=LedgerEntry
-                )
-            size = entry and sizes.get(f"{entry.shard.name}.{self._suffix}")
-            if entry is not None and (not verify or size == entry.bytes_written):
+                entry = self._read_entry(name)
+            size = sizes.get(f"{entry.shard.name}.{self._suffix}") if entry else None
+            if entry and (not verify or size == entry.bytes_written):
                 seen.add(name)
                 yield entry
             elif verify:
-                self._remove(f"{_OWN}/ledger/{name}")
-                self._remove("_summary.json")
+                self.remove_own(f"ledger/{name}")
+                _remove(f"{self.url}/{SUMMARY}")
 
-    def _file(self, name: str) -> AbstractContextManager[IO[bytes]]:
-        return written_whole(f"{self.url}/{name}", self.url, f"{_OWN}/drafts")
-
-    def _write(self, name: str, content: bytes) -> None:
-        with self._file(name) as stream:
+    def write(self, name: str, content: bytes) -> None:
+        """Write a file in the folder."""
+        with written_whole(f"{self.url}/{name}", self.url, _DRAFTS) as stream:
             stream.write(content)
 
-    def _read(self, name: str) -> bytes | None:
-        filesystem, path = locate(f"{self.url}/{name}")
-        try:
-            return bytes(filesystem.cat_file(path))
-        except FileNotFoundError:
-            return None
+    def write_own(self, name: str, content: bytes) -> None:
+        """Write one of the scan's own files, and any folder that it needs."""
+        storage.require_within(f"{self._own}/{name}", self.url)
+        storage.make_folder(f"{self._own}/{name}".rpartition("/")[0], "--out")
+        self.write(f"{_OWN}/{name}", content)
 
-    def _sizes(self, inner: str) -> dict[str, Any]:
-        return sizes_in(f"{self.url}/{inner}")
-
-    def _remove(self, name: str) -> None:
-        filesystem, path = locate(f"{self.url}/{name}")
+    def read_own(self, name: str) -> bytes | None:
+        """Return the content of one of the scan's own files, or None if there is no such file."""
+        filesystem, path = locate(f"{self._own}/{name}")
         with suppress(FileNotFoundError):
-            filesystem.rm_file(path)
+            return bytes(filesystem.cat_file(path))
+        return None
 
-    def _remove_drafts(self) -> None:
-        for name in self._sizes(f"{_OWN}/drafts"):
-            self._remove(f"{_OWN}/drafts/{name}")
+    def remove_own(self, name: str) -> None:
+        """Remove one of the scan's own files, if it is there."""
+        _remove(f"{self._own}/{name}")
+
+    def _read_entry(self, name: str) -> LedgerEntry:
+        """Read a file in the ledger. Raise DecodeError if it is missing or damaged."""
+        return msgspec.json.decode(self.read_own(f"ledger/{name}") or b"", type=LedgerEntry)
+
+    def _empty(self, inner: str) -> None:
+        """Remove the files in one of the scan's own folders."""
+        for name in sizes_in(f"{self._own}/{inner}"):
+            self.remove_own(f"{inner}/{name}")
+
+
+def _remove(url: str) -> None:
+    """Remove a file, if it is there."""
+    filesystem, path = locate(url)
+    with suppress(FileNotFoundError):
+        filesystem.rm_file(path)

@@ -1,24 +1,34 @@
-"""A scan's plan: stored before any row, so that a rerun does the same scan or none."""
+"""A scan's plan, and cutting the input into the pieces that it lists.
+
+The plan is stored before any row, so that a rerun does the same scan or none.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any, Self
 
 import msgspec
 
+from spotmark._base.batching import batches_by_size
 from spotmark.corpus.settings import ScanSettings
-from spotmark.errors import ConfigError
-from spotmark.records import Piece
+from spotmark.errors import ConfigError, InputError
+from spotmark.records import Piece, json_lines, kind_of, with_sizes
 from spotmark.records.storage import InputFile, without_parent_steps
 from spotmark.version import __version__
 
 VERSION = 1
+_SMALLEST_SHARD, _LARGEST_SHARD = 1_000_000, 64_000_000
+_SHARDS_WANTED = 64
 
 
 @dataclass(frozen=True, kw_only=True)
 class ProfileMark:
-    """Enough to tell that a profile has changed, and no more."""
+    """A profile's fingerprints: enough to tell that it has changed, and nothing secret."""
 
     name: str
     key: str
@@ -27,21 +37,25 @@ class ProfileMark:
     first_pass_tokenizer: str | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Plan:
-    version: int = VERSION
-    spotmark_version: str = __version__
+    """The settings, profiles and pieces of one scan."""
+
+    version: int = field(default=VERSION, kw_only=True)
+    spotmark_version: str = field(default=__version__, kw_only=True)
     settings: ScanSettings
     profiles: tuple[ProfileMark, ...]
     shard_bytes: int
     pieces: tuple[Piece, ...]
 
     def to_json(self) -> bytes:
+        """Return the plan as it is stored."""
         # The standard encoder can write a file name that is not valid Unicode.
         return json.dumps(msgspec.to_builtins(self)).encode()
 
     @classmethod
-    def from_json(cls, content: bytes) -> "Plan":
+    def from_json(cls, content: bytes) -> Self:
+        """Read a stored plan. Raise ConfigError if it is damaged, or from a newer release."""
         try:
             stored = json.loads(content)
             if stored["version"] != VERSION:
@@ -58,7 +72,7 @@ class Plan:
     def differences(
         self, settings: ScanSettings, profiles: Sequence[ProfileMark], files: Sequence[InputFile]
     ) -> Iterator[str]:
-        """Why a scan of these would not give this plan's rows.
+        """Yield each reason why a scan of these would not give this plan's rows.
 
         Another release may finish a scan: its p-values are as valid, and each row names it.
         """
@@ -76,18 +90,73 @@ class Plan:
 
 
 def profile_differences(before: Sequence[ProfileMark], now: Sequence[ProfileMark]) -> Iterator[str]:
-    names = [", ".join(profile.name for profile in each) for each in (before, now)]
-    if names[0] != names[1]:
-        yield f"the profiles were {names[0]}, and are now {names[1]}"
+    """Yield a phrase for each way in which two lists of profiles differ."""
+    names_before = ", ".join(profile.name for profile in before)
+    names_now = ", ".join(profile.name for profile in now)
+    if names_before != names_now:
+        yield f"the profiles were {names_before}, and are now {names_now}"
         return
     for old, new in zip(before, now, strict=True):
         for name, *values in _changed_fields(old, new):
-            if name == "calibration" and all(each.startswith("builtin-") for each in values):
+            if name == "calibration" and all(value.startswith("builtin-") for value in values):
                 continue  # It comes with the release.
             what = "key or config" if name == "key" else name.replace("_", " ")
             yield f"profile {new.name!r} has another {what}"
 
 
 def _changed_fields(before: Any, now: Any) -> Iterator[tuple[str, Any, Any]]:
+    """Yield the name, old value and new value of each field in which two dataclasses differ."""
     old = asdict(before)
     return ((name, old[name], value) for name, value in asdict(now).items() if value != old[name])
+
+
+def default_shard_bytes(files: Sequence[InputFile]) -> int:
+    """Choose a shard size at which cores finish together, and little is lost with a worker."""
+    total = sum(file.size for file in files)
+    return min(max(total // _SHARDS_WANTED, _SMALLEST_SHARD), _LARGEST_SHARD)
+
+
+def split(
+    files: Sequence[InputFile], settings: ScanSettings, shard_bytes: int, executor: Executor
+) -> list[Piece]:
+    """Cut files into pieces. Large tables are cut if they allow it, and documents are grouped."""
+    options = settings.read_options
+    pieces: list[Piece] = []
+    for file in files:
+        whole = Piece(kind=kind_of(file, options), files=(file,), size=file.size)
+        if whole.kind == "jsonl" and file.size > shard_bytes and json_lines.can_split(file):
+            pieces += _byte_ranges(whole, shard_bytes, executor)
+        elif whole.kind == "parquet" and file.size > shard_bytes:
+            pieces += list(_row_group_ranges(whole, shard_bytes)) or [whole]
+        elif whole.kind != "documents":
+            pieces.append(whole)
+    documents = [file for file in files if kind_of(file, options) == "documents"]
+    for batch, _ in batches_by_size(with_sizes(documents), shard_bytes):
+        size = sum(file.size for file in batch)
+        pieces.append(Piece(kind="documents", files=tuple(batch), size=size, one_shard=True))
+    return pieces
+
+
+def _byte_ranges(whole: Piece, shard_bytes: int, executor: Executor) -> Iterator[Piece]:
+    """Cut a JSON Lines file into ranges of bytes, each of which is one shard.
+
+    The workers count the lines first, so that each row can say which line it was.
+    """
+    offsets = [*range(0, whole.size, shard_bytes), whole.size]
+    count_line_ends = partial(json_lines.count_line_ends, whole.files[0])
+    counts = executor.map(count_line_ends, offsets[:-2], offsets[1:-1])
+    for (start, end), before in zip(pairwise(offsets), accumulate(counts, initial=0), strict=True):
+        piece = replace(whole, start=start, end=end, size=end - start)
+        yield replace(piece, line_ends_before=before, one_shard=True)
+
+
+def _row_group_ranges(whole: Piece, shard_bytes: int) -> Iterator[Piece]:
+    """Cut a Parquet file into ranges of row groups. Yield nothing if its footer is damaged."""
+    from spotmark.records.arrow import row_group_sizes
+
+    with suppress(InputError):  # A worker will meet the damage too, and write its row.
+        sizes = row_group_sizes(whole.files[0])
+        total = max(sum(sizes), 1)
+        for groups, unpacked in batches_by_size(enumerate(sizes), shard_bytes):
+            size = whole.size * unpacked // total
+            yield replace(whole, size=size, start=groups[0], end=groups[-1] + 1)

@@ -1,4 +1,4 @@
-"""A scan from start to end: plan it or resume it, hand out tasks, and sum up."""
+"""Running a scan from start to end: plan it or resume it, hand out tasks, and sum up."""
 
 import errno
 import json
@@ -16,13 +16,12 @@ from spotmark.corpus import executors
 from spotmark.corpus.checker import Checker
 from spotmark.corpus.cleaning.cleaner import Cleaner, CleanRequest
 from spotmark.corpus.contents import content_of
-from spotmark.corpus.folder import Folder
+from spotmark.corpus.folder import SUMMARY, Folder
 from spotmark.corpus.output import SCHEMA
-from spotmark.corpus.plan import Plan
+from spotmark.corpus.plan import Plan, default_shard_bytes, split
 from spotmark.corpus.progress import Progress
 from spotmark.corpus.review import REVIEW_FILE, review_scan
 from spotmark.corpus.settings import ScanSettings
-from spotmark.corpus.splitting import split, usual_shard_bytes
 from spotmark.corpus.summary import ScanSummary, summarize
 from spotmark.corpus.worker import Job, run_task, share_with_forks
 from spotmark.errors import ConfigError, InputError, SpotmarkError
@@ -30,11 +29,11 @@ from spotmark.profiles.file import secret_finder
 from spotmark.profiles.profile import Profile
 from spotmark.records import Piece, kind_of, read_file
 from spotmark.records.inputs import find_inputs, secret_files
-from spotmark.records.storage import InputFile, is_local, make_folder
-from spotmark.version import __version__
+from spotmark.records.records import Record
+from spotmark.records.storage import InputFile, make_folder
 
 _MOST_STRIPES = 16  # Beyond this, unpacking a file once more costs what another worker gains.
-_SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_BETWEEN_POLLS = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,11 +57,16 @@ def scan(
     watch: Callable[[Progress], None],
     clean: CleanRequest | None = None,
 ) -> ScanSummary:
-    """`watch` is called before the work starts, and now and then until it ends."""
+    """Check every row of the inputs, write the results to `out`, and return the summary.
+
+    A scan that `out` already holds is resumed. `watch` is called before the work starts, and now
+    and then until it ends. With `clean`, a copy without the marked text is made afterwards.
+    """
     folder = Folder(out, settings.output_format)
     make_folder(folder.url, "--out", check_only=True)
     cleaner = Cleaner(clean, folder, settings, resources.worker_config) if clean else None
-    files, searched = find_inputs(inputs, folder.url, *([cleaner.url] if cleaner else ()))
+    outputs = [folder.url, cleaner.url] if cleaner else [folder.url]
+    files, searched = find_inputs(inputs, *outputs)
     if cleaner:
         cleaner.require_outside(searched)
     secret = secret_files(files, resources.config)
@@ -76,80 +80,67 @@ def scan(
     _require_readable(files, settings)
     checker = Checker(profiles, settings, secret_finder(resources.config))
     with _explaining_a_full_disk("--out or --clean" if clean else "--out"), folder.claimed():
+        shard_bytes = resources.shard_bytes or default_shard_bytes(files)
         if (plan := folder.read_plan()) is not None:
+            shard_bytes = plan.shard_bytes
             _require_same(plan.differences(settings, checker.marks, files))
         job = Job(
             run=uuid4().hex,
-            spotmark_version=__version__,
             config=str(resources.worker_config),
             settings=settings,
             profiles=checker.marks,
             out=folder.url,
-            shard_bytes=plan.shard_bytes
-            if plan
-            else resources.shard_bytes or usual_shard_bytes(files),
+            shard_bytes=shard_bytes,
         )
-        with _workers(job, checker, files, resources, cleaner) as (executor, slots):
+        urls = outputs + [file.url for file in files]
+        with _workers(job, checker, resources, urls) as (executor, slots):
             if plan is None:
-                pieces = tuple(split(files, settings, job.shard_bytes, executor))
-                plan = Plan(
-                    settings=settings,
-                    profiles=job.profiles,
-                    shard_bytes=job.shard_bytes,
-                    pieces=pieces,
-                )
+                pieces = tuple(split(files, settings, shard_bytes, executor))
+                plan = Plan(settings, job.profiles, shard_bytes, pieces)
                 folder.write_plan(plan)
-            progress = _run(plan, job, folder, executor, slots, watch)
+            progress = _run(plan, job, executor, slots, watch)
             boilerplate = review_scan(plan, job, folder, progress, executor)
             if progress.flagged_pieces:  # The ledger may have changed.
                 progress = Progress(plan)
                 progress.add(folder.new_entries(set()))
-            summary = replace(
-                summarize(progress.tally, plan, corpus_fdr),
-                boilerplate=boilerplate,
-                secret_files=[file.name for file in secret],
-            )
+            summary = summarize(progress.tally, plan, corpus_fdr)
+            left_out = [file.name for file in secret]
+            summary = replace(summary, boilerplate=boilerplate, secret_files=left_out)
             if cleaner:
                 summary = replace(summary, clean=cleaner.run(plan, progress, summary, executor))
-        folder.write_summary(json.dumps(asdict(summary)).encode() + b"\n")
+        folder.write(SUMMARY, json.dumps(asdict(summary)).encode() + b"\n")
     return summary
 
 
 def _workers(
-    job: Job,
-    checker: Checker,
-    files: list[InputFile],
-    resources: Resources,
-    cleaner: Cleaner | None,
+    job: Job, checker: Checker, resources: Resources, urls: list[str]
 ) -> AbstractContextManager[tuple[Executor, int]]:
+    """Return the cluster or the pool of processes to run on. `urls` are all that the scan uses."""
     if resources.scheduler is not None:
         return executors.cluster(resources.scheduler)
     checker.warm_up()
     share_with_forks(job, checker)
     # A remote file system has threads and connections that do not survive a fork.
-    may_fork = is_local(job.out) and (not cleaner or is_local(cleaner.url))
-    may_fork &= not any("://" in file.url for file in files)
+    is_remote = any("://" in url for url in urls)
     # Nor do torch's. A model uses every core by itself, and each worker would load a copy.
     has_model = job.settings.assist is not None and not is_url(job.settings.assist)
     workers = resources.workers or (1 if has_model else executors.usable_cores())
-    return executors.processes(workers, may_fork and not has_model)
+    return executors.processes(workers, may_fork=not (is_remote or has_model))
 
 
 def _run(
-    plan: Plan,
-    job: Job,
-    folder: Folder,
-    executor: Executor,
-    slots: int,
-    watch: Callable[[Progress], None],
+    plan: Plan, job: Job, executor: Executor, slots: int, watch: Callable[[Progress], None]
 ) -> Progress:
-    progress, seen = Progress(plan), set[str]()
+    """Have the workers write every missing shard, and follow the ledger until they have."""
+    folder = Folder(job.out, job.settings.output_format)
+    progress = Progress(plan)
+    seen = set[str]()
     progress.add(folder.new_entries(seen, verify=True))
     watch(progress)
     if progress.unfinished_pieces():
         folder.remove_own(REVIEW_FILE)
     pending = {executor.submit(run_task, job, *task) for task in _tasks(plan, progress, slots)}
-    pause = _SECONDS_BETWEEN_LOOKS
+    pause = _SECONDS_BETWEEN_POLLS
     while pending:
         done, pending = wait(pending, pause, FIRST_EXCEPTION)
         for future in done:
@@ -157,7 +148,8 @@ def _run(
         start = time.monotonic()
         progress.add(folder.new_entries(seen))
         watch(progress)
-        pause = max(_SECONDS_BETWEEN_LOOKS, 20 * (time.monotonic() - start))
+        # A ledger that is slow to list is polled less often.
+        pause = max(_SECONDS_BETWEEN_POLLS, 20 * (time.monotonic() - start))
     if progress.unfinished_pieces():
         raise ConfigError(
             "Not all that the workers wrote is in --out. Do they all see that folder?"
@@ -166,7 +158,10 @@ def _run(
 
 
 def _tasks(plan: Plan, progress: Progress, slots: int) -> Iterator[tuple[int, Piece, int, int]]:
-    """The largest first. A piece that is more than one worker's share is striped across several."""
+    """Yield the arguments of `run_task` for the unfinished pieces, the largest first.
+
+    A piece that is more than one worker's share is striped across several, as `run_task` explains.
+    """
     numbers = sorted(progress.unfinished_pieces(), key=lambda number: -plan.pieces[number].size)
     share = sum(plan.pieces[number].size for number in numbers) / slots or 1
     for number in numbers:
@@ -176,41 +171,41 @@ def _tasks(plan: Plan, progress: Progress, slots: int) -> Iterator[tuple[int, Pi
 
 
 def _require_readable(files: Sequence[InputFile], settings: ScanSettings) -> None:
-    """If no table opens with a row that can be read, the options are wrong. Say so at once."""
-    tables, causes = (
-        [file for file in files if kind_of(file, settings.read_options) != "documents"],
-        [],
-    )
+    """Raise InputError at once if no table opens with a readable row: the options are wrong.
+
+    An input that is mostly documents is let through.
+    """
+    tables = [file for file in files if kind_of(file, settings.read_options) != "documents"]
     if 2 * sum(file.size for file in tables) <= sum(file.size for file in files):
         return
+    causes = []
     for file in tables:
         try:
-            records = [
-                r
-                for chunk in islice(read_file(file, settings.read_options), 1)
-                for r in chunk.records()
-            ]
+            records = _first_records(file, settings)
             contents = [content_of(record, settings) for record in records]
-            for name, cells in zip(
-                settings.kept_columns,
-                zip(*(r.kept for r in records if r.kept), strict=True),
-                strict=False,
-            ):
-                if (
-                    all(cell is None for cell in cells)
-                    and kind_of(file, settings.read_options) == "jsonl"
-                ):
-                    raise InputError(f"Its first rows have no column {name!r} to keep or group by.")
-            if not all(isinstance(each, InputError) for each in contents):
+            if not all(isinstance(content, InputError) for content in contents):
                 return
-            causes += [f"{file.name}:{record.position}: {contents[0]}" for record in records[:1]]
+            if records:
+                causes.append(f"{records[0].place}: {contents[0]}")
         except InputError as error:
             causes.append(f"{file.name}: {error}")
     if causes:
         raise InputError(causes[0])
 
 
+def _first_records(file: InputFile, settings: ScanSettings) -> list[Record]:
+    """Read a table's first chunk. Raise InputError if it is JSON, and no row has a kept column."""
+    options = settings.read_options
+    records = [r for chunk in islice(read_file(file, options), 1) for r in chunk.records()]
+    kept = [record.kept for record in records if record.kept]
+    for i, name in enumerate(settings.kept_columns):
+        if kept and all(row[i] is None for row in kept) and kind_of(file, options) == "jsonl":
+            raise InputError(f"Its first rows have no column {name!r} to keep or group by.")
+    return records
+
+
 def _require_same(differences: Iterator[str]) -> None:
+    """Raise ConfigError, listing the first few, if the stored plan has any differences."""
     if reasons := list(islice(differences, 4)):
         listed = "; ".join(reasons[:3]) + ("; and more" if len(reasons) > 3 else "")
         raise ConfigError(f"--out holds another scan: {listed}. Undo that, or use a new folder.")
@@ -218,6 +213,7 @@ def _require_same(differences: Iterator[str]) -> None:
 
 @contextmanager
 def _explaining_a_full_disk(option: str) -> Iterator[None]:
+    """Turn the error of a full disk into one that says how to go on."""
     try:
         yield
     except OSError as error:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from spotmark.records.options import InputKind, QuotingChoice, ReadOptions
+from spotmark.records.records import InputKind, QuotingChoice, ReadOptions
 
 OutputFormat: TypeAlias = Literal["jsonl", "parquet"]
 TokenizerChoice: TypeAlias = Literal["auto", "reference"]
@@ -11,7 +11,7 @@ TokenizerChoice: TypeAlias = Literal["auto", "reference"]
 
 @dataclass(frozen=True, kw_only=True)
 class ScanSettings:
-    """Everything that decides a row. Each field is named after its option."""
+    """Everything that decides a scan's rows. Each field is named after its option."""
 
     input_format: InputKind = "documents"  # Of files whose names do not tell.
     text_column: str | tuple[str, ...] = "text"
@@ -31,10 +31,12 @@ class ScanSettings:
 
     @property
     def text_columns(self) -> tuple[str, ...]:
+        """The text columns, as a tuple even if there is only one."""
         return (self.text_column,) if isinstance(self.text_column, str) else self.text_column
 
     @property
     def kept_columns(self) -> tuple[str, ...]:
+        """The columns that are copied to the output: those to keep, and the one to group by."""
         return tuple(dict.fromkeys(filter(None, (*self.keep_column, self.group_by))))
 
     @property

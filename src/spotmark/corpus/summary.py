@@ -1,4 +1,4 @@
-"""What a whole scan found."""
+"""The summary of a whole scan, which is printed and stored in `_summary.json`."""
 
 from dataclasses import dataclass, field
 
@@ -10,14 +10,16 @@ VERSION = 1
 
 @dataclass(frozen=True, kw_only=True)
 class Boilerplate:
-    """Flagged rows that share text with others, such as copies of one answer."""
+    """The number of flagged rows that share text, as copies do, and the place of one."""
 
     rows: int
     example: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class GroupCounts:
+    """The counts for one value of the column that the scan is grouped by."""
+
     rows: int
     watermarked: int
     errors: int
@@ -25,6 +27,8 @@ class GroupCounts:
 
 @dataclass(frozen=True, kw_only=True)
 class CleanSummary:
+    """Where a clean copy was written, and how many rows were dropped, cut or kept."""
+
     folder: str
     mode: str
     by: str
@@ -38,7 +42,7 @@ class CleanSummary:
 
 @dataclass(frozen=True, kw_only=True)
 class ScanSummary:
-    """The fields are described in docs/scanning.md."""
+    """The counts and thresholds of a whole scan. docs/scanning.md describes the fields."""
 
     schema_version: int = VERSION
     rows: int
@@ -70,7 +74,9 @@ class ScanSummary:
 
 
 def summarize(tally: Tally, plan: Plan, corpus_fdr: float) -> ScanSummary:
-    checked, alpha = tally.rows - tally.errors, plan.settings.alpha
+    """Make a scan's summary from its total tally, at the false discovery rate `corpus_fdr`."""
+    checked = tally.rows - tally.errors
+    alpha = plan.settings.alpha
     threshold, within = discovery_threshold(tally.histogram, checked, alpha, corpus_fdr)
     return ScanSummary(
         rows=tally.rows,
@@ -100,11 +106,9 @@ def summarize(tally: Tally, plan: Plan, corpus_fdr: float) -> ScanSummary:
 
 
 def _groups(tally: Tally) -> dict[str, GroupCounts]:
-    """The largest first."""
-    flagged, errors = tally.group_flagged, tally.group_errors
-    return {
-        value: GroupCounts(
-            rows=rows, watermarked=flagged.get(value, 0), errors=errors.get(value, 0)
-        )
-        for value, rows in sorted(tally.group_rows.items(), key=lambda each: (-each[1], each[0]))
-    }
+    """Return the counts of each group, the largest group first."""
+    groups = {}
+    for name, rows in sorted(tally.group_rows.items(), key=lambda item: (-item[1], item[0])):
+        flagged = tally.group_flagged.get(name, 0)
+        groups[name] = GroupCounts(rows, flagged, tally.group_errors.get(name, 0))
+    return groups

@@ -1,20 +1,24 @@
-"""What is counted about rows. Tallies add up, and do not grow with the corpus."""
+"""Counting a scan's rows, and finding the threshold that controls its false discovery rate."""
 
 import math
 from bisect import bisect_right
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 
 from spotmark.corpus.rows import Row, as_string
 
 BINS_A_DECADE = 20
 _LAST_BIN = 40 * BINS_A_DECADE
+_EULER_GAMMA = 0.5772156649015329
 _MOST_EXAMPLES = 5
-_MOST_GROUPS, OTHER_GROUPS = 1000, "(other values)"
+_MOST_GROUPS = 1000
+OTHER_GROUPS = "(other values)"
 _LONGEST_GROUP_NAME = 200
 
 
 @dataclass(kw_only=True)
 class Tally:
+    """The counts for some rows. Tallies add up, and do not grow with the corpus."""
+
     rows: int = 0
     verdicts: dict[str, int] = field(default_factory=dict)
     errors: int = 0
@@ -38,6 +42,7 @@ class Tally:
 
     @property
     def flagged(self) -> int:
+        """The number of rows whose verdict is "watermarked"."""
         return self.verdicts.get("watermarked", 0)
 
     def count_verdict(self, row: Row, times: int = 1) -> None:
@@ -48,10 +53,11 @@ class Tally:
             self.partly_checked += times
         self.verdicts[row["verdict"]] = self.verdicts.get(row["verdict"], 0) + times
         if row["verdict"] == "watermarked":
-            edge = bin_of(row["p_value"], row["method"]["alpha"])
-            self.histogram[edge] = self.histogram.get(edge, 0) + times
+            number = bin_of(row["p_value"], row["method"]["alpha"])
+            self.histogram[number] = self.histogram.get(number, 0) + times
 
     def count_error(self, message: str) -> None:
+        """Count a row that could not be checked, and keep the first few messages."""
         self.rows += 1
         self.errors += 1
         if len(self.error_examples) < _MOST_EXAMPLES:
@@ -68,36 +74,46 @@ class Tally:
             counts[value] = counts.get(value, 0) + times
 
     def add(self, other: "Tally") -> None:
-        for name in (each.name for each in fields(self)):
+        """Add another tally to this one. Groups beyond the limit are merged into OTHER_GROUPS."""
+        for name in vars(self):
             mine, theirs = getattr(self, name), getattr(other, name)
             if isinstance(mine, dict):
                 mine.update({key: mine.get(key, 0) + count for key, count in theirs.items()})
             else:
                 setattr(self, name, mine + theirs)
         del self.error_examples[_MOST_EXAMPLES:]
-        for value in [each for each in self.group_rows if each != OTHER_GROUPS][_MOST_GROUPS:]:
+        for value in [name for name in self.group_rows if name != OTHER_GROUPS][_MOST_GROUPS:]:
             for counts in self.group_rows, self.group_flagged, self.group_errors:
                 counts[OTHER_GROUPS] = counts.get(OTHER_GROUPS, 0) + counts.pop(value, 0)
 
 
 def bin_of(p_value: float, alpha: float) -> int:
-    """The last bin whose edge is at or above a p-value."""
-    return max(bisect_right(range(_LAST_BIN + 1), -p_value, key=lambda n: -_edge(n, alpha)) - 1, 0)
+    """Return the number of the last histogram bin whose upper edge is at or above a p-value."""
+    n_above = bisect_right(range(_LAST_BIN + 1), -p_value, key=lambda n: -_upper_edge(n, alpha))
+    return max(n_above - 1, 0)
 
 
-def _edge(number: int, alpha: float) -> float:
-    """To three digits, so that the threshold as printed selects exactly the rows counted."""
+def _upper_edge(number: int, alpha: float) -> float:
+    """Return a bin's largest p-value, alpha * 10 ** (-number / BINS_A_DECADE).
+
+    It is rounded to three digits, so that the threshold as printed selects exactly the rows
+    counted.
+    """
     return float(f"{alpha * 10 ** (-number / BINS_A_DECADE):.3g}") if number else alpha
 
 
 def discovery_threshold(
     histogram: dict[int, int], checked: int, alpha: float, rate: float
 ) -> tuple[float | None, int]:
-    """A p-value at or below which the false discovery rate is at most `rate`, and its rows.
+    """Return a p-value threshold that holds the false discovery rate to `rate`, and its rows.
 
-    It is the highest bin edge t with t <= rate * R(t) / (m * H(m)), where R(t) rows of m have
-    p <= t, and H is the harmonic sum. This is Benjamini and Yekutieli's rule on a grid. Any t
-    that meets the inequality controls the rate under any dependence between rows.
+    It is the highest bin edge t with
+
+        t <= rate * R(t) / (m * H(m)),    H(m) = 1 + 1/2 + ... + 1/m
+
+    where R(t) of the m rows checked have p <= t. This is Benjamini and Yekutieli's rule on a grid.
+    Any t that meets the inequality controls the rate under any dependence between rows. If no edge
+    does, the threshold is None.
 
     >>> discovery_threshold({0: 900, 60: 100}, 1_000_000, 0.001, 0.05)
     (None, 0)
@@ -105,12 +121,12 @@ def discovery_threshold(
     (3.16e-07, 100)
     """
     below = sum(histogram.values())
-    for edge in range(_LAST_BIN + 1):
+    for number in range(_LAST_BIN + 1):
         if not below:
             break
-        threshold = _edge(edge, alpha)
-        harmonic = math.log(checked) + 0.5772156649015329 + 1 / (2 * checked)  # A bound above.
+        threshold = _upper_edge(number, alpha)
+        harmonic = math.log(checked) + _EULER_GAMMA + 1 / (2 * checked)  # A bound above.
         if threshold * checked * harmonic <= rate * below:
             return threshold, below
-        below -= histogram.get(edge, 0)
+        below -= histogram.get(number, 0)
     return None, 0

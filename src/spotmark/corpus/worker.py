@@ -1,4 +1,4 @@
-"""What a worker does. It is told where the keys are, and never what they are."""
+"""The work of a scan's workers. They are told where the keys are, and never what they are."""
 
 import threading
 import warnings
@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import count
+from math import inf
 from pathlib import Path
 
 from spotmark.corpus.checker import Checker
 from spotmark.corpus.folder import Folder, LedgerEntry, Shard
 from spotmark.corpus.output import write_rows
 from spotmark.corpus.plan import ProfileMark, profile_differences
-from spotmark.corpus.rows import Row
 from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.tally import Tally
 from spotmark.errors import ConfigError, InputError, SpotmarkWarning
@@ -26,10 +26,10 @@ _LOADING = threading.Lock()
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """What all the tasks of one run share."""
+    """The settings that all the tasks of one run share. It holds no key."""
 
     run: str  # Differs in each run, so that a worker that outlives one reads its files anew.
-    spotmark_version: str
+    spotmark_version: str = __version__  # Of the process that started the run.
     config: str
     settings: ScanSettings
     profiles: tuple[ProfileMark, ...]
@@ -41,22 +41,25 @@ _inherited: dict[Job, Checker] = {}
 
 
 def share_with_forks(job: Job, checker: Checker) -> None:
+    """Keep a job's checker where forked workers will find it, so that they need not load it."""
     _inherited.clear()
     _inherited[job] = checker
 
 
 def checker_of(job: Job) -> Checker:
+    """Return this worker's checker for a job, loading it the first time."""
     with _LOADING:
         return _inherited.get(job) or _load_checker(job)
 
 
 @lru_cache(maxsize=2)
 def _load_checker(job: Job) -> Checker:
+    """Load a job's profiles from the worker's files. Raise ConfigError if they differ."""
     if job.spotmark_version != __version__:
         raise ConfigError(f"A worker has spotmark {__version__}, not {job.spotmark_version}.")
     try:
         with warnings.catch_warnings(action="ignore", category=SpotmarkWarning):  # Said already.
-            profiles = load_profiles(Path(job.config), [each.name for each in job.profiles])
+            profiles = load_profiles(Path(job.config), [profile.name for profile in job.profiles])
             checker = Checker(profiles, job.settings, secret_finder(Path(job.config)))
     except ConfigError as error:
         raise ConfigError(f"On a worker: {error} See --worker-config.") from None
@@ -68,74 +71,78 @@ def _load_checker(job: Job) -> Checker:
 
 
 def run_task(job: Job, number: int, piece: Piece, stripe: int = 0, stripes: int = 1) -> None:
-    """Write the missing shards of a piece, or of every few.
+    """Write the missing shards of piece `number`, or those in one stripe of it.
 
-    A compressed file can only be read from its start, but reading is the small part of the work.
-    So several workers each read it all, and check the shards whose numbers are `stripe` modulo
+    A compressed file can only be read from its start, but reading is the small part of the work. So
+    several workers each read it all, and check the shards whose numbers are `stripe` modulo
     `stripes`. The shards are the same however many there are.
     """
     checker = checker_of(job)
     folder = Folder(job.out, job.settings.output_format)
     reader = ShardReader(piece, job)
     for shard in map(partial(Shard, number), count()):
-        if shard.number % stripes == stripe and not folder.has(shard):
-            _write_shard(shard, reader, checker, folder)
-        else:
-            for _ in reader.next_shard(Tally()):
+        tally = Tally()
+        before = reader.progress
+        chunks = reader.next_shard(tally)
+        if shard.number % stripes != stripe or folder.has(shard):
+            for _ in chunks:  # Read past them.
                 pass
+        else:
+            with folder.shard_file(shard) as stream:
+                batches = (checker.rows(chunk.records(), tally) for chunk in chunks)
+                write_rows(batches, stream, job.settings)
+                _require_unchanged(piece)
+            read = reader.progress - before
+            written = folder.shard_size(shard)
+            folder.record(LedgerEntry(shard, reader.finished, read, written, tally))
         if reader.finished:
             return
 
 
-def _write_shard(shard: Shard, reader: "ShardReader", checker: Checker, folder: Folder) -> None:
-    tally, before = Tally(), reader.progress
-    batches: Iterator[list[Row]] = (
-        checker.rows(chunk.records(), tally) for chunk in reader.next_shard(tally)
-    )
-    with folder.shard_file(shard) as stream:
-        write_rows(batches, stream, reader.job.settings)
-        if changed := next((file for file in reader.piece.files if file.has_changed()), None):
-            raise InputError(f"{changed.name} changed during the scan. Scan into a new folder.")
-    read, written = reader.progress - before, folder.shard_size(shard)
-    folder.record(
-        LedgerEntry(
-            shard=shard, last=reader.finished, bytes_read=read, bytes_written=written, tally=tally
-        )
-    )
+def _require_unchanged(piece: Piece) -> None:
+    """Raise InputError if one of a piece's files is no longer as the plan found it."""
+    if changed := next((file for file in piece.files if file.has_changed()), None):
+        raise InputError(f"{changed.name} changed during the scan. Scan into a new folder.")
 
 
 class ShardReader:
-    """A piece's chunks, a shard at a time."""
+    """A reader that gives a piece's chunks a shard at a time."""
 
     def __init__(self, piece: Piece, job: Job) -> None:
-        self.piece, self.job, self.progress = piece, job, 0
-        self._chunks, self._failure = self._read(), ""
+        """Open the piece, and read one chunk ahead, to know when the last shard ends."""
+        self._piece = piece
+        self._shard_bytes = inf if piece.one_shard else job.shard_bytes
+        self.progress = 0  # How many of the piece's stored bytes have been read.
+        self._failure = ""
+        self._chunks = self._read(job.settings)
         self._next = next(self._chunks, None)
 
     @property
     def finished(self) -> bool:
+        """Whether every chunk has been given."""
         return self._next is None
 
     def next_shard(self, tally: Tally) -> Iterator[Chunk]:
+        """Yield the next shard's chunks. A file that breaks off is noted in the tally."""
         size = 0
-        while self._next is not None and (self.piece.one_shard or size < self.job.shard_bytes):
-            chunk = self._next
+        while (chunk := self._next) is not None and size < self._shard_bytes:
             if self._failure:
                 tally.unread_files.append(self._failure)
             yield chunk
-            size, self._next = size + chunk.size, next(self._chunks, None)
-            self.progress = (
-                self.piece.size if self.finished else min(chunk.progress, self.piece.size)
-            )
+            size += chunk.size
+            self._next = next(self._chunks, None)
+            total = self._piece.size
+            self.progress = total if self.finished else min(chunk.progress, total)
 
-    def _read(self) -> Iterator[Chunk]:
-        """What cannot be read of a table is one more row, with the cause."""
-        name, started = self.piece.files[0].name, self.piece.start > 0
+    def _read(self, settings: ScanSettings) -> Iterator[Chunk]:
+        """Yield the piece's chunks. If the rest cannot be read, a last row gives the cause."""
+        name = self._piece.files[0].name
+        started = self._piece.start > 0
         try:
-            for chunk in read_piece(self.piece, self.job.settings.read_options):
+            for chunk in read_piece(self._piece, settings.read_options):
                 started = True
                 yield chunk
         except InputError as error:
             cause = f"Some rows could not be read. {error}" if started else str(error)
             self._failure = f"{name}: {cause}"
-            yield Chunk(0, self.piece.size, lambda: [Record(name, None, error=cause)])
+            yield Chunk(0, self._piece.size, lambda: [Record(name, None, error=cause)])

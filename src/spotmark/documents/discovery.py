@@ -1,4 +1,4 @@
-"""From the files, folders and .zip archives that a user names, to single documents."""
+"""Finding the documents in the files, folders and .zip archives that a user names."""
 
 import os
 import sys
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
 from io import BytesIO
+from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -17,28 +18,33 @@ from spotmark.text.files import read_bytes
 from spotmark.text.limits import MAX_FILES, MAX_ZIP_DEPTH, MAX_ZIP_UNPACKED_BYTES
 
 # What a file manager or an office program leaves beside people's files.
-_LITTER = "__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"
-_LITTER_PREFIXES = "._", "~$", ".~lock."
-_OF_A_DOCUMENT = {"[Content_Types].xml", "mimetype"}
-_IS_ENCRYPTED, _HAS_UTF8_NAME = 0x1, 0x800
+_JUNK = "__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"
+_JUNK_PREFIXES = "._", "~$", ".~lock."
+_DOCUMENT_MEMBERS = {"[Content_Types].xml", "mimetype"}  # A zip with one of these is a document.
+_IS_ENCRYPTED = 0x1
+_HAS_UTF8_NAME = 0x800
 
 
 class Submission(NamedTuple):
+    """A document to check, which is read only when `read` is called."""
+
     name: str
     read: Callable[[], bytes]  # Raises InputError, and leaves it to the caller to say which file.
-    was_named: bool = False  # And not come upon.
+    was_named: bool = False  # By the user, and not found in a folder or an archive.
 
 
 def gather(names: Iterable[str]) -> list[Submission]:
-    """Nothing is unpacked to the disk. What cannot be read is among them, and says so when read."""
-    gatherer, found = _Gatherer(), list[Submission]()
-    for name in names:
-        for submission in gatherer.named(name):
-            found.append(submission)
-            if len(found) > MAX_FILES:
-                raise InputError(
-                    f"There are over {MAX_FILES:,} files. Check a part, or use `spotmark scan`."
-                )
+    """Find the documents that some paths stand for. Raise InputError if there are too many.
+
+    Nothing is unpacked to the disk. What cannot be read is among them, and says why when it is
+    read.
+    """
+    submissions = chain.from_iterable(map(_Gatherer().named, names))
+    found = list(islice(submissions, MAX_FILES + 1))
+    if len(found) > MAX_FILES:
+        raise InputError(
+            f"There are over {MAX_FILES:,} files. Check a part, or use `spotmark scan`."
+        )
     return found
 
 
@@ -46,6 +52,7 @@ class _Gatherer:
     """The search for one check's documents, which counts how much its archives unpack to."""
 
     def __init__(self) -> None:
+        """Start with nothing unpacked and no archive open."""
         self._unpacked = 0
         # Members are read in order, so one open archive is enough. It closes when it is dropped.
         self._open_on_disk = lru_cache(maxsize=1)(_open_archive)
@@ -60,7 +67,7 @@ class _Gatherer:
 
     def _folder(self, folder: Path) -> Iterator[Submission]:
         """Yield the documents under a folder, and whatever in it cannot be read."""
-        for entry in walk(folder, _is_litter):
+        for entry in walk(folder, _is_junk):
             name = str(entry.path)
             if entry.type == "file":
                 yield from self._file(entry.path, name)
@@ -87,11 +94,11 @@ class _Gatherer:
         except InputError as error:
             yield _unreadable(file.name, str(error))
             return
-        if not _OF_A_DOCUMENT.isdisjoint(archive.namelist()):
+        if not _DOCUMENT_MEMBERS.isdisjoint(archive.namelist()):
             yield file
             return
         # zipfile unpacks no more than a member declares, so the declared sizes can be trusted.
-        self._unpacked += sum(each.file_size for each in archive.infolist())
+        self._unpacked += sum(member.file_size for member in archive.infolist())
         if self._unpacked > MAX_ZIP_UNPACKED_BYTES:
             limit = f"{MAX_ZIP_UNPACKED_BYTES / 1e9:g} GB"
             raise InputError(f"{file.name}: Unpacked, the archives are over the limit of {limit}.")
@@ -107,11 +114,12 @@ def _members(
     """Yield an archive's files in natural order. Each is read later, from `get_archive()`."""
     for member in sorted(archive.infolist(), key=lambda info: natural_sort_key(info.filename)):
         inner = _name_of(member)
-        if not inner.endswith("/") and not any(map(_is_litter, PurePosixPath(inner).parts)):
+        if not inner.endswith("/") and not any(map(_is_junk, PurePosixPath(inner).parts)):
             yield Submission(f"{name}/{inner}", partial(_read_member, get_archive, member))
 
 
 def _open_archive(file: Path | BytesIO) -> zipfile.ZipFile:
+    """Open a .zip archive, or raise InputError with the cause."""
     try:
         return zipfile.ZipFile(file)
     except OSError as error:
@@ -121,6 +129,7 @@ def _open_archive(file: Path | BytesIO) -> zipfile.ZipFile:
 
 
 def _read_member(get_archive: Callable[[], zipfile.ZipFile], member: zipfile.ZipInfo) -> bytes:
+    """Unpack one member of an archive, or raise InputError with the cause."""
     if member.flag_bits & _IS_ENCRYPTED:
         raise InputError("It is encrypted. Unpack the archive with its password first.")
     if member.file_size > DOCUMENT_LIMIT[0]:
@@ -136,7 +145,10 @@ def _read_member(get_archive: Callable[[], zipfile.ZipFile], member: zipfile.Zip
 
 
 def _name_of(member: zipfile.ZipInfo) -> str:
-    """macOS writes names in UTF-8 and does not say so. Some Windows programs write backslashes."""
+    """Return a member's path, decoded and with forward slashes.
+
+    macOS writes names in UTF-8 and does not say so. Some Windows programs write backslashes.
+    """
     name = member.filename
     if not member.flag_bits & _HAS_UTF8_NAME:
         with suppress(UnicodeError):
@@ -145,16 +157,21 @@ def _name_of(member: zipfile.ZipInfo) -> str:
 
 
 def _or_empty(name: str, found: Iterator[Submission]) -> Iterator[Submission]:
+    """Yield what was found in a folder or an archive, or else an entry that says it is empty."""
     yield next(found, _unreadable(name, "It holds no file."))
     yield from found
 
 
 def _unreadable(name: str, cause: str) -> Submission:
+    """Return an entry whose `read` raises InputError with this cause."""
+
     def refuse() -> bytes:
+        """Raise the error."""
         raise InputError(cause)
 
     return Submission(name, refuse)
 
 
-def _is_litter(name: str) -> bool:
-    return name in _LITTER or name.startswith(_LITTER_PREFIXES)
+def _is_junk(name: str) -> bool:
+    """Return whether a name is one that a file manager or an office program leaves behind."""
+    return name in _JUNK or name.startswith(_JUNK_PREFIXES)

@@ -1,35 +1,36 @@
-"""Reading a corpus in pieces, each of which a worker can start on by itself."""
+"""Reading tables, logs, chats and documents as records, in pieces that workers can share out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePath
+from typing import BinaryIO, cast
 
-from spotmark.errors import needs_extra
-from spotmark.records import delimited, documents, json_lines, mailbox
-from spotmark.records.options import InputKind, ReadOptions
-from spotmark.records.records import Chunk
+from spotmark.documents import load_document
+from spotmark.errors import InputError, needs_extra
+from spotmark.records import delimited, json_lines, mailbox
+from spotmark.records.records import Chunk, InputKind, ReadOptions, Record, in_chunks
 from spotmark.records.storage import InputFile
 from spotmark.records.streams import CODECS
 
-_KINDS: dict[str, InputKind] = {
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "jsonl",
-    ".csv": "csv",
-    ".tsv": "csv",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".arrow": "arrow",
-    ".feather": "arrow",
-    ".wet": "wet",
-    ".warc": "wet",
-    ".mbox": "mbox",
+_SUFFIXES: dict[InputKind, tuple[str, ...]] = {
+    "jsonl": (".jsonl", ".ndjson", ".json"),
+    "csv": (".csv", ".tsv"),
+    "parquet": (".parquet", ".pq"),
+    "arrow": (".arrow", ".feather"),
+    "wet": (".wet", ".warc"),
+    "mbox": (".mbox",),
 }
+_LEAST_DOCUMENT_SIZE = 16_000  # Word files and PDFs are packed, so size does not bound their text.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Piece:
-    """Some documents, a whole table, or with an `end` a range of its bytes or row groups."""
+    """A part of the input that one worker can read by itself.
+
+    It is some documents, a whole table, or with an `end` a range of a table's bytes (JSON Lines) or
+    row groups (Parquet).
+    """
 
     kind: InputKind
     files: tuple[InputFile, ...]
@@ -41,9 +42,10 @@ class Piece:
 
 
 def kind_of(file: InputFile, options: ReadOptions) -> InputKind:
+    """Return the format that a file's suffix calls for, looking past any suffix for compression."""
     name = PurePath(file.name.lower())
     suffix = (name.with_suffix("") if name.suffix in CODECS else name).suffix
-    return _KINDS.get(suffix, options.input_format)
+    return next((kind for kind in _SUFFIXES if suffix in _SUFFIXES[kind]), options.input_format)
 
 
 def read_file(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
@@ -52,29 +54,52 @@ def read_file(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
 
 
 def read_piece(piece: Piece, options: ReadOptions) -> Iterator[Chunk]:
-    """Raises InputError where the rest of a table cannot be read."""
+    """Read a piece in chunks. Raise InputError where the rest of a table cannot be read."""
     file = piece.files[0]
     if piece.kind == "documents":
-        return documents.read_all(piece.files)
-    if piece.kind == "parquet":
-        with needs_extra("corpus"):
-            from spotmark.records.parquet import read_groups
-
-        return read_groups(file, piece.start, piece.end, options)
-    if piece.kind == "arrow":
-        with needs_extra("corpus"):
-            from spotmark.records import arrow
-
-        return arrow.read_whole(file, options)
-    if piece.kind == "wet":
-        with needs_extra("corpus"):
-            from spotmark.records import crawl
-
-        return crawl.read_whole(file, options)
+        return _read_documents(piece.files)
     if piece.kind == "mbox":
         return mailbox.read_whole(file)
     if piece.kind == "csv":
         return delimited.read_whole(file, options)
-    if piece.end is None:
+    if piece.kind == "jsonl" and piece.end is not None:
+        return json_lines.read_range(file, piece.start, piece.end, piece.line_ends_before, options)
+    if piece.kind == "jsonl":
         return json_lines.read_whole(file, options)
-    return json_lines.read_range(file, piece.start, piece.end, piece.line_ends_before, options)
+    with needs_extra("corpus"):
+        if piece.kind == "wet":
+            from spotmark.records import crawl
+
+            return crawl.read_whole(file, options)
+        from spotmark.records import arrow
+    if piece.kind == "parquet":
+        return arrow.read_row_groups(file, piece.start, piece.end, options)
+    return arrow.read_whole(file, options)
+
+
+def with_sizes(documents: Sequence[InputFile]) -> list[tuple[InputFile, int]]:
+    """Pair each document with the number of bytes that it counts for in a chunk or a piece."""
+    return [(file, max(file.size, _LEAST_DOCUMENT_SIZE)) for file in documents]
+
+
+def _read_documents(files: Sequence[InputFile]) -> Iterator[Chunk]:
+    """Read documents in chunks. Each document is one record."""
+    bytes_read = 0
+    for batch, size in in_chunks(with_sizes(files)):
+        bytes_read += sum(file.size for file in batch)
+        yield Chunk(size, bytes_read, partial(_document_records, batch))
+
+
+def _document_records(files: list[InputFile]) -> list[Record]:
+    """Return a record for each file, with its document or the reason why it cannot be read."""
+    records = []
+    for file in files:
+        try:
+            with file.open() as stream:
+                document = load_document(cast(BinaryIO, stream), file.name)
+            records.append(Record(file.name, None, content=document))
+        except (FileNotFoundError, PermissionError) as error:
+            records.append(Record(file.name, None, error=f"Cannot read it: {error.strerror}."))
+        except InputError as error:
+            records.append(Record(file.name, None, error=str(error)))
+    return records

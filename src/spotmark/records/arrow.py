@@ -1,4 +1,4 @@
-"""Arrow's own files, which `datasets` saves, and the batches of rows that Parquet gives too."""
+"""Reading Parquet files, and Arrow's own files, such as `datasets` saves."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,9 +6,9 @@ from functools import partial
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from spotmark.records.options import ReadOptions
-from spotmark.records.records import Chunk, Column, Columns, Record
+from spotmark.records.records import CHUNK_BYTES, Chunk, Column, Columns, ReadOptions, Record
 from spotmark.records.storage import InputFile
 from spotmark.records.streams import damage_as_bad_input
 
@@ -16,7 +16,7 @@ MOST_ROWS_AT_ONCE = 512
 
 
 class ArrowFile(NamedTuple):
-    """An open file in either of Arrow's two forms."""
+    """An open Arrow file, in the stream format or the random-access format."""
 
     schema: pa.Schema
     batches: Iterator[tuple[pa.RecordBatch, Any]]  # Each with its own metadata.
@@ -27,6 +27,7 @@ class ArrowFile(NamedTuple):
 
 @contextmanager
 def opened(file: InputFile) -> Iterator[ArrowFile]:
+    """Open an Arrow file of either format. Damage raises InputError, also while it is read."""
     with file.open() as stored, damage_as_bad_input(pa.ArrowException):
         is_stream = stored.read(6) != b"ARROW1"
         stored.seek(0)
@@ -41,42 +42,78 @@ def opened(file: InputFile) -> Iterator[ArrowFile]:
 
 
 def read_whole(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
+    """Read an Arrow file in chunks."""
     with opened(file) as source:
-        names = source.schema.names
-        columns = Columns.among(names, options).in_table(names, options)
-        done = 0
+        columns = Columns.among(source.schema.names, options).in_table(source.schema.names, options)
+        position = 1
         for batch, _ in source.batches:
             for start in range(0, len(batch), MOST_ROWS_AT_ONCE):
-                some = batch.slice(start, MOST_ROWS_AT_ONCE)
-                rows = partial(records, file.name, some, done + start + 1, columns)
-                yield Chunk(some.nbytes, source.stored.tell(), rows)
-            done += len(batch)
+                rows = batch.slice(start, MOST_ROWS_AT_ONCE)
+                records = partial(_records, file.name, rows, position, columns)
+                yield Chunk(rows.nbytes, source.stored.tell(), records)
+                position += len(rows)
 
 
-def records(name: str, batch: pa.RecordBatch, first: int, columns: Columns) -> list[Record]:
-    rows = zip(*(values(batch, column) for column in columns.all), strict=True)
+def row_group_sizes(file: InputFile) -> list[int]:
+    """Return the unpacked size of each row group of a Parquet file, in bytes."""
+    with file.open() as stream, damage_as_bad_input(pa.ArrowException):
+        footer = pq.read_metadata(stream)
+    return [footer.row_group(i).total_byte_size for i in range(footer.num_row_groups)]
+
+
+def read_row_groups(
+    file: InputFile, start: int, end: int | None, options: ReadOptions
+) -> Iterator[Chunk]:
+    """Read a Parquet file's row groups from `start` up to `end`, or to the last if that is None."""
+    with file.open() as stream, damage_as_bad_input(pa.ArrowException):
+        # In nanoseconds, the far dates of Spark's timestamps would wrap around.
+        table = pq.ParquetFile(
+            stream, buffer_size=CHUNK_BYTES, pre_buffer=False, coerce_int96_timestamp_unit="us"
+        )
+        names = table.schema_arrow.names
+        columns = Columns.among(names, options).in_table(names, options)
+        wanted = list({column.name for column in columns.all})
+        footer = table.metadata
+        before = done = sum(footer.row_group(i).num_rows for i in range(start))
+        for number in range(start, footer.num_row_groups if end is None else end):
+            group = footer.row_group(number)
+            fitting = group.num_rows * CHUNK_BYTES // max(group.total_byte_size, 1)
+            # Sizes in the footer are after dictionary encoding, so can mislead.
+            n_rows = max(1, min(fitting, MOST_ROWS_AT_ONCE))
+            for batch in table.iter_batches(n_rows, [number], wanted, use_threads=False):
+                records = partial(_records, file.name, batch, done + 1, columns)
+                done += len(batch)
+                yield Chunk(batch.nbytes, file.size * (done - before) // footer.num_rows, records)
+
+
+def _records(name: str, batch: pa.RecordBatch, first: int, columns: Columns) -> list[Record]:
+    """Turn a batch of rows into records. `first` is the position of its first row."""
+    wanted = columns.all
+    rows = zip(*(values(batch, column) for column in wanted), strict=True)
     return [
-        columns.record(name, position, dict(zip(columns.all, row, strict=True)).get)
+        columns.record(name, position, dict(zip(wanted, row, strict=True)).get)
         for position, row in enumerate(rows, first)
     ]
 
 
 def values(batch: pa.RecordBatch, column: Column) -> list[Any]:
+    """Return a column's cells as Python values, even if they hold bad UTF-8 or extreme times."""
+    array = batch[column.name]
     try:
-        cells = batch[column.name].to_pylist()
+        cells = array.to_pylist()
     except UnicodeDecodeError:  # Writers do not all check. As bytes, each row is judged alone.
-        cells = batch[column.name].cast(pa.large_binary()).to_pylist()
+        cells = array.cast(pa.large_binary()).to_pylist()
     except (ValueError, OverflowError):  # Python's times have no nanoseconds, and end in 9999.
-        array = batch[column.name]
         cells = array.cast(_with_times_as_text(array.type)).to_pylist()
     return list(map(column.within, cells))
 
 
-def _with_times_as_text(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_with_times_as_text(field.type)) for field in kind])
-    if pa.types.is_map(kind):
-        return pa.map_(_with_times_as_text(kind.key_type), _with_times_as_text(kind.item_type))
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.large_list(_with_times_as_text(kind.value_type))
-    return pa.string() if pa.types.is_temporal(kind) else kind
+def _with_times_as_text(dtype: pa.DataType) -> pa.DataType:
+    """Return an Arrow type in which every date or time type, at any depth, is a string."""
+    if pa.types.is_struct(dtype):
+        return pa.struct([field.with_type(_with_times_as_text(field.type)) for field in dtype])
+    if pa.types.is_map(dtype):
+        return pa.map_(_with_times_as_text(dtype.key_type), _with_times_as_text(dtype.item_type))
+    if pa.types.is_list(dtype) or pa.types.is_large_list(dtype):
+        return pa.large_list(_with_times_as_text(dtype.value_type))
+    return pa.string() if pa.types.is_temporal(dtype) else dtype

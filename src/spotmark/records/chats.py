@@ -1,9 +1,9 @@
-"""What the assistant wrote, in a cell that holds chat messages or a logged response."""
+"""Finding what the assistant wrote, in a cell that holds chat messages or a logged response."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple, TypeAlias
 
 from spotmark.errors import InputError
@@ -17,7 +17,7 @@ _ASSISTANT = "assistant", "model", "gpt", "ai", "bot", "chatbot"
 _OTHERS = "user", "human", "system", "developer", "tool", "function", "observation"
 _LISTS = "messages", "choices", "output"
 # The fields that hold a model's words, or lead to them, in the order in which it writes them.
-_WRITTEN = (
+_TEXT_FIELDS = (
     *("message", "delta", "reasoning", "reasoning_content", "thinking", "summary"),
     *("content", "parts", "text", "value", "refusal"),
     *("tool_calls", "function_call", "function", "arguments", "input"),
@@ -29,7 +29,7 @@ _DEEPEST = 12
 
 
 class Utterance(NamedTuple):
-    """One string of a cell, with the way to it."""
+    """One string that the assistant wrote in a cell, and the keys and indexes that lead to it."""
 
     steps: Steps
     text: str
@@ -37,23 +37,21 @@ class Utterance(NamedTuple):
     earlier: Sequence[Any] = ()  # The messages before that one.
 
 
-class Turn(NamedTuple):
-    """All that the assistant wrote in one message, or a cell's plain text."""
-
-    text: str
-    earlier: Sequence[Any]  # The messages before it.
-
-
-def turns_in(cell: Any) -> Iterator[Turn]:
-    """Yield each of the assistant's turns in a cell. A plain text is one turn."""
+def turns_in(cell: Any) -> Iterator[Utterance]:
+    """Yield each of the assistant's turns in a cell, its strings joined. A plain text is one."""
     for _, group in groupby(strings_in(cell), lambda string: string.turn):
         strings = list(group)
         text = BETWEEN_STRINGS.join(string.text for string in strings)
-        yield Turn(as_text(text, "Its text"), strings[0].earlier)
+        yield strings[0]._replace(text=as_text(text, "Its text"))
 
 
 def strings_in(cell: Any) -> list[Utterance]:
-    if (found := utterances(cell := decoded(cell))) is not None:
+    """Return the assistant's strings in a chat, or a plain text as one string.
+
+    An empty cell has none. A cell that is neither a chat nor a text raises InputError.
+    """
+    cell = decoded(cell)
+    if (found := utterances(cell)) is not None:
         return found
     if isinstance(cell, dict):
         raise InputError("Its content has fields. Name the column like COLUMN.FIELD.")
@@ -61,11 +59,16 @@ def strings_in(cell: Any) -> list[Utterance]:
 
 
 def decoded(cell: Any) -> Any:
+    """Return a cell's bytes as text, and any other cell as it is."""
     return decode(cell) if type(cell) is bytes else cell
 
 
 def utterances(cell: Any) -> list[Utterance] | None:
-    """None if it is no chat. A table's cell may have one as JSON."""
+    """Return the assistant's strings in a chat, or None if the cell is not a chat.
+
+    The chat may be a list of messages, a server's response or one message, or any of those as JSON
+    text. Raise InputError if it has no assistant's turn but has an unknown role.
+    """
     if isinstance(cell, str):
         if not cell.startswith(("[", "{")):
             return None
@@ -75,64 +78,66 @@ def utterances(cell: Any) -> list[Utterance] | None:
     if isinstance(cell, Mapping):
         within = next(((name,) for name in _LISTS if isinstance(cell.get(name), list)), ())
         if not within:
-            return _of_turn(cell, (), 0, ()) if _is_turn(cell) else None
+            return _of_assistant(cell, (), 0, ()) if _is_turn(cell) else None
         cell = cell[within[0]]
     if not (isinstance(cell, list) and any(map(_is_turn, cell))):
         return None
-    speakers = {_speaker(each) for each in cell if _is_turn(each)}
+    speakers = {_speaker(message) for message in cell if _is_turn(message)}
     if speakers.isdisjoint((None, *_ASSISTANT)) and (unknown := speakers.difference(_OTHERS)):
         role = min(map(str, unknown))[:40]
         raise InputError(f"It has no assistant's turn. If {role!r} is one, call it 'assistant'.")
-    return [
-        each for turn, one in enumerate(cell) for each in _of_turn(one, (*within, turn), turn, cell)
-    ]
+    turns = (_of_assistant(cell[n], (*within, n), n, cell) for n in range(len(cell)))
+    return list(chain.from_iterable(turns))
 
 
 def _speaker(message: Mapping[str, Any]) -> str | None:
+    """Return a message's role in lower case, or None if it names none."""
     name = message.get("role") or message.get("from")
     return name.lower() if isinstance(name, str) else None
 
 
-def _is_choice(value: Mapping[str, Any]) -> bool:
-    is_of_a_reply = "finish_reason" in value or "index" in value
-    return (
-        isinstance(value.get("message"), Mapping)
-        or is_of_a_reply
-        or value.get("type") in _OWN_ITEMS
-    )
-
-
 def _is_turn(value: Any) -> bool:
-    if not isinstance(value, Mapping) or value.keys().isdisjoint(_WRITTEN):
+    """Return whether a value is a chat message, or a choice or an item of a server's response."""
+    if not isinstance(value, Mapping) or value.keys().isdisjoint(_TEXT_FIELDS):
         return False
-    return _speaker(value) is not None or _is_choice(value)
+    has_message = isinstance(value.get("message"), Mapping)
+    is_choice = has_message or "finish_reason" in value or "index" in value
+    return is_choice or _speaker(value) is not None or value.get("type") in _OWN_ITEMS
 
 
-def _of_turn(message: Any, steps: Steps, turn: int, messages: Sequence[Any]) -> list[Utterance]:
+def _of_assistant(message: Any, steps: Steps, turn: int, chat: Sequence[Any]) -> list[Utterance]:
+    """Return the distinct strings of a message if it is the assistant's, and otherwise none."""
     if not _is_turn(message) or _speaker(message) not in (None, *_ASSISTANT):
         return []
-    said, found = set[str](), []
-    for own, text in _strings(message, steps):
-        if text.strip() and text not in said:  # A server may give its reasoning under two names.
-            found.append(Utterance(own, text, turn, _Before(messages, turn)))
-            said.add(text)
-    return found
+    found: dict[str, Utterance] = {}  # By text, as a server may give its reasoning under two names.
+    for own_steps, text in _strings(message, steps):
+        if text.strip():
+            found.setdefault(text, Utterance(own_steps, text, turn, _Prefix(chat, turn)))
+    return list(found.values())
 
 
-class _Before(Sequence[Any]):
-    """A list's first items. Copies of them for each turn would take the square of its length."""
+class _Prefix(Sequence[Any]):
+    """A view of a list's first items. A copy for each turn would take quadratic time."""
 
     def __init__(self, items: Sequence[Any], count: int) -> None:
-        self._items, self._count = items, count
+        """View the first `count` items."""
+        self._items = items
+        self._count = count
 
     def __len__(self) -> int:
+        """Return the number of items in view."""
         return self._count
 
     def __getitem__(self, index: Any) -> Any:
+        """Return one item. A negative index counts from the end of the view."""
         return self._items[range(self._count)[index]]
 
 
 def _strings(value: Any, steps: Steps) -> Iterator[tuple[Steps, str]]:
+    """Yield each string in a message's text fields, after the steps that lead to it.
+
+    A tool call's arguments count as one string of JSON. A tool's result is left out.
+    """
     if len(steps) > _DEEPEST:
         raise InputError("Its messages are nested too deeply.")
     if isinstance(value, str):
@@ -143,23 +148,17 @@ def _strings(value: Any, steps: Steps) -> Iterator[tuple[Steps, str]]:
     elif isinstance(value, Mapping) and steps and steps[-1] in ARGUMENTS:
         yield steps, json.dumps(value, ensure_ascii=False, default=str)
     elif isinstance(value, Mapping) and "result" not in str(value.get("type")):
-        for name in (name for name in _WRITTEN if name in value):
+        for name in (name for name in _TEXT_FIELDS if name in value):
             yield from _strings(value[name], (*steps, name))
 
 
 def as_prompt(messages: Sequence[Any]) -> list[dict[str, Any]]:
-    """In the form that an assist takes, whichever form the log has."""
+    """Convert a log's messages to the role and content pairs that an assist takes."""
     roles = {"human": "user", **dict.fromkeys(_ASSISTANT, "assistant")}
-    spoken = (each for each in messages if isinstance(each, Mapping) and _speaker(each))
-    return [
-        {
-            "role": roles.get(str(_speaker(each)), _speaker(each)),
-            "content": "\n".join(
-                text
-                for _, text in _strings(
-                    each.get("content") or each.get("value") or each.get("parts"), ()
-                )
-            ),
-        }
-        for each in spoken
-    ]
+    prompt = []
+    for message in messages:
+        if isinstance(message, Mapping) and (speaker := _speaker(message)):
+            content = message.get("content") or message.get("value") or message.get("parts")
+            text = "\n".join(string for _, string in _strings(content, ()))
+            prompt.append({"role": roles.get(speaker, speaker), "content": text})
+    return prompt

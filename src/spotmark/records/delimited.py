@@ -1,4 +1,7 @@
-"""CSV and TSV. The parser is Python's, since Arrow's lets an unclosed quote swallow later rows."""
+"""Reading CSV and TSV files.
+
+The parser is Python's, since Arrow's lets an unclosed quote swallow later rows.
+"""
 
 import csv
 import io
@@ -6,15 +9,13 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import IO, Literal, NamedTuple, Self, TypeAlias
 
 from spotmark.errors import InputError
 from spotmark.records import streams
-from spotmark.records.options import ReadOptions
-from spotmark.records.records import MAX_ROW_BYTES, Chunk, Columns, Record, in_chunks
+from spotmark.records.records import MAX_ROW_BYTES, Chunk, Columns, ReadOptions, Record, in_chunks
 from spotmark.records.storage import InputFile
 
 _DELIMITERS = ",;\t|"
@@ -26,24 +27,35 @@ Quoting: TypeAlias = Literal["standard", "backslash", "none"]
 
 
 class TableRow(NamedTuple):
+    """One parsed row, with the text that it was parsed from."""
+
     number: int  # Of its first line.
     cells: list[str]
     written: str
     quoting: Quoting  # How it was read.
     error: str | None = None
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether the row is only spacing. A lone `""` is a row with an empty cell."""
+        return not (self.error or any(map(str.strip, self.cells)) or self.written.rstrip() == '""')
+
 
 class _Lines:
-    """Lines for the parser. Those of a row that failed can be given again."""
+    """An iterator of lines for the CSV parser, which can give lines again for a second try."""
 
     def __init__(self, stream: io.TextIOWrapper) -> None:
-        self._stream, self.waiting = stream, deque[str]()
-        self.taken: list[str] = []
+        """Start at the stream's next line."""
+        self._stream = stream
+        self.waiting = deque[str]()
+        self.taken: list[str] = []  # The lines of the row that is being parsed.
 
     def __iter__(self) -> Self:
+        """Return this iterator."""
         return self
 
     def __next__(self) -> str:
+        """Return the next line, and add it to `taken`. Raise InputError if it is too long."""
         line = self.waiting.popleft() if self.waiting else self._stream.readline(MAX_ROW_BYTES)
         if not line:
             raise StopIteration
@@ -53,44 +65,36 @@ class _Lines:
         return line
 
     def keep(self, count: int) -> None:
+        """Keep the first `count` lines taken, and put the rest back to be given again."""
         self.waiting.extendleft(reversed(self.taken[count:]))
         del self.taken[count:]
 
 
-@dataclass(frozen=True)
-class _Header:
-    line: int
-    delimiter: str
-    names: list[str]
-    columns: Columns
-
-
 class DelimitedTable:
-    """A file that has been read as far as its header."""
+    """An open CSV or TSV file that has been read as far as its header."""
 
-    def __init__(
-        self, lines: _Lines, opening: list[str], options: ReadOptions, file: InputFile
-    ) -> None:
+    def __init__(self, file: InputFile, lines: _Lines, options: ReadOptions) -> None:
+        """Find the header among the lines taken so far. Those after it are given again."""
         self._file = file
-        lines_above = [opening[0].removeprefix("\ufeff"), *opening[1:]]
-        header = _find_header((_decoded(file, line) for line in lines_above), options)
-        self.delimiter, self.names = header.delimiter, header.names
-        self.columns = header.columns.in_table(self.names, options)
-        self.opening, self._lines, self._first = (
-            "".join(opening[: header.line]),
-            lines,
-            header.line + 1,
-        )
-        self._quoting, self._is_scan = options.quoting, options.is_scan
-        self._is_tabbed = self.delimiter == "\t" or (
-            self.delimiter == _NO_DELIMITER and ".tsv" in file.name.lower()
-        )
+        self._lines = lines
+        self._options = options
+        top = [lines.taken[0].removeprefix("\ufeff"), *lines.taken[1:]]
+        decoded = (line.decode(streams.encoding_of_row(file, line)) for line in map(as_stored, top))
+        self._header_line, self.delimiter, self.names = _find_header(decoded, options)
+        columns = Columns.among(self.names, options, nested=False)
+        self.columns = columns.in_table(self.names, options)
+        is_one_tsv_column = self.delimiter == _NO_DELIMITER and ".tsv" in file.name.lower()
+        is_tabbed = self.delimiter == "\t" or is_one_tsv_column
+        self._may_be_unquoted = is_tabbed and options.quoting == "auto"
         self.skips_spaces = self.names[-1].startswith(" ")  # As in `id, text`.
-        lines.keep(header.line)
+        lines.keep(self._header_line)
+        self.opening = "".join(lines.taken)  # The header and all above it, as written.
 
     def rows(self) -> Iterator[TableRow]:
-        lines, number = self._lines, self._first
-        usual: Quoting = "none" if self._quoting == "none" else "standard"
+        """Yield the rows after the header, trying other quoting where the standard fails."""
+        lines = self._lines
+        number = self._header_line + 1
+        usual: Quoting = "none" if self._options.quoting == "none" else "standard"
         parser = csv.reader(
             lines,
             delimiter=self.delimiter,
@@ -109,34 +113,43 @@ class DelimitedTable:
                     row = self._with_other_quoting(number)
                 if row.quoting == "standard" and '\\"' in row.written and not self._is_regular(row):
                     row = self._with_backslashes(number) or row
-                if len(lines.taken) > 1 and self._are_rows_of_their_own(number):
-                    row = self._as_it_stands(number)
+                if self._may_be_unquoted and self._are_separate_rows(number):
+                    row = self._without_quoting(number)
                 yield row
                 number += len(lines.taken)
 
     def encoding_of(self, row: TableRow) -> str:
+        """Return the name of the encoding that a row is stored in."""
         return streams.encoding_of_row(self._file, as_stored(row.written))
 
     def decoded_cells(self, row: TableRow) -> list[str]:
+        """Return a row's cells as text, decoding them anew if the row is not in UTF-8."""
         if row.written.isascii() or (encoding := self.encoding_of(row)) == "utf-8":
             return row.cells
         return [as_stored(cell).decode(encoding, "replace") for cell in row.cells]
 
     def _row(self, number: int, cells: list[str], quoting: Quoting) -> TableRow:
+        """Make a row of these cells and the lines that were taken for them."""
         return TableRow(number, cells, "".join(self._lines.taken), quoting)
 
-    def _are_rows_of_their_own(self, number: int) -> bool:
-        """In many TSV files quotes mean nothing, so one that opens a cell need not close it."""
-        if self._quoting != "auto" or not self._is_tabbed:
+    def _are_separate_rows(self, number: int) -> bool:
+        """Return whether several lines were taken that are rows, and not one quoted cell.
+
+        In many TSV files quotes mean nothing, so one that opens a cell need not close it. Raise
+        InputError if the lines could be either.
+        """
+        if len(self._lines.taken) < 2:
             return False
         split = [line.split("\t") for line in self._lines.taken if line.strip()]
         whole = [len(cells) == len(self.names) and bool(cells[0]) for cells in split]
         if len(self.names) > 1 and (all(whole) or 2 * sum(whole[1:]) < len(whole[1:])):
             return all(whole)
-        choose = "Say which, with --quoting standard or --quoting none."
+        advice = "Say which, with --quoting standard or --quoting none."
+        if not self._options.is_scan:
+            advice = "Save it as CSV or JSON Lines."
         raise InputError(
             f"The quotation mark on line {number:,} may open a cell of several lines, or be part "
-            f"of the text. {choose if self._is_scan else 'Save it as CSV or JSON Lines.'}"
+            f"of the text. {advice}"
         )
 
     def _is_regular(self, row: TableRow) -> bool:
@@ -145,7 +158,10 @@ class DelimitedTable:
         return len(row.cells) == len(self.names) and '"' not in outside_quotes
 
     def _with_backslashes(self, number: int) -> TableRow | None:
-        """Read a row again as Spark writes it, with a backslash before an inner quote."""
+        """Read a row again as Spark writes it, with a backslash before an inner quote.
+
+        Return None, and leave the same lines taken, if that does not give the header's width.
+        """
         lines = self._lines
         if not any('\\"' in line for line in lines.taken):
             return None
@@ -160,17 +176,18 @@ class DelimitedTable:
         return None
 
     def _with_other_quoting(self, number: int) -> TableRow:
-        """Read a row whose quotes are not the standard's."""
+        """Read a row that the standard parser refused. If nothing fits, the row has an error."""
         if row := self._with_backslashes(number):
             return row
-        row = self._as_it_stands(number)
-        if self._is_tabbed and self._quoting == "auto" and len(row.cells) == len(self.names):
+        row = self._without_quoting(number)
+        if self._may_be_unquoted and len(row.cells) == len(self.names):
             return row
         return row._replace(
             error='A quote is not closed, or one inside a quoted cell is not doubled ("").'
         )
 
-    def _as_it_stands(self, number: int) -> TableRow:
+    def _without_quoting(self, number: int) -> TableRow:
+        """Read the first line taken as a whole row, split at tabs, with quotes as plain text."""
         self._lines.keep(1)
         return self._row(number, self._lines.taken[0].rstrip("\r\n").split("\t"), "none")
 
@@ -179,73 +196,74 @@ class DelimitedTable:
 def opened(
     file: InputFile, options: ReadOptions
 ) -> Iterator[tuple[DelimitedTable | None, IO[bytes]]]:
-    """None for an empty file. With the file that lies under it."""
+    """Open a table, and yield it with the stored file under it. An empty table is None."""
     csv.field_size_limit(MAX_ROW_BYTES)
     with streams.opened(file) as (stream, stored):
         lines = _Lines(io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline=""))
         opening = list(islice(lines, _MOST_LINES_ABOVE_HEADER + 1))
         is_empty = not any(line.strip("\ufeff").strip() for line in opening)
-        yield None if is_empty else DelimitedTable(lines, opening, options, file), stored
+        yield None if is_empty else DelimitedTable(file, lines, options), stored
 
 
 def read_whole(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
+    """Read a CSV or TSV file in chunks, leaving out blank rows."""
     with opened(file, options) as (table, stored):
         if table is not None:
-            filled = (
-                (row, len(row.written))
-                for row in table.rows()
-                if row.error or any(map(str.strip, row.cells)) or row.written.rstrip() == '""'
-            )
+            filled = ((row, len(row.written)) for row in table.rows() if not row.is_blank)
             for rows, size in in_chunks(filled):
                 yield Chunk(size, stored.tell(), partial(_records, file.name, rows, table))
 
 
-def _find_header(opening: Iterable[str], options: ReadOptions) -> _Header:
-    """The first line that names the columns asked for. A title or Excel's `sep=` may be above."""
-    first_error, most_names = None, 0
+def _find_header(opening: Iterable[str], options: ReadOptions) -> tuple[int, str, list[str]]:
+    """Return the number, the delimiter and the names of the first line with the wanted columns.
+
+    A title, or Excel's `sep=`, may be above it. If there is none, the InputError lists the names
+    in the line that looks most like a header.
+    """
+    failure = InputError("It has no header.")
+    most_names = 0  # In the line that `failure` is about.
     for number, line in enumerate(opening, 1):
-        splits = {each: next(csv.reader([line], delimiter=each)) for each in _DELIMITERS}
-        delimiter = max(splits, key=lambda each: len(splits[each]))
+        splits = {char: next(csv.reader([line], delimiter=char)) for char in _DELIMITERS}
+        delimiter = max(splits, key=lambda char: len(splits[char]))
         names = splits[delimiter]
         try:
-            columns = Columns.among(names, options, nested=False)
+            Columns.among(names, options, nested=False)
         except InputError as error:
             if most_names < 2 and (count := len(list(filter(None, names)))) > most_names:
-                first_error, most_names = error, 0 if line.startswith("sep=") else count
+                failure = error
+                most_names = 0 if line.startswith("sep=") else count
             continue
         if most_names < max(2, len(names)):  # Otherwise it is a row under another header.
-            return _Header(number, delimiter if len(names) > 1 else _NO_DELIMITER, names, columns)
-    raise first_error or InputError("It has no header.")
+            return number, (delimiter if len(names) > 1 else _NO_DELIMITER), names
+    raise failure
 
 
 def _records(name: str, rows: list[TableRow], table: DelimitedTable) -> list[Record]:
-    names, columns, records = table.names, table.columns, []
-    places = {column: names.index(column.name) for column in columns.all if not column.path}
+    """Turn rows into records. A row that cannot be read gives a record with an error."""
+    columns = table.columns
+    width = len(table.names)
+    indexes = {column: table.names.index(column.name) for column in columns.all if not column.path}
+    records = []
     for row in rows:
-        number = row.number
         identifier = None
         try:
             if row.error is not None:
                 raise InputError(row.error)
             cells = table.decoded_cells(row)
-            if columns.id and places[columns.id] < len(cells):
-                identifier = cells[places[columns.id]].strip()
-            if len(cells) <= places[columns.content] or any(map(str.strip, cells[len(names) :])):
+            if columns.id and indexes[columns.id] < len(cells):
+                identifier = cells[indexes[columns.id]].strip()
+            if len(cells) <= indexes[columns.content] or any(map(str.strip, cells[width:])):
                 raise InputError(
-                    f"The header has {len(names)} cells and this row has {len(cells)}. A cell "
+                    f"The header has {width} cells and this row has {len(cells)}. A cell "
                     "with a delimiter or a line break in it needs quotes."
                 )
-            values = {column: "".join(cells[at : at + 1]) for column, at in places.items()}
-            records.append(columns.record(name, number, values.get)._replace(id=identifier))
+            values = {column: cells[i] if i < len(cells) else "" for column, i in indexes.items()}
+            records.append(columns.record(name, row.number, values.get)._replace(id=identifier))
         except InputError as error:
-            records.append(Record(name, number, identifier, error=str(error)))
+            records.append(Record(name, row.number, identifier, error=str(error)))
     return records
 
 
 def as_stored(text: str) -> bytes:
     """Undo the stream's decoding, which keeps bytes that are not UTF-8 as surrogates."""
     return text.encode(errors="surrogateescape")
-
-
-def _decoded(file: InputFile, line: str) -> str:
-    return as_stored(line).decode(streams.encoding_of_row(file, as_stored(line)))

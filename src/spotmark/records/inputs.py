@@ -1,4 +1,4 @@
-"""From the paths, folders and patterns that a user names, to files."""
+"""Finding the files that the user's paths, folders, patterns and URLs stand for."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -26,10 +26,12 @@ _NOT_DATA = "_SUCCESS", "_metadata", "_common_metadata", "_temporary", "__MACOSX
 _SERVICE_FILES = "tokens.json", "receipt-keys.json"
 DATASET_FILES = "state.json", "dataset_info.json"
 # What `datasets` keeps beside its tables.
-_OF_A_DATASET = re.compile(r"/((state|dataset_info|dataset_dict)\.json|cache-\w+\.arrow)$")
+_DATASET_SIDE_FILE = re.compile(r"/((state|dataset_info|dataset_dict)\.json|cache-\w+\.arrow)$")
 
 
 class Inputs(NamedTuple):
+    """The files that were found, and where they were looked for."""
+
     files: list[InputFile]  # Each once, in a fixed order.
     folders: list[str]  # Those that were searched, whether named or reached by a link.
 
@@ -46,15 +48,15 @@ def find_inputs(names: Sequence[str], *written: str) -> Inputs:
             raise InputError(f"{name}: There is no file to read there{outside}.")
         for file in files:
             found.setdefault(file.url, file)
-    is_saved = any(url.endswith(".arrow") for url in found)
-    data = (file for file in found.values() if not (is_saved and _OF_A_DATASET.search(file.url)))
-    return Inputs(sorted(data, key=lambda file: file.url), folders)
+    files = sorted(found.values(), key=lambda file: file.url)
+    if any(url.endswith(".arrow") for url in found):
+        files = [file for file in files if not _DATASET_SIDE_FILE.search(file.url)]
+    return Inputs(files, folders)
 
 
 def secret_files(files: Sequence[InputFile], config: Path) -> list[InputFile]:
     """Pick out the files that spotmark keeps secrets in. They are no part of a corpus."""
     keys = {real_place(str(path)) for path in key_files(config)}
-    finder = SecretFinder([])
     secret = []
     for file in files:
         place = PurePosixPath(real_place(file.url))
@@ -62,12 +64,13 @@ def secret_files(files: Sequence[InputFile], config: Path) -> list[InputFile]:
             secret.append(file)
         elif place.name in _SERVICE_FILES:
             with suppress(OSError, InputError), file.open() as stream:
-                if finder.finds(stream.read(10_000)):
+                if SecretFinder([]).finds(stream.read(10_000)):
                     secret.append(file)
     return secret
 
 
 def _expand(name: str, searched: list[str]) -> Iterator[InputFile]:
+    """Yield the files that one path, pattern or URL stands for. Add folders to `searched`."""
     filesystem, path = locate(name)
     if name in ("-", "/dev/stdin"):
         raise InputError("Standard input cannot be scanned. A scan that can resume needs files.")
@@ -85,7 +88,7 @@ def _files_at(filesystem: Any, path: str, name: str, searched: list[str]) -> Ite
     """Yield the file at a path, or the data files under it. Add the folders to `searched`."""
     info = file_info(filesystem, path)
     if info["type"] == "file":
-        yield InputFile.described(_printable(name), absolute(filesystem, path), info)
+        yield InputFile.described(name, absolute(filesystem, path), info)
         return
     if info["type"] != "directory":
         raise InputError(f"{name}: It is a pipe or a device. A scan that can resume needs files.")
@@ -103,29 +106,21 @@ def _files_at(filesystem: Any, path: str, name: str, searched: list[str]) -> Ite
         if inner_info["type"] == "link":
             yield from _files_at(filesystem, inner, name + tail, searched)
         elif inner_info["type"] == "file":
-            url = absolute(filesystem, inner)
-            yield InputFile.described(_printable(name + tail), url, inner_info)
+            yield InputFile.described(name + tail, absolute(filesystem, inner), inner_info)
 
 
 def _list_local(filesystem: Any, folder: str, searched: list[str]) -> Iterator[tuple[str, Any]]:
     """Yield paths under a local folder with fsspec's details. Add linked folders to `searched`."""
     for entry in walk(Path(folder), lambda name: not _is_data(name)):
         path = entry.path.as_posix()
-        if entry.type == "file":
-            status = entry.path.stat()
-            yield path, {"type": "file", "size": status.st_size, "mtime": status.st_mtime}
-        elif entry.type == "other":
+        if entry.type in ("file", "other"):
             yield path, file_info(filesystem, path)
         elif entry.path.is_symlink():
             searched.append(path)
 
 
 def _is_data(path: str) -> bool:
-    """Not what version control, Word, Spark or a file manager leaves in a folder."""
+    """Return whether a path may be data, and is not hidden or left by Word, Spark or the like."""
     if path.endswith(("/", "_$folder$")):  # An object store's marker for a folder.
         return False
     return not any(part.startswith((".", "~$")) or part in _NOT_DATA for part in path.split("/"))
-
-
-def _printable(name: str) -> str:
-    return name.encode(errors="backslashreplace").decode()

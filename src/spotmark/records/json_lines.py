@@ -1,27 +1,33 @@
-"""JSON Lines. Each line is parsed by itself, since Arrow's parser drops a block for one bad row."""
+"""Reading JSON Lines files.
+
+Each line is parsed by itself, since Arrow's parser drops a whole block for one bad row.
+"""
 
 import io
 import json
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
-from typing import Any, cast
+from math import inf
+from typing import IO, Any, TypeAlias, cast
 
 import msgspec
 
 from spotmark.errors import InputError
 from spotmark.records import streams
-from spotmark.records.options import ReadOptions
 from spotmark.records.records import (
     CHUNK_BYTES,
     MAX_ROW_BYTES,
     ROW_TOO_LONG,
     Chunk,
     Columns,
+    ReadOptions,
     Record,
     in_chunks,
 )
 from spotmark.records.storage import InputFile
+
+_Line: TypeAlias = tuple[int, bytes | None]  # Its number, and its bytes unless it is too long.
 
 _BLANK = b" \t\r\n\xef\xbb\xbf\x1a"
 _ONE_VALUE = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*\{|\{[ \t]*\r?\n\s+")')
@@ -29,18 +35,26 @@ _CR_ONLY = re.compile(rb"[^\n]*?\}\r\{")
 
 
 def read_whole(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
+    """Read a JSON Lines file in chunks. Raise InputError if it is JSON of another layout."""
     with streams.opened(file) as (stream, stored):
-        _require_lines(stream.peek())
-        for lines, size in in_chunks(_lines(stream, 1, None)):
+        if _ONE_VALUE.match(stream.peek()):
+            raise InputError(
+                "It is a JSON array or indented JSON, not JSON Lines. Write one object a line, as "
+                "`jq -c` does."
+            )
+        if _CR_ONLY.match(stream.peek()):
+            raise InputError("Its lines end in a carriage return alone. Save it with LF or CRLF.")
+        for lines, size in in_chunks(_lines(stream, 1)):
             yield Chunk(size, stored.tell(), partial(parse_lines, file, lines, options))
 
 
 def read_range(
     file: InputFile, start: int, end: int, line_ends_before: int, options: ReadOptions
 ) -> Iterator[Chunk]:
-    """The lines that start in a range of bytes, of a file that is not compressed."""
+    """Read, in chunks, the lines that start in a range of bytes of an uncompressed file."""
     with file.open() as stored:
-        stream, number = io.BufferedReader(cast(Any, stored), CHUNK_BYTES), line_ends_before + 1
+        stream = io.BufferedReader(cast(Any, stored), CHUNK_BYTES)
+        number = line_ends_before + 1
         if start:
             stream.seek(start - 1)
             if stream.read(1) != b"\n":
@@ -52,59 +66,52 @@ def read_range(
 
 
 def can_split(file: InputFile) -> bool:
+    """Return whether a file can be read in ranges of bytes. Compressed or UTF-16 ones cannot."""
     with file.open() as stream:
         opening = stream.read(1 << 16)
-    return streams.can_seek_lines(file) and not (
-        _ONE_VALUE.match(opening) or _CR_ONLY.match(opening)
-    )
+    is_lines = not (_ONE_VALUE.match(opening) or _CR_ONLY.match(opening))
+    return is_lines and not streams.is_packed(file) and not opening.startswith(streams.NOT_UTF8)
 
 
 def count_line_ends(file: InputFile, start: int, end: int) -> int:
+    """Count the line feeds in a range of a file's bytes."""
     with file.open() as stream:
         stream.seek(start)
         sizes = (min(CHUNK_BYTES, end - at) for at in range(start, end, CHUNK_BYTES))
         return sum(stream.read(size).count(b"\n") for size in sizes)
 
 
-def _require_lines(opening: bytes) -> None:
-    if _ONE_VALUE.match(opening):
-        raise InputError(
-            "It is a JSON array or indented JSON, not JSON Lines. Write one object a line, as "
-            "`jq -c` does."
-        )
-    if _CR_ONLY.match(opening):
-        raise InputError("Its lines end in a carriage return alone. Save it with LF or CRLF.")
+def _lines(stream: IO[bytes], number: int, length: float = inf) -> Iterator[tuple[_Line, int]]:
+    """Yield each line that is not blank and starts within `length` bytes, with its size.
 
-
-def _lines(
-    stream: io.BufferedReader, number: int, length: int | None
-) -> Iterator[tuple[tuple[int, bytes | None], int]]:
-    """Each line that is not blank, with its number and size. One that is too long is None."""
+    `number` is that of the first line.
+    """
     read = 0
     with streams.damage_as_bad_input():
-        while (length is None or read < length) and (line := stream.readline(MAX_ROW_BYTES)):
+        while read < length and (line := stream.readline(MAX_ROW_BYTES)):
             read += len(line)
             if len(line) == MAX_ROW_BYTES and not line.endswith(b"\n"):
-                read += _skip_line(stream, None)
+                read += _skip_line(stream)
                 yield (number, None), MAX_ROW_BYTES
             elif line[0] not in _BLANK or line.strip(_BLANK):
                 yield (number, line), len(line)
             number += 1
 
 
-def _skip_line(stream: io.BufferedReader, most: int | None) -> int:
+def _skip_line(stream: IO[bytes], most: float = inf) -> int:
+    """Read past the rest of a line, or about `most` bytes of it. Return the bytes read."""
     skipped = 0
-    while (most is None or skipped < most) and (part := stream.readline(CHUNK_BYTES)):
+    while skipped < most and (part := stream.readline(CHUNK_BYTES)):
         skipped += len(part)
         if part.endswith(b"\n"):
             break
     return skipped
 
 
-def parse_lines(
-    file: InputFile, lines: Iterable[tuple[int, bytes | None]], options: ReadOptions
-) -> list[Record]:
-    records, columns = [], cache(partial(Columns.among, options=options))
+def parse_lines(file: InputFile, lines: Iterable[_Line], options: ReadOptions) -> list[Record]:
+    """Turn numbered lines into records. A line that cannot be read gives one with an error."""
+    columns = cache(partial(Columns.among, options=options))  # Most rows have the same names.
+    records = []
     for number, line in lines:
         row: dict[str, Any] = {}
         try:
@@ -117,21 +124,19 @@ def parse_lines(
 
 
 def parse(file: InputFile, line: bytes | None) -> dict[str, Any]:
+    """Parse one line as a JSON object, or raise InputError. None is a line that was too long."""
     if line is None:
         raise InputError(ROW_TOO_LONG)
     try:
         row = msgspec.json.decode(line)
     except (ValueError, RecursionError):
         # Python and pandas write NaN and lone surrogates, and Windows a BOM or its own encoding.
+        text = line.decode(encoding_of_line(file, line))
         try:
-            row = json.loads(line.decode(encoding_of_line(file, line)), strict=False)
+            row = json.loads(text, strict=False)
         except json.JSONDecodeError as error:
-            cause = error.msg.removesuffix(" at")
-            raise InputError(
-                f"It is not valid JSON: {cause} at character {error.pos + 1}."
-            ) from None
-        except InputError:
-            raise
+            cause = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
+            raise InputError(f"It is not valid JSON: {cause}.") from None
         except (ValueError, RecursionError):
             raise InputError("Its JSON is nested too deeply, or has too long a number.") from None
     if not isinstance(row, dict):
@@ -140,4 +145,5 @@ def parse(file: InputFile, line: bytes | None) -> dict[str, Any]:
 
 
 def encoding_of_line(file: InputFile, line: bytes) -> str:
+    """Return the name of the codec that decodes a line and drops any byte order mark."""
     return streams.encoding_of_row(file, line).replace("utf-8", "utf-8-sig")

@@ -3,13 +3,12 @@
 They are read as a scan reads them, except that a file of plain text has one sample a line.
 """
 
-import os
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,10 +18,9 @@ from spotmark.errors import InputError, SpotmarkWarning
 from spotmark.records import json_lines, kind_of, read_file
 from spotmark.records.chats import decoded, turns_in
 from spotmark.records.inputs import find_inputs
-from spotmark.records.options import ReadOptions
-from spotmark.records.records import Record
+from spotmark.records.records import ReadOptions, Record
 from spotmark.records.storage import InputFile
-from spotmark.text.files import decode, read_bytes
+from spotmark.text.files import decode, read_bytes, stamp_of
 from spotmark.text.limits import MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES, as_text
 
 # Where an answer is looked for, in this order, unless the user names a column.
@@ -62,28 +60,27 @@ def read_samples(path: Path, *, of_prompts: bool = False) -> list[str]:
 
 
 def read_rows(name: str, options: ReadOptions, *, of_prompts: bool = False) -> Iterator[Sample]:
-    """Yield the rows of a file, a folder, a pattern or a URL. Raise InputError if there are none.
+    """Read the rows of a file, a folder, a pattern or a URL. Raise InputError if there are none.
 
     The files alone decide how they are parsed, whatever the options. A kept column that a row
     lacks is None. With `of_prompts`, blank lines between all lines of plain text draw no warning.
     """
-    options = replace(options, is_scan=False)
-    samples = _read_input(name, options, of_prompts)
+    samples = _read_input(name, replace(options, is_scan=False), of_prompts)
     if (first := next(samples, None)) is None:
         raise InputError(f"{name}: It holds no text.")
-    yield first
-    yield from samples
+    return chain([first], samples)
 
 
 def _read_input(name: str, options: ReadOptions, of_prompts: bool) -> Iterator[Sample]:
     """Yield the rows of one input: its lines if it is plain text, and else what a scan reads."""
     # A row of JSON may have null under one name for its text, and the text under another.
     json_options = replace(options, kept_columns=options.kept_columns + options.other_text_columns)
-    named = InputFile(name=name, url=name, size=0, stamp="")
-    if is_file := os.path.isfile(name):  # noqa: PTH113 - Path raises for a name that is too long.
-        status = Path(name).stat()
-        named = replace(named, size=status.st_size, stamp=str(status.st_mtime))
-    lines = _plain_lines(named)
+    path = Path(name)
+    stamp = stamp_of(path)  # None for a pattern or a URL.
+    is_file = stamp is not None and not path.is_dir()  # It may be a pipe.
+    named = InputFile(name, name, 0, str(stamp))
+    is_table = is_file and path.is_file() and kind_of(named, options) != "documents"
+    lines = _plain_lines(name) if is_file and not is_table else None
     if lines is None:
         for file in [named] if is_file else find_inputs([name]).files:
             is_json = kind_of(file, options) == "jsonl"
@@ -100,18 +97,11 @@ def _read_input(name: str, options: ReadOptions, of_prompts: bool) -> Iterator[S
         yield from (Sample(f"{name}: Line {number}", (line,), {}, None) for number, line in lines)
 
 
-def _plain_lines(file: InputFile) -> list[tuple[int, str]] | None:
-    """Return the numbered lines, less blank ones, of a pipe or a local file of plain text.
-
-    Return None for anything else, such as a table, a Word file, a folder or a pattern.
-    """
-    path = Path(file.name)
-    is_table = path.is_file() and kind_of(file, ReadOptions()) != "documents"
-    if is_table or path.is_dir() or not path.exists():
-        return None
-    with errors_at(file.name):
-        content = read_bytes(path, (MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES))
-        if file_types.detect_file_type(content, path.name) != "text":
+def _plain_lines(name: str) -> list[tuple[int, str]] | None:
+    """Return a file's numbered lines, less blank ones, or None if it is not plain text."""
+    with errors_at(name):
+        content = read_bytes(Path(name), (MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES))
+        if file_types.detect_file_type(content, Path(name).name) != "text":
             return None
         lines = map(str.strip, re.split("\r\n?|\n", decode(content)))
     return [(number, line) for number, line in enumerate(lines, 1) if line]

@@ -1,11 +1,11 @@
-"""Files, here or anywhere that fsspec reaches."""
+"""Reading and writing files, on this machine or anywhere that fsspec reaches."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, Self, cast
 from uuid import uuid4
 
 from spotmark._base.writing import atomic_write
@@ -16,15 +16,14 @@ _STAMPS = "ETag", "etag", "generation", "mtime", "LastModified", "last_modified"
 
 
 def locate(url: str) -> tuple[Any, str]:
-    """A file system, and an absolute path in it."""
+    """Return the fsspec file system of a path or URL, and the absolute path within it."""
     import fsspec
 
     try:
         filesystem, path = fsspec.url_to_fs(url)
     except (ImportError, ValueError) as error:
-        raise ConfigError(
-            f"Cannot reach {url.partition(':')[0]}:// ({first_line(error)})."
-        ) from None
+        protocol = url.partition(":")[0]
+        raise ConfigError(f"Cannot reach {protocol}:// ({first_line(error)}).") from None
     filesystem.invalidate_cache(path)  # Workers write while others look.
     if is_local_disk(filesystem):
         path = without_parent_steps(path)
@@ -55,27 +54,41 @@ def is_within(url: str, folder: str) -> bool:
 
 
 def require_within(url: str, folder: str) -> None:
+    """Raise ConfigError if a URL does not really lie in a folder."""
     if not is_within(url, folder):
         raise ConfigError(f"{url} leads out of {folder}, and nothing is written outside that.")
 
 
 def is_local(url: str) -> bool:
+    """Return whether a path or URL is on this machine's own file system."""
     return is_local_disk(locate(url)[0])
 
 
 def sizes_in(url: str) -> dict[str, int]:
-    """Of what lies in a folder, by name. A store may list a marker for the folder itself."""
+    """Return the size of each entry of a folder, by name. A missing folder has none."""
     filesystem, path = locate(url)
     try:
         listing = filesystem.ls(path, detail=True)
     except FileNotFoundError:
         return {}
-    named = ((each["name"], each["size"]) for each in listing if each["name"] != f"{path}/")
-    return {PurePosixPath(name).name: size for name, size in named}
+    entries = (entry for entry in listing if entry["name"] != f"{path}/")  # A store's marker.
+    return {PurePosixPath(entry["name"]).name: entry["size"] for entry in entries}
+
+
+def open_url(url: str) -> IO[bytes]:
+    """Open a file to read. One on this machine needs no fsspec."""
+    if "://" not in url:
+        return Path(url).open("rb")
+    filesystem, path = locate(url)
+    return cast(IO[bytes], filesystem.open(path, "rb"))
 
 
 def make_folder(url: str, option: str, *, check_only: bool = False) -> None:
-    """An object store has no folders, and to make one there would create a mistyped bucket."""
+    """Create a folder, unless `check_only`. In an object store, only require its bucket.
+
+    A store has no folders, and to make one there would create a mistyped bucket. `option` is named
+    in the error.
+    """
     filesystem, path = locate(url)
     if hasattr(filesystem, "split_path"):
         if not filesystem.exists(bucket := filesystem.split_path(path)[0]):
@@ -87,38 +100,39 @@ def make_folder(url: str, option: str, *, check_only: bool = False) -> None:
 
 
 def absolute(filesystem: Any, path: str) -> str:
-    local = is_local_disk(filesystem)
-    return path if local else str(filesystem.unstrip_protocol(path))
+    """Return the absolute path of a local file, or the full URL of any other."""
+    return path if is_local_disk(filesystem) else str(filesystem.unstrip_protocol(path))
 
 
 @dataclass(frozen=True, slots=True)
 class InputFile:
+    """A file to read, as it was when it was found."""
+
     name: str  # As the user would write it.
     url: str
     size: int
     stamp: str  # Changes when the content does.
 
     @classmethod
-    def described(cls, name: str, url: str, info: dict[str, Any]) -> "InputFile":
+    def described(cls, name: str, url: str, info: dict[str, Any]) -> Self:
+        """Make one from the details that fsspec gives of the file."""
         stamp = next((str(info[field]) for field in _STAMPS if field in info), "")
-        return cls(name, url, info.get("size") or 0, stamp)
+        printable_name = name.encode(errors="backslashreplace").decode()
+        return cls(printable_name, url, info.get("size") or 0, stamp)
 
     def open(self) -> IO[bytes]:
+        """Open the file to read its stored bytes. Raise InputError if it is a dangling link."""
         if self.stamp == _DANGLING:
             raise InputError("It is a link to nothing.")
-        if "://" not in self.url:
-            return Path(self.url).open("rb")
-        filesystem, path = locate(self.url)
-        stream: IO[bytes] = filesystem.open(path, "rb")
-        return stream
+        return open_url(self.url)
 
     def has_changed(self) -> bool:
-        filesystem, path = locate(self.url)
-        return self != self.described(self.name, self.url, file_info(filesystem, path))
+        """Return whether the file's size or stamp is no longer what it was."""
+        return self != self.described(self.name, self.url, file_info(*locate(self.url)))
 
 
 def file_info(filesystem: Any, path: str) -> dict[str, Any]:
-    """For a link, its target's. A dangling link fails only when it is read."""
+    """Return fsspec's details of a file or a link's target. A dangling link fails when read."""
     if is_local_disk(filesystem):
         if Path(path).is_symlink() and not Path(path).exists():
             return {"type": "file", "mtime": _DANGLING}

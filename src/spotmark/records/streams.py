@@ -1,4 +1,4 @@
-"""The bytes of a table of text: unpacked and in UTF-8 to read, and the same way back to write."""
+"""Decompressing and decoding tables of text to read them, and the reverse to write their copies."""
 
 import bz2
 import codecs
@@ -10,7 +10,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib import import_module
 from typing import IO, Any
 
@@ -22,10 +22,12 @@ ZSTD_MODULE = "compression.zstd" if sys.version_info >= (3, 14) else "backports.
 
 
 def _xz(stream: IO[bytes], mode: Any) -> Any:
+    """Wrap a stream to read or write xz."""
     return lzma.LZMAFile(stream, mode, preset=1 if mode == "wb" else None)
 
 
 def _zstd(stream: IO[bytes], mode: Any) -> Any:
+    """Wrap a stream to read or write Zstandard."""
     with needs_extra("corpus"):
         zstd = import_module(ZSTD_MODULE)
     long_window = {zstd.DecompressionParameter.window_log_max: 31}  # As `zstd --long=31` needs.
@@ -42,24 +44,29 @@ CODECS: dict[str, Callable[[IO[bytes], Any], Any]] = {
 }
 _UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _PACKED = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zX", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
+NOT_UTF8 = *_UTF16, *_PACKED  # A file that opens so cannot be read from its middle.
 _DAMAGE = UnicodeError, EOFError, zlib.error, lzma.LZMAError
 _CYRILLIC_BY_LATIN = re.compile("[A-Za-z][\u0400-\u04ff]|[\u0400-\u04ff][A-Za-z]")
 _CYRILLIC_PAIR = re.compile("[\u0400-\u04ff]{2}")
 _BUFFER = 1 << 16
-_ENCODING_SAMPLE_BYTES, _ENCODING_SEARCH_BYTES = 200_000, 64_000_000
+_ENCODING_SAMPLE_BYTES = 200_000
+_ENCODING_SEARCH_BYTES = 64_000_000
 
 
 class _Utf16AsUtf8(io.RawIOBase):
     """A stream that gives the text of a UTF-16 stream as UTF-8."""
 
     def __init__(self, stream: IO[bytes]) -> None:
+        """Wrap a stream that starts with a byte order mark."""
         self._text = io.TextIOWrapper(stream, "utf-16", newline="")
         self._pending = b""
 
     def readable(self) -> bool:
+        """Return True, as `io.BufferedReader` requires."""
         return True
 
     def readinto(self, buffer: Any) -> int:
+        """Fill a buffer with the next bytes of UTF-8, and return how many there are."""
         content = self._pending or self._text.read(len(buffer)).encode()
         count = min(len(content), len(buffer))
         buffer[:count] = content[:count]
@@ -68,15 +75,18 @@ class _Utf16AsUtf8(io.RawIOBase):
 
 
 def _codec(file: InputFile) -> Callable[[IO[bytes], Any], Any] | None:
-    return next((each for end, each in CODECS.items() if file.name.lower().endswith(end)), None)
+    """Return the compression that a file's suffix calls for, or None."""
+    return next((CODECS[suffix] for suffix in CODECS if file.name.lower().endswith(suffix)), None)
 
 
 def is_packed(file: InputFile) -> bool:
+    """Return whether a file's name says that it is compressed."""
     return _codec(file) is not None
 
 
 @contextmanager
 def _unpacked(file: InputFile) -> Iterator[tuple[io.BufferedReader, IO[bytes]]]:
+    """Open a file, and yield its decompressed bytes and the stored file under them."""
     with file.open() as stored, damage_as_bad_input():
         source: Any = codec(stored, "rb") if (codec := _codec(file)) else stored
         yield io.BufferedReader(source, _BUFFER), stored
@@ -84,7 +94,11 @@ def _unpacked(file: InputFile) -> Iterator[tuple[io.BufferedReader, IO[bytes]]]:
 
 @contextmanager
 def opened(file: InputFile) -> Iterator[tuple[io.BufferedReader, IO[bytes]]]:
-    """A stream in which a byte 10 is a line end, and the file that lies under it."""
+    """Open a text file, and yield a stream of its bytes and the stored file under that.
+
+    The stream is decompressed, and UTF-16 is given as UTF-8, so that a byte 10 is always a line
+    end.
+    """
     with _unpacked(file) as (stream, stored):
         if stream.peek(4).startswith(_PACKED):
             raise InputError("Its name says that it is text, but it is compressed or binary.")
@@ -95,16 +109,19 @@ def opened(file: InputFile) -> Iterator[tuple[io.BufferedReader, IO[bytes]]]:
 
 @contextmanager
 def written_like(file: InputFile, out: IO[bytes], *, packed: bool = True) -> Iterator[Any]:
-    """Takes such a stream's bytes, and writes them packed and encoded as the file was."""
+    """Yield a stream that takes what `opened` gives, and writes it to `out` as the file had it.
+
+    UTF-16 is restored, and so is compression unless `packed` is false.
+    """
     with _unpacked(file) as (stream, _):
-        mark = stream.read(2)
+        bom = stream.read(2)
     with ExitStack() as stack:
         copy: Any = out
         if packed and (codec := _codec(file)):
             copy = stack.enter_context(io.BufferedWriter(codec(out, "wb"), _BUFFER))
-        if mark in _UTF16:
-            copy.write(mark)
-            copy = codecs.EncodedFile(copy, "utf-8", _UTF16[mark])
+        if bom in _UTF16:
+            copy.write(bom)
+            copy = codecs.EncodedFile(copy, "utf-8", _UTF16[bom])
         yield copy
 
 
@@ -112,16 +129,20 @@ def encoding_of_row(file: InputFile, row: bytes) -> str:
     """Name the encoding of a table's row: UTF-8 if it is that, and otherwise the file's own."""
     if _is_utf8(row):
         return "utf-8"
-    for encoding in _older_encoding(file), encoding_of(row):
+    # The row alone is judged only if the file's encoding fails on it, as when files were joined.
+    for guess in partial(_legacy_encoding, file), partial(encoding_of, row):
         with suppress(UnicodeError, LookupError):
-            if "\0" not in row.decode(encoding):
+            if "\0" not in row.decode(encoding := guess()):
                 return encoding
     raise InputError(NOT_PLAIN_TEXT)
 
 
 @lru_cache(maxsize=16)
-def _older_encoding(file: InputFile) -> str:
-    """Tell one encoding from the lines that are not UTF-8. A single cell has too few clues."""
+def _legacy_encoding(file: InputFile) -> str:
+    """Guess one encoding for a file, from all its lines that are not UTF-8.
+
+    A single cell has too few clues. The name is empty if no encoding fits.
+    """
     sample = bytearray()
     searched = 0
     with suppress(InputError), opened(file) as (stream, _):
@@ -140,18 +161,11 @@ def _older_encoding(file: InputFile) -> str:
 
 
 def _is_utf8(content: bytes) -> bool:
-    try:
+    """Return whether some bytes are valid UTF-8."""
+    with suppress(UnicodeDecodeError):
         content.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def can_seek_lines(file: InputFile) -> bool:
-    if _codec(file):
-        return False
-    with file.open() as stream:
-        return not stream.read(4).startswith((*_UTF16, *_PACKED))
+        return True
+    return False
 
 
 @contextmanager

@@ -21,8 +21,7 @@ from spotmark.corpus.cleaning.changes import Changes
 from spotmark.corpus.cleaning.deletions import Cut
 from spotmark.errors import InputError, first_line
 from spotmark.records import arrow
-from spotmark.records.options import InputKind
-from spotmark.records.records import Column, Columns
+from spotmark.records.records import Column, Columns, InputKind
 from spotmark.records.storage import InputFile
 
 # Batches, each with a label: the number of its row group in Parquet, and its metadata in Arrow.

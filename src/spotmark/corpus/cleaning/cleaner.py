@@ -29,7 +29,7 @@ from spotmark.errors import ConfigError, InputError
 from spotmark.profiles.file import secret_finder
 from spotmark.records import storage
 from spotmark.records.inputs import DATASET_FILES
-from spotmark.records.options import InputKind
+from spotmark.records.records import InputKind
 from spotmark.records.storage import InputFile, is_local, is_within, locate, sizes_in
 
 VERSION = 1  # Of the stored plan of a copy.

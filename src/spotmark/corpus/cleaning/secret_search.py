@@ -14,7 +14,7 @@ from spotmark.documents import mail, parse_document
 from spotmark.documents.file_types import detect_file_type
 from spotmark.errors import InputError, MissingExtraError
 from spotmark.records import streams
-from spotmark.records.options import InputKind
+from spotmark.records.records import InputKind
 from spotmark.records.storage import InputFile
 from spotmark.text.limits import MAX_DOCUMENT_BYTES, MAX_UNPACKED_BYTES
 
