@@ -113,7 +113,7 @@ def test_it_says_what_was_left_out_and_what_placed_the_passages(verifier, answer
     [whole] = other.result.passages
     little = having(replace(whole, end=80, token_end=20, log10_p=-1.5))
     assert "most of the mark is elsewhere" in findings(little)["Where"]
-    assert passage_rows(little)[0].p_value == "weak alone"
+    assert next(passage_rows(little)).p_value == "weak alone"
     assert "weak alone" in caveats(little)[-1]
     assert "the mark is there, but too weak" in findings(having())["Where"]
     report = render_html([having(replace(whole, log10_p=-2))])

@@ -1,7 +1,8 @@
-"""`spotmark check`."""
+"""The commands `spotmark check` and `spotmark demo`, which checks a bundled sample."""
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,7 +16,7 @@ from spotmark.profiles import DEFAULT_PATH
 if TYPE_CHECKING:
     from spotmark.assist.prompts import Messages
 
-_MOST_IN_DETAIL = 3
+_MOST_IN_DETAIL = 3  # Files. More are shown as a list, unless --details is given.
 
 
 def check(
@@ -74,47 +75,42 @@ def check(
 
     require_paths(html, reports, csv)
     profiles = common.hinted_profiles(config, profile, date)
-    spotter = secret_finder(config)
-    if len(reference) > MAX_REFERENCE or spotter.finds(reference):
+    secrets = secret_finder(config)
+    if len(reference) > MAX_REFERENCE or secrets.finds(reference):
         raise ConfigError(f"--reference takes up to {MAX_REFERENCE} characters, and never a key.")
-    asked = Prompt(messages=() if prompt is None else _read_prompt(prompt, assist, spotter))
+    request = Prompt(messages=() if prompt is None else _read_prompt(prompt, assist, secrets))
     if any(map(is_misplaced_key, files)):
         raise ConfigError("One of the files does not exist, and its name looks like a key.")
-    found = gather(files)
+    inputs = gather(files)
     common.prepare_assist(assist)
     methods = {"test": test, "localizer": localizer, "fraction": fraction}
-    engine = Engine.of(
-        Keyring.of(profiles), alpha, fdr=fdr, assist=assist, readings=readings, **methods
-    )
+    keyring = Keyring.of(profiles)
+    engine = Engine.of(keyring, alpha, fdr=fdr, assist=assist, readings=readings, **methods)
+    are_few = len(inputs) <= _MOST_IN_DETAIL and all(file.was_named for file in inputs)
     output = CheckOutput(
         engine=engine,
-        prompt=asked,
-        count=len(found),
+        prompt=request,
+        count=len(inputs),
         reference=reference,
         as_json=as_json,
-        details=details or (len(found) <= _MOST_IN_DETAIL and all(f.was_named for f in found)),
+        details=details or are_few,
         html=html,
         reports=reports,
         csv=csv,
     )
     status = 0
-    for name, read, was_named in common.progress(found, "Checking") if output.is_table else found:
+    for name, read, was_named in common.progress(inputs, "Checking") if output.is_list else inputs:
         try:
-            if is_own_output(content := read()) and not was_named:
+            content = read()
+            if is_own_output(content) and not was_named:
                 if output.replaces(Path(name)):
                     continue
                 raise InputError("It is one of spotmark's own reports or tables.")
             source = parse_document(content, name)
-            if spotter.finds(source.text) or Path(name).parent.name == KEY_FOLDER:
+            if secrets.finds(source.text) or Path(name).parent.name == KEY_FOLDER:
                 raise InputError("It holds a key, which must not reach a report.")
-            document = CheckedDocument(
-                name=name,
-                source=source,
-                result=engine.check(source, asked),
-                show_tokens=tokens,
-                reference=reference,
-            )
-            output.add(document)
+            result = engine.check(source, request)
+            output.add(CheckedDocument(name, source, result, show_tokens=tokens))
         except (InputError, MissingExtraError) as error:
             output.add_unread(name, str(error))
             status = common.BAD_INPUT
@@ -122,14 +118,36 @@ def check(
     raise typer.Exit(status)
 
 
-def _read_prompt(path: Path, assist: str | None, spotter: SecretFinder) -> Messages:
+def demo(as_json: common.JsonOption = False, html: common.HtmlOption = None) -> None:
+    """Check a bundled sample and compare the finding with the truth. Needs no set-up."""
+    from spotmark.demo import check_sample
+    from spotmark.report.html import render_html
+    from spotmark.report.terminal import print_report, print_truth
+
+    common.require_report_path(html)
+    document, story = check_sample()
+    if as_json:
+        truth = [{"start": start, "end": end} for start, end in document.truth or []]
+        print(json.dumps({"file": document.name, **document.to_dict(), "truth": truth}))
+    else:
+        console = common.report_console()
+        console.print(f"{story} The check below is given the text and the key, no more.\n")
+        print_report(console, document)
+        console.print()
+        print_truth(console, document)
+    common.write_report(html, render_html([document]))
+
+
+def _read_prompt(path: Path, assist: str | None, secrets: SecretFinder) -> Messages:
+    """Read the file that --prompt names, which holds a text or chat messages as JSON."""
     from spotmark.assist.prompts import as_messages, messages_in
     from spotmark.documents import load_document
 
     if assist is None:
         raise ConfigError("--prompt is read by an assist model. Name one with --assist.")
     try:
-        if spotter.finds(text := load_document(path, str(path)).text):
+        text = load_document(path, str(path)).text
+        if secrets.finds(text):
             raise InputError("It holds a key, which must not reach a model.")
         if not (messages := messages_in(text)):
             raise InputError("It holds no prompt.")

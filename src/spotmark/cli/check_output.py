@@ -1,6 +1,5 @@
-"""Where the results of `spotmark check` go."""
+"""The outputs of `spotmark check`: the terminal, JSON, HTML reports and CSV."""
 
-import itertools
 import json
 import re
 from dataclasses import dataclass, field, replace
@@ -16,7 +15,6 @@ from spotmark.pipeline.inputs import Prompt
 from spotmark.pipeline.shared_text import FEWEST_SHARING
 from spotmark.report import files, terminal
 from spotmark.report.document import CheckedDocument
-from spotmark.report.files import FileRow
 from spotmark.report.html import ReportPart, is_report, render_html, render_parts
 from spotmark.stats.prior.boilerplate import Digests
 
@@ -26,68 +24,71 @@ _LONGEST_NAME = 200  # Bytes.
 
 @dataclass(kw_only=True)
 class CheckOutput:
-    """Files are written before the table is printed, in case standard output is closed early."""
+    """Collects the checked files, and writes every output that was asked for.
+
+    A finding depends on the other files: on their number, and on any text that they share. So a
+    flagged document is held until `finish`. Most others are rendered at once, to save memory.
+    """
 
     engine: Engine
     prompt: Prompt
-    count: int
+    count: int  # The files that there are to check.
     reference: str
     as_json: bool
     details: bool
     html: Path | None
     reports: Path | None
     csv: Path | None
+    # These four are indexed by the order in which the files were added.
     _parts: list[ReportPart] = field(default_factory=list)
-    # By their places in `_parts`: those whose wording depends on how many files get checked.
+    _phrases: list[Digests] = field(default_factory=list)  # To find text that files share.
     _held: dict[int, CheckedDocument] = field(default_factory=dict)
-    _lines: dict[int, str] = field(default_factory=dict)  # Of JSON, by the same places.
-    _phrases: list[Digests] = field(default_factory=list)  # Of each, to find text that they share.
-    _written: set[str] = field(default_factory=set)
+    _json_lines: dict[int, str] = field(default_factory=dict)
+    _report_names: set[str] = field(default_factory=set)  # Those written, in lower case.
 
     @property
-    def is_table(self) -> bool:
+    def is_list(self) -> bool:
+        """Whether standard output gets only the list of files, with no JSON or full reports."""
         return not (self.as_json or self.details)
 
     def replaces(self, path: Path) -> bool:
-        """Whether a file that spotmark once wrote is among those that it is about to write."""
-        named = (each.resolve() for each in (self.html, self.csv, self.reports) if each)
-        return not {path.resolve(), path.resolve().parent}.isdisjoint(named)
+        """Return whether a path is one of this run's outputs, or lies in its folder of reports."""
+        outputs = [output.resolve() for output in (self.html, self.csv, self.reports) if output]
+        return path.resolve() in outputs or path.resolve().parent in outputs
 
     def add(self, document: CheckedDocument) -> None:
-        for part in () if self.is_table else document.source.not_checked:
-            common.say(f"Warning: {document.name}: Not checked: {part}.")
-        at = len(self._parts)
+        """Add a file that was checked."""
+        if not self.is_list:
+            for part in document.source.not_checked:
+                common.say(f"Warning: {document.name}: Not checked: {part}.")
+        document = replace(document, reference=self.reference)
         may_share = self.count >= FEWEST_SHARING
         self._phrases.append(self.engine.phrases(document.source) if may_share else _NO_PHRASES)
         if document.is_found or (self.details and not self.as_json):
-            self._held[at] = document
-        self._parts.append(
-            ReportPart(FileRow.of(document)) if at in self._held else self._filed(document, at)
-        )
+            self._held[len(self._parts)] = document
+            self._parts.append(ReportPart(files.FileRow.of(document)))
+        else:
+            self._parts.append(self._render(document, len(self._parts)))
 
     def add_unread(self, name: str, cause: str) -> None:
-        self._parts.append(ReportPart(FileRow(name=name, not_checked=cause)))
+        """Add a file that could not be checked, and print why."""
+        self._parts.append(ReportPart(files.FileRow(name=name, not_checked=cause)))
         self._phrases.append(_NO_PHRASES)
         common.say(f"Error: {name}: {cause}")
 
-    def _allow_for_shared_text(self) -> None:
-        found = {
-            at: (document.source, self.prompt, document.result)
-            for at, document in self._held.items()
-            if document.is_found
-        }
-        for at, review, others in self.engine.review_together(found, self._phrases):
-            names = [self._parts[other].row.name for other in others]
-            self._held[at] = self._held[at].reviewed(review, names)
-
     def finish(self) -> None:
-        self._allow_for_shared_text()
-        among = files.count_checked([part.row for part in self._parts])
-        for at, document in self._held.items():
-            self._held[at] = replace(document, among=among)
-            self._parts[at] = self._filed(self._held[at], at)
-        if not (rows := [part.row for part in self._parts]):
+        """Settle the findings, write the files and print the results.
+
+        Printing comes last, so that the files are written even if standard output is closed early.
+        """
+        if not self._parts:
             raise InputError("There is nothing there but spotmark's own reports.")
+        self._review_shared_text()
+        among = files.count_checked([part.row for part in self._parts])
+        for index, document in self._held.items():
+            self._held[index] = replace(document, among=among)
+            self._parts[index] = self._render(self._held[index], index)
+        rows = [part.row for part in self._parts]
         if self.html and (self.count > 1 or among):
             page = render_parts(self._parts, self.reference, is_list=self.count > 1)
             common.write_report(self.html, page)
@@ -95,56 +96,78 @@ class CheckOutput:
             _require_table_path(self.csv)  # Again, since a reviewer may have saved it meanwhile.
             write_file(self.csv, files.render_csv(rows, self.reference))
             common.say(f"Wrote {self.csv}")
-        if self._written:
+        if self._report_names:
             common.say(f"Wrote a report for each file that was checked in {self.reports}")
         self._print(rows)
 
-    def _print(self, rows: list[FileRow]) -> None:
-        for _, line in sorted(self._lines.items()):
-            print(line)
+    def _review_shared_text(self) -> None:
+        """Have the engine judge each flagged document again, given the text that files share."""
+        found = {
+            index: (document.source, self.prompt, document.result)
+            for index, document in self._held.items()
+            if document.is_found
+        }
+        for index, review, others in self.engine.review_together(found, self._phrases):
+            names = [self._parts[other].row.name for other in others]
+            self._held[index] = self._held[index].reviewed(review, names)
+
+    def _print(self, rows: list[files.FileRow]) -> None:
+        """Print the results on standard output: as JSON, as full reports, or as a list."""
         if self.as_json:
+            for index in sorted(self._json_lines):
+                print(self._json_lines[index])
             if len(rows) > 1:
                 common.say(" ".join([f"{files.headline(rows)}.", *files.remarks(rows)]))
             return
         console = common.report_console()
-        for document in self._held.values() if self.details else ():
-            terminal.print_report(console, document)
-            console.print(end="\n" * (len(rows) > 1))
-        if self.is_table or len(rows) > 1:
-            advises = self.is_table and not (self.html or self.reports)
-            terminal.print_files(console, rows, suggest_details=advises)
+        if self.details:
+            for document in self._held.values():
+                terminal.print_report(console, document)
+                if len(rows) > 1:
+                    console.print()
+        if self.is_list or len(rows) > 1:
+            has_details = self.details or self.html or self.reports
+            terminal.print_files(console, rows, suggest_details=not has_details)
 
-    def _filed(self, document: CheckedDocument, at: int) -> ReportPart:
+    def _render(self, document: CheckedDocument, index: int) -> ReportPart:
+        """Make a settled document's JSON, write its own report, and return its part of --html."""
         if self.as_json:
-            self._lines[at] = json.dumps({"file": document.name, **document.to_dict()})
+            self._json_lines[index] = json.dumps({"file": document.name, **document.to_dict()})
         if self.reports:
             self.reports.mkdir(exist_ok=True)
-            write_file(self._report_path(self.reports, document), render_html([document]))
+            write_file(self._claim_report_path(self.reports, document), render_html([document]))
         if not self.html:
-            return ReportPart(FileRow.of(document))
-        return ReportPart.of(document, at + 1 if self.count > 1 else None)
+            return ReportPart(files.FileRow.of(document))
+        return ReportPart.of(document, index + 1 if self.count > 1 else None)
 
-    def _report_path(self, folder: Path, document: CheckedDocument) -> Path:
-        """Named after its file. It replaces only an earlier report on the very same bytes."""
+    def _claim_report_path(self, folder: Path, document: CheckedDocument) -> Path:
+        """Choose the path of a document's own report, which is named after the document.
+
+        Only an earlier run's unedited report on the very same bytes is replaced. If anything else
+        has the name, the new report gets a number.
+        """
         flat = re.sub(r'[\x00-\x1f\x7f<>:"/\\|?*\ud800-\udfff]+', "_", document.name).lstrip("._-")
         stem = flat.encode()[-_LONGEST_NAME:].decode(errors="ignore") or "input"
-        numbers = (f" ({number})" * (number > 1) for number in itertools.count(1))
-        path = next(
-            path
-            for path in (folder / f"{stem}{number}.report.html" for number in numbers)
-            if path.name.casefold() not in self._written
-            and common.is_replaceable(path, is_report)
-            and (not path.exists() or document.source.sha256.encode() in path.read_bytes())
-        )
-        self._written.add(path.name.casefold())
+        path = folder / f"{stem}.report.html"
+        number = 1
+        while (
+            path.name.casefold() in self._report_names
+            or not common.is_replaceable(path, is_report)
+            or (path.exists() and document.source.sha256.encode() not in path.read_bytes())
+        ):
+            number += 1
+            path = folder / f"{stem} ({number}).report.html"
+        self._report_names.add(path.name.casefold())
         return path
 
 
 def is_own_output(content: bytes) -> bool:
+    """Return whether a file is a report or a table that spotmark wrote."""
     return is_report(content) or files.is_table(content)
 
 
 def require_paths(html: Path | None, reports: Path | None, csv: Path | None) -> None:
+    """Refuse outputs that cannot be written or would replace a user's file, before any work."""
     common.require_report_path(html)
     if csv is not None:
         _require_table_path(csv)
@@ -157,4 +180,5 @@ def require_paths(html: Path | None, reports: Path | None, csv: Path | None) -> 
 
 
 def _require_table_path(path: Path) -> None:
+    """Refuse a --csv that would replace anything but an unedited table of spotmark's."""
     common.require_output_path("--csv", path, files.has_own_header, "a table that spotmark wrote")

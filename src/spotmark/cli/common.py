@@ -1,8 +1,7 @@
-"""Options and output that the commands share."""
+"""The options that the commands share, and their helpers for input and output."""
 
 from __future__ import annotations
 
-import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +20,8 @@ if TYPE_CHECKING:
 
     from spotmark.profiles.profile import Profile
 
-BAD_INPUT = 2
+BAD_INPUT = 2  # The exit status.
+SECONDS_BETWEEN_LOG_LINES = 10
 # Spelled out, like the imports inside functions, so that help need not wait for NumPy and Numba.
 FORMAT_NAMES = (
     "gumbel, hf-greenlist, hf-synthid, inverse, li, markllm-exp, markllm-kgw, sglang, "
@@ -85,11 +85,13 @@ def say(message: str) -> None:
 
 
 def warn_if_others_can_read(key_path: Path) -> None:
+    """Print a warning if other users of this machine can read a key's file."""
     if others_can_read(key_path):
         say(f"Warning: other users can read {key_path}. To stop that: chmod 600 {key_path}")
 
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:
+    """Print rows on standard output, in columns that are aligned to the left."""
     cells = [list(map(str, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -97,7 +99,11 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
 
 
 def secrets_folder(config: Path, chosen: Path | None) -> Path:
-    """By default beside the file of profiles, which must exist: else this is the wrong place."""
+    """Return the folder with the service's tokens and receipt keys.
+
+    By default it is beside the file of profiles. That file must then exist, or the command was
+    run in the wrong place.
+    """
     from spotmark.profiles.file import require_profile_file
 
     if chosen is None:
@@ -106,6 +112,7 @@ def secrets_folder(config: Path, chosen: Path | None) -> Path:
 
 
 def require_config_file(path: str) -> None:
+    """Refuse an --engine-config that is the JSON itself, and not the name of a file."""
     if path.lstrip().startswith("{"):
         raise ConfigError(
             "--engine-config takes a file. Save the config in one: a key on the command line "
@@ -114,18 +121,15 @@ def require_config_file(path: str) -> None:
 
 
 def hinted_profiles(config: Path, names: list[str] | None, date: str | None) -> list[Profile]:
-    from spotmark.profiles.file import load_profiles
+    """Load the profiles that --profile and --date select, which by default are all of them.
 
-    return load_profiles(config, _hinted(config, names or [], date))
-
-
-def _hinted(config: Path, names: list[str], date: str | None) -> list[str]:
-    """The names to try, or none for all. A key that is out of service need not be at hand."""
-    from spotmark.profiles.file import read_entries
+    The key of a profile that is left out need not be at hand.
+    """
+    from spotmark.profiles.file import load_profiles, read_entries
     from spotmark.profiles.profile import as_date
 
     if (day := as_date("--date", date)) is None:
-        return names
+        return load_profiles(config, names or [])
     entries = read_entries(config)
     names = names or [entry.name for entry in entries]
     idle = [entry.name for entry in entries if entry.name in names and not entry.in_service(day)]
@@ -133,27 +137,30 @@ def _hinted(config: Path, names: list[str], date: str | None) -> list[str]:
         raise ConfigError(f"Nothing is left to try. Not in service on {day}: {', '.join(idle)}.")
     if idle:
         say(f"Not tried, as not in service on {day}: {', '.join(idle)}.")
-    return [name for name in names if name not in idle]
+    return load_profiles(config, [name for name in names if name not in idle])
 
 
 def progress(steps: Sequence[_Step], description: str) -> Iterator[_Step]:
-    """A bar in a terminal. In a log, a line at the start and then at most one in ten seconds."""
-    from rich.console import Console
+    """Yield the steps, and show on standard error how many are done.
 
+    A terminal gets a bar. A log gets a line at the start, and then at most one in ten seconds.
+    """
     if sys.stderr.isatty():
+        from rich.console import Console
         from rich.progress import track
 
         yield from track(steps, description, console=Console(stderr=True), transient=True)
         return
-    last = -math.inf
+    next_line_at = 0.0
     for number, step in enumerate(steps, 1):
-        if time.monotonic() - last > 10:
+        if time.monotonic() >= next_line_at:
             say(f"{description}: {number:,} of {len(steps):,}")
-            last = time.monotonic()
+            next_line_at = time.monotonic() + SECONDS_BETWEEN_LOG_LINES
         yield step
 
 
 def prepare_assist(assist: str | None) -> None:
+    """If the assist is a local model, require the libraries that run it, and quieten them."""
     from spotmark.assist import is_url
 
     if assist is not None and not is_url(assist):
@@ -161,12 +168,14 @@ def prepare_assist(assist: str | None) -> None:
 
 
 def quieten_models() -> None:
+    """Turn off the model libraries' own messages. Fail if those libraries are not installed."""
     with needs_extra("generate"):
         from spotmark._base.models import quieten
     quieten()
 
 
 def report_console() -> Console:
+    """Return a console of at most 100 columns, which takes no user's text for markup."""
     from rich.console import Console
 
     console = Console(highlight=False, markup=False, emoji=False)
@@ -185,7 +194,10 @@ def require_report_path(path: Path | None) -> None:
 def require_output_path(
     option: str, path: Path, is_own: Callable[[bytes], bool], description: str
 ) -> None:
-    """Refuse a path unless it is free, or has an earlier output that nobody has changed."""
+    """Refuse a path unless it is free, or has an earlier output that nobody has changed.
+
+    `is_own` tells such an output by its opening bytes, and `description` names it in the error.
+    """
     if path.name.startswith("-") or path.is_dir() or not path.parent.is_dir():
         raise ConfigError(
             f"{option} needs a file's name in an existing folder, which {path} is not."
@@ -207,13 +219,8 @@ def is_replaceable(path: Path, is_own: Callable[[bytes], bool]) -> bool:
 
 
 def write_report(path: Path | None, html: str) -> None:
+    """Write a report to the path that --html gave, if it gave one."""
     if path is not None:
         require_report_path(path)  # Again, since a file may have been saved there meanwhile.
         write_file(path, html)
         say(f"Wrote {path}")
-
-
-def text_columns(given: list[str] | None) -> str | tuple[str, ...]:
-    """One stays a string, as stored plans have it."""
-    names = tuple(dict.fromkeys(given or ["text"]))
-    return names[0] if len(names) == 1 else names

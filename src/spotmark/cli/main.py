@@ -10,10 +10,9 @@ import typer
 from spotmark._base.secrets import without_secrets
 from spotmark.cli.audit import audit
 from spotmark.cli.calibrate import calibrate
-from spotmark.cli.check import check
+from spotmark.cli.check import check, demo
 from spotmark.cli.common import BAD_INPUT, say
 from spotmark.cli.compile import compile_kernels
-from spotmark.cli.demo import demo
 from spotmark.cli.generate import generate
 from spotmark.cli.init import init
 from spotmark.cli.lab import lab

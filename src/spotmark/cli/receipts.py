@@ -1,4 +1,4 @@
-"""`spotmark receipts`."""
+"""The commands under `spotmark receipts`."""
 
 import datetime
 import json
@@ -35,26 +35,28 @@ def verify(
         from spotmark.service.receipts import match, read_public_keys, verified_claims
 
     claims = verified_claims(_read_receipt(receipt), read_public_keys(keys))
-    how = match(claims["content"], _read(document))
+    how = match(claims["content"], _read_file(document))
     if as_json:
         print(json.dumps(claims | {"match": how}))
     else:
         print("The receipt is genuine.")
-        common.print_table([("Document", _MATCHES[how]), *_facts(claims)])
+        common.print_table([("Document", _MATCHES[how]), *_describe_claims(claims)])
 
 
 def _read_receipt(path: Path) -> str:
+    """Read a receipt, without the line breaks that mail adds or the quotes that jq adds."""
     from spotmark.text.files import decode
 
-    content, signed = _read(path), ""
+    content = _read_file(path)
     with suppress(InputError):
-        signed = "".join(decode(content).split()).strip('"')  # Mail wraps it, and jq quotes it.
-    if not re.fullmatch(r"[\w-]+\.[\w-]+\.[\w-]+", signed):
-        raise InputError(f"{path} is not a whole receipt. Name the receipt, then the document.")
-    return signed
+        receipt = "".join(decode(content).split()).strip('"')
+        if re.fullmatch(r"[\w-]+\.[\w-]+\.[\w-]+", receipt):
+            return receipt
+    raise InputError(f"{path} is not a whole receipt. Name the receipt, then the document.")
 
 
-def _read(path: Path) -> bytes:
+def _read_file(path: Path) -> bytes:
+    """Read a file's bytes, up to the limit for a document. An error names the file."""
     from spotmark.documents import DOCUMENT_LIMIT
     from spotmark.text.files import read_bytes
 
@@ -64,8 +66,10 @@ def _read(path: Path) -> bytes:
         raise InputError(f"{path}: {error}") from None
 
 
-def _facts(claims: dict[str, Any]) -> list[tuple[str, str]]:
-    result, detector = claims["result"], claims["detector"]
+def _describe_claims(claims: dict[str, Any]) -> list[tuple[str, str]]:
+    """Return what a receipt says, as rows of a label and a value."""
+    result = claims["result"]
+    detector = claims["detector"]
     verdict = result["verdict"].replace("_", " ")
     if result["verdict"] == "watermarked":
         verdict += f", by profile {result['profile']} (p at most {result['p_at_most']:g})"
@@ -88,7 +92,8 @@ def rotate(
     """Sign with a new key from now on. Old public keys stay, so old receipts still verify."""
     with needs_extra("service"):
         from spotmark.service.receipts import Signer, rotate_key
-    rotate_key(folder := common.secrets_folder(config, secrets))
+    folder = common.secrets_folder(config, secrets)
+    rotate_key(folder)
     print(f"Receipts are now signed with key {Signer(folder).public_keys['keys'][0]['kid']}.")
 
 

@@ -1,7 +1,8 @@
-"""`spotmark scan`."""
+"""The command `spotmark scan`."""
 
 import json
 import os
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,7 +14,8 @@ from spotmark.cli import common
 from spotmark.errors import AssistError, ConfigError, needs_extra
 from spotmark.profiles import DEFAULT_PATH
 
-_INTERRUPTED = 130
+_INTERRUPTED = 130  # The exit status after Ctrl-C.
+_HOW_TO_RESUME = "Finished shards are kept: run the same command to go on."
 
 
 def scan(
@@ -97,7 +99,7 @@ def scan(
 ) -> None:
     """Check every row of a corpus, on all cores or on a cluster."""
     require_between("--corpus-fdr", corpus_fdr, 0, 1)
-    if workers if scheduler else worker_config:
+    if (scheduler and workers) or (worker_config and not scheduler):
         raise ConfigError("--workers is for this machine, and --worker-config for --scheduler.")
     require_between("--assist-below", assist_below, min(alpha, 1), 1, ends=True)
     if assist is None and (prompt_column or assist_below < 1):
@@ -106,15 +108,16 @@ def scan(
         raise ConfigError("--clean-mode and --clean-by need a --clean folder.")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # Threads would not survive a fork.
     with needs_extra("corpus"):
-        from spotmark.cli.scan_display import describe, showing_progress, warnings_of
+        from spotmark.cli.scan_display import ProgressLine, summary_lines, warnings_of
         from spotmark.corpus import scan as scanning
         from spotmark.corpus.cleaning.cleaner import CleanRequest
         from spotmark.corpus.settings import ScanSettings
 
     profiles = common.hinted_profiles(config, profile, date)
+    columns = tuple(dict.fromkeys(text_column or ["text"]))
     settings = ScanSettings(
         input_format=input_format,
-        text_column=common.text_columns(text_column),
+        text_column=columns[0] if len(columns) == 1 else columns,  # As stored plans have it.
         quoting=quoting,
         keep_column=tuple(keep_column or ()),
         group_by=group_by,
@@ -131,10 +134,10 @@ def scan(
     )
     common.prepare_assist(assist)
     if assist is not None:
-        some = "every row, which is hundreds of times slower than a plain scan. See --assist-below"
+        which = "every row, which is hundreds of times slower than a plain scan. See --assist-below"
         if assist_below < 1:
-            some = f"the rows that look marked, and up to {100 * assist_below:g}% of unmarked ones"
-        common.say(f"The assist model will read {some}.")
+            which = f"the rows that look marked, and up to {100 * assist_below:g}% of unmarked ones"
+        common.say(f"The assist model will read {which}.")
     resources = scanning.Resources(
         config=config,
         worker_config=worker_config or config.absolute(),
@@ -144,18 +147,16 @@ def scan(
     )
     request = None if clean is None else CleanRequest(clean, clean_mode, clean_by)
     try:
-        with showing_progress() as watch:
+        with closing(ProgressLine()) as progress:
             summary = scanning.scan(
-                inputs, out, profiles, settings, resources, corpus_fdr, watch, request
+                inputs, out, profiles, settings, resources, corpus_fdr, progress.update, request
             )
     except KeyboardInterrupt:
-        common.say("Stopped. Finished shards are kept: run the same command to go on.")
+        common.say(f"Stopped. {_HOW_TO_RESUME}")
         raise typer.Exit(_INTERRUPTED) from None
     except AssistError as error:
-        raise AssistError(
-            f"{error} Finished shards are kept: run the same command to go on."
-        ) from None
-    print(json.dumps(asdict(summary)) if as_json else describe(summary, out))
+        raise AssistError(f"{error} {_HOW_TO_RESUME}") from None
+    print(json.dumps(asdict(summary)) if as_json else "\n".join(summary_lines(summary, out)))
     for warning in warnings_of(summary):
         common.say(warning)
     has_faulty_copy = summary.clean and (summary.clean.uncopied_files or summary.clean.unchecked)

@@ -28,7 +28,7 @@ class SharedText:
     was_discounted: bool  # Whether that text matches the key too weakly to count in full.
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class CheckedDocument:
     """A document with its result. That is all that a report is made from: it has no key.
 

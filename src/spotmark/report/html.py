@@ -50,10 +50,7 @@ def render_html(documents: Sequence[CheckedDocument]) -> str:
 
 def render_parts(parts: Sequence[ReportPart], reference: str, *, is_list: bool) -> str:
     """Put rendered parts into one page, the flagged files first. `is_list` adds their table."""
-    ranked = sorted(parts, key=lambda part: part.row.rank)
-    rows = [part.row for part in parts]
-    values = {"parts": ranked, "rows": rows, "is_list": is_list, "reference": reference}
-    return render_page(_PACKAGE, "report.html", **values)
+    return render_page(_PACKAGE, "report.html", parts=parts, reference=reference, is_list=is_list)
 
 
 def render_page(package: str, name: str, **values: Any) -> str:

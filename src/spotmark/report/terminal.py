@@ -1,7 +1,7 @@
 """The report in a terminal. Users' text is only ever passed as `Text`, never as markup."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 from rich.cells import cell_len
@@ -95,7 +95,7 @@ def _passage_table(document: CheckedDocument) -> Table:
     if document.several_profiles:
         headers.append("Profile")
     table = Table(*headers, box=None, pad_edge=False, header_style="dim", caption_justify="left")
-    for row in wording.passage_rows(document)[:_MOST_LISTED]:
+    for row in islice(wording.passage_rows(document), _MOST_LISTED):
         table.add_row(*map(Text, row[: len(headers)]))
     if (more := len(document.passages) - _MOST_LISTED) > 0:
         table.caption = f"and {more:,} more"

@@ -6,7 +6,7 @@ A coarse result has no counts of tokens, so whatever depends on those asks `docu
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from spotmark._base.arrays import runs_of
@@ -291,23 +291,21 @@ def underline_legend(document: CheckedDocument) -> str | None:
     return None
 
 
-def passage_rows(document: CheckedDocument) -> list[PassageRow]:
-    """Return the rows of the table of passages."""
-    rows: list[PassageRow] = []
-    for passage, (start, end) in zip(document.passages, document.passage_spans, strict=True):
+def passage_rows(document: CheckedDocument) -> Iterator[PassageRow]:
+    """Yield the rows of the table of passages."""
+    for index, passage in enumerate(document.passages):
+        start, end = document.passage_spans[index]
         first_words = " ".join(document.text[start:end][:200].split()[:6])
         opening = textwrap.wrap(first_words, 36)[0] if first_words else ""
         p_value = f"≤ {format_p(passage.log10_p)}" if document.coarse else format_p(passage.log10_p)
-        row = PassageRow(
-            number=str(len(rows) + 1),
+        yield PassageRow(
+            number=str(index + 1),
             place=document.numbering.place(start, end),
             characters=f"{passage.start:,}–{passage.end:,}",
             p_value="weak alone" if _is_weak(passage, document) else p_value,
             opening=visible(opening) + "…",
             profile=visible_line(passage.profile),
         )
-        rows.append(row)
-    return rows
 
 
 def passage_places(document: CheckedDocument, most: int) -> str:
