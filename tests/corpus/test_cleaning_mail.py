@@ -48,10 +48,10 @@ def mailbox_of(*mails):
 
 
 def cut(folder, content, first="Zebras", last="quickly."):
-    """Cut a mailbox of one mail, as if a scan had found each stretch from `first` to `last`."""
+    """Cut a mailbox of one mail, as if a scan had found a passage from `first` to `last`."""
     text = parse_document(content, "a.eml").text
-    found = re.finditer(f"{first}.*?{re.escape(last)}", text, re.DOTALL)
-    row = {"position": 1, "passages": [{"start": m.start(), "end": m.end()} for m in found]}
+    passage = {"start": text.index(first), "end": text.index(last) + len(last)}
+    row = {"position": 1, "passages": [passage]}
     (folder / "a.mbox").write_bytes(content)
     [file] = find_inputs([str(folder / "a.mbox")]).files
     changes = Changes([row].__iter__, False, ScanSettings(), SecretFinder([]))
@@ -109,6 +109,15 @@ def test_an_attached_text_is_cut(tmp_path, form):
     assert failures == []
     body = f"{OPENING} {CLOSING}" if form == "twice" else "See the notes."
     assert parse_document(left).text.split() == f"{body} {OPENING} {CLOSING}".split()
+
+
+def test_a_lists_numbers_are_not_taken_for_its_full_stops(tmp_path):
+    items = f"{OPENING} Zebras gallop.", "Okapis hum.", f"Wombats vanish quickly. {CLOSING}"
+    message = mail("".join(f"{n}. {item}\n" for n, item in enumerate(items, 1)))
+    message.add_alternative("<ol><li>" + "<li>".join(items), subtype="html")
+    left, failures = cut(tmp_path, mailbox_of(message), last="hum.")
+    assert failures == []
+    assert re.findall("<li>([^<]*)", bodies(left)[1].rstrip()) == [f"{OPENING} ", "", items[2]]
 
 
 def test_a_padded_mail_is_cut(tmp_path):

@@ -70,8 +70,8 @@ def with_cuts(array: pa.Array, cuts: Mapping[int, Sequence[Cut]]) -> pa.Array:
         numbers = dict(zip(cuts, range(len(array.dictionary), len(dictionary)), strict=True))
         indices = _with_values(array.indices, numbers)
         return pa.DictionaryArray.from_arrays(indices, dictionary, ordered=array.type.ordered)
-    is_nested = array.type.num_fields and any(cut.path for own in cuts.values() for cut in own)
-    if not is_nested:
+    leads_deeper = any(cut.path for row_cuts in cuts.values() for cut in row_cuts)
+    if not (leads_deeper and array.type.num_fields):
         return _with_values(array, {row: _cut_value(array[row].as_py(), cuts[row]) for row in cuts})
     children = _children(array)
     by_child: list[dict[int, list[Cut]]] = [defaultdict(list) for _ in children]
@@ -152,12 +152,13 @@ class Scrubber:
         if place not in self._used_before:
             return array
         if place not in self._changes:
-            gone = self._used_before[place] - self._used_after[place]
-            new = self._used_after[place] - self._used_before[place]
-            value_type = array.type.value_type
-            self._changes[place] = [pa.array(sorted(v - {None}), value_type) for v in (gone, new)]
+            before, after = self._used_before[place] - {None}, self._used_after[place] - {None}
+            new = after - before if self._one_dictionary else set()
+            self._changes[place] = [
+                pa.array(sorted(values), array.type.value_type) for values in (before - after, new)
+            ]
         removed, added = self._changes[place]
-        values = pa.concat_arrays([added if self._one_dictionary else added[:0], array.dictionary])
+        values = pa.concat_arrays([added, array.dictionary])
         values = values.filter(pc.invert(pc.is_in(values, removed))).unique()
         indices = pc.index_in(array.dictionary, values).take(array.indices)
         indices = indices.cast(array.type.index_type)

@@ -92,6 +92,7 @@ def _spans_of_items(items: list[Span], ranges: Iterable[Span]) -> list[Span]:
     last_kept = max(kept, default=-1)
     spans = [(items[i][0], items[i + 1][0]) for i in range(last_kept) if i not in kept]
     if last_kept < len(items) - 1:
+        # The items after the last one that is kept take the separator before them.
         spans.append((items[last_kept][1] if kept else items[0][0], items[-1][1]))
     return spans
 

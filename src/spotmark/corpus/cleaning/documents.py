@@ -25,6 +25,7 @@ _CANNOT_CUT = "Its passages cannot be cut without changing the rest, so all of i
 # A word, or else one character: Chinese and Japanese have no spaces, and wrap anywhere.
 _WORD = re.compile(r"[^\W\u2e80-\u9fff]+|\S")
 _FEWEST_SHARED_WORDS = 8  # In a row. A part of a mail that shares fewer is another text.
+_SHORTEST_COPY = 100  # Characters. A person may have written a shorter stretch too.
 _FROM_LINE = re.compile(rb"[\r\n]From ")  # To a mail program, a new one opens another mail.
 _HTML_PIECE = re.compile(
     r"(?P<inline></?(?:a|b|i|u|em|strong|span|font|code|su[bp]|wbr)\b[^<>]*>)"
@@ -67,18 +68,30 @@ def _drop_or_cut(content: bytes, name: str, changes: Changes, place: str) -> byt
         source = parse_document(content, name)
         if source.kind == "text":
             return cut_bytes(content, [Cut((), spans)])
-        left = _cut_file(content, name, source.text, spans)
-        if _characters(parse_document(left, name), []) == _characters(source, spans):
+        text = _without_list_markers(source)
+        if source.kind == "mail":
+            spans += _copies(text, spans)
+        left = _cut_file(content, name, text, spans)
+        text_left = _without_list_markers(parse_document(left, name))
+        if "".join(text_left.split()) == "".join(without(text, spans).split()):
             return left
     changes.counts.update(cut=-1, dropped=1)
     changes.failures.append(f"{place}: {_CANNOT_CUT}")
     return None
 
 
-def _characters(document: Document, spans: list[Span]) -> str:
-    """Return a text less these spans, white space, and list numbers, which a cut may shift."""
-    list_markers = [(block.start, block.words) for block in document.formatting.blocks]
-    return "".join(without(document.text, spans + list_markers).split())
+def _without_list_markers(document: Document) -> str:
+    """Return a text with spaces for the bullets and numbers that its reader added to its lists."""
+    characters = list(document.text)
+    for block in document.formatting.blocks:
+        characters[block.start : block.text_start] = " " * (block.text_start - block.start)
+    return "".join(characters)
+
+
+def _copies(text: str, spans: list[Span]) -> list[Span]:
+    """Find every exact copy of the longer spans, as when a mail's body is also attached to it."""
+    passages = {text[start:end] for start, end in spans if end - start >= _SHORTEST_COPY}
+    return [copy.span() for passage in passages for copy in re.finditer(re.escape(passage), text)]
 
 
 def _cut_file(
@@ -89,21 +102,21 @@ def _cut_file(
     Any other kind of file is returned as it is.
     """
     try:
-        file_kind = detect_file_type(content, name)
+        file_type = detect_file_type(content, name)
     except InputError:  # Such as a picture that is attached to a mail.
         return content
-    if file_kind == "mail":
+    if file_type == "mail":
         return _cut_mail(content, text, spans)
     encoding = encoding or encoding_of(content)
-    if file_kind not in ("text", "html", "latex") or not encoding:
+    if file_type not in ("text", "html", "latex") or not encoding:
         return content
     stored = content.decode(encoding, "replace")
-    if file_kind == "html":
+    if file_type == "html":
         visible, origins = _strip_markup(stored)
         ranges = _find_spans(visible, text, spans, takes_gaps=False)
         deleted = [origin for start, end in ranges for origin in origins[start:end]]
     else:
-        deleted = _find_spans(stored, text, spans, takes_gaps=file_kind == "text")
+        deleted = _find_spans(stored, text, spans, takes_gaps=file_type == "text")
     return cut_bytes(content, [Cut((), deleted)], encoding)
 
 

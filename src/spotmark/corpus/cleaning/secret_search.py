@@ -26,7 +26,8 @@ _OPENINGS = {".gz": b"\x1f\x8b", ".bz2": b"BZh", ".xz": b"\xfd7zXZ", ".zst": b"\
 _NOT_UNPACKED = re.compile(
     rb"7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18|\x1f\x9d|LZIP\x01|P\*M\x18|MSCF\0|!<arch>|PAR1|ARROW1"
 )
-_ENCODED_MAIL = re.compile(rb"[\r\n]content-transfer-encoding:|=\?[\w-]+\?[bq]\?")
+# A MIME header, or an encoded word in a subject. A mail with neither hides nothing from a search.
+_ENCODED_MAIL = re.compile(rb"content-type:|content-transfer-encoding:|=\?[\w-]+\?[bq]\?")
 
 
 def require_no_secret_in_file(file: InputFile, input_kind: InputKind, finder: SecretFinder) -> None:
@@ -66,9 +67,12 @@ def require_no_secret(content: bytes, name: str, finder: SecretFinder) -> None:
 
 
 def _visible_text(content: bytes, name: str) -> str:
-    """Return the text of a formatted document, whose markup may split a key. Else return ""."""
+    """Return the text of a formatted document, whose markup may split a key.
+
+    It is empty for any other file, and for a mail, whose parts are searched one by one.
+    """
     with suppress(InputError, MissingExtraError):
-        if detect_file_type(content, name) != "text":
+        if detect_file_type(content, name) not in ("text", "mail"):
             return parse_document(content, name).text
     return ""
 

@@ -99,8 +99,8 @@ def _cell_offsets(table: delimited.DelimitedTable, row: delimited.TableRow) -> I
 
 
 def copy_crawl(file: InputFile, out: IO[bytes], changes: Changes) -> None:
-    # Each record is packed by itself, as in a crawl, so that a reader can start at any.
     """Copy a WET file, dropping or cutting its flagged pages. A cut page loses its digests."""
+    # Each record is packed by itself, as in a crawl, so that a reader can start at any.
     packs_records = file.name.lower().endswith(".gz")
     with (
         streams.opened(file) as (stream, _),
