@@ -5,6 +5,7 @@ import pytest
 from support import MODEL
 
 import spotmark
+from spotmark.text.tokenizer import load_tokenizer
 
 
 def test_a_retired_key_is_listed_checked_and_hinted_away(cli, refusal, operator):
@@ -50,6 +51,14 @@ def test_fresh_keys_of_formats_that_are_only_read(cli, refusal, name):
     assert "greedily" in outcome.out
     assert spotmark.Verifier.from_file().check("Too short.").verdict == "inconclusive"
     assert "does not embed" in refusal("generate", "Hello")
+
+
+def test_a_models_vocabulary_size_is_never_guessed_for_an_engine(cli, refusal):
+    Path("tokenizer.json").write_text(load_tokenizer(MODEL).definition, encoding="utf-8")
+    green_list = "init", "--tokenizer", "tokenizer.json", "--format", "hf-greenlist"
+    assert "--vocab-size" in refusal(*green_list, "--device", "cpu")
+    assert not Path("spotmark.toml").exists()
+    assert cli(*green_list, "--device", "cpu", "--vocab-size", "50304").status == 0
 
 
 def test_what_the_engine_takes_from_its_model_goes_in_the_profile(cli, refusal):

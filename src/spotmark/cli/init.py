@@ -214,7 +214,7 @@ def _warn_of_other_model(source: str, arguments: dict[str, Any]) -> None:
 def _choose_vocab_size(
     stated: int | None, source: str, tokenizer: "Tokenizer", format_class: "type[Format]"
 ) -> int:
-    """Return the vocabulary size for a profile, and warn if it may not be the engine's.
+    """Return the vocabulary size for a profile, and refuse to guess a model's.
 
     That is the stated size if there is one, and otherwise the model's or the tokenizer's.
     """
@@ -230,14 +230,17 @@ def _choose_vocab_size(
                 f"{of_model}. A wrong size finds nothing."
             )
         return stated
+    # spotmark embeds `inverse` itself, with whatever size the profile has.
+    if model_size is None and (format_class.counts_the_tokenizer or format_class.name == "inverse"):
+        return size
     if model_size is None:
-        common.say(
-            f"Warning: no model's config.json is with this tokenizer, so its own size, {size}, is "
-            "taken. If the model's vocab_size differs, nothing will be found: pass --vocab-size."
+        raise ConfigError(
+            "No model's config.json is with this tokenizer, and a wrong size finds nothing. Pass "
+            f"the model's vocab_size as --vocab-size. It is {size}, the tokenizer's, or more."
         )
-    elif not format_class.counts_the_tokenizer:
+    if not format_class.counts_the_tokenizer:
         return model_size
-    elif model_size != size:
+    if model_size != size:
         common.say(
             f"Warning: the tokenizer's size, {size}, is taken, as the library does by default. If "
             f"it was given the model's, nothing will be found: pass --vocab-size {model_size}."
