@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import spotmark
-from spotmark.lab.efficiency import crossing_point
+from spotmark.lab.theory import crossing_point
 from spotmark.stats import (
     SumTest,
     efficiency,

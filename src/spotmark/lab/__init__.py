@@ -1,4 +1,7 @@
-"""Edits with true labels, and metrics. The experiments that use them are `spotmark lab`."""
+"""Edits of token ids whose true marks are known, and metrics for methods that look for them.
+
+The command `spotmark lab` runs the experiments that use them. docs/lab.md describes both.
+"""
 
 from spotmark.lab.edits import delete, insert, paste, replace_largest, substitute, true_marks
 from spotmark.lab.metrics import TokenMetrics, best_at_fpr, relative_rmse, token_metrics

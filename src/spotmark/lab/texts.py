@@ -7,52 +7,64 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from spotmark._base.arrays import Floats
 from spotmark._base.writing import write_file
+from spotmark.errors import InputError
+from spotmark.formats.contexts import fresh_contexts
 from spotmark.formats.registry import format_named
 from spotmark.generation.writer import Sampling, Writer
 from spotmark.lab.study import Tracker, silently
 from spotmark.profiles.profile import Profile
 
-CONTEXT_WIDTH = 5
+CONTEXT_WIDTH = 5  # As in the papers.
+_ENGINES_WIDTH = 4
 PROMPT_TOKENS = 50
-_VERSION = 1
+_VERSION = 1  # Raising it sets aside all that has been saved.
 _BATCH = 16
 
 
 @dataclass(frozen=True)
 class Completion:
+    """A model's answer to one prompt."""
+
     prompt: str
     ids: list[int]
     profile: Profile  # Holds the key that marked it, or for unmarked text any key.
 
 
+@dataclass(frozen=True)
 class Store:
-    """Results of slow work, each in a file named by a hash of all that decides it."""
+    """A cache of slow results, each in a JSON file named by a hash of all that decides it."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    folder: Path
 
     def fetch(self, settings: dict[str, Any], make: Callable[[], Any]) -> Any:
+        """Return the saved result for these settings, or else call `make` and save its result."""
         record = {"version": _VERSION, **settings}
-        path = self._folder / f"{_digest(record)[:20]}.json"
+        path = self.folder / f"{_digest(record)[:20]}.json"
         try:
             return json.loads(path.read_bytes())["result"]
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             record["result"] = make()
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         write_file(path, json.dumps(record))
         return record["result"]
 
 
+@dataclass(frozen=True)
 class Answerer:
-    """Answers the prompts in turn, and over again if more texts are wanted."""
+    """Has a model answer the prompts in turn, and over again if more texts are wanted."""
 
-    def __init__(self, writer: Writer, prompts: Sequence[str], store: Store, seed: int) -> None:
-        self.writer, self.store, self._prompts, self._seed = writer, store, prompts, seed
+    writer: Writer
+    prompts: Sequence[str]
+    store: Store
+    seed: int
 
     def profile(self, watermark: str, *label: object) -> Profile:
-        """A key for an experiment. It follows from the seed, and so is no secret."""
-        config: dict[str, Any] = {"key": _digest([self._seed, *label])}
+        """Return a profile whose key follows from the seed and the label, and so is no secret."""
+        config: dict[str, Any] = {"key": _digest([self.seed, *label])}
         if format_named(watermark).needs_vocab_size:
             config["vocab_size"] = self.writer.model.config.get_text_config().vocab_size
         return Profile(watermark, config | {"context_width": CONTEXT_WIDTH})
@@ -60,45 +72,58 @@ class Answerer:
     def answers(
         self, count: int, sampling: Sampling, watermark: str | None, progress: Tracker = silently
     ) -> list[Completion]:
-        kind = "marked" if watermark else "unmarked"
-        starts = progress(
-            range(0, count, _BATCH), f"Writing {kind} text at T={sampling.temperature:g}"
-        )
-        return [
-            answer
-            for start in starts
-            for answer in self._batch(range(start, min(count, start + _BATCH)), sampling, watermark)
-        ]
+        """Return `count` answers, marked in the format `watermark`, or unmarked if it is None."""
+        adjective = "marked" if watermark else "unmarked"
+        activity = f"Writing {adjective} text at T={sampling.temperature:g}"
+        answers = []
+        for start in progress(range(0, count, _BATCH), activity):
+            answers += self._batch(range(start, min(count, start + _BATCH)), sampling, watermark)
+        return answers
+
+    def largest_probabilities(
+        self, count: int, temperature: float, top_p: float, progress: Tracker
+    ) -> Floats:
+        """Return the largest next-token probabilities in `count` unmarked answers.
+
+        They are those of the positions that a check would score, at the engines' context width.
+        """
+        sampling = Sampling(max_new_tokens=150, temperature=temperature, top_p=top_p)
+        by_answer = []
+        for answer in progress(self.answers(count, sampling, None, progress), "Measuring"):
+            largest = self.writer.largest_probabilities(answer.prompt, answer.ids, sampling)
+            scored = fresh_contexts(np.array(answer.ids, dtype=np.uint32), _ENGINES_WIDTH)
+            by_answer.append(largest[scored])
+        if not sum(map(len, by_answer)):
+            raise InputError("The model's answers were too short to score. Try other --prompts.")
+        return np.concatenate(by_answer)
 
     def _batch(self, numbers: range, sampling: Sampling, watermark: str | None) -> list[Completion]:
-        prompts = [self._shorten(self._prompts[i % len(self._prompts)]) for i in numbers]
+        """Return the answers with these numbers, from the store if they were written before."""
+        prompts = [self._shorten(self.prompts[i % len(self.prompts)]) for i in numbers]
         settings = {
             "model": self.writer.name,
             "watermark": watermark,
             "sampling": vars(sampling),
-            "seed": self._seed,
+            "seed": self.seed,
             "first": numbers.start,
             "prompts": prompts,
         }
-        # A key a batch: results then average over keys, as the guarantees do.
+        # Each batch has its own key, so that results average over keys, as the guarantees do.
         profile = self.profile(watermark or "gumbel", numbers.start, sampling.temperature)
-        seed = int(_digest([self._seed, numbers.start, watermark])[:15], 16)
+        seed = int(_digest([self.seed, numbers.start, watermark])[:15], 16)
+        marking = profile if watermark else None
         batch = self.store.fetch(
-            settings,
-            lambda: self.writer.complete(
-                prompts, profile if watermark else None, sampling, seed=seed
-            ),
+            settings, lambda: self.writer.complete(prompts, marking, sampling, seed=seed)
         )
-        return [
-            Completion(prompt, ids, profile) for prompt, ids in zip(prompts, batch, strict=True)
-        ]
+        return [Completion(*pair, profile) for pair in zip(prompts, batch, strict=True)]
 
     def _shorten(self, prompt: str) -> str:
-        """A text to continue is cut, as in the papers. A request to a chat model is not."""
+        """Cut a prompt to 50 tokens, as the papers do, unless it is a request to a chat model."""
         if self.writer.tokenizer.chat_template:
             return prompt
         return self.writer.decode(self.writer.encode(prompt[: 100 * PROMPT_TOKENS])[:PROMPT_TOKENS])
 
 
 def _digest(value: object) -> str:
+    """Return the SHA-256 of a value's JSON, in hexadecimal."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

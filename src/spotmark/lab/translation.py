@@ -12,9 +12,25 @@ _BATCH = 32
 
 
 class RoundTrip:
-    """Translates text into `language` and back to English, a sentence at a time.
+    """A function from an English text to its translation into another language and back.
 
-    A model of the T5 family is told which way to translate. Any other must know by itself.
+    It translates a sentence at a time, and keeps the white space between sentences. Decoding is
+    greedy, so a text always gives the same result.
+
+    Args:
+        forward: The hub name or folder of a sequence-to-sequence model that translates English.
+        backward: That of one that translates back. It may be the same.
+        language: The other language. A model of the T5 family is told which way to translate, and
+            any other must know by itself.
+        device: The PyTorch device for the models.
+
+    Raises:
+        MissingExtraError: The extra spotmark[generate] is not installed.
+        ConfigError: A model cannot be loaded.
+
+    Example:
+        >>> round_trip = RoundTrip()  # doctest: +SKIP
+        >>> edited = round_trip("The shop opens at nine.")  # doctest: +SKIP
     """
 
     def __init__(
@@ -25,11 +41,13 @@ class RoundTrip:
         language: str = "French",
         device: str | None = None,
     ) -> None:
-        self._forward = Rewriter(forward, device)
-        self._backward = self._forward if backward == forward else Rewriter(backward, device)
+        """Load the models."""
+        self._forward = _Translator(forward, device)
+        self._backward = self._forward if backward == forward else _Translator(backward, device)
         self._language = language
 
     def __call__(self, text: str) -> str:
+        """Return the text after translation there and back."""
         pieces = split_sentences(text)
         foreign = self._forward(pieces[::2], f"translate English to {self._language}: ")
         pieces[::2] = self._backward(foreign, f"translate {self._language} to English: ")
@@ -37,14 +55,15 @@ class RoundTrip:
 
 
 def split_sentences(text: str) -> list[str]:
-    """Sentences at the even places, and the white space between them at the odd ones."""
+    """Split a text into sentences, at even indices, and the white space between, at odd ones."""
     return _SENTENCE_GAP.split(text)
 
 
-class Rewriter:
-    """A sequence-to-sequence model, decoding greedily so that its output can be repeated."""
+class _Translator:
+    """A sequence-to-sequence model, which decodes greedily so that its output can be repeated."""
 
     def __init__(self, name: str, device: str | None = None) -> None:
+        """Load the model from a hub name or a folder."""
         with needs_extra("generate"):
             import transformers
 
@@ -54,10 +73,11 @@ class Rewriter:
         self._model, self._tokenizer = load_model(loader, name, "translator", device)
 
     def __call__(self, sentences: Sequence[str], instruction: str) -> list[str]:
+        """Translate each sentence, and keep blank ones. Only a T5 model gets the instruction."""
         prefix = instruction if "t5" in self._model.config.model_type else ""
-        rewritten = {sentence: sentence for sentence in sentences}
+        translated = {sentence: sentence for sentence in sentences}
         # By length, so that a batch needs little padding.
-        queue = sorted(filter(str.strip, rewritten), key=len)
+        queue = sorted(filter(str.strip, translated), key=len)
         for start in range(0, len(queue), _BATCH):
             batch = queue[start : start + _BATCH]
             inputs = self._tokenizer(
@@ -72,5 +92,5 @@ class Rewriter:
                 **inputs, do_sample=False, num_beams=1, max_new_tokens=longest
             )
             answers = self._tokenizer.batch_decode(output, skip_special_tokens=True)
-            rewritten.update(zip(batch, answers, strict=True))
-        return [rewritten[sentence] for sentence in sentences]
+            translated.update(zip(batch, answers, strict=True))
+        return [translated[sentence] for sentence in sentences]

@@ -26,8 +26,10 @@ class Rate:
     def of(cls, flags: Iterable[bool]) -> Self:
         """Count the rate from one flag for each text. There must be at least one text."""
         flags = list(flags)
-        flagged, texts = int(sum(flags)), len(flags)
-        low, high = _lower_bound(flagged, texts), 1 - _lower_bound(texts - flagged, texts)
+        flagged = int(sum(flags))
+        texts = len(flags)
+        low = _lower_bound(flagged, texts)
+        high = 1 - _lower_bound(texts - flagged, texts)
         return cls(flagged=flagged, texts=texts, rate=flagged / texts, low=low, high=high)
 
 
@@ -39,6 +41,7 @@ def _lower_bound(count: int, trials: int) -> float:
     """
 
     def log_tail(step: int) -> float:
+        """Return the log of that chance, at the rate with this many steps."""
         return log_binomial_tail(trials, step / _STEPS, count)
 
     return bisect_left(range(1, _STEPS), _LOG_TAIL, key=log_tail) / _STEPS

@@ -95,6 +95,7 @@ def efficiency(
         raise ConfigError(f"watermark must be one of {', '.join(_PIVOT_OF_X)}.")
 
     def scores_at(x: Floats) -> Floats:
+        """Return the score of the pivot that has each x."""
         if isinstance(score, SumTest):
             return score.scores(-np.log1p(-x))
         return _call_user_score(score, _PIVOT_OF_X[watermark](x))
@@ -146,6 +147,7 @@ def _chernoff_rate(centred: Floats, masses: Floats) -> float:
     shifted = centred - centred.min()  # So that no exponential overflows.
 
     def is_falling(theta: float) -> bool:
+        """Return whether the function still falls at this θ."""
         return bool((masses * np.exp(-theta * shifted)) @ centred > 0)
 
     low, high = 0.0, 1.0
@@ -153,7 +155,10 @@ def _chernoff_rate(centred: Floats, masses: Floats) -> float:
         low, high = high, 2 * high
     for _ in range(30):
         middle = (low + high) / 2
-        low, high = (middle, high) if is_falling(middle) else (low, middle)
+        if is_falling(middle):
+            low = middle
+        else:
+            high = middle
     return float(high * centred.min() - math.log(masses @ np.exp(-high * shifted)))
 
 
@@ -200,6 +205,7 @@ def tokens_needed(
         raise ConfigError("Lengths can be planned for a sum score, given by name or as a SumTest.")
 
     def power_at(n: int) -> float:
+        """Return the worst-case power on n scored tokens."""
         return worst_case_power(sum_test, deltas, n, alpha, share)
 
     # Find a length that is enough, and then bisect between it and the last one that was not.

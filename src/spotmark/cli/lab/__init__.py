@@ -1,4 +1,4 @@
-"""`spotmark lab`."""
+"""The commands of `spotmark lab`. Each imports its work when it runs, so that --help is quick."""
 
 import typer
 

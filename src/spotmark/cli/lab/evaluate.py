@@ -1,9 +1,9 @@
-"""`spotmark lab evaluate`."""
+"""The command `spotmark lab evaluate`, which compares the methods on a model's edited text."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -18,22 +18,16 @@ if TYPE_CHECKING:
 
 _RANDOM_EDITS = "substitute", "insert", "delete"
 _EDITS = "none", *_RANDOM_EDITS, "largest", "translate", "paste"
-_SIZES: dict[str, dict[str, Any]] = {
-    "quick": {
-        "texts": 16,
-        "tokens": 200,
-        "temperatures": [1.0, 0.7],
-        "edits": ["substitute", "delete", "largest"],
-        "rates": [0.1, 0.2, 0.3],
-    },
-    "paper": {
-        "texts": 500,
-        "tokens": 400,
-        "temperatures": [1.0, 0.7, 0.5, 0.3],
-        "edits": [*_RANDOM_EDITS, "largest", "translate"],
-        "rates": [0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4],
-    },
+# What each --size does where the other options say nothing.
+_TEXTS = {"quick": 16, "paper": 500}
+_TOKENS = {"quick": 200, "paper": 400}
+_TEMPERATURES = {"quick": [1.0, 0.7], "paper": [1.0, 0.7, 0.5, 0.3]}
+_RATES = {"quick": [0.1, 0.2, 0.3], "paper": [0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4]}
+_DEFAULT_EDITS = {
+    "quick": ["substitute", "delete", "largest"],
+    "paper": [*_RANDOM_EDITS, "largest", "translate"],
 }
+# The amounts of the edits that take a number of tokens, and not a rate.
 _COUNTS = {"largest": [10, 15, 20, 30, 40], "paste": [30, 60, 150]}
 _TESTS = {
     "gumbel": ["auto", "sum", "log", "ind", "optimal", "trgof"],
@@ -69,57 +63,59 @@ def evaluate(
     seed: output.SeedOption = 0,
 ) -> None:
     """Generate with a model, edit, and compare tests, localizers and estimators."""
-    from spotmark.lab.translation import OPUS_MT, RoundTrip
+    from spotmark.lab import plots  # noqa: F401 - Without its extra, fail before the work.
+    from spotmark.lab.translation import OPUS_MT
     from spotmark.records.samples import read_samples
     from spotmark.stats.detection import TESTS
     from spotmark.stats.detection.base import DocumentTest
     from spotmark.stats.options import select
 
-    preset = _SIZES[size]
-    edits = dict.fromkeys(edit or preset["edits"] + ["paste"] * (human is not None))
-    if not edits.keys() <= set(_EDITS):
+    edits = list(dict.fromkeys(edit or _DEFAULT_EDITS[size]))
+    if human is not None and not edit:
+        edits.append("paste")
+    if not set(edits) <= set(_EDITS):
         raise ConfigError(f"--edit must be one of {', '.join(_EDITS)}.")
     if "paste" in edits and human is None:
         raise ConfigError("--edit paste needs --human, a file of texts to paste into.")
-    rates = _distinct("rate", rate or preset["rates"], 1, ends=True)
-    levels = _distinct("fpr", fpr or [0.01, 0.05, 0.1], 1)
-    temperatures = _distinct("temperature", temperature or preset["temperatures"], 100)[::-1]
+    rates = _ascending("rate", rate or _RATES[size], 1, ends=True)
+    levels = _ascending("fpr", fpr or [0.01, 0.05, 0.1], 1)
+    temperatures = _ascending("temperature", temperature or _TEMPERATURES[size], 100)[::-1]
     chosen = (select("test", name, TESTS, DocumentTest) for name in test or _TESTS[watermark])
-    tests = list({each.name: each for each in chosen}.values())
+    tests = list({method.name: method for method in chosen}.values())
     human_texts = read_samples(human) if human else []
     output.prepare(out, "evaluate")
 
     source = output.open_source(model, prompts, out, seed, device)
     from spotmark.lab.evaluation import Design, Evaluation
 
-    text_edits: dict[str, Any] = {}
-    if "translate" in edits:
-        translators = translators or OPUS_MT
-        text_edits["translate"] = translators, RoundTrip(*translators, device=device)
     amounts = dict.fromkeys(_RANDOM_EDITS, rates) | _COUNTS
     design = Design(
         watermark=watermark,
-        texts=texts or preset["texts"],
-        tokens=tokens or preset["tokens"],
+        texts=texts or _TEXTS[size],
+        tokens=tokens or _TOKENS[size],
         temperatures=temperatures,
         edits=[(name, amount) for name in edits for amount in amounts.get(name, [0])],
+        tests=tests,
         levels=levels,
+        human_texts=human_texts,
+        translators=translators or OPUS_MT,
         seed=seed,
     )
-    evaluation = Evaluation(source, design, tests, text_edits=text_edits, human=human_texts)
-    _report(evaluation.run(common.progress), f"{visible_line(model)}, {watermark}", out)
+    tables = Evaluation(source, design, device).run(common.progress)
+    _report(tables, f"{visible_line(model)}, {watermark}", out)
 
 
-def _distinct(name: str, values: list[float], high: float, *, ends: bool = False) -> list[float]:
+def _ascending(name: str, values: list[float], high: float, *, ends: bool = False) -> list[float]:
+    """Check that an option's values are between 0 and `high`, and sort them, each once."""
     return sorted({require_between(name, value, 0, high, ends=ends) for value in values})
 
 
 def _report(tables: dict[str, Table], subject: str, out: Path) -> None:
-    """The files have every level. The terminal and the plots have the one nearest to 0.05."""
+    """Print, plot and save the tables. The CSV has every level, and the rest that nearest 0.05."""
     from spotmark.lab import plots
     from spotmark.lab.study import distinct, where
 
-    level = min(distinct(tables["tests"], "level"), key=lambda each: abs(each - 0.05))
+    level = min(distinct(tables["tests"], "level"), key=lambda value: abs(value - 0.05))
     for name, by, value, what in (
         ("tests", "test", "flagged", f"share of texts found at level {level:g}"),
         ("localizers", "localizer", "tpr", f"TPR at token FPR {level:g}"),
@@ -127,10 +123,10 @@ def _report(tables: dict[str, Table], subject: str, out: Path) -> None:
     ):
         rows = [row for row in tables[name] if row.get("level", level) == level]
         title = f"{subject}: {what}"
-        output.show(title, output.pivot(rows, ("temperature", "edit", "amount"), by, value))
+        output.show(title, output.crosstab(rows, ("temperature", "edit", "amount"), by, value))
         output.save(out, f"evaluate-{name}", tables[name], plots.evaluation(rows, by, value, title))
     alarms = tables["type-1"]
     title = f"{subject}: Type I error on unmarked output, {alarms[0]['trials']:,} trials"
-    wide = output.pivot(where(alarms, level=level), ("temperature", "level"), "test", "flagged")
-    output.show(title, wide)
+    rows = where(alarms, level=level)
+    output.show(title, output.crosstab(rows, ("temperature", "level"), "test", "flagged"))
     output.save(out, "evaluate-type-1", alarms, plots.false_alarms(alarms, title))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import io
 import re
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     from spotmark.lab.texts import Answerer
 
 DEFAULT_FOLDER = Path("spotmark-lab")
+_BUNDLED_PROMPTS = Path(__file__).parents[2] / "lab" / "prompts.txt"
 _CHECKSUMS = ".spotmark-checksums"  # Of every file that the lab has written in the folder.
 
 OutOption = Annotated[Path, typer.Option("--out", help="The folder for tables and plots.")]
@@ -35,8 +35,6 @@ PromptsOption = Annotated[
 
 def prepare(folder: Path, command: str) -> None:
     """Make the folder for a command's files. Fail now, and not after the work, if it cannot."""
-    with needs_extra("plots"):
-        import_module("spotmark.lab.plots")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--out must name a folder, and {folder} is a file.")
     for path in folder.glob(f"{command}*"):
@@ -59,7 +57,7 @@ def _require_unchanged(path: Path) -> None:
 
 
 def _write_output(path: Path, content: bytes) -> None:
-    """Record the content's checksum first, so that a kill leaves no file that is unaccounted."""
+    """Write a file, and list its checksum first, so that a kill leaves no file unaccounted for."""
     with folder_lock(path.parent):
         _require_unchanged(path)
         listing = path.with_name(_CHECKSUMS)
@@ -71,10 +69,11 @@ def _write_output(path: Path, content: bytes) -> None:
 def open_source(
     model: str, prompts: Path | None, folder: Path, seed: int, device: str | None
 ) -> Answerer:
+    """Read the prompts and load the model. Its answers will be saved under `folder`."""
     from spotmark.records.samples import read_samples
 
-    bundled = Path(import_module("spotmark.lab").__path__[0], "prompts.txt")
-    texts = [text for text in read_samples(prompts or bundled, of_prompts=True) if text.strip()]
+    samples = read_samples(prompts or _BUNDLED_PROMPTS, of_prompts=True)
+    texts = [text for text in samples if text.strip()]
     if not texts:
         raise InputError(f"{prompts}: Every prompt is empty.")
     with needs_extra("generate"):
@@ -86,17 +85,18 @@ def open_source(
 
 
 def save(folder: Path, name: str, table: Table, figure: Figure) -> None:
+    """Write a figure as NAME.png and its table as NAME.csv, and say so."""
     from spotmark.lab.study import to_csv
 
     picture = io.BytesIO()
     figure.savefig(picture, format="png")
     _write_output(folder / f"{name}.png", picture.getvalue())
-    if table:
-        _write_output(folder / f"{name}.csv", to_csv(table).encode())
-    common.say(f"Wrote {folder / name}.png" + (" and .csv" if table else ""))
+    _write_output(folder / f"{name}.csv", to_csv(table).encode())
+    common.say(f"Wrote {folder / name}.png and .csv")
 
 
 def show(title: str, table: Table, digits: int = 3) -> None:
+    """Print a table under a title, with its floats rounded to `digits` decimals."""
     import rich.box
     import rich.table
 
@@ -109,27 +109,30 @@ def show(title: str, table: Table, digits: int = 3) -> None:
     common.report_console().print(title, shown, sep="")
 
 
-def pivot(table: Table, rows: tuple[str, ...], columns: str, value: str) -> Table:
-    """A row for each combination of `rows`, and a column for each value of `columns`."""
-    from spotmark.lab.study import distinct, where
+def crosstab(table: Table, rows: tuple[str, ...], columns: str, value: str) -> Table:
+    """Lay out the column `value` for display, by two sets of labels.
 
-    keys = dict.fromkeys(tuple(row[name] for name in rows) for row in table)
-    wide = []
-    for key in keys:
-        labels = dict(zip(rows, key, strict=True))
-        cells = {row[columns]: row[value] for row in where(table, **labels)}
-        wide.append(
-            {name: _label(label) for name, label in labels.items()}
-            | {_label(name): cells.get(name) for name in distinct(table, columns)}
-        )
-    return wide
+    The result has a row for each combination of the columns `rows`, and a column for each value of
+    the column `columns`. A cell that the table lacks is None.
+    """
+    blank_cells = dict.fromkeys(_label(row[columns]) for row in table)
+    wide: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for row in table:
+        labels = {name: _label(row[name]) for name in rows}
+        cells = wide.setdefault(tuple(row[name] for name in rows), labels | blank_cells)
+        cells[_label(row[columns])] = row[value]
+    return list(wide.values())
 
 
 def _label(value: Any) -> str:
+    """Format a value as the name of a row or a column."""
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _cell(value: Any, digits: int) -> str:
+    """Format a value as a table's cell."""
     if isinstance(value, float):
         return f"{value:.{digits}f}"
-    return "none" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+    if isinstance(value, int):
+        return f"{value:,}"
+    return "none" if value is None else str(value)

@@ -8,6 +8,11 @@ from spotmark._base.checks import require_between
 from spotmark.cli.common import progress
 from spotmark.cli.lab import output
 
+_TEXTS_AND_LENGTHS = {
+    "quick": (1000, [5, 20, 50, 100, 200]),
+    "paper": (5000, [5, 10, 20, 30, 50, 75, 100, 150, 200, 300, 400, 500, 600, 700]),
+}
+
 
 def efficiency(
     size: output.SizeOption = "quick",
@@ -15,12 +20,12 @@ def efficiency(
     seed: Annotated[int, typer.Option(help="Has no effect: nothing here is random.")] = 0,
 ) -> None:
     """The rate at which each score's Type II error falls, against delta."""
-    from spotmark.lab.efficiency import crossing_point, efficiency_curves
+    from spotmark.lab import plots
+    from spotmark.lab.theory import crossing_point, efficiency_curves
 
     output.prepare(out, "efficiency")
-    from spotmark.lab import plots
-
-    table, crossing = efficiency_curves(20 if size == "quick" else 200, progress), crossing_point()
+    table = efficiency_curves(20 if size == "quick" else 200, progress)
+    crossing = crossing_point()
     tenths = [row for row in table if round(row["delta"], 1) == row["delta"]]
     output.show("Efficiency R", [row | {"delta": f"{row['delta']:g}"} for row in tenths], digits=5)
     print(f"ars and log cross at delta = {crossing:.7f}.")
@@ -37,22 +42,19 @@ def errors(
     ] = False,
 ) -> None:
     """Type I and II error against length, for both watermarks."""
+    from spotmark.lab import plots
     from spotmark.lab.error_rates import error_rates
 
     require_between("level", level, 0, 1)
     output.prepare(out, "errors")
-    from spotmark.lab import plots
-
-    texts, lengths = 1000, [5, 20, 50, 100, 200]
-    if size == "paper":
-        texts, lengths = 5000, [5, 10, 20, 30, 50, 75, 100, 150, 200, 300, 400, 500, 600, 700]
+    texts, lengths = _TEXTS_AND_LENGTHS[size]
     table = error_rates(
         texts, lengths, level=level, delta_per_token=per_token, seed=seed, progress=progress
     )
-    some = [row for row in table if row["n"] in (5, 20, 50, 100, 200, 400, 700)]
+    shown = [row for row in table if row["n"] in (5, 20, 50, 100, 200, 400, 700)]
     for name, numeral in ("type_1", "I"), ("type_2", "II"):
         title = f"Type {numeral} error at level {level:g}, by length, over {texts:,} texts"
-        output.show(title, output.pivot(some, ("watermark", "test"), "n", name))
+        output.show(title, output.crosstab(shown, ("watermark", "test"), "n", name))
     output.save(out, "errors", table, plots.error_rates(table, level))
 
 
@@ -62,18 +64,17 @@ def slices(
     seed: output.SeedOption = 0,
 ) -> None:
     """SPOT's error along p and along q, with the theory's boundaries."""
+    from spotmark.lab import plots
     from spotmark.lab.phases import FIXED_P, FIXED_Q, phase_slices
     from spotmark.lab.study import where
 
     output.prepare(out, "slices")
-    from spotmark.lab import plots
-
     # The paper stops at 10,000. A million shows the transitions closing in on the boundaries.
-    lengths, trials = [100, 1000, 10_000, 1_000_000], 40 if size == "quick" else 200
+    lengths = [100, 1000, 10_000, 1_000_000]
+    trials = 40 if size == "quick" else 200
     table = phase_slices(lengths, trials, seed=seed, progress=progress)
-    for varies in "pq":
-        wide = output.pivot(where(table, n=10_000, varies=varies), (varies,), "alpha", "error")
-        fixed = f"q = {FIXED_Q}" if varies == "p" else f"p = {FIXED_P}"
+    for varies, fixed in ("p", f"q = {FIXED_Q}"), ("q", f"p = {FIXED_P}"):
+        wide = output.crosstab(where(table, n=10_000, varies=varies), (varies,), "alpha", "error")
         output.show(f"Error at n = 10,000 and {fixed} as {varies} varies, by alpha", wide[::2])
     output.save(out, "slices", table, plots.phase_slices(table))
 
@@ -84,12 +85,11 @@ def heatmaps(
     seed: output.SeedOption = 0,
 ) -> None:
     """SPOT's error over the whole (p, q) plane, with the theory's boundaries."""
+    from spotmark.lab import plots
     from spotmark.lab.phases import phase_maps
     from spotmark.lab.study import column, distinct, where
 
     output.prepare(out, "heatmaps")
-    from spotmark.lab import plots
-
     points, trials = (10, 50) if size == "quick" else (20, 500)
     table = phase_maps(10_000, points, trials, seed=seed, progress=progress)
     means = [
@@ -98,5 +98,6 @@ def heatmaps(
         for region in ("discoverable", "detectable", "undetectable")
         if (errors := column(where(table, alpha=alpha, region=region), "error"))
     ]
-    output.show("Mean error in each region", output.pivot(means, ("alpha",), "region", "error"))
+    wide = output.crosstab(means, ("alpha",), "region", "error")
+    output.show("Mean error in each region", wide)
     output.save(out, "heatmaps", table, plots.phase_maps(table))

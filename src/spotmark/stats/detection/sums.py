@@ -140,12 +140,14 @@ class SumTest:
         law = pivots.law
         if self.score == "ars":
             terms = law.terms(pivots.values[pivots.scored])
-            n, total = len(terms), float(terms.sum())
+            n = len(terms)
+            total = float(terms.sum())
             log_p = law.log_sum_tail(n, total)
             calibration: Exactness = "exact" if law.exact else "conservative"
             return Evidence(statistic=total, log_p=log_p, n_scored=n, calibration=calibration)
         surprisals = pivots.scored_surprisals()
-        n, total = len(surprisals), float(self.scores(surprisals).sum())
+        n = len(surprisals)
+        total = float(self.scores(surprisals).sum())
         calibration = "exact" if law.continuous else "conservative"
         if self.score == "log":
             # Minus the sum is Gamma(n), and small when marked. The floor keeps its log finite.

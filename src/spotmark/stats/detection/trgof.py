@@ -63,7 +63,8 @@ class TrGoF:
         p_values = np.sort(np.exp(-pivots.scored_surprisals()))
         n = len(p_values)
         statistic = _statistic(p_values, float(self.s))
-        log_p, is_exact = 0.0, True
+        log_p = 0.0
+        is_exact = True
         if statistic > 0:
             log_p, is_exact = _log_crossing_probability(_boundary(n, float(self.s), statistic))
         calibration: Exactness = "exact" if is_exact and pivots.law.continuous else "conservative"
@@ -77,7 +78,8 @@ def _divergence(u: float, v: float, s: float) -> float:
     if s < 0.5:
         u, v, s = v, u, 1 - s
     # The log ratios of the two laws' masses below and above the point.
-    below, above = math.log(v / u), math.log((1 - v) / (1 - u))
+    below = math.log(v / u)
+    above = math.log((1 - v) / (1 - u))
     if s == 1:
         return -u * below - (1 - u) * above
     return (u * math.expm1((1 - s) * below) + (1 - u) * math.expm1((1 - s) * above)) / (s * (s - 1))
@@ -155,7 +157,8 @@ def _log_martingale_bound(boundary: Floats, first: int) -> float:
     """
     n = len(boundary) + 1
     ranks = np.arange(first + 1, n)
-    u, v = ranks / n, boundary[first:]
+    u = ranks / n
+    v = boundary[first:]
     divergence = u * np.log(u / v) + (1 - u) * np.log((1 - u) / (1 - v))
     # Blocks are even in log odds, and narrower the further out the boundary lies.
     width = 2 / math.sqrt(max(4, n * divergence.min()))

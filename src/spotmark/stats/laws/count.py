@@ -96,12 +96,15 @@ class CountLaw(TabulatedLaw):
         return values[:, 0].astype(np.int64)
 
     def cell_masses(self) -> Floats:
+        """Return the null chance of each count."""
         return self.masses
 
     def cell_ratios(self, reference: Reference) -> Floats:
+        """Return the likelihood ratios by count, class and strength, from the tilted laws."""
         tilted = np.exp(np.outer(range(len(self.masses)), self.tilt(reference.probabilities)))
         return np.tensordot(tilted / (self.masses @ tilted), reference.weights, axes=(1, 2))
 
     def null_values(self, uniforms: Floats) -> Floats:
+        """Return unmarked rows: a count from the first uniform, and the second to break ties."""
         counts = self.masses.cumsum()[:-1].searchsorted(uniforms[:, 0])
         return np.column_stack([counts, uniforms[:, 1]])

@@ -28,6 +28,7 @@ class PairLaw(Law):
     key_law: Law = GumbelLaw()  # noqa: RUF009 - It is frozen.
 
     def surprisals(self, values: Floats) -> Floats:
+        """Return minus the log of each position's null p-value, by the formula above."""
         # With rivals, each key has a row of its own, which starts with the pivot.
         pivots = values if values.ndim == 2 else values[:, :, 0]
         x, y = np.maximum(1 - pivots, 2.0**-53).T
@@ -36,6 +37,7 @@ class PairLaw(Law):
         return np.asarray(-np.log(np.minimum(a + b + a * b * np.log((1 / a - 1) * (1 / b - 1)), 1)))
 
     def ratios(self, values: Floats, reference: Reference, classes: Classes | int = 0) -> Floats32:
+        """Return the two keys' likelihood ratios, mixed by their shares of the tokens."""
         first, second = (self.key_law.ratios(values[:, key], reference, classes) for key in (0, 1))
         # In place, since a long text's arrays are large.
         first *= 1 - self.second_share
@@ -44,6 +46,7 @@ class PairLaw(Law):
         return first
 
     def scores(self, values: Floats, reference: Reference, classes: Classes | int) -> Scores:
+        """Return the two keys' scores, mixed as ratios and rounded again."""
         first, second = (self.key_law.scores(values[:, key], reference, classes) for key in (0, 1))
         return self._mixed_scores[first, second]
 
@@ -61,5 +64,6 @@ class PairLaw(Law):
         return np.asarray(np.rint(STEPS_A_NAT * np.log(mixed)), dtype=np.uint8)
 
     def null_values(self, uniforms: Floats) -> Floats:
+        """Return unmarked rows, with one pivot for each key."""
         swapped = uniforms[:, ::-1]  # A key's pivot is made from the first column.
         return np.stack([self.key_law.null_values(u) for u in (uniforms, swapped)], axis=1)

@@ -16,7 +16,8 @@ from spotmark.stats.prior.reference import Reference
 
 # How far a model's errors move a token's probability towards 1, in equally likely cases.
 _MODEL_ERRORS = 0.0, 0.02, 0.15
-_SHARP_WEIGHT, _SOFT_WEIGHT = 0.7, 0.3
+_SHARP_WEIGHT = 0.7
+_SOFT_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,15 @@ class ReplayLaw(Law):
         object.__setattr__(self, "exact", self.pivot_law.exact)
 
     def ratios(self, values: Floats, reference: Reference, classes: Classes | int = 0) -> Floats32:
+        """Return the likelihood ratios of the levels, by position and strength."""
         return _LEVEL_LAW.ratios(values[:, 0], reference, classes)
 
     def scores(self, values: Floats, reference: Reference, classes: Classes | int) -> Scores:
+        """Return the rounded log ratios of the levels, for a typical mark."""
         return _LEVEL_LAW.scores(values[:, 0], reference, classes)
 
     def score_masses(self, reference: Reference) -> Floats:
+        """Return the null law of those scores, with a row for each class."""
         return _LEVEL_LAW.score_masses(reference)
 
     def null_values(self, uniforms: Floats) -> Floats:
@@ -69,15 +73,19 @@ class ReplayLaw(Law):
         return np.column_stack([-np.expm1(-self.pivot_law.surprisals(pivots)), pivots])
 
     def surprisals(self, values: Floats) -> Floats:
+        """Return the surprisals of the format's own pivots."""
         return self.pivot_law.surprisals(_without_level(values))
 
     def uniforms(self, values: Floats) -> Floats | None:
+        """Return the format's own pivots as uniforms, if it has any."""
         return self.pivot_law.uniforms(_without_level(values))
 
     def terms(self, values: Floats) -> Floats:
+        """Return what the sum test adds up for the format's own pivots."""
         return self.pivot_law.terms(_without_level(values))
 
     def log_sum_tail(self, n: int, total: float) -> float:
+        """Return the log of the null chance that n of those terms reach this total."""
         return self.pivot_law.log_sum_tail(n, total)
 
 

@@ -43,12 +43,15 @@ class RivalLaw(CellLaw):
     """The law of rows that hold a pivot and its R. The published methods read only the pivot."""
 
     def surprisals(self, values: Floats) -> Floats:
+        """Return the surprisals of the pivots alone."""
         return GumbelLaw().surprisals(values[:, 0])
 
     def uniforms(self, values: Floats) -> Floats:
+        """Return the pivots alone."""
         return values[:, 0]
 
     def null_values(self, uniforms: Floats) -> Floats:
+        """Return unmarked rows: a uniform pivot, and an Exp(1) value of R."""
         return np.column_stack([uniforms[:, 0], -np.log1p(-uniforms[:, 1])])
 
     def cells(self, values: Floats) -> Indices:
@@ -57,6 +60,7 @@ class RivalLaw(CellLaw):
         return np.asarray(e_bins * (len(_R_CUTS) + 1) + _R_CUTS.searchsorted(values[:, 1]))
 
     def cell_masses(self) -> Floats:
+        """Return the null chance of each cell."""
         return _cell_masses(p=1, rho=0)
 
     def ratios(self, values: Floats, reference: Reference, classes: Classes | int = 0) -> Floats32:
@@ -74,6 +78,7 @@ class RivalLaw(CellLaw):
         return ratios
 
     def typical_ratios(self, reference: Reference) -> Floats:
+        """Return the likelihood ratios for a typical mark, by cell and class."""
         classes = range(len(reference.weights))
         weights = [reference.typical @ _grid_weights(reference, c) for c in classes]
         return np.asarray(pure_ratios() @ np.transpose(weights))

@@ -21,9 +21,8 @@ Digests: TypeAlias = NDArray[np.uint64]
 _MIN_DOCUMENT_SHARE = 0.005
 _MAX_PHRASES = 200_000
 DIGEST_BITS = 40
-PHRASE_CONTEXT = (
-    4  # The `width` of a phrase where documents that are checked together are compared.
-)
+# The `width` of a phrase where documents that are checked together are compared.
+PHRASE_CONTEXT = 4
 
 
 def frequent_phrases(documents: Sequence[TokenIds], width: int) -> Digests:

@@ -19,7 +19,8 @@ from spotmark.stats.prior.reference import Reference, builtin_reference, normali
 
 _ITERATIONS = 60
 # Imaginary tokens at each grid point, which hold a factor near 1 where real ones are few.
-_OVERALL_PSEUDOCOUNT, _CLASS_PSEUDOCOUNT = 10, 30
+_OVERALL_PSEUDOCOUNT = 10
+_CLASS_PSEUDOCOUNT = 30
 _MIN_STRENGTH_ODDS = 0.005  # Traffic changes, so no strength is ruled out.
 
 
