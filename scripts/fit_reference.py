@@ -70,7 +70,7 @@ def views_of(setting: Setting, assists: list[str]) -> list[View]:
     def read(name: str, sample: Sample) -> View:
         ids = sample.ids[:, 0].astype(np.uint32)
         if not shares_vocabulary(name, setting.model):
-            text, _ = load_tokenizer(setting.model).spell(ids)
+            text, _ = load_tokenizer(setting.model).decode(ids)
             ids = np.array(assist_of(name).encode(text), dtype=np.uint32)
         return assist_of(name).read(ids)
 
@@ -107,7 +107,7 @@ def seen(setting: Setting, views: list[View]) -> Seen:
             draws = (RivalLaw().cells(marked_values(sample, view, rng)) for _ in range(KEYS))
             cells = np.column_stack(list(draws))
         else:
-            surprisals = view.shared_out(surprisals, *load_tokenizer(setting.model).spell(ids))
+            surprisals = view.shared_out(surprisals, *load_tokenizer(setting.model).decode(ids))
         # Each half is classed alone, since a checked text may copy from a prompt that it lacks.
         classes = np.concatenate([TokenClassifier().classes(h) for h in np.array_split(ids, 2)])
         grid = np.abs(sample.true[:, :1] - np.log(GRID)).argmin(axis=1)

@@ -104,7 +104,7 @@ def marked_markdown(profile, template):
         if context.tobytes() in seen:  # An engine does not use the key twice on one context.
             return rng.choice(words)
         seen.add(context.tobytes())
-        return tokenizer.spell(np.array([keyed_of(profile).choose(context, logits)]))[0]
+        return tokenizer.decode(np.array([keyed_of(profile).choose(context, logits)]))[0]
 
     for piece in re.split("( ?_)", template):
         if piece == " _":

@@ -199,7 +199,7 @@ def test_copies_of_a_weak_match_are_not_passed_off_as_short_or_unmarked(cli, tmp
 def test_a_mark_in_ones_own_words_is_found_beside_a_lucky_footer(cli, tmp_path, rng):
     key = unlucky_key(mails)
     ids = marked_ids(profile_of("vllm", key=key), 60, rng, vocabulary=5000)
-    own = load_tokenizer(MODEL).spell(np.uint32(ids))[0]
+    own = load_tokenizer(MODEL).decode(np.uint32(ids))[0]
     set_up(tmp_path, key, [f"{own}\n\n{FOOTER}", *mails()[1:]])
     cli("check", "class", "--csv", "a.csv")
     standing = [line for line in Path("a.csv").read_text().splitlines() if '"yes"' in line]

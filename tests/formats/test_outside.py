@@ -50,7 +50,7 @@ def marked_text(keyed, rng):
         logits = np.full(50257, -np.inf, dtype=np.float32)
         logits[rng.choice(words, 10)] = 0
         ids[t] = keyed.choose(ids[t - 4 : t], logits)
-    return tokenizer.spell(ids)[0]
+    return tokenizer.decode(ids)[0]
 
 
 @pytest.mark.slow

@@ -71,7 +71,10 @@ def rendered(markdown):
 
 def guesses(text):
     source = Document(text) if isinstance(text, str) else text
-    return [each.rewritten.text for each in find_readings(source.text, len, source.formatting).each]
+    return [
+        each.rewritten.text
+        for each in find_readings(source.text, len, source.formatting).alternatives
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -149,7 +152,7 @@ def test_a_passage_is_placed_in_the_text_that_the_reader_sees(verifier, listed):
     ],
 )
 def test_text_that_may_be_as_written_keeps_nearly_all_its_weight(text):
-    found = find_readings(text, len).each
+    found = find_readings(text, len).alternatives
     restored = sum(math.exp(each.log_weight) for each in found if "markdown" in each.name)
     assert math.log10(1 - restored) > -0.11
 
@@ -165,7 +168,7 @@ PIECES += ["\n", "\n\n", "\t", "• ", "1. ", "Some words", "-", "\r\n"]
 def test_every_reading_of_any_page_leads_back_and_keeps_the_words(markup, suffix):
     source = parse_document(markup.encode(), f"a.{suffix}")
     text = source.text
-    found = find_readings(text, len, source.formatting).each
+    found = find_readings(text, len, source.formatting).alternatives
     assert sum(math.exp(each.log_weight) for each in found) == pytest.approx(1)
     for each in (each.rewritten for each in found if each.rewritten.text):
         ends = each.original_ends(np.arange(1, len(each.text) + 1))

@@ -96,7 +96,8 @@ def test_letters_that_are_drawn_as_shapes_are_named():
 def test_a_ligature_is_read_as_the_letters_that_make_words(stand_ins):
     words = "The na#onal sta#on is o@en a be$er op#on a@er a li$le #me."
     text = read(drawn([words]), letters=dict(zip("#$@", stand_ins, strict=True))).text
-    last = find_readings(text, load_tokenizer("distilbert/distilgpt2").count).each[-1]
+    tokenizer = load_tokenizer("distilbert/distilgpt2")
+    last = find_readings(text, tokenizer.count_tokens).alternatives[-1]
     assert (
         last.rewritten.text
         == "The national station is often a better option after a little time.\n"

@@ -54,7 +54,7 @@ ODD_TEXT = st.lists(st.text(max_size=5) | st.sampled_from(PIECES), max_size=40).
 
 
 def readings(text):
-    return find_readings(text, load_tokenizer(MODEL).count)
+    return find_readings(text, load_tokenizer(MODEL).count_tokens)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -93,7 +93,7 @@ def _keep_the_tokenizer_loaded(verifier):
     ],
 )
 def test_the_last_reading_is_what_was_written(arrived, written):
-    first, *_, last = readings(arrived).each
+    first, *_, last = readings(arrived).alternatives
     assert (first.rewritten.text, last.rewritten.text) == (arrived, written)
 
 
@@ -113,13 +113,13 @@ def test_the_last_reading_is_what_was_written(arrived, written):
 )
 def test_real_writing_is_not_repaired(text):
     found = readings(text)
-    assert [(each.name, each.log_weight) for each in found.each] == [("as_written", 0)]
+    assert [(each.name, each.log_weight) for each in found.alternatives] == [("as_written", 0)]
     assert found.hidden_characters == {}
 
 
 @given(ODD_TEXT)
 def test_weights_sum_to_one_and_every_reading_leads_back(text):
-    found = readings(text).each
+    found = readings(text).alternatives
     assert sum(math.exp(each.log_weight) for each in found) == pytest.approx(1)
     assert len(found) <= 11
     for each in (each.rewritten for each in found if each.rewritten.text):
@@ -188,7 +188,7 @@ def test_what_the_model_wrote_itself_costs_only_the_correction(verifier, choices
     logits[[each.ids[0] for each in tokenizer.tokenize(choices, offsets=False)]] = 0
     for step in range(1, 100):
         context = tokenizer.tokenize([text], offsets=False)[0].ids[-4:]
-        text += tokenizer.spell(np.array([keyed_of(profile).choose(context, logits)]))[0]
+        text += tokenizer.decode(np.array([keyed_of(profile).choose(context, logits)]))[0]
         text += forced * (step % 12 == 0)
     result = verifier.check(text)
     alone = spotmark.Verifier(profile, readings="as_written").check(text)
@@ -224,7 +224,10 @@ def test_the_quick_way_for_plain_prose_gives_what_the_long_way_does(text):
     with patch("spotmark.text.readings._is_plain_prose", return_value=False):
         slow = find_readings(text, len)
     quick, long = (
-        ([(r.name, r.rewritten.text, r.log_weight) for r in found.each], found.hidden_characters)
+        (
+            [(r.name, r.rewritten.text, r.log_weight) for r in found.alternatives],
+            found.hidden_characters,
+        )
         for found in (find_readings(text, len), slow)
     )
     assert quick == long

@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 from spotmark.errors import InputError
-from spotmark.text.cleanup import clean
 from spotmark.text.limits import as_text
+from spotmark.text.rewriting import clean
 
 
 class Message(NamedTuple):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from spotmark.assist.prompts import Messages
-from spotmark.text.cleanup import clean
+from spotmark.text.rewriting import clean
 
 # Why a request was made. Only "answer" is the traffic that is measured. The others each test one
 # thing about the server, and "unread" stands for a row of a log that could not be read.

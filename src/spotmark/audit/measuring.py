@@ -152,7 +152,7 @@ def found_after_changes(
 
     def by_token(edit: Callable[[TokenIds], TokenIds]) -> Iterator[str]:
         """Yield each text after an edit to its token ids."""
-        return (profile.tokenizer.spell(edit(ids))[0] for ids in tokenized(profile, texts))
+        return (profile.tokenizer.decode(edit(ids))[0] for ids in tokenized(profile, texts))
 
     def replaced(rate: float) -> Iterator[str]:
         """Yield each text with this share of its tokens replaced at random."""

@@ -184,29 +184,29 @@ def _open_tokenizer(source: str, copy: Path, config: Path) -> "tuple[Tokenizer, 
     If it has to be converted, the fields point to `copy`, where the caller then saves it.
     """
     from spotmark.profiles.file import relative_to_file
-    from spotmark.text.conversion import converted, needs_converting
-    from spotmark.text.hub import commit_of, fetched, on_hub
+    from spotmark.text.conversion import convert_tokenizer, needs_converting
+    from spotmark.text.hub import fetch_file, parse_hub_name
     from spotmark.text.tokenizer import Tokenizer, load_tokenizer
 
     if needs_converting(source):
-        tokenizer = Tokenizer(converted(source))
+        tokenizer = Tokenizer(convert_tokenizer(source))
         if copy.exists() and load_tokenizer(copy).fingerprint != tokenizer.fingerprint:
             raise ConfigError(f"{copy} holds another tokenizer. Choose another --name.")
         return tokenizer, {"tokenizer": relative_to_file(copy, config)}
     tokenizer = load_tokenizer(source)
-    if place := on_hub(source):
-        commit = commit_of(fetched(place, "tokenizer.json"))
+    if place := parse_hub_name(source):
+        commit = fetch_file(place, "tokenizer.json").parent.name  # The cache has a folder for each.
         return tokenizer, {"tokenizer": place.name, "tokenizer_revision": commit}
     return tokenizer, {"tokenizer": relative_to_file(Path(source), config)}
 
 
 def _warn_of_other_model(source: str, arguments: dict[str, Any]) -> None:
     """Warn if a server's arguments name another hub model than the tokenizer's `source`."""
-    from spotmark.text.hub import on_hub
+    from spotmark.text.hub import parse_hub_name
 
     served = arguments.get("tokenizer") or arguments.get("model") or arguments.get("model-path")
-    ours = on_hub(source)
-    theirs = on_hub(served) if isinstance(served, str) else None
+    ours = parse_hub_name(source)
+    theirs = parse_hub_name(served) if isinstance(served, str) else None
     if ours and theirs and "/" in theirs.name and ours.name != theirs.name:
         common.say(f"Warning: the server runs {theirs.name}. Is {ours.name} the same tokenizer?")
 

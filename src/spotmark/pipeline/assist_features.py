@@ -14,7 +14,7 @@ from spotmark.assist.view import View
 from spotmark.errors import SpotmarkWarning
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.stats.prior.reference import kind_of_assist
-from spotmark.text.cleanup import clean
+from spotmark.text.rewriting import clean
 from spotmark.text.tokenizer import PROBE, Tokenizer
 
 
@@ -51,7 +51,7 @@ def _foreign_surprisals(
     assist: Assist, tokenizer: Tokenizer, ids: TokenIds, prompt: Messages
 ) -> Floats:
     """Have an assist with another tokenizer read a text, and map its surprisals to our tokens."""
-    text, ends = tokenizer.spell(ids)
+    text, ends = tokenizer.decode(ids)
     view = assist.read(np.array(assist.encode(text) if text else [], dtype=np.uint32), prompt)
     return view.shared_out(view.surprisals, text, ends)
 
@@ -60,5 +60,5 @@ def _foreign_surprisals(
 def _tokenizes_alike(assist: Assist, tokenizer: Tokenizer) -> bool:
     """Return whether both give the same ids to odd characters and to a spread of tokens."""
     spread = np.linspace(0.05, 0.95, 50) * len(tokenizer.vocabulary())
-    probe = clean(PROBE + tokenizer.spell(spread.astype(np.uint32))[0]).text
+    probe = clean(PROBE + tokenizer.decode(spread.astype(np.uint32))[0]).text
     return np.array_equal(assist.encode(probe), tokenizer.tokenize([probe], offsets=False)[0].ids)

@@ -105,10 +105,10 @@ def _as_seen(candidate: Candidate, window: Window) -> tuple[str, Indices] | None
         return None
     before = min(window.start, 1)
     ends = reading.rewritten.original_ends(
-        ends[window.start - before : window.end], reading.unmarked
+        ends[window.start - before : window.end], reading.without_markup
     )
     first, is_last = ends[0] if before else 0, window.end == len(candidate.tokens.ids)
-    return reading.unmarked.text[first : None if is_last else ends[-1]], ends[before:] - first
+    return reading.without_markup.text[first : None if is_last else ends[-1]], ends[before:] - first
 
 
 def _marks(setup: Setup, view: _Perspective) -> tuple[Fraction, Tokens]:

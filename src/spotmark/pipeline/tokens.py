@@ -46,7 +46,7 @@ class Candidate:
         """Return the index of the token that holds a character of the caller's text."""
         assert self.reading is not None
         assert self.tokens.ends is not None
-        [in_reading] = self.reading.rewritten.places_of(np.array([offset]))
+        [in_reading] = self.reading.rewritten.map_offsets(np.array([offset]))
         return int(self.tokens.ends.searchsorted(in_reading, "right"))
 
 
@@ -74,15 +74,18 @@ def _tokenize_readings(
 ) -> Iterator[list[Candidate]]:
     """Yield, for each document, a candidate for each of its readings under one tokenizer."""
     if setup.repairs:
-        found = [find_readings(each.text, tokenizer.count, each.formatting) for each in documents]
+        found = [
+            find_readings(each.text, tokenizer.count_tokens, each.formatting) for each in documents
+        ]
     else:
         found = [as_written(each.text) for each in documents]
-    texts = (reading.rewritten.text for readings in found for reading in readings.each)
+    texts = (reading.rewritten.text for readings in found for reading in readings.alternatives)
     encode = setup.stand_ins.get(tokenizer, tokenizer).tokenize
     tokens = chain.from_iterable(
         encode(batch, offsets=offsets) for batch in batches(texts, BATCH_CHARACTERS)
     )
     for document, readings in zip(documents, found, strict=True):
         yield [
-            Candidate(next(tokens), each, readings, document.not_checked) for each in readings.each
+            Candidate(next(tokens), each, readings, document.not_checked)
+            for each in readings.alternatives
         ]

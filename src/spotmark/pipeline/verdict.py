@@ -106,7 +106,7 @@ def build_result(
             format_version=profile.keyed.version,
             context_width=profile.keyed.context_width,
             profiles_tried=len(setup.keyring.profiles),
-            readings_tried=len(readings.each) if readings else 1,
+            readings_tried=len(readings.alternatives) if readings else 1,
             alpha=setup.alpha,
             test=setup.test.name,
             calibration=evidence.calibration,

@@ -14,7 +14,7 @@ from spotmark.formats.registry import format_named
 from spotmark.profiles.calibration import Calibration, load_calibration
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.stats.prior.reference import Decoding
-from spotmark.text.hub import on_hub
+from spotmark.text.hub import parse_hub_name
 
 
 class Dated:
@@ -115,7 +115,7 @@ class Profile(Dated):
     def tokenizer(self) -> str | Path | None:
         """Return the tokenizer's name or path, less any revision, so it can name the model too."""
         source = self._loaded.tokenizer_source
-        place = on_hub(source) if source else None
+        place = parse_hub_name(source) if source else None
         return place.name if place else source
 
     @property

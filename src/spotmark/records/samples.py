@@ -20,7 +20,7 @@ from spotmark.records.chats import decoded, turns_in
 from spotmark.records.inputs import find_inputs
 from spotmark.records.records import ReadOptions, Record
 from spotmark.records.storage import InputFile
-from spotmark.text.files import decode, read_bytes, stamp_of
+from spotmark.text.files import decode, file_stamp, read_bytes
 from spotmark.text.limits import MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES, as_text
 
 # Where an answer is looked for, in this order, unless the user names a column.
@@ -76,7 +76,7 @@ def _read_input(name: str, options: ReadOptions, of_prompts: bool) -> Iterator[S
     # A row of JSON may have null under one name for its text, and the text under another.
     json_options = replace(options, kept_columns=options.kept_columns + options.other_text_columns)
     path = Path(name)
-    stamp = stamp_of(path)  # None for a pattern or a URL.
+    stamp = file_stamp(path)  # None for a pattern or a URL.
     is_file = stamp is not None and not path.is_dir()  # It may be a pipe.
     named = InputFile(name, name, 0, str(stamp))
     is_table = is_file and path.is_file() and kind_of(named, options) != "documents"

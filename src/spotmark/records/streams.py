@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from spotmark.errors import InputError, first_line, needs_extra
 from spotmark.records.storage import InputFile
-from spotmark.text.files import NOT_PLAIN_TEXT, encoding_of
+from spotmark.text.files import NOT_PLAIN_TEXT, detect_encoding
 
 ZSTD_MODULE = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 
@@ -130,7 +130,7 @@ def encoding_of_row(file: InputFile, row: bytes) -> str:
     if _is_utf8(row):
         return "utf-8"
     # The row alone is judged only if the file's encoding fails on it, as when files were joined.
-    for guess in partial(_legacy_encoding, file), partial(encoding_of, row):
+    for guess in partial(_legacy_encoding, file), partial(detect_encoding, row):
         with suppress(UnicodeError, LookupError):
             if "\0" not in row.decode(encoding := guess()):
                 return encoding
@@ -152,7 +152,7 @@ def _legacy_encoding(file: InputFile) -> str:
                 sample += line
             if len(sample) > _ENCODING_SAMPLE_BYTES or searched > _ENCODING_SEARCH_BYTES:
                 break
-    encoding = encoding_of(bytes(sample))
+    encoding = detect_encoding(bytes(sample))
     # In a small table, chardet may take accents for Cyrillic. That is not written in Latin words.
     text = sample.decode(encoding or "ascii", "replace")
     if len(_CYRILLIC_BY_LATIN.findall(text)) > len(_CYRILLIC_PAIR.findall(text)):

@@ -14,7 +14,7 @@ from spotmark.documents.document import Document
 from spotmark.pipeline.shared_text import Review
 from spotmark.report.numbering import Numbering, Span
 from spotmark.result import Passage, Result, Tokens, rounded
-from spotmark.text.readings import hiding_places, undoes_hiding
+from spotmark.text.readings import hiding_mask, undoes_hiding
 
 MAX_REFERENCE = 200
 
@@ -166,7 +166,7 @@ class CheckedDocument:
     @cached_property
     def hidden(self) -> Mask:
         """A mask of the look-alike letters and hidden characters, if they were undone."""
-        return hiding_places(self.text) if self.undid_hiding else np.zeros(len(self.text), np.bool_)
+        return hiding_mask(self.text) if self.undid_hiding else np.zeros(len(self.text), np.bool_)
 
     @cached_property
     def numbering(self) -> Numbering:

@@ -19,8 +19,8 @@ from spotmark.documents.document import Document
 from spotmark.errors import ConfigError, InputError
 from spotmark.service.schemas import PublicKeys
 from spotmark.service.secret_files import RECEIPT_KEYS, changing, read_stored, write_stored
-from spotmark.text.cleanup import clean
 from spotmark.text.files import decode, read_text
+from spotmark.text.rewriting import clean
 from spotmark.version import __version__
 
 VERSION = 1

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from spotmark.errors import SpotmarkError
 from spotmark.service.refusals import log
-from spotmark.text.files import stamp_of
+from spotmark.text.files import file_stamp
 
 _SECONDS_TO_RETRY = 10  # The cause may lie in a file that is not watched, or in the network.
 
@@ -51,4 +51,4 @@ class Watched(Generic[_Value]):
 
     def _file_stamps(self) -> list[tuple[int, ...] | None]:
         """Return a stamp for each watched file, which changes when the file does."""
-        return list(map(stamp_of, self._files()))
+        return list(map(file_stamp, self._files()))

@@ -1,1 +1,1 @@
-"""Characters: reading files, tokenizing, and offsets. Nothing here knows of keys."""
+"""This package decodes text, repairs it, and tokenizes it. Nothing in it knows of keys."""

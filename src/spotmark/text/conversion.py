@@ -1,4 +1,4 @@
-"""A `tokenizer.json` from a SentencePiece, tiktoken, Tekken or GGUF vocabulary.
+"""This module makes a `tokenizer.json` from a SentencePiece, tiktoken, Tekken or GGUF vocabulary.
 
 transformers converts it, as it does for an engine that serves the model.
 """
@@ -11,31 +11,32 @@ from pathlib import Path
 from typing import Any
 
 from spotmark.errors import ConfigError, SpotmarkWarning, first_line, needs_extra
-from spotmark.text.hub import NotOnHubError, fetched, on_hub
+from spotmark.text.hub import NotOnHubError, fetch_file, parse_hub_name
 
 _VOCABULARIES = "tekken*.json", "*.model", "*.model.v[0-9]*", "*.tiktoken", "*.gguf", "vocab.json"
 _MODEL_FILES = "tokenizer_config.json", "config.json"
 
 
 def needs_converting(source: str) -> bool:
-    if place := on_hub(source):
+    """Return whether a hub model or a path has only a vocabulary, and no `tokenizer.json`."""
+    if model := parse_hub_name(source):
         try:
-            fetched(place, "tokenizer.json")
+            fetch_file(model, "tokenizer.json")
         except NotOnHubError:
             return True
         return False
-    return not Path(source, "tokenizer.json").exists() and _vocabulary_at(Path(source)) is not None
+    return not Path(source, "tokenizer.json").exists() and bool(_find_vocabulary(Path(source)))
 
 
-def converted(source: str) -> str:
-    """The file's text. No code of the model's own is run."""
+def convert_tokenizer(source: str) -> str:
+    """Return the text of a `tokenizer.json` for a hub model or a path, running none of its code."""
     with needs_extra("convert"):
         for name in "google.protobuf", "mistral_common", "sentencepiece", "tiktoken":
             importlib.import_module(name)
         import transformers
     transformers.logging.set_verbosity_error()
     try:
-        tokenizer = _loaded(source, transformers)
+        tokenizer = _load_with_transformers(source, transformers)
         if len(tokenizer) < 100:  # With no vocabulary at all, it makes one of special tokens.
             raise ValueError("it found no vocabulary")
         return str(tokenizer.backend_tokenizer.to_str())
@@ -46,25 +47,27 @@ def converted(source: str) -> str:
         ) from None
 
 
-def _vocabulary_at(path: Path) -> Path | None:
-    files = sorted(path.iterdir()) if path.is_dir() else [path] * path.is_file()
-    return next((file for kind in _VOCABULARIES for file in files if file.match(kind)), None)
+def _find_vocabulary(path: Path) -> Path | None:
+    """Return the vocabulary file that a path is, or the preferred one in its folder, if any."""
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    matches = (file for pattern in _VOCABULARIES for file in files if file.match(pattern))
+    return next(matches, None) if path.exists() else None
 
 
-def _loaded(source: str, transformers: Any) -> Any:
+def _load_with_transformers(source: str, transformers: Any) -> Any:
+    """Load a tokenizer with whichever class of transformers reads its kind of vocabulary."""
+    load = transformers.AutoTokenizer.from_pretrained
     options: dict[str, Any] = {"trust_remote_code": False, "mistral_format": False}
-    if place := on_hub(source):
-        return transformers.AutoTokenizer.from_pretrained(
-            place.name, revision=place.revision, **options
-        )
-    file = _vocabulary_at(Path(source))
+    if model := parse_hub_name(source):
+        return load(model.name, revision=model.revision, **options)
+    file = _find_vocabulary(Path(source))
     assert file is not None
     if file.suffix == ".gguf":
-        return transformers.AutoTokenizer.from_pretrained(file.parent, gguf_file=file.name)
-    is_tekken = file.name.startswith("tekken")  # Which says all that there is to say by itself.
+        return load(file.parent, gguf_file=file.name)
+    is_tekken = file.name.startswith("tekken")  # Such a file needs no config beside it.
     has_model = any((file.parent / name).exists() for name in _MODEL_FILES)
     if has_model and not is_tekken and (Path(source).is_dir() or file.suffix == ".model"):
-        return transformers.AutoTokenizer.from_pretrained(file.parent, **options)
+        return load(file.parent, **options)
     if file.name == "vocab.json":
         return transformers.GPT2Tokenizer.from_pretrained(file.parent)
     if not is_tekken:

@@ -1,4 +1,4 @@
-"""A faster tokenizer, `tokie`, that stands in for the reference while they are seen to agree."""
+"""This module lets the faster `tokie` stand in for a tokenizer while the two are seen to agree."""
 
 import os
 import tempfile
@@ -22,20 +22,23 @@ _PROBES = (
 
 
 class FastTokenizer:
-    name = "tokie"
+    """This wraps tokie's form of a tokenizer, and compares it with the original."""
 
-    def __init__(self, reference: Tokenizer, backend: Any) -> None:
-        self._reference, self._backend = reference, backend
+    def __init__(self, original: Tokenizer, backend: Any) -> None:
+        """Pair a tokenizer with the `tokie.Tokenizer` that was loaded from its definition."""
+        self._original = original
+        self._backend = backend
 
     def ids(self, texts: Sequence[str], *, compare: bool = True) -> list[Tokenized] | None:
-        """For cleaned texts. None if it fails, or differs from the reference on their opening."""
-        differs = compare and not self.agrees(texts[0][:_SAMPLE_CHARACTERS])
-        return None if differs else self._ids(texts)
+        """Tokenize texts that `clean` has been through, without offsets.
 
-    def _ids(self, texts: Sequence[str]) -> list[Tokenized] | None:
-        words = ["" if text.isspace() else text for text in texts]
+        Return None if tokie fails or, with `compare`, differs on the opening of the first text.
+        """
+        if compare and not self.agrees(texts[0][:_SAMPLE_CHARACTERS]):
+            return None
+        texts = ["" if text.isspace() else text for text in texts]
         try:
-            ids, lengths = self._backend.encode_batch_flat(words, add_special_tokens=False)
+            ids, lengths = self._backend.encode_batch_flat(texts, add_special_tokens=False)
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException:  # A panic in Rust is no Exception.
@@ -44,18 +47,20 @@ class FastTokenizer:
         return [Tokenized(ids[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
 
     def agrees(self, text: str) -> bool:
-        fast, (true,) = self._ids([text]), self._reference.tokenize([text], offsets=False)
-        return fast is not None and np.array_equal(fast[0].ids, true.ids)
+        """Return whether tokie gives the same ids for a text as the original does."""
+        fast = self.ids([text], compare=False)
+        [expected] = self._original.tokenize([text], offsets=False)
+        return fast is not None and np.array_equal(fast[0].ids, expected.ids)
 
 
-def fast_tokenizer(reference: Tokenizer) -> FastTokenizer | None:
-    """None if tokie is not installed, cannot load this tokenizer, or fails a probe."""
+def fast_tokenizer(original: Tokenizer) -> FastTokenizer | None:
+    """Load a tokenizer in tokie. Return None if that is missing, fails, or differs on a probe."""
     try:
         import tokie
 
         with tempfile.TemporaryDirectory() as folder, _without_stderr():
             path = Path(folder, "tokenizer.json")
-            path.write_text(reference.definition, encoding="utf-8")
+            path.write_text(original.definition, encoding="utf-8")
             backend = tokie.Tokenizer.from_json(str(path))
     except (KeyboardInterrupt, SystemExit):
         raise
@@ -63,13 +68,13 @@ def fast_tokenizer(reference: Tokenizer) -> FastTokenizer | None:
         return None
     backend.no_truncation()
     backend.no_padding()
-    fast = FastTokenizer(reference, backend)
+    fast = FastTokenizer(original, backend)
     return fast if all(map(fast.agrees, _PROBES)) else None
 
 
 @contextmanager
 def _without_stderr() -> Iterator[None]:
-    """tokie panics on some vocabularies, and Rust prints that past Python's streams."""
+    """Silence standard error: tokie panics on some vocabularies, and Rust bypasses `sys.stderr`."""
     saved = os.dup(2)
     try:
         with Path(os.devnull).open("wb") as nowhere:

@@ -1,4 +1,4 @@
-"""Plain-text files, as documents and as settings."""
+"""This module reads files within a limit, and is the one place that detects an encoding."""
 
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -13,17 +13,16 @@ NOT_PLAIN_TEXT = (
     "It is not plain text: it is damaged, in a mix of encodings, or another kind of file. "
     "Save its text as UTF-8."
 )
-_DOCUMENT_LIMIT = MAX_FILE_BYTES, TOO_LONG
 _LEAST_CONFIDENCE = 0.0005  # Bytes that fit no encoding get less, and even a word or two more.
 
 
-def read_text(file: Path | BinaryIO, limit: tuple[int, str] = _DOCUMENT_LIMIT) -> str:
-    """The text of a file. Errors leave it to the caller to say which file."""
-    return decode(read_bytes(file, limit))
+def read_text(file: Path | BinaryIO) -> str:
+    """Read and decode a plain-text file. An error leaves it to the caller to name the file."""
+    return decode(read_bytes(file, (MAX_FILE_BYTES, TOO_LONG)))
 
 
 def read_bytes(file: Path | BinaryIO, limit: tuple[int, str]) -> bytes:
-    """`limit` is a number of bytes, and what to say of more."""
+    """Read a file or a stream. `limit` has the most bytes allowed, and what to say of more."""
     try:
         with file.open("rb") if isinstance(file, Path) else nullcontext(file) as stream:
             content = stream.read(limit[0] + 1)
@@ -34,8 +33,8 @@ def read_bytes(file: Path | BinaryIO, limit: tuple[int, str]) -> bytes:
     return content
 
 
-def encoding_of(content: bytes) -> str:
-    """Empty for bytes that fit none."""
+def detect_encoding(content: bytes) -> str:
+    """Return the encoding of a whole file, judged from all its bytes, or "" if none fits."""
     found = chardet.detect(
         content, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(content) + 1
     )
@@ -43,16 +42,17 @@ def encoding_of(content: bytes) -> str:
 
 
 def decode(content: bytes) -> str:
+    """Decode a whole file in the encoding that fits it. Raise `InputError` if it is not text."""
     with suppress(UnicodeError, LookupError):
-        text = content.decode(encoding_of(content))
+        text = content.decode(detect_encoding(content))
         # Scoring other bytes as if they were prose would give a misleading "not found".
         if "\0" not in text and text[:5] != "%PDF-":
             return text
     raise InputError(NOT_PLAIN_TEXT)
 
 
-def stamp_of(path: Path) -> tuple[int, ...] | None:
-    """Changes when the file does."""
+def file_stamp(path: Path) -> tuple[int, ...] | None:
+    """Return numbers that change whenever a file does, or None if it cannot be reached."""
     try:
         status = path.stat()
     except (OSError, ValueError):

@@ -1,4 +1,7 @@
-"""The largest input that is checked. Anything larger is refused before any work is done."""
+"""These are the limits on input. Anything larger is refused before any work is done.
+
+The command line and the process that reads a PDF import this at once, so it must import little.
+"""
 
 from spotmark.errors import InputError
 
@@ -27,6 +30,7 @@ MAX_READING_SECONDS = 60
 
 
 def as_text(text: object, label: str) -> str:
+    """Return a caller's value if it is a string within the limit. An error calls it `label`."""
     if not isinstance(text, str):
         raise InputError(f"{label} must be a str, not {type(text).__name__}.")
     if len(text) > MAX_CHARACTERS:

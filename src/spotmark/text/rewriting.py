@@ -1,4 +1,4 @@
-"""A text that has been edited, with the way back to the original's offsets."""
+"""This module edits a text while keeping the way back to the original's offsets."""
 
 import re
 from array import array
@@ -14,27 +14,41 @@ from spotmark._base.arrays import Indices
 
 Edit: TypeAlias = tuple[int, int, str]  # A range, and what takes its place.
 
+_BOM_OR_CR = re.compile("\r\n?|^\ufeff+")
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Rewritten:
+    """This is an edited text, which can map offsets to and from the text that it was made from.
+
+    Attributes:
+        text: The text as it is now.
+        edits: The number of edits since the original.
+        passes: An array for each call of `edited`, with a row for each edit that changed the
+            length: where its replacement starts and ends, and where it ended before. The first
+            row is a sentinel, and the last has the lengths after and before.
+    """
+
     text: str
-    edits: int = 0  # In all, since the original.
-    # For each pass, a row for each edit that changed the length: where its replacement starts and
-    # ends, and where it ended before. The last row has the lengths after and before.
+    edits: int = 0
     passes: tuple[Indices, ...] = ()
 
     def edited(self, edits: Iterable[Edit]) -> "Rewritten":
-        """`edits` must be in order, and must not overlap."""
-        if (first := next(edits := iter(edits), None)) is None:  # As for most repairs of a text.
+        """Apply edits that are in order and do not overlap. With none, return this same object."""
+        edits = iter(edits)
+        if (first := next(edits, None)) is None:  # As for most repairs of most texts.
             return self
-        out, rows, done, count = StringIO(newline=""), array("q", (-1, 0, 0)), 0, 0
+        out = StringIO(newline="")
+        rows = array("q", (-1, 0, 0))
+        copied_to = count = 0
         for start, end, replacement in chain([first], edits):
-            out.write(self.text[done:start])
-            out.write(replacement)
+            out.write(self.text[copied_to:start] + replacement)
             if len(replacement) != end - start:
                 rows.extend((out.tell() - len(replacement), out.tell(), end))
-            done, count = end, count + 1
-        out.write(self.text[done:])
+            copied_to = end
+            count += 1
+        out.write(self.text[copied_to:])
         rows.extend((out.tell(), out.tell(), len(self.text)))
         passes = *self.passes, np.frombuffer(rows, dtype=np.int64).reshape(-1, 3)
         return Rewritten(out.getvalue(), self.edits + count, passes)
@@ -55,17 +69,47 @@ class Rewritten:
             ends = np.where(ends == rows[-1, 0], rows[-1, 2], moved)
         return ends
 
-    def places_of(self, original: Indices) -> Indices:
-        """The other way: where places in the original are now."""
+    def map_offsets(self, original: Indices) -> Indices:
+        """Map an array of offsets in the original, of any shape, to offsets in this text."""
         for rows in self.passes:
             following = rows[:, 2].searchsorted(original, "right")
-            _, new_ends, old_ends = rows[following - 1].T
+            _, new_ends, old_ends = rows.T[:, following - 1]
             limits = rows[following.clip(max=len(rows) - 1), 0]
             original = np.minimum(new_ends + original - old_ends, limits)
         return original
 
 
-def replacing(pattern: re.Pattern[str], text: str, new: str | Mapping[str, str]) -> Iterator[Edit]:
-    """Edits that replace each match with `new`, or with its entry there."""
-    for match in pattern.finditer(text):
-        yield match.start(), match.end(), new if isinstance(new, str) else new[match[0]]
+@dataclass(frozen=True, slots=True)
+class Substitution:
+    """This repair replaces each match of a regex, with a string or with its entry in a mapping.
+
+    A text is searched only if it has one of the `triggers`, which are far quicker to find.
+    """
+
+    regex: re.Pattern[str]
+    new: str | Mapping[str, str]
+    triggers: Iterable[str] = ("",)
+
+    def __call__(self, text: str) -> Iterator[Edit]:
+        """Yield an edit for each match in a text."""
+        if any(map(text.__contains__, self.triggers)):
+            for match in self.regex.finditer(text):
+                yield *match.span(), self.new if isinstance(self.new, str) else self.new[match[0]]
+
+
+def clean(text: str) -> Rewritten:
+    """Undo what saving a file does to any text: drop a byte order mark, and end lines with LF.
+
+    Lone surrogates are replaced too. No key has a say in this, so p-values need no correction.
+
+    >>> clean("\\ufeffa\\r\\nb\\r").text
+    'a\\nb\\n'
+    """
+    try:
+        text.encode()
+    except UnicodeEncodeError:  # It holds half of a surrogate pair, which no tokenizer accepts.
+        text = _LONE_SURROGATE.sub("\ufffd", text)
+    if "\r" not in text and text[:1] != "\ufeff":
+        return Rewritten(text)
+    matches = _BOM_OR_CR.finditer(text)
+    return Rewritten(text).edited((*m.span(), "\n" if "\r" in m[0] else "") for m in matches)

@@ -1,4 +1,4 @@
-"""Token ids from a caller."""
+"""This module validates the token ids that a caller passes."""
 
 from array import array
 from collections.abc import Mapping, Set
@@ -12,7 +12,10 @@ from spotmark.text.limits import MAX_TOKEN_IDS
 
 
 def as_token_ids(ids: Any, name: str = "token_ids") -> TokenIds:
-    """Accept a flat list, array or tensor of whole numbers in [0, 2**32)."""
+    """Convert a flat list, array or tensor of whole numbers in [0, 2**32) to an array of ids.
+
+    Anything else raises `InputError`, which calls the value `name`.
+    """
     if type(ids) is not list and not _is_flat_sequence(ids):
         raise InputError(f"{name} must be a flat list of token ids, not {_describe(ids)}.")
     if len(ids) > MAX_TOKEN_IDS:
@@ -35,18 +38,21 @@ def as_token_ids(ids: Any, name: str = "token_ids") -> TokenIds:
 
 
 def _is_flat_sequence(ids: Any) -> bool:
+    """Return whether a value is an ordered collection of one dimension, other than a string."""
     if isinstance(ids, str | bytes | bytearray | Mapping | Set):
         return False
     return hasattr(ids, "__len__") and getattr(ids, "ndim", 1) == 1
 
 
 def _describe(ids: Any) -> str:
+    """Describe a value for an error by its shape or its type, never by its content."""
     if hasattr(ids, "ndim"):
         return f"an array of shape {tuple(ids.shape)}"
     return f"a value of type {type(ids).__name__}"
 
 
 def _is_token_id(value: Any) -> bool:
+    """Return whether a value is an integer in [0, 2**32)."""
     try:
         return bool(0 <= value.__index__() < 2**32)
     except (AttributeError, TypeError):

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from spotmark.errors import InputError
 from spotmark.records.chats import Steps
-from spotmark.text.files import encoding_of
+from spotmark.text.files import detect_encoding
 
 Span: TypeAlias = tuple[int, int]
 _Items = TypeVar("_Items", str, bytes, list[int])
@@ -147,7 +147,7 @@ def cut_bytes(content: bytes, cuts: Iterable[Cut], encoding: str | None = None) 
 
 def byte_spans(content: bytes, cuts: Iterable[Cut], encoding: str | None = None) -> list[Span]:
     """Find the bytes that make up these cuts. By default the encoding is told from the bytes."""
-    encoding = encoding or encoding_of(content)
+    encoding = encoding or detect_encoding(content)
     text = content.decode(encoding, "replace")
     spans = spans_to_delete(text, cuts)
     decoder = codecs.getincrementaldecoder(encoding)("replace")

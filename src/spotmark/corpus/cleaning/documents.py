@@ -19,7 +19,7 @@ from spotmark.documents.file_types import detect_file_type
 from spotmark.errors import InputError
 from spotmark.records import mailbox, streams
 from spotmark.records.storage import InputFile
-from spotmark.text.files import encoding_of
+from spotmark.text.files import detect_encoding
 
 _CANNOT_CUT = "Its passages cannot be cut without changing the rest, so all of it is left out."
 # A word, or else one character: Chinese and Japanese have no spaces, and wrap anywhere.
@@ -107,7 +107,7 @@ def _cut_file(
         return content
     if file_type == "mail":
         return _cut_mail(content, text, spans)
-    encoding = encoding or encoding_of(content)
+    encoding = encoding or detect_encoding(content)
     if file_type not in ("text", "html", "latex") or not encoding:
         return content
     stored = content.decode(encoding, "replace")

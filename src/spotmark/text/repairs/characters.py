@@ -1,10 +1,11 @@
-"""Characters that cannot be seen, or that look the same as what the model wrote."""
+"""These repairs mend characters that cannot be seen, or that stand for what a model wrote."""
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 
-from spotmark.text.rewriting import Edit, replacing
+from spotmark.text.rewriting import Edit, Substitution
 
 # Joiners, direction marks, variation selectors and tags.
 _SHAPING = "\u061c\u180e\u200c-\u200f\u202a-\u202e\u2066-\u2069\ufe00-\ufe0f\U000e0000-\U000e01ef"
@@ -21,57 +22,89 @@ _IS_SHAPED = re.compile(
 _IS_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff]")
 
 BLANKS = "\u2800\u3164\uffa0"  # Braille's blank and Hangul's fillers.
-_ODD_SPACE = re.compile(f"[{BLANKS}\u00a0\u2000-\u200a\u202f\u205f]")
-_OWN_SIGN = re.compile(
-    "[\xa0-\xff\u02b0-\u02ff\u0e33\u0eb3\u1d2c-\u1dbf\u2070-\u2122\u2150-\u215f①-⑳]"
-)
+# Models write these signs themselves, such as ² and ½.
+_SIGN = re.compile("[\xa0-\xff\u02b0-\u02ff\u0e33\u0eb3\u1d2c-\u1dbf\u2070-\u2122\u2150-\u215f①-⑳]")
 _WIDE_PUNCTUATION = re.compile("[\u3000！-／：-＠［-｀｛-～\ufe50-\ufe6b]")
-_CHINESE = re.compile("[\u2e80-\u2fdf\u3001-\u9fff\uac00-\ud7af]")  # And Japanese and Korean.
+_CJK = re.compile("[\u2e80-\u2fdf\u3001-\u9fff\uac00-\ud7af]")
 # Accents, Arabic hamza, Hangul vowels and finals, and kana voicing.
 _COMBINING = re.compile("[\u0300-\u036f\u0653-\u0655\u1161-\u11c2\u3099\u309a]+")
 _MOST_ACCENTS = 8
 
+_LIGATURES = {chr(code): unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
+_JOINED_LETTERS = "fi", "fl", "ff", "ffi", "ffl", "ti", "tt", "ft", "tf", "tti", "Th", "st", "ct"
+# What a PDF gives for a ligature that it has no letters for: a control, a private code, or
+# whichever letter has the glyph's number.
+_STAND_IN = "[\x01-\x08\x0b\x0c\x0e-\x1f\u0100-\u024f\ue000-\uf8ff\ufffd]"
+_STAND_IN_IN_WORD = re.compile(f"(?<![^\\W\\d])([A-Za-z]{{0,20}}+)({_STAND_IN})([a-z]*+)(?!\\w)")
+_MOST_SAMPLED = 12  # Of stand-ins, and of words for each.
+_MOST_TOKENS = 1.5  # A common word's, on average.
 
-def invisible(text: str) -> Iterator[Edit]:
-    """Drop what has no width, unless the script or the emoji beside it needs it."""
+# What a word processor makes of quotes, dashes, bullets and ellipses as they are typed or pasted.
+_QUOTES = dict.fromkeys("‘’‚‛ʼ", "'") | dict.fromkeys("“”„‟", '"')
+_DASHES = dict.fromkeys("‐‑‒–−•", "-") | {"—": "--", " — ": " - ", "…": "..."}
+straighten_quotes = Substitution(re.compile(f"[{''.join(_QUOTES)}]"), _QUOTES, _QUOTES)
+simplify_dashes = Substitution(re.compile("|".join(_DASHES)), _DASHES, "‐‑‒–−•—…")
+replace_odd_spaces = Substitution(re.compile(f"[{BLANKS}\u00a0\u2000-\u200a\u202f\u205f]"), " ")
+
+
+def remove_invisible(text: str) -> Iterator[Edit]:
+    """Remove the characters that have no width, unless the script or emoji beside them needs it."""
     for run in _INVISIBLE.finditer(text):
         start, end = run.span()
-        beside, kept = text[max(start - 1, 0) : start] + text[end : end + 1], ""
-        if not beside.isascii() and _IS_SHAPED.search(beside):
-            kept = run[0] if _IS_UNSPACED.search(beside) else _NOT_SHAPING.sub("", run[0])
-        if kept != run[0]:
-            yield start, end, kept
+        beside = text[max(start - 1, 0) : start] + text[end : end + 1]
+        if beside.isascii() or not _IS_SHAPED.search(beside):
+            yield start, end, ""
+        elif _NOT_SHAPING.search(run[0]) and not _IS_UNSPACED.search(beside):
+            yield start, end, _NOT_SHAPING.sub("", run[0])
 
 
-def odd_spaces(text: str) -> Iterator[Edit]:
-    return replacing(_ODD_SPACE, text, " ")
+def normalize_compatibility_forms(text: str) -> Iterator[Edit]:
+    """Replace wide, styled, circled and other forms with plain characters, by Unicode's NFKC.
 
-
-def compatibility(text: str) -> Iterator[Edit]:
-    """Wide, styled, circled and other forms of plain characters, by Unicode's own tables.
-
-    Models write some signs themselves, such as ² and ½, and wide punctuation in Chinese.
+    Signs such as ² stay unless they spell a word, and so does wide punctuation in Chinese.
     """
-    plain = {c: p for c in set(text) if (p := unicodedata.normalize("NFKC", c)) != c}
-    plain = {c: p for c, p in plain.items() if p[0] != " " or c == "\u3000"}
+    forms = {char: unicodedata.normalize("NFKC", char) for char in set(text)}
+    # Of those that would start with a space, such as a lone accent, only the wide space is taken.
+    plain = {c: new for c, new in forms.items() if new != c and (new[0] != " " or c == "\u3000")}
     if not plain:
         return
-    signs = {c for c in plain if _OWN_SIGN.match(c) or not plain[c].isalnum()}
-    wide = {c for c in plain if _WIDE_PUNCTUATION.match(c)}
+    signs = {char for char in plain if _SIGN.match(char) or not plain[char].isalnum()}
+    wide = {char for char in plain if _WIDE_PUNCTUATION.match(char)}
     for run in re.finditer(f"[{''.join(plain)}]+", text):
         start, end = run.span()
-        is_word = end - start > 2 and all(plain[c].isalpha() for c in run[0][:3])
-        if not (is_word or set(run[0]) - signs or run[0][0] in wide):
-            continue
-        in_unspaced = _CHINESE.search(text, max(start - 8, 0), end + 8)
-        for at, character in enumerate(run[0], start):
-            if not in_unspaced if character in wide else is_word or character not in signs:
-                yield at, at + 1, plain[character]
+        is_word = end - start > 2 and all(plain[char].isalpha() for char in run[0][:3])
+        if is_word or set(run[0]) - signs or run[0][0] in wide:
+            in_cjk = _CJK.search(text, max(start - 8, 0), end + 8)
+            for index, char in enumerate(run[0], start):
+                stays = in_cjk if char in wide else (char in signs and not is_word)
+                if not stays:
+                    yield index, index + 1, plain[char]
 
 
-def accents(text: str) -> Iterator[Edit]:
-    """Compose a letter with its accents, as models write them."""
-    for marks in _COMBINING.finditer(text, 1):
-        start, end = marks.start() - 1, min(marks.end(), marks.start() + _MOST_ACCENTS)
+def compose_accents(text: str) -> Iterator[Edit]:
+    """Compose a letter with its accents into one character, as models write them."""
+    for accents in _COMBINING.finditer(text, 1):
+        start, end = accents.start() - 1, min(accents.end(), accents.start() + _MOST_ACCENTS)
         if (composed := unicodedata.normalize("NFC", text[start:end])) != text[start:end]:
             yield start, end, composed
+
+
+def expand_ligatures(text: str, count_tokens: Callable[[str], int]) -> Iterator[Edit]:
+    """Replace ligatures, such as ﬁ, and the characters that stand in for them, with their letters.
+
+    A stand-in is taken for the letters that make its words common ones, if any letters do.
+    """
+    samples: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
+    if re.search(_STAND_IN, text):
+        for left, stand_in, right in _STAND_IN_IN_WORD.findall(text):
+            if len(left + right) > 1 and len(samples[stand_in]) < _MOST_SAMPLED:
+                samples[stand_in].add((left, right))
+    letters = dict(_LIGATURES)
+    for stand_in, halves in list(samples.items())[:_MOST_SAMPLED]:
+        # It may as well be a letter of its own, or nothing.
+        guesses = stand_in, unicodedata.normalize("NFD", stand_in)[0].lower(), "", *_JOINED_LETTERS
+        costs = [sum(count_tokens(f" {a}{guess}{b}") for a, b in halves) for guess in guesses]
+        best = guesses[costs.index(min(costs))]
+        if best in _JOINED_LETTERS and min(costs) <= _MOST_TOKENS * len(halves):
+            letters[stand_in] = best
+    return Substitution(re.compile(f"[{''.join(letters)}]"), letters)(text)
