@@ -1,5 +1,6 @@
 """The web page, in a real browser."""
 
+import csv
 import re
 from pathlib import Path
 
@@ -94,7 +95,9 @@ def test_three_of_forty_are_on_the_first_screen(page, server, answer, cli, level
     expect(rows.nth(4)).to_contain_text(re.compile("essay-7.pdf.*not all was checked.*pages"))
     assert accessibility_faults(page) == []
     listed = download(page, "this list").read_text(encoding="utf-8-sig").splitlines()
-    assert (len(listed), listed[1].split(",")[1]) == (41, '"Watermark found"')
+    rows = list(csv.reader(listed))
+    shared = "Watermark found, with text that it shares with 2 other files"
+    assert (len(rows), [row[:2] for row in rows[1:4]]) == (41, [[name, shared] for name in MARKED])
 
     for name in MARKED:
         page.get_by_role("link", name=name).click()
