@@ -67,8 +67,7 @@ class View:
         With w the token's row of `weights`, it is sum_j w_j^2 - w_0. That averages about 0 in the
         model's own text, and more in other text.
         """
-        weights = self.weights
-        return np.asarray((weights**2).sum(axis=1) - weights[:, 0])
+        return np.asarray((self.weights**2).sum(axis=1) - self.weights[:, 0])
 
     def shared_out(self, values: Floats, text: str, ends: Indices) -> Floats:
         """Convert one value for each of our tokens into one for each token of another tokenizer.
