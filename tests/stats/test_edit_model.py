@@ -77,6 +77,10 @@ def plain_lanes(model, ratios, odds):
 @pytest.mark.parametrize("width", [1, 2, 4, 7])
 def test_smoothing_matches_dense_matrices(width, rng):
     (pivots, _), odds = edited_pivots(60, rng, width), rng.lognormal(size=(60, 3)).astype("f4")
+    odds[10:20] = odds[10]  # The kernels skip some work where the odds stay the same,
+    odds[20:30, :2] = odds[10, :2]  # and must notice a change in any one of them.
+    odds[30:40, 1:] = odds[29, 1:]
+    odds[40:50, ::2] = odds[39, ::2]
     model = hypotheses("marks", plain_reference(), width)
     log_ratios, chances = plain_lanes(model, pivots.ratios, odds)
     terms = model.log_priors.copy()
@@ -86,7 +90,8 @@ def test_smoothing_matches_dense_matrices(width, rng):
     opening, closing = model.banks(60)[0], model.banks(60)[0]
     closing[chain.INSIDE :] = 1
     by_lane = pivots.ratios.take(model.strengths, axis=1)
-    marked, outside = chain.smooth(opening, closing, by_lane, odds)
+    marked, outside, _ = out = np.empty((3, *by_lane.shape), dtype=np.float32)
+    chain.smooth(opening, closing, by_lane, odds, out)
     assert pytest.approx(chances[: chain.LANES, :, 0], abs=1e-4) == marked.T
     assert pytest.approx(chances[: chain.LANES, :, -1], abs=1e-4) == outside.T
 
@@ -109,8 +114,8 @@ def test_the_drawn_hypotheses_stand_for_all(rng):
     found, (marked, inside), (tilted, _) = posterior.posterior_of(pivots), plain(1), plain(1.001)
     assert found.marked == pytest.approx(marked, abs=0.08)
     assert found.inside == pytest.approx(inside, abs=0.08)
-    assert found.count == pytest.approx(marked.sum(), rel=0.08)
-    assert found.count_variance == pytest.approx((tilted - marked).sum() / 0.001, rel=0.25)
+    assert found.n_marks == pytest.approx(marked.sum(), rel=0.08)
+    assert found.n_marks_variance == pytest.approx((tilted - marked).sum() / 0.001, rel=0.25)
 
 
 def test_the_peak_matches_dense_matrices(rng):
@@ -142,7 +147,7 @@ def test_blocks_do_not_show(monkeypatch, rng):
     monkeypatch.setattr(posterior, "_BLOCK", 64)
     pieced = posterior.posterior_of(pivots)
     assert pieced.marked == pytest.approx(whole.marked, abs=1e-6)
-    assert pieced.count_variance == pytest.approx(whole.count_variance, rel=0.01)
+    assert pieced.n_marks_variance == pytest.approx(whole.n_marks_variance, rel=0.01)
 
 
 def test_a_mark_is_likelier_than_not_whatever_budget_is_left(rng):

@@ -1,4 +1,8 @@
-"""The decorators of compiled kernels, and the cache that keeps them between runs."""
+"""The decorators of kernels, which are loops that Numba compiles, and the cache that keeps them.
+
+A user's first run waits for the compiler. Numba compiles each NumPy function that a kernel calls,
+once for each type, so the kernels of a plain check leave most allocation to their callers.
+"""
 
 import hashlib
 import os
@@ -19,11 +23,11 @@ import numpy as np
 from numba.core import caching, compiler, serialize
 from numba.misc.appdirs import user_cache_dir
 
-from spotmark._base.process import spare_numba_from_blas
+from spotmark._base.process import announce_compiling, import_numba_without_blas
 from spotmark._base.writing import write_file
 from spotmark.errors import SpotmarkWarning
 
-spare_numba_from_blas()
+import_numba_without_blas()
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _COMPILER_SETTINGS = "OPT", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT"
@@ -38,7 +42,7 @@ def kernel(function: _Function, **options: Any) -> _Function:
 
 
 def summing_kernel(function: _Function) -> _Function:
-    """A kernel whose sums may be taken in any order, so that they can be vectorized."""
+    """Compile a kernel whose sums may be taken in any order, so that they can be vectorized."""
     return kernel(function, fastmath={"reassoc"})
 
 
@@ -51,8 +55,14 @@ def inlined(function: _Function) -> _Function:
     return cast(_Function, compile_step(function))
 
 
+def summing_step(function: _Function) -> _Function:
+    """Compile a step that only a kernel can call, and whose sums may be taken in any order."""
+    compile_step = _compile(fastmath={"reassoc"}, no_cpython_wrapper=True, _nrt=False)
+    return cast(_Function, compile_step(function))
+
+
 def cache_folders() -> list[Path]:
-    """All are read, and the first that can be is written."""
+    """List the folders that may hold kernels. All are read, and the first writable one written."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen, "spotmark")]
     folders = Path(__file__).with_name("__pycache__"), Path(user_cache_dir("spotmark"))
@@ -60,12 +70,16 @@ def cache_folders() -> list[Path]:
 
 
 class _Cache(caching.NullCache):
-    """Numba's own cannot be read where it cannot be written, and runs a damaged file."""
+    """One kernel's machine code on disk, in files that open with their SHA-256.
+
+    Numba's own cache cannot be read where it cannot be written, and runs a damaged file.
+    """
 
     def __init__(self, dispatcher: Any) -> None:
         self._dispatcher = dispatcher
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """Return the kernel for these argument types, or None to have Numba compile it."""
         context.refresh()
         name = self._name(signature, context.codegen())
         for folder in cache_folders():
@@ -74,9 +88,11 @@ class _Cache(caching.NullCache):
                 if hashlib.sha256(content[32:]).digest() == content[:32]:
                     parts = pickle.loads(content[32:])
                     return compiler.CompileResult._rebuild(context, *parts)  # noqa: SLF001
+        announce_compiling()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Write a newly compiled kernel to disk, or warn that no folder can keep it."""
         content = serialize.dumps(compiled._reduce())  # noqa: SLF001
         if folder := writable_cache_folder():
             with suppress(OSError):
@@ -114,6 +130,7 @@ def fingerprint(dispatcher: Any) -> str:
 
 
 def _describe_code(code: CodeType) -> tuple[Any, ...]:
+    """Describe some code, and the code nested within it, without its line numbers."""
     constants = [
         _describe_code(each) if isinstance(each, CodeType) else each for each in code.co_consts
     ]
@@ -145,6 +162,7 @@ def _describe_value(value: Any, names: list[str]) -> Any:
 
 
 def writable_cache_folder() -> Path | None:
+    """Return the first cache folder that can be written, making it if need be."""
     for folder in cache_folders():
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
@@ -155,6 +173,7 @@ def writable_cache_folder() -> Path | None:
 
 @cache
 def _warn_once() -> None:
+    """Warn that compiled kernels cannot be kept."""
     warnings.warn(
         "No folder can keep the compiled kernels, so each run compiles them again. Set "
         "NUMBA_CACHE_DIR to a writable one, or run `spotmark compile` when installing.",

@@ -86,7 +86,7 @@ class Checker:
         """Load the kernels, so that forked workers need not each do so."""
         sample = np.arange(64, dtype=np.uint32)
         self._engine.check(sample)
-        self._engine.changed(test=self._first_test).check(sample, localize="never")
+        list(self._engine.changed(test=self._first_test).check_many([sample], localize="never"))
         find_readings("Plain prose.", len)
 
     def rows(self, records: list[Record], tally: Tally) -> list[Row]:

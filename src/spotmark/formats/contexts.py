@@ -5,10 +5,12 @@ position of its text gave the keyed function the same input. A repeat would reus
 """
 
 import secrets
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from spotmark._base.arrays import Indices, Mask, TokenIds
+from spotmark._base.arrays import Indices, Mask, TokenIds, Word
 from spotmark._base.kernels import kernel
 from spotmark.formats.base import Format
 from spotmark.stats.pivots import Pivots
@@ -25,81 +27,103 @@ def keyed_pivots(
     *,
     starts: Indices = _ONE_TEXT,
     seen: set[tuple[int, int]] | None = None,
+    **fields: Any,
 ) -> Pivots:
-    """The pivots of a text. The prompt matters only where it enters the context.
+    """Return the pivots of a text. The prompt matters only where it enters the context.
 
-    With `starts`, the tokens are several texts end to end. With `seen`, they continue a text,
-    whose inputs so far are there. Theirs are added.
+    With `starts`, the tokens are several texts end to end. With `seen`, they continue a text whose
+    inputs to the keyed function are in that set, and their own inputs are added to it. Any other
+    `fields` are those of `Pivots`.
     """
-    width, before, known = keyed.context_width, 0, tokens
+    width = keyed.context_width
+    known = tokens
     if keyed.reads_prompt and prompt is not None:
-        before, known = min(width, len(prompt)), np.concatenate([prompt[-width:], tokens])
-    first = 0 if before and keyed.shortens_context else width - before
+        known = np.concatenate([prompt[-width:], tokens])
+    before = len(known) - len(tokens)
+    first = 0 if before and keyed.shortens_context else width - before  # With a whole context.
 
     values, inputs, usable = keyed.draw(known)
     scored = np.ones(len(tokens), np.bool_) if usable is None else usable[before:].astype(np.bool_)
     origins = np.arange(len(tokens))
     # Backwards, so that the origins are those of the first kind of input.
-    for kind, each in enumerate(inputs[::-1] or (context_digests(known, width),)):
-        own = each[before:].astype(np.int64, copy=False)
+    for input_kind, numbers in enumerate(inputs[::-1] or (context_digests(known, width),)):
+        own = numbers[before:].astype(np.int64, copy=False)
         strike_repeats(own, starts, first, _MULTIPLIER, scored, origins)
         if seen is not None:
-            entries = [(kind, number) for number in own[first:].tolist()]
+            entries = [(input_kind, number) for number in own[first:].tolist()]
             scored[first:] &= np.array([entry not in seen for entry in entries], dtype=np.bool_)
             seen.update(entries)
-    return Pivots(
-        values=values[before:], scored=scored, context_width=width, law=keyed.law, origins=origins
-    )
+    fields.update(context_width=width, law=keyed.law)
+    return Pivots(values=values[before:], scored=scored, origins=origins, **fields)
 
 
 def fresh_contexts(tokens: TokenIds, width: int) -> Mask:
-    """The same rule with no key, for a format whose input is the context.
+    """Return which positions a format would score if its input were the context alone.
 
     >>> fresh_contexts(np.array([7, 8, 7, 8], dtype=np.uint32), 1).tolist()
     [False, True, True, False]
     """
-    fresh, origins = np.ones(len(tokens), np.bool_), np.arange(len(tokens))
+    fresh = np.ones(len(tokens), np.bool_)
+    origins = np.arange(len(tokens))
     strike_repeats(context_digests(tokens, width), _ONE_TEXT, width, _MULTIPLIER, fresh, origins)
     return fresh
 
 
-@kernel
 def context_digests(tokens: TokenIds, width: int) -> Indices:
-    """64 bits for each position's context. A collision could only leave a position unscored."""
+    """Hash each position's context to 64 bits. A collision could only leave a position unscored."""
     digests = np.zeros(len(tokens), dtype=np.uint64)
-    for back in range(min(width, len(tokens)), 0, -1):
-        later = digests[back:]
-        for t in range(len(later)):
-            mixed = later[t] ^ (later[t] >> np.uint64(29)) ^ np.uint64(tokens[t])
-            later[t] = mixed * np.uint64(0x9E3779B97F4A7C15)
+    _hash_contexts(tokens, width, digests)
     return digests.view(np.int64)
 
 
 @kernel
+def _hash_contexts(tokens: TokenIds, width: int, digests: NDArray[np.uint64]) -> None:
+    """Mix into each position's digest the `width` tokens before it, the earliest first."""
+    for done in range(width):
+        back = width - done
+        for t in range(len(tokens) - back):
+            at = np.uint64(t + back)  # Numba checks a signed index, which stops vector code.
+            mixed = digests[at] ^ (digests[at] >> np.uint64(29)) ^ np.uint64(tokens[t])
+            digests[at] = mixed * np.uint64(0x9E3779B97F4A7C15)
+
+
 def strike_repeats(
+    inputs: Indices, starts: Indices, first: int, multiplier: Word, scored: Mask, origins: Indices
+) -> None:
+    """Unscore each text's positions before `first`, and those whose input it has had before.
+
+    The texts begin at `starts`. `origins` gets the position where each input first stood.
+    """
+    bits = max(4, (3 * len(inputs)).bit_length())
+    table = np.zeros(1 << bits, dtype=np.int32)
+    _strike_repeats(inputs, starts, first, multiplier, 64 - bits, table, scored, origins)
+
+
+@kernel
+def _strike_repeats(
     inputs: Indices,
     starts: Indices,
     first: int,
-    multiplier: np.uint64,
+    multiplier: Word,
+    shift: int,
+    table: NDArray[np.int32],
     scored: Mask,
     origins: Indices,
 ) -> None:
-    """Unscore repeats, and what is before `first` in each text. Note where each input began."""
-    bits = 4
-    while 1 << bits < 3 * len(inputs):
-        bits += 1
-    table = np.full(1 << bits, -1, dtype=np.int32)
+    """Do the work of `strike_repeats` with a hash table, whose slots hold a position plus 1."""
     for text in range(len(starts)):
         start = starts[text] + first  # A slot of an earlier text is as good as free.
         end = starts[text + 1] if text + 1 < len(starts) else len(inputs)
-        scored[starts[text] : min(start, end)] = False
-        for position in range(start, end):
-            number = inputs[position]
-            slot = np.uint64(number) * multiplier >> np.uint64(64 - bits)
-            while table[slot] >= start and inputs[table[slot]] != number:
-                slot = (slot + np.uint64(1)) & np.uint64(len(table) - 1)
-            if table[slot] < start:
-                table[slot] = position
-            else:
+        for position in range(starts[text], end):
+            if position < start:
                 scored[position] = False
-            origins[position] = table[slot]
+                continue
+            number = inputs[position]
+            slot = Word(number) * multiplier >> Word(shift)
+            while table[slot] > start and inputs[Word(table[slot] - 1)] != number:
+                slot = (slot + Word(1)) & Word(len(table) - 1)
+            if table[slot] > start:
+                scored[position] = False
+            else:
+                table[slot] = position + 1
+            origins[position] = table[slot] - 1

@@ -51,28 +51,43 @@ class Engine:
         self, content: Content, prompt: Prompt = NO_PROMPT, *, localize: Localize = "always"
     ) -> Result:
         """Check one document or list of token ids against every profile."""
-        return next(self.check_many([content], prompt, localize=localize))
+        [candidates] = tokenize(self.setup, [content], offsets=_needs_offsets(prompt, localize))
+        return self._check_alone(candidates, prompt, localize)
 
     def check_many(
         self, contents: Iterable[Content], prompt: Prompt = NO_PROMPT, *, localize: Localize
     ) -> Iterator[Result]:
         """Check each content by itself, after the same prompt, and yield the results in order."""
-        setup = self.setup
-        needs_offsets = localize != "never" or bool(prompt.later_turns)
         sized = ((content, length_of(content)) for content in contents)
         for batch, _ in batches_by_size(sized, BATCH_CHARACTERS, _BATCH_DOCUMENTS):
             # Text to tokens: each reading of each text, under each profile's tokenizer.
-            documents = tokenize(setup, batch, offsets=needs_offsets)
-            # Tokens to evidence. Where no pivots are needed afterwards, one call scores many texts.
-            is_verdict_only = localize == "never" and prompt.ids is None
-            in_bulk = scoring.score_in_bulk(setup, documents) if is_verdict_only else None
-            for number, candidates in enumerate(documents):
-                reader = PivotReader(prompt, setup.assist)
-                if in_bulk:
-                    ranked = in_bulk[number]
-                else:
-                    ranked = scoring.score_candidates(setup, candidates, reader)
-                yield self._result(candidates, ranked, reader, localize)
+            documents = tokenize(self.setup, batch, offsets=_needs_offsets(prompt, localize))
+            # Localizing needs the pivots again, so they are kept, for a few documents at a time.
+            groups = [documents] if localize == "never" else scoring.small_groups(documents)
+            for group in groups:
+                yield from self._check_group(group, prompt, localize)
+
+    def _check_group(
+        self, documents: list[Candidates], prompt: Prompt, localize: Localize
+    ) -> Iterator[Result]:
+        """Yield the results of some documents, scoring them all in one go where possible."""
+        reader = PivotReader(prompt)
+        in_bulk = None
+        if prompt.ids is None and localize == "never":
+            in_bulk = scoring.score_in_bulk(self.setup, documents)
+        elif prompt.ids is None and len(documents) > 1:
+            in_bulk = scoring.score_in_bulk(self.setup, documents, reader)
+        for number, candidates in enumerate(documents):
+            if in_bulk:
+                yield self._result(candidates, in_bulk[number], reader, localize)
+            else:
+                yield self._check_alone(candidates, prompt, localize)
+
+    def _check_alone(self, candidates: Candidates, prompt: Prompt, localize: Localize) -> Result:
+        """Score one document by itself, and return its result."""
+        reader = PivotReader(prompt, self.setup.assist)
+        ranked = scoring.score_candidates(self.setup, candidates, reader)
+        return self._result(candidates, ranked, reader, localize)
 
     def _result(
         self,
@@ -136,3 +151,8 @@ class Engine:
             review = self.review(content, prompt, result.log10_p, phrases[number], shared)
             others = shared_text.sharers(number, phrases, shared) if review.shared_with else []
             yield number, review, others
+
+
+def _needs_offsets(prompt: Prompt, localize: Localize) -> bool:
+    """Return whether a check must know where in the text each token ends."""
+    return localize != "never" or bool(prompt.later_turns)

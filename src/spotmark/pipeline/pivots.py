@@ -33,13 +33,16 @@ def unclassified_pivots(
 
     `layout` holds the keyword arguments of `keyed_pivots`.
     """
-    pivots = keyed_pivots(profile.keyed, ids, prompt, **layout)
-    scored = pivots.scored
+    reference = profile.reference
+    pivots = keyed_pivots(
+        profile.keyed, ids, prompt, reference=reference, classes=classes, **layout
+    )
+    scored = pivots.scored  # Nothing else holds it yet.
     if len(boilerplate := profile.calibration.boilerplate):
-        scored = scored & ~in_boilerplate(ids, pivots.context_width, boilerplate)
+        scored &= ~in_boilerplate(ids, pivots.context_width, boilerplate)
     if profile.ignored_phrases is not None and len(profile.ignored_phrases):
-        scored = scored & ~in_boilerplate(ids, PHRASE_CONTEXT, profile.ignored_phrases)
-    return replace(pivots, scored=scored, reference=profile.reference, classes=classes)
+        scored &= ~in_boilerplate(ids, PHRASE_CONTEXT, profile.ignored_phrases)
+    return pivots
 
 
 def read_pivots(
@@ -73,7 +76,7 @@ def joined_pivots(profile: LoadedProfile, ids: TokenIds, bounds: Indices) -> Piv
 
 
 class PivotReader:
-    """Gives the pivots of one document's candidates, and has an assist read each only once."""
+    """Gives the pivots of some candidates, and has an assist read each only once."""
 
     def __init__(self, prompt: Prompt = NO_PROMPT, assist: Assist | None = None) -> None:
         self.prompt = prompt
@@ -81,9 +84,19 @@ class PivotReader:
         self._features: dict[object, AssistFeatures] = {}
         # Only the latest pivots are kept, so that memory does not grow with the keyring.
         self._latest: dict[tuple[LoadedProfile, Candidate, Window], Pivots] = {}
+        self._joined: dict[tuple[LoadedProfile, Candidate], tuple[Pivots, int]] = {}
+
+    def keep(self, profile: LoadedProfile, candidate: Candidate, joined: Pivots, at: int) -> None:
+        """Note that a candidate's pivots are already among `joined`, from position `at` on."""
+        self._joined[profile, candidate] = joined, at
 
     def pivots(self, profile: LoadedProfile, candidate: Candidate, window: Window) -> Pivots:
         """Return the pivots of one window of a candidate."""
+        if kept := self._joined.get((profile, candidate)):
+            joined, start = kept
+            own = slice(start, start + window.end)
+            assert joined.origins is not None
+            return joined.only(own, joined.origins[own] - start)
         key = profile, candidate, window
         if key not in self._latest:
             self._latest.clear()

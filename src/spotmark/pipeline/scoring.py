@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spotmark._base.arrays import TokenIds
 from spotmark._base.batching import batches
 from spotmark.pipeline.inputs import Prompt
 from spotmark.pipeline.pivots import PivotReader, joined_pivots, unclassified_pivots
@@ -96,27 +95,44 @@ def _screening_score(
     """Score quickly how marked a candidate looks, in the window where it looks most so."""
     ids = candidate.tokens.ids
     return max(
-        test.promise(unclassified_pivots(profile, ids[start:end], None if start else prompt.ids))
+        test.screening_score(
+            unclassified_pivots(profile, ids[start:end], None if start else prompt.ids)
+        )
         for start, end, _, _ in windows_of(len(ids), profile.keyed)
     )
 
 
+def small_groups(documents: list[Candidates]) -> list[list[Candidates]]:
+    """Split documents into groups whose pivots are small enough to keep. A long one is alone."""
+    groups: list[list[Candidates]] = []
+    room = -1
+    for document in documents:
+        size = sum(len(each.tokens.ids) for candidates in document.values() for each in candidates)
+        if size > room:
+            groups.append([])
+            room = _BATCH_TOKENS
+        groups[-1].append(document)
+        room -= size
+    return groups
+
+
 def score_in_bulk(
-    setup: Setup, documents: Sequence[Candidates]
+    setup: Setup, documents: Sequence[Candidates], reader: PivotReader | None = None
 ) -> list[list[ScoredCandidate]] | None:
     """Return what `score_candidates` gives for each document, with few calls of the kernels.
 
     Return None if they must be scored singly: for an assist, a large keyring or a long text.
+    A `reader` is given their pivots to keep.
     """
     test = setup.bulk_test
     if test is None or setup.assist is not None or _should_screen(setup):
         return None
     evidence = {}
     for name, profile in setup.keyring.profiles.items():
-        texts = [candidate.tokens.ids for document in documents for candidate in document[name]]
-        if max(map(len, texts)) > profile.keyed.horizon:
+        candidates = [candidate for document in documents for candidate in document[name]]
+        if max(len(candidate.tokens.ids) for candidate in candidates) > profile.keyed.horizon:
             return None
-        evidence[name] = _bulk_evidence(test, profile, texts)
+        evidence[name] = _bulk_evidence(test, profile, candidates, reader)
     return [
         best_first(
             ScoredCandidate(name, candidate, next(evidence[name]))
@@ -128,15 +144,19 @@ def score_in_bulk(
 
 
 def _bulk_evidence(
-    test: BulkTest, profile: LoadedProfile, texts: list[TokenIds]
+    test: BulkTest, profile: LoadedProfile, candidates: list[Candidate], reader: PivotReader | None
 ) -> Iterator[Evidence]:
-    """Yield the evidence in each text, testing a batch of them at a time."""
-    for batch in batches(texts, _BATCH_TOKENS):
+    """Yield the evidence in each candidate, testing a batch of them at a time."""
+    waiting = iter(candidates)
+    for batch in batches((candidate.tokens.ids for candidate in candidates), _BATCH_TOKENS):
         bounds = np.cumsum([0, *map(len, batch)], dtype=np.int64)
-        # Nothing may hold the pivots while this waits, or memory would grow with the keyring.
-        yield from test.evidence_of_each(
-            joined_pivots(profile, np.concatenate(batch), bounds), bounds
-        )
+        pivots = joined_pivots(profile, np.concatenate(batch), bounds)
+        evidence = test.evidence_of_each(pivots, bounds)
+        if reader is not None:
+            for start in bounds[:-1].tolist():
+                reader.keep(profile, next(waiting), pivots, start)
+        del pivots  # Held while this waits, they would make memory grow with the keyring.
+        yield from evidence
 
 
 def best_first(scored: Iterable[ScoredCandidate]) -> list[ScoredCandidate]:

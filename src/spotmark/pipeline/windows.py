@@ -13,7 +13,7 @@ _MARGIN = 1024  # Tokens. An answer of this length is whole in some window, wher
 
 
 class Window(NamedTuple):
-    """The tokens that are read, and among them those that it counts and no other window does."""
+    """A range of tokens that is read as one text. It alone reports on those of its `own` range."""
 
     start: int
     end: int
@@ -22,11 +22,12 @@ class Window(NamedTuple):
 
     @property
     def own(self) -> slice:
-        """Counted from its start."""
+        """The window's own range, counted from the window's start."""
         return slice(self.own_start - self.start, self.own_end - self.start)
 
 
 def windows_of(length: int, keyed: Format) -> list[Window]:
+    """Split a text of this many tokens into overlapping windows of about the format's horizon."""
     if (count := round(length / keyed.horizon)) <= 1:
         return [Window(0, length, 0, length)]
     margin = min(_MARGIN, keyed.horizon // 8) + keyed.context_width

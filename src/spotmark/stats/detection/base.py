@@ -85,5 +85,5 @@ class BulkTest(DocumentTest, Protocol):
     def evidence_of_each(self, pivots: Pivots, bounds: Indices) -> list[Evidence]:
         """Test each of several texts joined end to end. Text i spans bounds[i] to bounds[i + 1]."""
 
-    def promise(self, pivots: Pivots) -> float:
+    def screening_score(self, pivots: Pivots) -> float:
         """Return a quick guess at -ln p, to choose which of many keys get the full test."""

@@ -8,8 +8,8 @@ import numpy as np
 from spotmark._base.arrays import Indices
 from spotmark.stats.detection.base import Evidence
 from spotmark.stats.detection.ratio import log_tails, power
-from spotmark.stats.detection.screening import best_stretches, promise
-from spotmark.stats.edit_model.hypotheses import hypotheses
+from spotmark.stats.detection.screening import best_stretches, screening_score
+from spotmark.stats.edit_model.hypotheses import Hypotheses, hypotheses
 from spotmark.stats.edit_model.running import log_peak, log_peaks
 from spotmark.stats.pivots import Pivots
 from spotmark.stats.prior.reference import Decoding, weakest
@@ -20,7 +20,7 @@ _STRICTEST_SCREEN = 0.003
 
 @dataclass(frozen=True)
 class EditTest:
-    """p = 1 / R, for the highest value R that the edit model's likelihood ratio reaches.
+    """The test by the edit model: p = 1 / R, for the highest value R of its likelihood ratio.
 
     If the text does not depend on the key, P(p <= alpha) <= alpha at any length, however wrong
     the model's hypotheses are.
@@ -29,7 +29,8 @@ class EditTest:
     name: str = "edit"
 
     def evidence(self, pivots: Pivots) -> Evidence:
-        peak = _log_peak(pivots)
+        """Test one text."""
+        peak = log_peak(_model(pivots), pivots.ratios)
         return Evidence(
             statistic=peak,
             log_p=-peak,
@@ -40,7 +41,11 @@ class EditTest:
 
 @dataclass(frozen=True)
 class CombinedTest:
-    """p = min(ratio test's p / s, edit test's p / (1 - s)), which is valid under any dependence.
+    """The default test, which shares its level between the ratio test and the edit test.
+
+        p = min(ratio test's p / s, edit test's p / (1 - s))
+
+    That is valid under any dependence, by Bonferroni's inequality.
 
     The ratio test is the stronger on short, weak texts, and the edit test on diluted ones. So s is
     0.9 up to 75 scored positions, and falls evenly to 0.15 at 1,200.
@@ -49,24 +54,26 @@ class CombinedTest:
     name = "combined"
 
     def evidence(self, pivots: Pivots) -> Evidence:
+        """Test one text."""
         [whole] = log_tails(pivots, np.array([0, len(pivots.scored)]))
-        return _combined(*whole, _log_peak(pivots))
+        return _combined(*whole, log_peak(_model(pivots), pivots.ratios))
 
     def evidence_of_each(self, pivots: Pivots, bounds: Indices) -> list[Evidence]:
-        model = hypotheses("verdict", pivots.reference, pivots.context_width)
-        both = log_tails(pivots, bounds), log_peaks(model, pivots.ratios, bounds).tolist()
-        return [_combined(*whole, peak) for whole, peak in zip(*both, strict=True)]
+        """Test each text between `bounds`."""
+        wholes = log_tails(pivots, bounds)
+        peaks = log_peaks(_model(pivots), pivots.ratios, bounds)
+        return [_combined(*whole, peak) for whole, peak in zip(wholes, peaks, strict=True)]
 
-    def promise(self, pivots: Pivots) -> float:
-        """Ties blur a count's surprisals, so it always gets the full test."""
+    def screening_score(self, pivots: Pivots) -> float:
+        """Guess at -ln p. Ties blur a count's surprisals, so it always gets the full test."""
         if not pivots.law.continuous:
             return math.inf
-        return promise(pivots.law.rough_surprisals(pivots.values), pivots.scored)
+        return screening_score(pivots.law.rough_surprisals(pivots.values), pivots.scored)
 
 
 @dataclass(frozen=True)
 class ScreenedTest(CombinedTest):
-    """Of many texts, only those that might reach `level` get the edit test, which is the slow one.
+    """The combined test, in which only texts that might reach `level` get the slow edit test.
 
     The others keep the ratio test's term. That is never below the combined p-value, so it is valid.
     """
@@ -74,22 +81,24 @@ class ScreenedTest(CombinedTest):
     level: float
 
     def evidence_of_each(self, pivots: Pivots, bounds: Indices) -> list[Evidence]:
-        wholes, log_level = log_tails(pivots, bounds), math.log(max(self.level, _STRICTEST_SCREEN))
+        """Screen each text between `bounds`, and test it."""
+        wholes = log_tails(pivots, bounds)
+        log_level = math.log(max(self.level, _STRICTEST_SCREEN))
         # The edit test pays for finding a stretch's start, which leaves this a wide margin.
         chosen = best_stretches(pivots.scores, pivots.scored, bounds) >= -log_level
         chosen |= [log_p <= log_level / 2 for _, log_p in wholes]
-        lengths, peaks = np.diff(bounds), np.zeros(len(wholes))
+        peaks = np.zeros(len(wholes))
         if chosen.any():
-            model = hypotheses("verdict", pivots.reference, pivots.context_width)
+            lengths = np.diff(bounds)
             ratios = pivots.only(chosen.repeat(lengths)).ratios
-            peaks[chosen] = log_peaks(model, ratios, np.cumsum([0, *lengths[chosen]]))
+            peaks[chosen] = log_peaks(_model(pivots), ratios, np.cumsum([0, *lengths[chosen]]))
         return [_combined(*whole, peak) for whole, peak in zip(wholes, peaks.tolist(), strict=True)]
 
 
 def chance_of_finding(pivots: Pivots, log_level: float, decoding: Decoding) -> float:
-    """That the default test reaches this level, if all of such a text is marked.
+    """Estimate the chance that the default test reaches a level, if all of such a text is marked.
 
-    An estimate for a weak mark, since one that is too high would make `not_found` say too much.
+    The mark is taken to be weak, since too high a chance would make `not_found` say too much.
     """
     weak = replace(pivots, reference=weakest(pivots.reference))
     log_share = math.log(_ratio_share(int(pivots.scored.sum())))
@@ -97,14 +106,17 @@ def chance_of_finding(pivots: Pivots, log_level: float, decoding: Decoding) -> f
 
 
 def _ratio_share(n_scored: int) -> float:
+    """Return the share of the level that the ratio test gets."""
     return min(0.9, max(0.15, 0.95 - n_scored / 1500))
 
 
 def _combined(n_scored: int, sum_log_p: float, peak: float) -> Evidence:
+    """Combine the ratio test's log p-value with the log of the edit model's peak."""
     share = _ratio_share(n_scored)
     log_p = min(0.0, sum_log_p - math.log(share), -peak - math.log(1 - share))
     return Evidence(statistic=-log_p, log_p=log_p, n_scored=n_scored, calibration="conservative")
 
 
-def _log_peak(pivots: Pivots) -> float:
-    return log_peak(hypotheses("verdict", pivots.reference, pivots.context_width), pivots.ratios)
+def _model(pivots: Pivots) -> Hypotheses:
+    """Return the edit model's hypotheses for a verdict on these pivots."""
+    return hypotheses("verdict", pivots.reference, pivots.context_width)

@@ -41,15 +41,14 @@ class RatioTest:
 
 
 def log_tails(pivots: Pivots, bounds: Indices) -> list[tuple[int, float]]:
-    """For texts joined end to end, how many positions each has scored, and its log p-value."""
+    """Return the number of scored positions and the log p-value of each text between `bounds`."""
     if isinstance(classes := pivots.classes, int):
         classes = np.full(len(pivots.scored), classes, dtype=np.uint8)
-    deficits, best = _null(pivots.law, pivots.reference)
-    counts, sizes, totals = _tally(pivots.scores, classes, pivots.scored, bounds, best)
-    return [
-        (size, deficits.log_cdf(row, total))
-        for row, size, total in zip(counts, sizes.tolist(), totals.tolist(), strict=True)
-    ]
+    null, best = _null(pivots.law, pivots.reference)
+    counts = np.zeros((len(bounds) - 1, len(best)), dtype=np.int64)
+    sums = np.zeros((len(counts), 2), dtype=np.int64)
+    _tally(pivots.scores, classes, pivots.scored, bounds, best, counts, sums)
+    return [(n, null.log_cdf(counts[i], total)) for i, (n, total) in enumerate(sums.tolist())]
 
 
 def power(pivots: Pivots, log_level: float, free_share: float = 1) -> float:
@@ -79,15 +78,21 @@ def _null(law: Law, reference: Reference) -> tuple[LatticeSum, Indices]:
 
 @kernel
 def _tally(
-    scores: Scores, classes: Classes, scored: Mask, bounds: Indices, best: Indices
-) -> tuple[Indices, Indices, Indices]:
-    """Each text's scored positions by class and in all, and its sum of deficits."""
-    counts = np.zeros((len(bounds) - 1, len(best)), dtype=np.int64)
-    sizes, totals = np.zeros(len(counts), dtype=np.int64), np.zeros(len(counts), dtype=np.int64)
+    scores: Scores,
+    classes: Classes,
+    scored: Mask,
+    bounds: Indices,
+    best: Indices,
+    counts: Indices,
+    sums: Indices,
+) -> None:
+    """Count each text's scored positions by class. In `sums`, add them up, and their deficits."""
     for text in range(len(counts)):
-        for t in range(bounds[text], bounds[text + 1]):
+        n = total = 0
+        for t in range(np.uint64(bounds[text]), np.uint64(bounds[text + 1])):
             if scored[t]:
                 counts[text, classes[t]] += 1
-                sizes[text] += 1
-                totals[text] += max(best[classes[t]] - scores[t], 0)
-    return counts, sizes, totals
+                n += 1
+                deficit = best[classes[t]] - scores[t]
+                total += deficit if deficit > 0 else 0
+        sums[text, 0], sums[text, 1] = n, total

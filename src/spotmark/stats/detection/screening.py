@@ -14,30 +14,37 @@ from spotmark.stats.laws.tabulated import EVEN_SCORE, STEPS_A_NAT
 
 ALWAYS_TESTED = 8
 _TILT = 0.4  # Marked surprisals are taken to have a mean of 1 / (1 - 0.4).
-_PROMISING = 3.0
+_HIGH_SCORE = 3.0
 
 
-def worth_testing(promises: Sequence[float]) -> list[int]:
-    """All that are promising, and the best eight of the rest."""
-    ranked = np.argsort(np.negative(promises), kind="stable")
-    count = np.count_nonzero(np.greater(promises, _PROMISING)) + ALWAYS_TESTED
+def worth_testing(scores: Sequence[float]) -> list[int]:
+    """Return the indices of all the high screening scores, and of the best eight of the rest."""
+    ranked = np.argsort(np.negative(scores), kind="stable")
+    count = np.count_nonzero(np.greater(scores, _HIGH_SCORE)) + ALWAYS_TESTED
     return sorted(ranked[:count].tolist())
 
 
 @kernel
-def promise(surprisals: Floats, scored: Mask) -> float:
-    """The better of the whole text's excess, and the best stretch's log-likelihood ratio."""
-    n, stretch, best, excess = 1, 0.0, 0.0, 0.0
+def screening_score(surprisals: Floats, scored: Mask) -> float:
+    """Return a rough guess at -ln p: the higher of one for the whole text and one for a stretch.
+
+    The first is z**2 / 2 for the sum of the n surprisals. The second is the best stretch's
+    log-likelihood ratio, less ln(n) for the search, plus 3.
+    """
+    n = 1
+    stretch = best = excess = 0.0
     for t in range(len(scored)):
         if scored[t]:
             stretch = max(stretch + (_TILT * surprisals[t] + math.log(1 - _TILT)), 0.0)
-            n, best, excess = n + 1, max(best, stretch), excess + (surprisals[t] - 1)
+            best = max(best, stretch)
+            excess += surprisals[t] - 1
+            n += 1
     return max(max(excess, 0.0) ** 2 / (2 * n), best - math.log(n) + 3)
 
 
 @kernel
 def best_stretches(scores: Scores, scored: Mask, bounds: Indices) -> Floats:
-    """For texts joined end to end, the highest log ratio that a stretch of each has."""
+    """Return, for each text between `bounds`, the highest log ratio of any stretch of it."""
     best = np.empty(len(bounds) - 1)
     for text in range(len(best)):
         stretch = peak = 0.0

@@ -1,15 +1,30 @@
-"""The kernels that run the edit model's hidden Markov chain under many hypotheses at once.
+"""The edit model's hidden Markov chain, and the kernels that run it under many hypotheses at once.
 
-A position is *outside* any passage, or inside one with a countdown of erased positions, where 0
-means that it is marked. With a context of w tokens, a foreign token sets the countdown to w + 1,
-and a deletion or a passage's start sets it to w.
+**States.** With a context of w tokens, each position is in one of w + 3 hidden states:
 
-A *bank* is one flat array of rows with 64 columns. Each column, or *lane*, holds one hypothesis:
-first its parameters, and then its chance of each state. The bank's length gives w.
+    O        outside any passage
+    F        a foreign token, which an edit put into a passage
+    C1..Cw   the model's token, but with an edit in its context; Cj is j steps from being marked
+    C0       marked: the token and its whole context are as the model wrote them
 
-`ratios` has a row of likelihood ratios for each position. Its width is a multiple of `VECTOR_SIZE`,
-and lane i reads column i modulo that width. `odds` has a row for each position too, with factors
-on the chances of entering a passage, of leaving it, and of an edit.
+**Transitions.** A hypothesis gives five chances: e of entering a passage, l of leaving it, f of a
+foreign token, d of a deletion, and b that a foreign token has another after it.
+
+    O  -> Cw  e             O  -> O   1 - e            any other state -> O   l
+    F  -> F   (1 - l) b     F  -> Cw  (1 - l) (1 - b)
+    Cj -> F   (1 - l) f     Cj -> Cw  (1 - l) d        Cj -> C(j-1)  (1 - l) (1 - f - d)
+
+In the last of these, C0 leads to itself. At each position, e, l, f and d are first multiplied by
+that position's row of `odds`: factors on entering, on leaving, and on either kind of edit.
+
+**Emissions.** Only a pivot in C0 has the marked law. So, relative to a text with no mark, a path's
+likelihood is the product of `ratios`, the marked-to-null likelihood ratios, over its visits to C0.
+The forward algorithm sums that over all paths, normalizing at each step.
+
+**Layout.** A *bank* is one flat array of rows with 64 columns. Each column, or *lane*, holds one
+hypothesis: first its five chances, and then its chance of each state. The bank's length gives w.
+`ratios` has a row for each position. Its width is a multiple of `VECTOR_SIZE`, and lane i reads
+column i modulo that width.
 """
 
 import math
@@ -17,27 +32,26 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from spotmark._base.arrays import Floats, Floats32, Indices
+from spotmark._base.arrays import Floats, Floats32
 from spotmark._base.kernels import inlined, kernel
 from spotmark._base.vectors import VECTOR_SIZE, load, store
 
 LANES = 64
-# Where each row of a bank starts. The parameters are the chances, at each token, of a foreign
-# token, of another right after it, of a deletion, of entering a passage and of leaving it.
+# Where each row of a bank starts. First come f, b, d, e and l.
 FOREIGN, BURST, DELETION, ENTER, LEAVE = (row * LANES for row in range(5))
-# WEIGHT is the lane's share of the mixture. The states' chances are to be multiplied by SCALE.
-# _EDITED is a foreign token, MARKED is countdown 0, and the rows after it are countdowns 1 to w.
+# WEIGHT is the lane's share of the mixture. OUTSIDE is O, _EDITED is F, MARKED is C0, and the rows
+# after it are C1 to Cw. INSIDE is the sum of all but O. Times SCALE, the states' chances sum to 1.
 WEIGHT, SCALE, INSIDE, OUTSIDE, _EDITED, MARKED = (row * LANES for row in range(5, 11))
 
-_LARGEST_SWITCH_CHANCE = 0.25
-_LARGEST_EDIT_CHANCE = 0.49
+_MAX_SWITCH = 0.25  # The most that e or l can be, after a position's odds.
+_MAX_EDIT = 0.49  # The same for f or d.
 _STEPS_BETWEEN_LOGS = 16  # So many ratios cannot take a float64 from 1e150 to overflow.
 _SMALLEST_WEIGHT = 1e-25  # Keeps a weight from the slow numbers near underflow.
 # A step's float32 rounding cannot raise the log ratio by more than this on average.
 _ROUNDING_ALLOWANCE = 2e-7
 _ONE = np.float32(1)
 
-_Odds: TypeAlias = tuple[np.float32, np.float32, np.float32]
+_Factor: TypeAlias = np.float32
 
 
 def tile_columns(ratios: Floats32) -> Floats32:
@@ -53,31 +67,38 @@ def advance(banks: Floats32, ratios: Floats32, odds: Floats32, log_ratios: Float
 
     `banks` and `log_ratios` have a row for each bank, and both are changed in place.
     """
+    lanes = log_ratios.shape[1]  # With a constant, the loops are unrolled, and compile slowly.
     for row in range(len(banks)):
-        bank = banks[row].copy()  # A copy is aligned for vectors.
+        original, logs = banks[row], log_ratios[row]
+        bank = original.copy()  # A copy is aligned for vectors.
         scales = np.ones(LANES)
         for t in range(len(ratios)):
-            _step_forward(bank, LANES, ratios, t, (odds[t, 0], odds[t, 1], odds[t, 2]))
+            if t == 0 or _odds_differ(odds, t, t - 1):
+                _apply_odds(bank, original, lanes, odds[t, 0], odds[t, 1], odds[t, 2])
+            _step_forward(bank, lanes, ratios, t)
             for lane in range(0, LANES, VECTOR_SIZE):
                 store(scales, lane, load(scales, lane) * load(bank, SCALE + lane))
-            _move_to_logs(scales, log_ratios[row], -1, t, len(ratios))
-        _copy_into(banks[row], bank)
+            _move_to_logs(scales, logs, -1.0, t, len(ratios))
+        _copy_state(original, bank)
 
 
 @kernel
 def forward_peak(state: Floats32, ratios: Floats32, entry_odds: Floats32) -> tuple[float, float]:
     """Move one bank past these positions, and follow the likelihood ratio of its lanes' mixture.
 
-    Return the log of that ratio at the last position, and the highest that the log reached.
-    `entry_odds` has each position's factor on the chance of entering a passage, or is empty.
+    Return the log of that ratio at the last position, and the highest that the log reached. Both
+    allow for rounding. `entry_odds` has each position's factor on e, or is empty.
     """
     bank = state.copy()  # A copy is aligned for vectors.
     log_growth = log_peak = 0.0
     growth = peak = 1.0  # Since the logs were last brought up to date.
-    rescale = _ONE
+    rescale = _ONE  # Makes the weights sum to 1.
+    lanes = np.int64(LANES)  # Numba would compile the steps again for a constant.
     for t in range(len(ratios)):
-        odds = entry_odds[t] if len(entry_odds) else _ONE, _ONE, _ONE
-        _step_forward(bank, LANES, ratios, t, odds)
+        if t == 0 or len(entry_odds) > 0:
+            entering = entry_odds[t] if len(entry_odds) > 0 else _ONE
+            _apply_odds(bank, state, lanes, entering, _ONE, _ONE)
+        _step_forward(bank, lanes, ratios, t)
         for lane in range(0, LANES, VECTOR_SIZE):
             step_ratio = load(bank, INSIDE + lane) + load(bank, OUTSIDE + lane)
             weight = load(bank, WEIGHT + lane) * rescale * step_ratio
@@ -95,47 +116,42 @@ def forward_peak(state: Floats32, ratios: Floats32, entry_odds: Floats32) -> tup
             peak = growth = 1.0
     for lane in range(LANES):
         bank[WEIGHT + lane] *= rescale
-    _copy_into(state, bank)
+    _copy_state(state, bank)
     return log_growth, log_peak
 
 
 @kernel
-def forward_peaks(banks: Floats32, ratios: Floats32, bounds: Indices) -> Floats:
-    """Return the log peak of each of some texts joined end to end. Each has a bank of its own."""
-    peaks = np.empty(len(banks))
-    no_odds = np.empty(0, dtype=np.float32)
-    for text in range(len(banks)):
-        peaks[text] = forward_peak(banks[text], ratios[bounds[text] : bounds[text + 1]], no_odds)[1]
-    return peaks
+def smooth(
+    opening: Floats32, closing: Floats32, ratios: Floats32, odds: Floats32, out: Floats32
+) -> None:
+    """Find the chances of marked and of outside given all pivots, by the forward-backward method.
 
+    They are written to out[0] and out[1], by position and lane, and out[2] is working space. Only
+    as many lanes are run as `ratios` has columns.
 
-@kernel
-def smooth(opening: Floats32, closing: Floats32, ratios: Floats32, odds: Floats32) -> Floats32:
-    """Return the chances of marked and of outside given all pivots, each by position and lane.
-
-    This is the forward-backward algorithm. Only as many lanes are run as `ratios` has columns.
     `opening` is the bank before these positions. In `closing`, each state's row says how well the
     state explains what follows them, which is 1 at the text's end. It is moved back to their start.
     """
     n, lanes = ratios.shape
-    work = np.empty((3, n, lanes), dtype=np.float32)
-    marked, outside, scales = work[0], work[1], work[2]
+    marked, outside, scales = out[0], out[1], out[2]
     bank = opening.copy()
     for t in range(n):
-        _step_forward(bank, lanes, ratios, t, (odds[t, 0], odds[t, 1], odds[t, 2]))
+        if t == 0 or _odds_differ(odds, t, t - 1):
+            _apply_odds(bank, opening, lanes, odds[t, 0], odds[t, 1], odds[t, 2])
+        _step_forward(bank, lanes, ratios, t)
         for lane in range(0, lanes, VECTOR_SIZE):
             scale = load(bank, SCALE + lane)
             store(scales, t * lanes + lane, scale)
             store(marked, t * lanes + lane, load(bank, MARKED + lane) * scale)
             store(outside, t * lanes + lane, load(bank, OUTSIDE + lane) * scale)
     for t in range(n - 1, -1, -1):
+        if t == n - 1 or _odds_differ(odds, t, t + 1):
+            _apply_odds(closing, opening, lanes, odds[t, 0], odds[t, 1], odds[t, 2])
         for lane in range(0, lanes, VECTOR_SIZE):
             at = t * lanes + lane
             store(marked, at, load(marked, at) * load(closing, MARKED + lane))
             store(outside, at, load(outside, at) * load(closing, OUTSIDE + lane))
-            factors = odds[t, 0], odds[t, 1], odds[t, 2]
-            _step_back(closing, lane, load(ratios, at), load(scales, at), factors)
-    return work[:2]
+            _step_back(closing, lane, load(ratios, at), load(scales, at))
 
 
 @kernel
@@ -150,11 +166,11 @@ def add_unedited_log_ratios(ratios: Floats32, free_share: float, log_ratios: Flo
         for lane in range(0, width, VECTOR_SIZE):
             ratio = load(ratios, t * width + lane) * free_share + (1 - free_share)
             store(products, lane, load(products, lane) * ratio)
-        _move_to_logs(products, log_ratios, 1, t, n)
+        _move_to_logs(products, log_ratios, 1.0, t, n)
 
 
 @inlined
-def _move_to_logs(products: Floats, logs: Floats, sign: int, t: int, n: int) -> None:
+def _move_to_logs(products: Floats, logs: Floats, sign: float, t: int, n: int) -> None:
     """Empty running products into `logs` before they can overflow, and at the last of n steps."""
     if t % _STEPS_BETWEEN_LOGS == 0 or t == n - 1:
         for lane in range(len(products)):
@@ -164,36 +180,55 @@ def _move_to_logs(products: Floats, logs: Floats, sign: int, t: int, n: int) -> 
 
 
 @inlined
-def _copy_into(target: Floats32, bank: Floats32) -> None:
-    """Do `target[:] = bank`, which Numba would take seconds to compile."""
-    for at in range(0, len(bank), VECTOR_SIZE):
+def _copy_state(target: Floats32, bank: Floats32) -> None:
+    """Do `target[WEIGHT:] = bank[WEIGHT:]`, which Numba would take seconds to compile."""
+    for at in range(WEIGHT, len(bank), VECTOR_SIZE):
         store(target, at, load(bank, at))
 
 
 @inlined
-def _transition_chances(bank: Floats32, lane: int, odds: _Odds) -> tuple[Any, ...]:
-    """Return vectors of the chances of entering, leaving, a foreign token, a deletion, a burst."""
-    return (
-        min(load(bank, ENTER + lane) * odds[0], _LARGEST_SWITCH_CHANCE),
-        min(load(bank, LEAVE + lane) * odds[1], _LARGEST_SWITCH_CHANCE),
-        min(load(bank, FOREIGN + lane) * odds[2], _LARGEST_EDIT_CHANCE),
-        min(load(bank, DELETION + lane) * odds[2], _LARGEST_EDIT_CHANCE),
-        load(bank, BURST + lane),
-    )
+def _odds_differ(odds: Floats32, s: int, t: int) -> Any:
+    """Return whether two positions have different odds."""
+    return (odds[s, 0] != odds[t, 0]) | (odds[s, 1] != odds[t, 1]) | (odds[s, 2] != odds[t, 2])
 
 
 @inlined
-def _step_forward(bank: Floats32, lanes: int, ratios: Floats32, t: int, odds: _Odds) -> None:
-    """Move the first `lanes` lanes past position t. SCALE becomes 1 over the step's ratio."""
+def _apply_odds(
+    bank: Floats32, original: Floats32, lanes: int, enter: _Factor, leave: _Factor, edit: _Factor
+) -> None:
+    """Set a bank's transition chances to the `original` bank's, times these factors."""
+    for lane in range(0, lanes, VECTOR_SIZE):
+        store(bank, ENTER + lane, min(load(original, ENTER + lane) * enter, _MAX_SWITCH))
+        store(bank, LEAVE + lane, min(load(original, LEAVE + lane) * leave, _MAX_SWITCH))
+        store(bank, FOREIGN + lane, min(load(original, FOREIGN + lane) * edit, _MAX_EDIT))
+        store(bank, DELETION + lane, min(load(original, DELETION + lane) * edit, _MAX_EDIT))
+
+
+@inlined
+def _transition_chances(bank: Floats32, lane: int) -> tuple[Any, ...]:
+    """Return e, l, f, d and b for one vector of lanes."""
+    enter, leave = load(bank, ENTER + lane), load(bank, LEAVE + lane)
+    foreign, deletion = load(bank, FOREIGN + lane), load(bank, DELETION + lane)
+    return enter, leave, foreign, deletion, load(bank, BURST + lane)
+
+
+@inlined
+def _step_forward(bank: Floats32, lanes: int, ratios: Floats32, t: int) -> None:
+    """Move the first `lanes` lanes past position t. SCALE becomes 1 over the step's ratio.
+
+    Each state's new chance is the sum, over the transitions into it, of the old state's chance
+    times the transition's. That of C0 is then multiplied by the position's likelihood ratio.
+    """
     last = len(bank) - LANES
     column = 0
     for lane in range(0, lanes, VECTOR_SIZE):
-        enter, leave, foreign, deletion, burst = _transition_chances(bank, lane, odds)
+        enter, leave, foreign, deletion, burst = _transition_chances(bank, lane)
         scale, edited = load(bank, SCALE + lane), load(bank, _EDITED + lane)
         inside, outside = load(bank, INSIDE + lane), load(bank, OUTSIDE + lane)
         stay = (1 - leave) * scale
         no_edit = stay * (1 - foreign - deletion)
-        unedited = max(inside - edited, 0)
+        unedited = max(inside - edited, 0)  # C0 to Cw together.
+        # Into Cw, F and C0.
         restart = stay * (deletion * unedited + (1 - burst) * edited) + enter * outside * scale
         edited = stay * (foreign * unedited + burst * edited)
         marked = load(bank, MARKED + lane) + load(bank, MARKED + LANES + lane)
@@ -215,16 +250,20 @@ def _step_forward(bank: Floats32, lanes: int, ratios: Floats32, t: int, odds: _O
 
 
 @inlined
-def _step_back(bank: Floats32, lane: int, ratio: Any, scale: Any, odds: _Odds) -> None:
-    """Move one vector of lanes back past a position, given its ratios and its forward scales."""
-    enter, leave, foreign, deletion, burst = _transition_chances(bank, lane, odds)
+def _step_back(bank: Floats32, lane: int, ratio: Any, scale: Any) -> None:
+    """Move one vector of lanes back past a position, given its ratios and its forward scales.
+
+    Each state's new value is the sum, over the transitions out of it, of the transition's chance
+    times the next state's value. That of C0 counts with the position's likelihood ratio.
+    """
+    enter, leave, foreign, deletion, burst = _transition_chances(bank, lane)
     last = len(bank) - LANES
     edited, outside = load(bank, _EDITED + lane), load(bank, OUTSIDE + lane)
-    restart = load(bank, last + lane)
+    restart = load(bank, last + lane)  # Cw.
     stay = (1 - leave) * scale
     left = leave * scale * outside
     no_edit = stay * (1 - foreign - deletion)
-    interrupted = left + stay * (foreign * edited + deletion * restart)
+    interrupted = left + stay * (foreign * edited + deletion * restart)  # From any Cj.
     store(bank, _EDITED + lane, left + stay * (burst * edited + (1 - burst) * restart))
     store(bank, OUTSIDE + lane, scale * ((1 - enter) * outside + enter * restart))
     for row in range(last - LANES, MARKED, -LANES):

@@ -1,11 +1,18 @@
 """What the edit model says of each position, given all the pivots of a text.
 
-Every hypothesis is run forward to find its posterior weight. Then 32 are drawn by those weights,
-and each distinct one is run forward and backward.
+1. Every hypothesis h is run forward, which gives its likelihood ratio L(h) for the text. Its
+   posterior weight is in proportion to prior(h) * L(h).
+2. Running them all backward too would be slow, so 32 are drawn by those weights.
+3. Each distinct one is run forward and backward, which gives each position's chance of each state.
+   Those chances are averaged over the draws.
+
+The variance of the number of marks N comes from the same runs. If every marked ratio is multiplied
+by exp(x), then the derivative of E[N] in x is Var[N]. So each drawn hypothesis runs in two lanes,
+with its ratios tilted up and down, and the variance between hypotheses is added.
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -20,10 +27,8 @@ from spotmark.stats.pivots import Pivots
 
 _DRAWS = LANES // 2
 _BLOCK = 1024  # Positions to run at once, so that their arrays stay in the processor's cache.
-# Each drawn hypothesis runs in two lanes, with its marked ratios tilted up and down by this share.
-# The difference in the expected number of marks gives that number's variance.
 _TILT = 0.002
-_TILTS = np.array([1 + _TILT, 1 - _TILT] * _DRAWS, dtype=np.float32)
+_UP, _DOWN = np.float32(1 + _TILT), np.float32(1 - _TILT)
 # No text follows a hypothesis exactly, and a long one would settle on the wrong one for sure. So
 # passages count for no more than this many tokens in weighing hypotheses.
 _TRUSTED_TOKENS = 600
@@ -33,15 +38,23 @@ _EDIT_ODDS_IN_A_REPEAT = 0.02
 _EDIT_ODDS_AMID_LOOPS = 10
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Posterior:
+class Posterior(NamedTuple):
     """The edit model's beliefs about one text."""
 
     marked: Floats  # The chance that each position carries the mark; 0 if it is not scored.
     inside: Floats  # The chance that it lies in a passage.
-    count: float  # The expected number of marks.
-    count_variance: float
+    n_marks: float  # The expected number of marks.
+    n_marks_variance: float
     log_ratio: float  # The whole text's log-likelihood ratio, averaged over the hypotheses.
+
+
+class _Sample(NamedTuple):
+    """Some hypotheses that were drawn by their weights. Each distinct one has two lanes."""
+
+    bank: Floats32
+    strengths: Indices  # By lane.
+    shares: Floats  # Each lane's share of the draws.
+    log_total: float  # The log of the total weight of all the hypotheses, drawn or not.
 
 
 _posteriors: WeakKeyDictionary[Pivots, Posterior] = WeakKeyDictionary()
@@ -68,7 +81,8 @@ def chances_inside(pivots: Pivots) -> Floats:
 
 def _transition_odds(pivots: Pivots) -> Floats32:
     """Return each position's factors on the chances of entering, of leaving and of an edit."""
-    odds = np.ones((len(pivots.scored), 3), dtype=np.float32)
+    odds = np.empty((len(pivots.scored), 3), dtype=np.float32)
+    odds.fill(1)
     if pivots.boundary_odds is not None:
         odds[:, 0] = pivots.boundary_odds[:, 0]
         odds[:, 1] = pivots.boundary_odds[:, 1]
@@ -84,28 +98,30 @@ def _infer(pivots: Pivots, purpose: Purpose, odds: Floats32) -> Posterior:
     for start in range(0, len(odds), _BLOCK):
         ratios = chain.tile_columns(pivots.ratios[start : start + _BLOCK])
         chain.advance(advanced, ratios, odds[start : start + _BLOCK], log_weights)
-    *drawn, log_ratio = _draw(log_weights, banks, model.strengths)
-    posterior = _smooth(*drawn, pivots, odds, log_ratio)
+    sample = _draw(log_weights, banks, model.strengths)
+    posterior = _smooth(sample, pivots, odds, sample.log_total)
     if len(odds) > _TRUSTED_TOKENS:
         trust = _TRUSTED_TOKENS / (posterior.inside.sum() + 1)
         if trust < 1:
-            *drawn, _ = _draw(trust * log_weights, banks, model.strengths)
-            posterior = _smooth(*drawn, pivots, odds, log_ratio)
+            tempered = _draw(trust * log_weights, banks, model.strengths)
+            posterior = _smooth(tempered, pivots, odds, sample.log_total)
     return posterior
 
 
-def _smooth(
-    bank: Floats32,
-    strengths: Indices,
-    shares: Floats,
-    pivots: Pivots,
-    odds: Floats32,
-    log_ratio: float,
-) -> Posterior:
-    """Run the hypotheses that `_draw` gave forward and backward, and average them.
+def _draw(log_weights: Floats, banks: Floats32, strengths: Indices) -> _Sample:
+    """Draw from the hypotheses in `banks` by systematic resampling, with no random numbers."""
+    bank, drawn, shares = banks[0].copy(), strengths.copy(), np.zeros(LANES)
+    used, log_total = _resample(log_weights.ravel(), banks, strengths, bank, drawn, shares)
+    used += -used % VECTOR_SIZE  # Lanes with no share fill the last vector.
+    return _Sample(bank, drawn[:used], shares[:used], log_total)
+
+
+def _smooth(sample: _Sample, pivots: Pivots, odds: Floats32, log_ratio: float) -> Posterior:
+    """Run a sample of hypotheses forward and backward, and average what they say.
 
     A long text is run forward twice, so that only each block's opening state need be kept.
     """
+    bank, strengths, shares, _ = sample
     blocks = [slice(start, start + _BLOCK) for start in range(0, len(odds), _BLOCK)]
     openings = [bank]
     for block in blocks[:-1]:
@@ -114,16 +130,30 @@ def _smooth(
         chain.advance(openings[-1][None], ratios, odds[block], np.zeros((1, LANES)))
 
     closing = bank.copy()
-    closing[chain.INSIDE :] = 1
+    closing[chain.INSIDE :].fill(1)
     marked, inside, counts = np.empty(len(odds)), np.empty(len(odds)), np.zeros(len(shares))
     for block in reversed(blocks):
         ratios = _expand_to_lanes(pivots.ratios[block], strengths)
-        chances = chain.smooth(openings.pop(), closing, ratios, odds[block])
+        chances = np.empty((3, *ratios.shape), dtype=np.float32)
+        chain.smooth(openings.pop(), closing, ratios, odds[block], chances)
         _average(chances, shares, pivots.scored[block], marked[block], inside[block], counts)
-    count, variance = _moments(counts, shares)
-    return Posterior(
-        marked=marked, inside=inside, count=count, count_variance=variance, log_ratio=log_ratio
-    )
+    return Posterior(marked, inside, *_moments(counts, shares), log_ratio)
+
+
+def _expand_to_lanes(ratios: Floats32, strengths: Indices) -> Floats32:
+    """Copy each strength's column of ratios into every lane that uses it, and tilt the lanes."""
+    expanded = np.empty((len(ratios), len(strengths)), dtype=np.float32)
+    _fill_lanes(ratios, strengths, expanded)
+    return expanded
+
+
+@kernel
+def _fill_lanes(ratios: Floats32, strengths: Indices, expanded: Floats32) -> None:
+    """Do the work of `_expand_to_lanes`, a pair of lanes at a time."""
+    for t in range(len(ratios)):
+        for pair in range(len(strengths) >> 1):
+            ratio = ratios[t, np.uint64(strengths[2 * pair])]
+            expanded[t, 2 * pair], expanded[t, 2 * pair + 1] = ratio * _UP, ratio * _DOWN
 
 
 @kernel
@@ -134,61 +164,55 @@ def _set_edit_odds(origins: Indices, odds: Floats32) -> None:
     """
     n = len(origins)
     repeats = 0  # Within the radius of t.
-    for t in range(-_LOOP_RADIUS, n):
-        entering, leaving = t + _LOOP_RADIUS, t - _LOOP_RADIUS - 1
-        repeats += entering < n and origins[entering] != entering
-        repeats -= leaving >= 0 and origins[leaving] != leaving
+    for newest in range(n + _LOOP_RADIUS):
+        t, oldest = newest - _LOOP_RADIUS, newest - 2 * _LOOP_RADIUS - 1
+        if newest < n and origins[newest] != newest:
+            repeats += 1
+        if oldest >= 0 and origins[oldest] != oldest:
+            repeats -= 1
         if t >= 0:
-            odds[t, 2] = 1 + _EDIT_ODDS_AMID_LOOPS * (repeats / (2 * _LOOP_RADIUS + 1)) ** 2
+            share = repeats / (2 * _LOOP_RADIUS + 1)
+            odds[t, 2] = 1 + _EDIT_ODDS_AMID_LOOPS * (share * share)
             if t + 1 < n and origins[t + 1] != t + 1:
                 odds[t, 2] = _EDIT_ODDS_IN_A_REPEAT
 
 
 @kernel
-def _draw(
-    log_weights: Floats, banks: Floats32, strengths: Indices
-) -> tuple[Floats32, Indices, Floats, float]:
+def _resample(
+    log_weights: Floats,
+    banks: Floats32,
+    strengths: Indices,
+    bank: Floats32,
+    drawn: Indices,
+    shares: Floats,
+) -> tuple[int, float]:
     """Draw hypotheses at even steps of their cumulative weight, and put each in two lanes.
 
-    Return the new bank, its lanes' strengths, their shares of the draws, and the log of the total
-    weight. Lanes with no share are added to fill the last vector.
+    The lanes go to `bank`, their strengths to `drawn`, and their shares of the draws to `shares`.
+    Return the number of lanes used, and the log of the total weight.
     """
-    log_weights = log_weights.reshape(-1)
     largest = -np.inf
-    for log_weight in log_weights:
-        largest = max(largest, log_weight)
-    cumulative = log_weights.copy()
+    for index in range(len(log_weights)):
+        largest = max(largest, log_weights[index])
     total = 0.0
-    for index in range(len(cumulative)):
+    for index in range(len(log_weights)):
         total += math.exp(log_weights[index] - largest)
-        cumulative[index] = total
 
-    bank, drawn, shares = banks[0].copy(), strengths.copy(), np.zeros(LANES)
-    index = used = 0
-    for draw in range(_DRAWS):
-        previous = index
-        while cumulative[index] < (draw + 0.5) / _DRAWS * total:
-            index += 1
-        if draw == 0 or index != previous:
-            used += 2
-        for lane in range(used - 2, used):
-            shares[lane] += 1 / LANES
-            drawn[lane] = strengths[index % LANES]
+    cumulative = 0.0
+    draws = used = 0
+    for index in range(len(log_weights)):
+        cumulative += math.exp(log_weights[index] - largest)
+        earlier = draws
+        while draws < _DRAWS and cumulative >= (draws + 0.5) / _DRAWS * total:
+            draws += 1
+        if draws > earlier:
+            source, lane = divmod(index, LANES)
+            shares[used] = shares[used + 1] = (draws - earlier) / LANES
+            drawn[used] = drawn[used + 1] = strengths[lane]
             for row in range(0, len(bank), LANES):
-                bank[row + lane] = banks[index // LANES, row + index % LANES]
-    used += -used % VECTOR_SIZE
-    return bank, drawn[:used], shares[:used], largest + math.log(total)
-
-
-@kernel
-def _expand_to_lanes(ratios: Floats32, strengths: Indices) -> Floats32:
-    """Copy each strength's column of ratios into every lane that uses it, and tilt the lanes."""
-    expanded = np.empty((len(ratios), len(strengths)), dtype=np.float32)
-    for lane in range(len(strengths)):
-        strength, tilt = np.uint64(strengths[lane]), _TILTS[lane]
-        for t in range(len(ratios)):
-            expanded[t, lane] = ratios[t, strength] * tilt
-    return expanded
+                bank[row + used] = bank[row + used + 1] = banks[source, row + lane]
+            used += 2
+    return used, largest + math.log(total)
 
 
 @summing_kernel

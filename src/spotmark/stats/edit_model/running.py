@@ -5,10 +5,12 @@ Over unmarked text, the prior-averaged ratio is a martingale of mean 1. So it ev
 p-value, at the text's end or at any stopping time.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
-from spotmark._base.arrays import Floats, Floats32, Indices
-from spotmark.stats.edit_model.chain import forward_peak, forward_peaks, tile_columns
+from spotmark._base.arrays import Floats32, Indices
+from spotmark.stats.edit_model.chain import forward_peak, tile_columns
 from spotmark.stats.edit_model.hypotheses import Hypotheses
 
 # If the length is unknown, a passage starts at token t with chance _HAZARD / (t + _OFFSET).
@@ -22,9 +24,9 @@ def log_peak(model: Hypotheses, ratios: Floats32) -> float:
     return forward_peak(model.banks(len(ratios))[0], tile_columns(ratios), _NO_ODDS)[1]
 
 
-def log_peaks(model: Hypotheses, ratios: Floats32, bounds: Indices) -> Floats:
+def log_peaks(model: Hypotheses, ratios: Floats32, bounds: Indices) -> list[float]:
     """Return `log_peak` for each of some texts, joined end to end at `bounds`."""
-    return forward_peaks(model.bank_per_text(np.diff(bounds)), tile_columns(ratios), bounds)
+    return [log_peak(model, ratios[start:end]) for start, end in pairwise(bounds.tolist())]
 
 
 class RunningRatio:

@@ -1,6 +1,5 @@
 """The laws of pivots that are one continuous number."""
 
-import math
 from abc import abstractmethod
 from dataclasses import dataclass
 
@@ -17,9 +16,9 @@ _BINS_PER_ROOT = 128
 _BINS = 576
 _LOWEST_SURPRISALS = (np.arange(_BINS) / _BINS_PER_ROOT) ** 2
 _LEVELS = np.append(np.exp(-_LOWEST_SURPRISALS), 0.0)
-_EDGES = -np.expm1(-_LOWEST_SURPRISALS[1:])  # Between the bins, as uniforms.
+_BIN_CUTS = -np.expm1(-_LOWEST_SURPRISALS[1:])  # Between the bins, as uniforms.
 # Where the search for a uniform's bin starts. The grid is so fine that most searches end there.
-_FIRST_BINS = _EDGES.searchsorted(np.linspace(0, 1, 2**13 + 1), "right").astype(np.int16)
+_FIRST_BINS = _BIN_CUTS.searchsorted(np.linspace(0, 1, 2**13 + 1), "right").astype(np.int16)
 # Five equally likely values of the rivals' Euclidean norm, relative to the mean token probability.
 _SPREAD_OF_RIVALS = np.array([0.45, 0.7, 0.9, 1.15, 1.6])
 _LARGEST_UNIFORM = 1 - 2.0**-53
@@ -36,7 +35,9 @@ class ContinuousLaw(TabulatedLaw):
         """
 
     def cells(self, values: Floats) -> Indices:
-        return _bins(self.surprisals(values))
+        """Return the bin of each value's surprisal."""
+        roots = np.sqrt(self.surprisals(values)) * _BINS_PER_ROOT
+        return np.minimum(roots, _BINS - 1).astype(np.int64)
 
     def cell_masses(self) -> Floats:
         return -np.diff(_LEVELS)
@@ -50,23 +51,15 @@ class ContinuousLaw(TabulatedLaw):
 
 
 @kernel
-def _bins(surprisals: Floats) -> Indices:
-    bins = np.empty(len(surprisals), dtype=np.int64)
-    for t, surprisal in enumerate(surprisals):
-        bins[t] = min(int(math.sqrt(surprisal) * _BINS_PER_ROOT), _BINS - 1)
-    return bins
-
-
-@kernel
-def _bins_of_uniforms(uniforms: Floats) -> Indices:
-    """What `_bins` gives for their surprisals, without the cost of a logarithm."""
-    bins, steps = np.empty(len(uniforms), dtype=np.int64), len(_FIRST_BINS) - 1
-    for t, uniform in enumerate(uniforms):
-        found = _FIRST_BINS[min(max(int(uniform * steps), 0), steps)]
-        while found < len(_EDGES) and uniform >= _EDGES[found]:
+def _bin_uniforms(uniforms: Floats, bins: Indices) -> None:
+    """Write the bin of each uniform's surprisal, without the cost of a logarithm."""
+    steps = len(_FIRST_BINS) - 1
+    for t in range(len(uniforms)):
+        step = np.int64(uniforms[t] * steps) if 0 < uniforms[t] <= 1 else 0
+        found = _FIRST_BINS[step]
+        while found < len(_BIN_CUTS) and uniforms[t] >= _BIN_CUTS[found]:
             found += 1
         bins[t] = found
-    return bins
 
 
 @dataclass(frozen=True)
@@ -77,7 +70,10 @@ class GumbelLaw(ContinuousLaw):
         return np.asarray(-np.log1p(-np.minimum(values, _LARGEST_UNIFORM)))
 
     def cells(self, values: Floats) -> Indices:
-        return _bins_of_uniforms(np.ascontiguousarray(values, np.float64))
+        """Return the bin of each value's surprisal."""
+        bins = np.empty(len(values), dtype=np.int64)
+        _bin_uniforms(np.ascontiguousarray(values, np.float64), bins)
+        return bins
 
     def rough_surprisals(self, values: Floats) -> Floats:
         return -np.log(1 + 2.0**-52 - values)

@@ -1,7 +1,13 @@
-"""The tail of a sum of whole numbers, as accurate at 1e-300 as at 0.05.
+"""The lower tail of a sum of independent whole numbers, as accurate at 1e-300 as at 0.05.
 
-The terms' laws are tilted so that the observed sum lies in the middle, and their Fourier transform
-is inverted at that one point. What wraps round the transform only adds to the result.
+Each term's law is exponentially tilted, which multiplies P(K = k) by exp(-rate * k) / M(rate). With
+S the sum, and Q its law after tilting,
+
+    P(S <= s) = (product of the terms' M(rate)) * exp(rate * s) * T,
+    T = sum over j >= 0 of exp(-rate * j) * Q(S = s - j).
+
+The rate is chosen so that s is near the mean of Q, where T is not small. T is then found from the
+discrete Fourier transforms of the tilted laws. Mass that wraps round a transform only adds to it.
 """
 
 import math
@@ -12,38 +18,43 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spotmark._base.arrays import Floats, Indices
-from spotmark._base.kernels import inlined, kernel, summing_kernel
+from spotmark._base.kernels import inlined, kernel, summing_step
 
-_MOST_OVERSHOOT = 8
+_MOST_OVERSHOOT = 8  # Of rate * (s - mean). T falls by this many nats, which costs precision.
 _ROUNDING_ALLOWANCE = 1e-13
 _Spectra = NDArray[np.complex128]
 
 
 class LatticeSum:
-    """Of independent terms in classes. In class c, P(K = k) is masses[c, k], and 0 is possible.
+    """A sum of independent terms, each of which has the law of its class.
 
-    A tail may be too high by a share of about exp(-precision), and is never too low.
+    In class c, P(K = k) is masses[c, k], and 0 must be possible. A tail may be too high by a share
+    of about exp(-precision), and is never too low.
     """
 
     def __init__(self, masses: Floats, precision: float = 24.0) -> None:
-        self.masses, self._precision = np.ascontiguousarray(masses), precision
+        self.masses = np.ascontiguousarray(masses)
+        self._precision = precision
 
     def log_cdf(self, counts: Indices, total: int, *, keep: bool = True) -> float:
-        """ln P(sum <= total), for so many terms of each class. `keep` saves work for later sums."""
+        """Return ln P(sum <= total), given the number of terms in each class.
+
+        With `keep`, the Fourier transforms are cached for later sums.
+        """
         if total == 0:
             return float(counts @ np.log(self.masses[:, 0]))
-        rate, size = _tilt_towards(self.masses, counts, total, self._precision)
+        rate, size = _choose_tilt(self.masses, counts, total, self._precision)
         # With many classes, a transform takes megabytes, and most of them are not needed.
         if keep and len(counts) <= 32:
-            return _log_cdf(
-                *_kept_transform(self, rate, size), counts, total, rate, self._precision
-            )
-        transform = _transform(self.masses[counts > 0], rate, size)
-        return _log_cdf(*transform, counts[counts > 0], total, rate, self._precision)
+            transform = _cached_transform(self, rate, size)
+        else:
+            transform = _transform(self.masses[counts > 0], rate, size)
+            counts = counts[counts > 0]
+        return _invert(*transform, counts, total, rate, self._precision)
 
 
 def log_lattice_cdf(masses: Floats, n: int, total: int) -> float:
-    """ln P(K_1 + ... + K_n <= total), for independent K with P(K = k) = masses[k].
+    """Return ln P(K_1 + ... + K_n <= total), for independent K with P(K = k) = masses[k].
 
     >>> round(math.exp(log_lattice_cdf(np.array([0.5, 0.5]), 3, 1)), 8)
     0.5
@@ -53,12 +64,18 @@ def log_lattice_cdf(masses: Floats, n: int, total: int) -> float:
     cells = np.flatnonzero(masses[: total + 1] > 0)
     if len(cells) == 0 or total < n * cells[0]:
         return -math.inf
-    total, masses = total - n * int(cells[0]), masses[None, cells[0] : cells[-1] + 1]
-    return LatticeSum(masses).log_cdf(np.array([n]), total * (len(cells) > 1), keep=False)
+    # Shift the terms so that the smallest possible one is 0.
+    total = total - n * int(cells[0]) if len(cells) > 1 else 0
+    shifted = LatticeSum(masses[None, cells[0] : cells[-1] + 1])
+    return shifted.log_cdf(np.array([n]), total, keep=False)
 
 
 def _transform(masses: Floats, rate: float, size: int) -> tuple[Floats, _Spectra, Floats]:
-    """The tilted laws' log scales, their spectra, and the largest squared moduli from each on."""
+    """Tilt each class's law, and take its Fourier transform on `size` cells.
+
+    Return ln M(rate) by class, and two arrays by frequency and class: the transforms, and the
+    largest squared modulus that each has at that frequency or any higher one.
+    """
     tilted = masses * np.exp(-rate * np.arange(masses.shape[1]))
     scales = tilted.sum(axis=1)
     if tilted.shape[1] > size:
@@ -70,71 +87,92 @@ def _transform(masses: Floats, rate: float, size: int) -> tuple[Floats, _Spectra
 
 
 @lru_cache(maxsize=128)
-def _kept_transform(law: LatticeSum, rate: float, size: int) -> tuple[Floats, _Spectra, Floats]:
+def _cached_transform(law: LatticeSum, rate: float, size: int) -> tuple[Floats, _Spectra, Floats]:
+    """Return `_transform` for all the classes of a sum."""
     return _transform(law.masses, rate, size)
 
 
-@summing_kernel
-def _tilted(masses: Floats, counts: Indices, rate: float) -> tuple[float, float]:
-    """The sum's mean and deviation, when each law is weighted by exp(-rate * k)."""
-    weights, weight, decay = np.zeros(masses.shape[1]), 1.0, math.exp(-rate)
+@summing_step
+def _tilted_moments(
+    masses: Floats, counts: Indices, rate: float, weights: Floats
+) -> tuple[float, float]:
+    """Return the sum's mean and standard deviation after tilting. `weights` is working space."""
+    weight = 1.0
+    decay = math.exp(-rate)
     for k in range(len(weights)):
-        weights[k], weight = weight, weight * decay * (weight > 1e-250)
-    mean, variance = 0.0, 0.0
-    for c, count in enumerate(counts):
-        scale, first, second = 0.0, 0.0, 0.0
-        for k in range(len(weights) if count else 0):
-            mass = masses[c, k] * weights[k]
-            scale, first, second = scale + mass, first + mass * k, second + mass * k * k
-        if count:
-            mean += count * first / scale
-            variance += count * max(second / scale - (first / scale) ** 2, 0)
+        weights[k] = weight
+        weight = weight * decay if weight > 1e-250 else 0.0  # Numbers near underflow are slow.
+    mean = variance = 0.0
+    for c in range(len(counts)):
+        if counts[c] > 0:
+            scale = first = second = 0.0
+            for k in range(len(weights)):
+                mass = masses[c, k] * weights[k]
+                scale += mass
+                first += mass * k
+                second += mass * k * k
+            mean += counts[c] * first / scale
+            variance += counts[c] * max(second / scale - (first / scale) ** 2, 0.0)
     return mean, math.sqrt(variance)
 
 
 @kernel
-def _tilt_towards(
+def _choose_tilt(
     masses: Floats, counts: Indices, total: int, precision: float
 ) -> tuple[float, int]:
-    """A rate that brings the sum's mean near `total`, and as many cells as the sum then needs.
+    """Return a rate that brings the sum's mean near `total`, and the transform's size for it.
 
-    Any rate would give an upper bound. It is a round number, so that many sums share one.
+    Any rate would give an upper bound. This one is a round number, so that many sums share it.
     """
+    weights = masses[0].copy()
     # Some tilt is always needed, to damp what wraps round, but too much would cost precision.
-    rate = 2 / (_tilted(masses, counts, 0.0)[1] + 2)
-    mean, deviation = _tilted(masses, counts, rate)
-    while rate * (total - mean) > _MOST_OVERSHOOT:
+    rate = 2 / (_tilted_moments(masses, counts, 0.0, weights)[1] + 2)
+    while True:
+        mean, deviation = _tilted_moments(masses, counts, rate, weights)
+        if not rate * (total - mean) > _MOST_OVERSHOOT:
+            break
         rate /= 2
-        mean, deviation = _tilted(masses, counts, rate)
+    # If the mean is still too high, use Newton's method, and bisect where it leaves the bracket.
     low, high = rate, 50.0
     for _ in range(60 if mean > total else 0):
         if abs(mean - total) < deviation / 2:
             break
         low, high = (rate, high) if mean > total else (low, rate)
-        newton = rate + (mean - total) / (deviation**2 + 1e-300)
+        newton = rate + (mean - total) / (deviation * deviation + 1e-300)
         rate = newton if low < newton < high else math.sqrt(low * high)
-        mean, deviation = _tilted(masses, counts, rate)
-    step = 2.0 ** math.floor(math.log2(min(rate / 2, 1 / (deviation + 1))))
+        mean, deviation = _tilted_moments(masses, counts, rate, weights)
+    step = math.pow(2.0, math.floor(math.log2(min(rate / 2, 1 / (deviation + 1)))))
     rate = step * round(rate / step)
-    reach = max(0, total - mean) + (4 + precision / 4) * deviation + 3 * mean / counts.sum()
-    return rate, 2 ** math.ceil(math.log2(precision / rate + reach + 2))
+    n_terms = 0
+    for count in counts:
+        n_terms += count
+    reach = max(0.0, total - mean) + (4 + precision / 4) * deviation + 3 * mean / n_terms
+    return rate, 1 << math.ceil(math.log2(precision / rate + reach + 2))
 
 
 @inlined
-def _product(factors: NDArray[Any], powers: Indices, bit: int) -> Any:
-    """Of each factor to its power, by squaring them all at once from the top bit down."""
-    product = factors[0] * 0 + 1
-    while bit:
+def _product(factors: NDArray[Any], row: int, powers: Indices, bit: int, product: Any) -> Any:
+    """Multiply a row's factors, each to its power, by squaring from the powers' top bit down.
+
+    `product` starts as 1, in the factors' type.
+    """
+    while bit > 0:
         product *= product
-        for c, power in enumerate(powers):
-            if power & bit:
-                product *= factors[c]
-        bit //= 2
+        for c in range(len(powers)):
+            if powers[c] & bit != 0:
+                product *= factors[row, c]
+        bit >>= 1
     return product
 
 
+@inlined
+def _phase(angle: float) -> complex:
+    """Return exp(i * angle)."""
+    return complex(math.cos(angle), math.sin(angle))
+
+
 @kernel
-def _log_cdf(
+def _invert(
     log_scales: Floats,
     spectra: _Spectra,
     ceilings: Floats,
@@ -143,23 +181,36 @@ def _log_cdf(
     rate: float,
     precision: float,
 ) -> float:
-    """Untilt the sum over j >= 0 of exp(-rate * j) * P(tilted sum = total - j)."""
-    size, tail = 2 * (len(spectra) - 1), 1 / -math.expm1(-rate)
-    turn, bit = 2j * math.pi / size, 1 << int(math.log2(counts.max()))
-    shift, fade = np.exp(turn * (total % size)), np.exp(-turn)
+    """Return ln P(S <= total) from what `_transform` gave.
+
+    With N cells, z = exp(2 pi i / N), and F the product of the terms' transforms,
+
+        T = 1/N * sum over k of F(k) * z**(k * total) / (1 - exp(-rate) / z**k).
+    """
+    log_scale = rate * total
+    top_bit = np.int64(1)
+    for c in range(len(counts)):
+        log_scale += counts[c] * log_scales[c]
+        while 2 * top_bit <= counts[c]:
+            top_bit *= 2
+    size = 2 * (len(spectra) - 1)
+    turn = 2 * math.pi / size
+    shift, fade = _phase(turn * (total % size)), _phase(-turn)
     shifted, faded = 1 + 0j, math.exp(-rate) + 0j
+    tail = 1 / -math.expm1(-rate)
     for k in range(1, len(spectra)):
         if k % 4 == 0:
             # What all the higher frequencies can add, since each one's divisor is over 2k / size.
-            rest = math.sqrt(_product(ceilings[k], counts, bit)) * size * math.log(size)
+            rest = math.sqrt(_product(ceilings, k, counts, top_bit, 1.0)) * size * math.log(size)
             if rest < tail * math.exp(-precision):
                 tail += rest
                 break
         if k % 64 == 0:  # Afresh, so that rounding does not build up.
-            shifted, faded = np.exp(turn * (k * total % size)), np.exp(-rate - turn * k)
+            shifted = _phase(turn * (k * total % size))
+            faded = _phase(-turn * k) * math.exp(-rate)
         else:
             shifted, faded = shifted * shift, faded * fade
-        term = _product(spectra[k], counts, bit) * shifted / (1 - faded)
-        tail += (2 - (2 * k == size)) * term.real
-    log_scale = (counts * log_scales).sum() + rate * total
-    return min(0.0, log_scale + math.log(max(tail / size, 0) + _ROUNDING_ALLOWANCE))
+        above, below = _product(spectra, k, counts, top_bit, 1 + 0j) * shifted, 1 - faded
+        term = (above * below.conjugate()).real / (below * below.conjugate()).real
+        tail += term if 2 * k == size else 2 * term  # Frequency N - k adds the same again.
+    return min(0.0, log_scale + math.log(max(tail / size, 0.0) + _ROUNDING_ALLOWANCE))
