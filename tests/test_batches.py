@@ -44,3 +44,20 @@ def test_with_boilerplate(rng, tmp_path):
     verifier = spotmark.Verifier(random_profile("vllm", rng, calibration=tmp_path / "c.json"))
     assert verifier.check(token_ids=documents[0]).n_scored < 70
     assert_same_one_at_a_time(verifier, documents)
+
+
+@pytest.mark.parametrize("kinds", [["vllm"], ["sglang/dual", "gumbel"]])
+def test_whole_results_too_although_they_reuse_the_joined_pivots(kinds, rng):
+    profiles = [random_profile(kind, rng) for kind in kinds]
+    verifier = spotmark.Verifier(profiles)
+    marked = [list(marked_ids(profile, 150, rng)) for profile in profiles]
+    unmarked = [rng.integers(1000, size=size).tolist() for size in (0, 3, 60, 17_000, 200)]
+    documents = [*unmarked, *marked, marked[0] + unmarked[2] + marked[0] + marked[-1], []]
+    together = verifier.check_many(token_ids=documents)
+    assert together[-2].passages
+    assert together[-2].repeats
+    for ids, result in zip(documents, together, strict=True):
+        alone = verifier.check(token_ids=ids)
+        assert result.to_dict() == alone.to_dict()
+        assert np.array_equal(result.tokens.score, alone.tokens.score)
+        assert np.array_equal(result.tokens.marked, alone.tokens.marked)

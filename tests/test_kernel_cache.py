@@ -111,3 +111,22 @@ def test_a_kernel_is_compiled_anew_when_another_files_constant_or_kernel_changes
         "121",
         "112",
     ]
+
+
+def test_the_command_says_once_on_a_pipe_that_it_compiles_and_a_program_is_told_nothing(tmp_path):
+    two_kernels = """
+import numpy
+from spotmark.stats.laws.continuous import GumbelLaw
+from spotmark.stats.prior.classes import TokenClassifier
+GumbelLaw().cells(numpy.ones(1)), TokenClassifier().classes(numpy.uint32([1]))
+"""
+    command = f"""
+import spotmark.cli.main
+from spotmark.__main__ import main
+spotmark.cli.main.run = lambda: exec({two_kernels!r})
+main()
+"""
+    notice = "Compiling numerical kernels, which later runs will reuse.\n"
+    assert run(tmp_path, command) == ([], notice)
+    assert run(tmp_path, command) == ([], "")
+    assert run(tmp_path / "other", two_kernels) == ([], "")

@@ -41,6 +41,11 @@ def kernel(function: _Function, **options: Any) -> _Function:
     return cast(_Function, compiled)
 
 
+def filling_kernel(function: _Function) -> _Function:
+    """Compile a kernel that neither makes nor returns an array. It compiles and starts faster."""
+    return kernel(function, _nrt=False)
+
+
 def summing_kernel(function: _Function) -> _Function:
     """Compile a kernel whose sums may be taken in any order, so that they can be vectorized."""
     return kernel(function, fastmath={"reassoc"})

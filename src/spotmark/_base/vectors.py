@@ -16,10 +16,11 @@ from functools import partial
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba import extending, types
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 VECTOR_SIZE = 8
+_intrinsic: Any = extending.intrinsic  # Its stubs count the first argument, which Numba supplies.
 
 
 class _Vector(types.Type):  # type: ignore[misc]
@@ -46,7 +47,7 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: An
     return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     """Return the vector `array.ravel()[offset : offset + VECTOR_SIZE]` of a C-ordered array."""
 
@@ -56,7 +57,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     return (_Vector(array.dtype)(array, types.intp), emit) if array.is_c_contig else None
 
 
-@intrinsic
+@_intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector where `load` would read it."""
 

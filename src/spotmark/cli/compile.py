@@ -1,4 +1,4 @@
-"""`spotmark compile`."""
+"""The `spotmark compile` command, which runs every kernel once on made-up input."""
 
 from spotmark.cli import common
 from spotmark.errors import ConfigError
@@ -18,7 +18,8 @@ def compile_kernels() -> None:
 
     if (folder := writable_cache_folder()) is None:
         raise ConfigError("No folder can keep the kernels. Set NUMBA_CACHE_DIR to a writable one.")
-    rng, profiles = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    profiles = []
     ids = np.arange(1200, dtype=np.uint32) % 997
     for name in common.progress(list(BUILT_IN), "Compiling the formats"):
         keyed = format_named(name)
@@ -26,6 +27,7 @@ def compile_kernels() -> None:
         device = {"device": "cpu"} if keyed.draws_on_the_device else {}
         profiles.append(Profile(name, keyed.fresh_config(4, 1000) | size | device))
         if (sampler := loaded(profiles[-1]).keyed).embeds:
+            # A short mark under each format makes the last checks look for passages.
             for t in range(100 * len(profiles), 100 * len(profiles) + 10):
                 ids[t] = sampler.choose(ids[t - 4 : t], rng.random(1000, dtype=np.float32))
         if isinstance(sampler, Replayable):
@@ -39,9 +41,8 @@ def compile_kernels() -> None:
     Verifier(profiles * 3).check(token_ids=ids)
     Verifier(profiles).stream().feed(ids)
     for test in "optimal", "trgof":
-        Verifier(profiles, test=test, localizer="aol", fraction="optimal").check(
-            token_ids=ids[200:]
-        )
+        verifier = Verifier(profiles, test=test, localizer="aol", fraction="optimal")
+        verifier.check(token_ids=ids[200:])
     frequent_phrases([ids], 4)
     find_readings("Plain prose.", len)
     print(f"The kernels are in {folder}.")

@@ -53,6 +53,7 @@ def _root(
 
 
 def run() -> None:
+    """Run the command that the arguments name, and exit with its status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spotmark._base.arrays import Indices, Mask, TokenIds, Word
-from spotmark._base.kernels import kernel
+from spotmark._base.kernels import filling_kernel
 from spotmark.formats.base import Format
 from spotmark.stats.pivots import Pivots
 
@@ -76,7 +76,7 @@ def context_digests(tokens: TokenIds, width: int) -> Indices:
     return digests.view(np.int64)
 
 
-@kernel
+@filling_kernel
 def _hash_contexts(tokens: TokenIds, width: int, digests: NDArray[np.uint64]) -> None:
     """Mix into each position's digest the `width` tokens before it, the earliest first."""
     for done in range(width):
@@ -99,7 +99,7 @@ def strike_repeats(
     _strike_repeats(inputs, starts, first, multiplier, 64 - bits, table, scored, origins)
 
 
-@kernel
+@filling_kernel
 def _strike_repeats(
     inputs: Indices,
     starts: Indices,

@@ -140,7 +140,7 @@ def _marks(setup: Setup, view: _ProfileView) -> tuple[Fraction, Tokens]:
 def _window_marks(setup: Setup, pivots: Pivots, has_mark: bool) -> tuple[Fraction, dict[str, Any]]:
     """Return one window's share of marked positions, and its arrays for `Tokens`."""
     fraction = estimate_fraction(pivots)
-    if not isinstance(setup.estimator, EditEstimator):
+    if type(setup.estimator) is not EditEstimator:  # That one would give the same again.
         fraction = fraction.around(setup.estimator.estimate(pivots))
     if not has_mark:
         # Noise alone fits some share of weak marks. Only the upper end means anything here.

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from spotmark._base.arrays import Floats, TokenIds, Word
-from spotmark._base.kernels import inlined, kernel
+from spotmark._base.kernels import filling_kernel, inlined
 
 Block: TypeAlias = tuple[Word, Word, Word, Word]
 
@@ -63,7 +63,7 @@ def vocabulary_uniforms(key: Word, context: TokenIds, size: int) -> Floats:
     return uniforms[:size]
 
 
-@kernel
+@filling_kernel
 def _absorb_contexts(key: Word, tokens: TokenIds, width: int, states: TokenIds) -> None:
     """Turn column i of `states` from zeros into the four state words of tokens[i : i + width]."""
     count = states.shape[1]
@@ -87,7 +87,7 @@ def _state(states: TokenIds, i: int) -> Block:
     return Word(states[0, i]), Word(states[1, i]), Word(states[2, i]), Word(states[3, i])
 
 
-@kernel
+@filling_kernel
 def _fill_text_uniforms(key: Word, tokens: TokenIds, states: TokenIds, uniforms: Floats) -> None:
     """Write each token's uniform, given the state of its context."""
     for i in range(len(tokens)):
@@ -97,7 +97,7 @@ def _fill_text_uniforms(key: Word, tokens: TokenIds, states: TokenIds, uniforms:
         uniforms[i] = _uniform(odd if token & Word(1) != 0 else even)
 
 
-@kernel
+@filling_kernel
 def _fill_vocabulary_uniforms(key: Word, states: TokenIds, uniforms: Floats) -> None:
     """Write the uniforms of tokens 0, 1, 2, ..., four at a time, given one context's state."""
     state = _state(states, 0)

@@ -37,6 +37,7 @@ class LatticeScore:
         self._quartile_gap = float(np.ptp(np.interp([0.25, 0.75], self._levels, self._deficits)))
 
     def log_p(self, p_values: Floats) -> float:
+        """Return the log p-value of the sum of the scores of positions with these p-values."""
         n = len(p_values)
         if n == 0 or self._deviation == 0:
             return 0.0
@@ -49,13 +50,14 @@ class LatticeScore:
         return log_lattice_cdf(np.diff(self.cell_edges(step, total + 1)), n, total)
 
     def step_for(self, n: int) -> float:
+        """Return the lattice's spacing for a text of n positions."""
         fine = self._deviation * min(math.sqrt(n) / _CELLS_PER_DEVIATION, 0.25)
         # Where rare large deficits make the deviation, the common small ones need finer cells.
         fine = min(fine, max(fine / 4, self._quartile_gap / 8))
         return max(fine, float(self._deficits[-1]) / 2**18)
 
     def cell_edges(self, step: float, most: int = 2**18 + 1) -> Floats:
-        """The null p-values at which the rounded deficit becomes 0, 1, 2, ..."""
+        """Return the null p-values at which the rounded deficit becomes 0, 1, 2, and so on."""
         cells = int(min(most, self._deficits[-1] / step + 1))
         edges = np.interp(np.arange(1, cells + 1) * step, self._deficits, self._levels)
         return np.concatenate([[0], edges])

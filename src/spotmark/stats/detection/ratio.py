@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from spotmark._base.arrays import Classes, Indices, Mask, Scores
-from spotmark._base.kernels import kernel
+from spotmark._base.kernels import filling_kernel
 from spotmark.stats.detection.base import Evidence
 from spotmark.stats.laws.base import Law
 from spotmark.stats.laws.lattice_sums import LatticeSum
@@ -30,6 +30,7 @@ class RatioTest:
     name = "ratio"
 
     def evidence(self, pivots: Pivots) -> Evidence:
+        """Test one text."""
         [(n, log_p)] = log_tails(pivots, np.array([0, len(pivots.scored)]))
         exact = pivots.law.exact
         return Evidence(
@@ -52,13 +53,15 @@ def log_tails(pivots: Pivots, bounds: Indices) -> list[tuple[int, float]]:
 
 
 def power(pivots: Pivots, log_level: float, free_share: float = 1) -> float:
-    """The chance of reaching this level with these classes, under the reference's typical mark.
+    """Return the chance of reaching a level with these classes, under the reference's typical mark.
 
     Only `free_share` of the positions are taken to follow it, and the others to be forced.
     """
     null, best = _null(pivots.law, pivots.reference)
     classes = np.broadcast_to(pivots.classes, pivots.scored.shape)[pivots.scored]
-    counts, deficits = np.bincount(classes, minlength=len(best)), np.arange(null.masses.shape[1])
+    counts = np.bincount(classes, minlength=len(best))
+    deficits = np.arange(null.masses.shape[1])
+    # The smallest sum of deficits that is not significant, which is at most about their mean.
     totals = range(int(counts @ null.masses @ deficits) + 1)
     too_high = bisect_right(totals, log_level, key=lambda total: null.log_cdf(counts, total))
     marked = normalized(null.masses * ratios_of_scores((best[:, None] - deficits).clip(min=0)))
@@ -69,14 +72,17 @@ def power(pivots: Pivots, log_level: float, free_share: float = 1) -> float:
 
 @lru_cache(maxsize=256)
 def _null(law: Law, reference: Reference) -> tuple[LatticeSum, Indices]:
-    """The law of how far a score falls short of its class's best, and those best scores."""
+    """Return the null law of a sum of deficits, and each class's best score.
+
+    A position's deficit is how far its score falls short of its class's best.
+    """
     masses = law.score_masses(reference)
     best = np.array([np.flatnonzero(row)[-1] for row in masses])
     turned = [np.roll(row[::-1], top + 1) for row, top in zip(masses, best, strict=True)]
     return LatticeSum(np.array(turned), _PRECISION), best
 
 
-@kernel
+@filling_kernel
 def _tally(
     scores: Scores,
     classes: Classes,

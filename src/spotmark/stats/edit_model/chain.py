@@ -52,6 +52,7 @@ _ROUNDING_ALLOWANCE = 2e-7
 _ONE = np.float32(1)
 
 _Factor: TypeAlias = np.float32
+_Count: TypeAlias = int | np.int64
 
 
 def tile_columns(ratios: Floats32) -> Floats32:
@@ -194,7 +195,7 @@ def _odds_differ(odds: Floats32, s: int, t: int) -> Any:
 
 @inlined
 def _apply_odds(
-    bank: Floats32, original: Floats32, lanes: int, enter: _Factor, leave: _Factor, edit: _Factor
+    bank: Floats32, original: Floats32, lanes: _Count, enter: _Factor, leave: _Factor, edit: _Factor
 ) -> None:
     """Set a bank's transition chances to the `original` bank's, times these factors."""
     for lane in range(0, lanes, VECTOR_SIZE):
@@ -213,7 +214,7 @@ def _transition_chances(bank: Floats32, lane: int) -> tuple[Any, ...]:
 
 
 @inlined
-def _step_forward(bank: Floats32, lanes: int, ratios: Floats32, t: int) -> None:
+def _step_forward(bank: Floats32, lanes: _Count, ratios: Floats32, t: int) -> None:
     """Move the first `lanes` lanes past position t. SCALE becomes 1 over the step's ratio.
 
     Each state's new chance is the sum, over the transitions into it, of the old state's chance

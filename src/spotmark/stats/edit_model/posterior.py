@@ -18,7 +18,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from spotmark._base.arrays import Floats, Floats32, Indices, Mask
-from spotmark._base.kernels import kernel, summing_kernel
+from spotmark._base.kernels import filling_kernel, summing_kernel
 from spotmark._base.vectors import VECTOR_SIZE
 from spotmark.stats.edit_model import chain
 from spotmark.stats.edit_model.chain import LANES
@@ -147,7 +147,7 @@ def _expand_to_lanes(ratios: Floats32, strengths: Indices) -> Floats32:
     return expanded
 
 
-@kernel
+@filling_kernel
 def _fill_lanes(ratios: Floats32, strengths: Indices, expanded: Floats32) -> None:
     """Do the work of `_expand_to_lanes`, a pair of lanes at a time."""
     for t in range(len(ratios)):
@@ -156,7 +156,7 @@ def _fill_lanes(ratios: Floats32, strengths: Indices, expanded: Floats32) -> Non
             expanded[t, 2 * pair], expanded[t, 2 * pair + 1] = ratio * _UP, ratio * _DOWN
 
 
-@kernel
+@filling_kernel
 def _set_edit_odds(origins: Indices, odds: Floats32) -> None:
     """Fill in each position's odds of an edit, from where contexts repeat.
 
@@ -177,7 +177,7 @@ def _set_edit_odds(origins: Indices, odds: Floats32) -> None:
                 odds[t, 2] = _EDIT_ODDS_IN_A_REPEAT
 
 
-@kernel
+@filling_kernel
 def _resample(
     log_weights: Floats,
     banks: Floats32,
@@ -235,7 +235,7 @@ def _average(
                 counts[lane] += chances[0, t, lane]
 
 
-@kernel
+@filling_kernel
 def _moments(counts: Floats, shares: Floats) -> tuple[float, float]:
     """Return the mean and the variance of the number of marks, from each lane's expected number."""
     mean = within = between = 0.0

@@ -1,4 +1,4 @@
-"""What a law is."""
+"""The base class of laws, which say how pivots are distributed with and without the mark."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -22,46 +22,46 @@ class Law(ABC):
 
     @abstractmethod
     def surprisals(self, values: NDArray[Any]) -> Floats:
-        """Minus the log of each position's null p-value, which is uniform. Always finite."""
+        """Return minus the log of each position's null p-value. It is always finite."""
 
     @abstractmethod
     def ratios(
         self, values: NDArray[Any], reference: Reference, classes: Classes | int = 0
     ) -> Floats32:
-        """Marked-to-null likelihood ratios: a row a position, and a column a strength.
+        """Return the marked-to-null likelihood ratios, by position and strength.
 
         Under the null, every entry has a mean of at most 1.
         """
 
     @abstractmethod
     def scores(self, values: NDArray[Any], reference: Reference, classes: Classes | int) -> Scores:
-        """Each position's log ratio for a typical mark, in whole steps above the lowest."""
+        """Return each position's log ratio for a typical mark, in whole steps above the lowest."""
 
     @abstractmethod
     def score_masses(self, reference: Reference) -> Floats:
-        """The null law of those scores, with a row a class."""
+        """Return the null chance of each of those scores, by class and score."""
 
     @abstractmethod
     def null_values(self, uniforms: Floats) -> NDArray[Any]:
-        """Unmarked values, one for each row of two independent uniforms."""
+        """Turn each row of two independent uniforms into an unmarked value."""
 
     def allows(self, values: NDArray[Any]) -> bool:
-        """Whether these are values of the shape and range that this law reads."""
+        """Return whether these are values of the shape and range that this law reads."""
         like = self.null_values(np.full((1, 2), 0.5))
         return values.shape[1:] == like.shape[1:] and bool(np.all((values >= 0) & (values <= 1)))
 
     def uniforms(self, values: NDArray[Any]) -> Floats | None:
-        """Each pivot as a uniform that runs large when marked, in formats that have one."""
+        """Return each pivot as a uniform that runs large when marked, if the format has one."""
         return None
 
     def rough_surprisals(self, values: NDArray[Any]) -> Floats:
-        """The same as `surprisals`, where speed matters more than the last digits of small ones."""
+        """Return `surprisals` faster, at the cost of the last digits of small ones."""
         return self.surprisals(values)
 
     def terms(self, values: NDArray[Any]) -> Floats:
-        """What the plain sum test adds up."""
+        """Return each position's term in the plain sum test."""
         return self.surprisals(values)
 
     def log_sum_tail(self, n: int, total: float) -> float:
-        """The log of the null chance that n terms reach this total."""
+        """Return the log of the null chance that n such terms reach this total."""
         return log_gamma_tails(n, total)[1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from spotmark._base.arrays import Floats, Indices
 from spotmark._base.checks import require_whole
-from spotmark._base.kernels import kernel
+from spotmark._base.kernels import filling_kernel
 from spotmark.stats.laws.tabulated import TabulatedLaw
 from spotmark.stats.prior.reference import Reference
 
@@ -29,7 +29,7 @@ class ContinuousLaw(TabulatedLaw):
 
     @abstractmethod
     def power(self, level: Floats, probability: Floats, rivals: float = 0) -> Floats:
-        """The chance that a marked token of this probability has a null p-value below `level`.
+        """Return the chance that a marked token of this probability has a p-value below `level`.
 
         `rivals` says how concentrated the other tokens are, as the text's mean token probability.
         """
@@ -37,20 +37,23 @@ class ContinuousLaw(TabulatedLaw):
     def cells(self, values: Floats) -> Indices:
         """Return the bin of each value's surprisal."""
         roots = np.sqrt(self.surprisals(values)) * _BINS_PER_ROOT
-        return np.minimum(roots, _BINS - 1).astype(np.int64)
+        return np.asarray(np.minimum(roots, _BINS - 1), dtype=np.int64)
 
     def cell_masses(self) -> Floats:
+        """Return each bin's chance without the mark."""
         return -np.diff(_LEVELS)
 
     def cell_ratios(self, reference: Reference) -> Floats:
-        grid, columns = reference.probabilities[:, None], []
+        """Return the ratios by bin, class and strength, averaged over the token's probability."""
+        grid = reference.probabilities[:, None]
+        columns = []
         for weights, mean in zip(reference.weights.swapaxes(0, 1), reference.means, strict=True):
-            pure = np.diff(self.power(_LEVELS, grid, mean)) / np.diff(_LEVELS)
-            columns.append((weights @ pure).T)
+            by_probability = np.diff(self.power(_LEVELS, grid, mean)) / np.diff(_LEVELS)
+            columns.append((weights @ by_probability).T)
         return np.stack(columns, axis=-1)
 
 
-@kernel
+@filling_kernel
 def _bin_uniforms(uniforms: Floats, bins: Indices) -> None:
     """Write the bin of each uniform's surprisal, without the cost of a logarithm."""
     steps = len(_FIRST_BINS) - 1
@@ -64,9 +67,13 @@ def _bin_uniforms(uniforms: Floats, bins: Indices) -> None:
 
 @dataclass(frozen=True)
 class GumbelLaw(ContinuousLaw):
-    """Gumbel-max: uniform without the mark, and U**p for a marked token of probability p."""
+    """The law of Gumbel-max pivots: U without the mark, and U**p for a token of probability p.
+
+    U is uniform on (0, 1).
+    """
 
     def surprisals(self, values: Floats) -> Floats:
+        """Return -ln(1 - u) for each pivot u."""
         return np.asarray(-np.log1p(-np.minimum(values, _LARGEST_UNIFORM)))
 
     def cells(self, values: Floats) -> Indices:
@@ -76,22 +83,26 @@ class GumbelLaw(ContinuousLaw):
         return bins
 
     def rough_surprisals(self, values: Floats) -> Floats:
+        """Return about -ln(1 - u), without the slower `log1p`."""
         return -np.log(1 + 2.0**-52 - values)
 
     def power(self, level: Floats, probability: Floats, rivals: float = 0) -> Floats:
+        """Return 1 - (1 - level)**(1 / probability). The rivals make no difference."""
         with np.errstate(divide="ignore"):
             return np.asarray(-np.expm1(np.log1p(-level) / probability))
 
     def null_values(self, uniforms: Floats) -> Floats:
+        """Return the first uniform of each row."""
         return uniforms[:, 0]
 
     def uniforms(self, values: Floats) -> Floats:
+        """Return the pivots themselves."""
         return values
 
 
 @dataclass(frozen=True)
 class InverseLaw(ContinuousLaw):
-    """Inverse transform: the distance |U - rank / (V - 1)|, which is small when marked.
+    """The law of inverse-transform pivots, |U - rank / (V - 1)|, which are small when marked.
 
     Without the mark, U and the rank are independent and uniform, so the distance is at most r
     with probability 2 * mean(min(rank / (V - 1), r)). With no `vocab_size`, the limit for large V
@@ -105,6 +116,7 @@ class InverseLaw(ContinuousLaw):
             require_whole("vocab_size", self.vocab_size, 2, 2**32)
 
     def null_cdf(self, distances: Floats) -> Floats:
+        """Return the chance that an unmarked pivot is at most each of these distances."""
         if self.vocab_size is None:
             return _limit_cdf(distances)
         steps = self.vocab_size - 1
@@ -113,28 +125,33 @@ class InverseLaw(ContinuousLaw):
         return totals / self.vocab_size
 
     def surprisals(self, values: Floats) -> Floats:
+        """Return minus the log of each distance's null p-value."""
         return -np.log(np.clip(self.null_cdf(values), 1 - _LARGEST_UNIFORM, 1))
 
     def power(self, level: Floats, probability: Floats, rivals: float = 0) -> Floats:
+        """Approximate the chance of a p-value below `level`, by shrinking the null distance."""
         # With one dominant token, the distance shrinks by its probability. In general its variance
         # shrinks by the sum of all squared probabilities, so the rivals' count as well.
-        distances, norms = limit_distances(level), np.minimum(rivals * _SPREAD_OF_RIVALS, 1)
+        distances = limit_distances(level)
+        norms = np.minimum(rivals * _SPREAD_OF_RIVALS, 1)
         scales = (np.hypot(probability, (1 - probability) * norm) for norm in norms)
-        return np.asarray(
-            np.mean([_limit_cdf(np.minimum(distances / d, 1)) for d in scales], axis=0)
-        )
+        powers = [_limit_cdf(np.minimum(distances / scale, 1)) for scale in scales]
+        return np.asarray(np.mean(powers, axis=0))
 
     def null_values(self, uniforms: Floats) -> Floats:
+        """Return the distances whose p-values are the first uniform of each row."""
         return limit_distances(uniforms[:, 0])
 
     def uniforms(self, values: Floats) -> Floats:
+        """Return 1 minus each distance's null p-value."""
         return -np.expm1(-self.surprisals(values))
 
 
 def _limit_cdf(distances: Floats) -> Floats:
+    """Return the null p-values of these distances in a large vocabulary."""
     return np.asarray(distances * (2 - distances))
 
 
 def limit_distances(p_values: Floats) -> Floats:
-    """The inverse-transform distances that have these null p-values in a large vocabulary."""
+    """Return the inverse-transform distances with these null p-values in a large vocabulary."""
     return np.asarray(p_values / (1 + np.sqrt(1 - p_values)))

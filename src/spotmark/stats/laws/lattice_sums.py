@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spotmark._base.arrays import Floats, Indices
-from spotmark._base.kernels import inlined, kernel, summing_step
+from spotmark._base.kernels import filling_kernel, inlined, kernel, summing_step
 
 _MOST_OVERSHOOT = 8  # Of rate * (s - mean). T falls by this many nats, which costs precision.
 _ROUNDING_ALLOWANCE = 1e-13
@@ -151,7 +151,7 @@ def _choose_tilt(
 
 
 @inlined
-def _product(factors: NDArray[Any], row: int, powers: Indices, bit: int, product: Any) -> Any:
+def _product(factors: NDArray[Any], row: int, powers: Indices, bit: Any, product: Any) -> Any:
     """Multiply a row's factors, each to its power, by squaring from the powers' top bit down.
 
     `product` starts as 1, in the factors' type.
@@ -171,7 +171,7 @@ def _phase(angle: float) -> complex:
     return complex(math.cos(angle), math.sin(angle))
 
 
-@kernel
+@filling_kernel
 def _invert(
     log_scales: Floats,
     spectra: _Spectra,

@@ -19,26 +19,32 @@ EVEN_SCORE = -STEPS_A_NAT * math.log(_ERASED)  # That of a likelihood ratio of 1
 
 
 class CellLaw(Law):
+    """A law whose values fall into a finite number of cells, each with a known null chance."""
+
     @abstractmethod
-    def cells(self, values: NDArray[Any]) -> Indices: ...
+    def cells(self, values: NDArray[Any]) -> Indices:
+        """Return the number of each value's cell, in a new array."""
 
     @abstractmethod
     def cell_masses(self) -> Floats:
-        """The null law."""
+        """Return each cell's chance without the mark."""
 
     @abstractmethod
     def typical_ratios(self, reference: Reference) -> Floats:
-        """Marked mass over null mass for the reference's typical mark, by cell and class."""
+        """Return the likelihood ratios for the reference's typical mark, by cell and class."""
 
     def scores(self, values: NDArray[Any], reference: Reference, classes: Classes | int) -> Scores:
+        """Look up each position's score by its cell and class."""
         return _score_table(self, reference).take(self._rows(values, reference, classes))
 
     def score_masses(self, reference: Reference) -> Floats:
+        """Return the null chance of each score, by class, by adding up the chances of its cells."""
         table, masses = _score_table(self, reference), self.cell_masses()
         by_class = table.reshape(len(masses), -1).T
-        return np.array([np.bincount(each, masses, table.max() + 1) for each in by_class])
+        return np.array([np.bincount(row, masses, table.max() + 1) for row in by_class])
 
     def _rows(self, values: NDArray[Any], reference: Reference, classes: Classes | int) -> Indices:
+        """Return each position's row in a table that has one for each cell and class."""
         rows = self.cells(values)
         rows *= len(reference.weights)
         rows += classes
@@ -46,33 +52,38 @@ class CellLaw(Law):
 
 
 class TabulatedLaw(CellLaw):
+    """A law with cells whose likelihood ratios, for every strength, fit in one table."""
+
     @abstractmethod
     def cell_ratios(self, reference: Reference) -> Floats:
-        """Marked mass over null mass, by cell, class and strength."""
+        """Return the marked chance over the null chance, by cell, class and strength."""
 
     def typical_ratios(self, reference: Reference) -> Floats:
+        """Average the strengths' ratios with the weights of the reference's typical mark."""
         return _ratio_table(self, reference) @ reference.typical
 
     def ratios(
         self, values: NDArray[Any], reference: Reference, classes: Classes | int = 0
     ) -> Floats32:
+        """Look up each position's ratios by its cell and class."""
         return _ratio_table(self, reference).take(self._rows(values, reference, classes), axis=0)
 
 
 def ratios_of_scores(scores: Indices) -> Floats:
-    """Undoes the making of scores, but for their rounding."""
+    """Return the likelihood ratios that these scores stand for, but for their rounding."""
     return np.asarray(_ERASED / (1 - _ERASED) * np.expm1(scores / STEPS_A_NAT))
 
 
 @lru_cache(maxsize=256)
 def _ratio_table(law: TabulatedLaw, reference: Reference) -> Floats32:
-    return np.ascontiguousarray(law.cell_ratios(reference), np.float32).reshape(
-        -1, len(reference.odds)
-    )
+    """Tabulate the ratios, with a row for each cell and class, and a column for each strength."""
+    table = np.ascontiguousarray(law.cell_ratios(reference), np.float32)
+    return table.reshape(-1, len(reference.odds))
 
 
 @lru_cache(maxsize=256)
 def _score_table(law: CellLaw, reference: Reference) -> Scores:
+    """Tabulate each cell and class's score, round(8 * ln(1 + 9 R)), for its typical ratio R."""
     typical = law.typical_ratios(reference).ravel()
     nats = np.log(_ERASED + (1 - _ERASED) * typical) - math.log(_ERASED)
     return np.asarray(np.rint(STEPS_A_NAT * nats).clip(0, 255), dtype=np.uint8)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spotmark._base.arrays import Floats
-from spotmark._base.kernels import kernel
+from spotmark._base.kernels import filling_kernel
 from spotmark.stats.edit_model.posterior import posterior_of
 from spotmark.stats.fraction.interval import count_margin
 from spotmark.stats.localization.base import Marks
@@ -37,7 +37,7 @@ class EditLocalizer:
         return Marks(score=posterior.marked, marked=posterior.marked >= _cutoff(likely, budget))
 
 
-@kernel
+@filling_kernel
 def _cutoff(ascending: Floats, budget: float) -> float:
     """Take chances from the top while their mean is at least 1 - `budget`, and return the last.
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,14 @@ from spotmark.stats.options import spell
 from spotmark.stats.pivots import Pivots
 
 _Window = tuple[int, int]
+
+
+class _Corner(NamedTuple):
+    """A window, as a point of the convex hull of (length, sum of surprisals)."""
+
+    length: int
+    total: float
+    window: _Window
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,36 +44,40 @@ class WinMax:
 
     @cached_property
     def name(self) -> str:
+        """The method's name, with any options that are not the defaults."""
         return spell("winmax", self)
 
     def localize(self, pivots: Pivots, *, fdr: float, fraction: float) -> Marks:
+        """Mark the best window if its tail is small enough. `fdr` and `fraction` are not used."""
         surprisals = pivots.scored_surprisals()
-        (log_tail, window), n = best_window(surprisals), len(surprisals)
+        n = len(surprisals)
+        log_tail, window = best_window(surprisals)
         threshold = self.threshold or self.alpha / max(n * (n + 1) / 2, 1)
-        return _marks(pivots, surprisals, [window] * (log_tail <= math.log(threshold)))
+        return _marks(pivots, surprisals, [window] if log_tail <= math.log(threshold) else [])
 
 
 def best_window(surprisals: Floats) -> tuple[float, _Window]:
-    """The smallest log tail, and its window, without trying every one.
+    """Find the smallest log tail, and its window, without trying every one.
 
     A far quantile of the Gamma law is concave in the length. So the best window is a corner of the
     convex hull of (length, sum), and each corner is the largest sum less some slope times length.
     """
     sums = np.append(0, surprisals.cumsum())
 
-    def corner(slope: float) -> tuple[int, float, _Window]:
+    def corner(slope: float) -> _Corner:
+        """Find the window with the largest sum less `slope` times its length."""
         heights = sums - slope * np.arange(len(sums))
         end = int((heights - np.minimum.accumulate(heights)).argmax())
         start = int(heights[: end + 1].argmin())
-        return end - start, sums[end] - sums[start], (start, end)
+        return _Corner(end - start, sums[end] - sums[start], (start, end))
 
-    corners = [(0, 0.0, (0, 0)), corner(1)]  # A window whose mean is below 1 is no finding.
+    corners = [_Corner(0, 0.0, (0, 0)), corner(1)]  # A window whose mean is below 1 is no finding.
     sides = [corners.copy()]
     while sides:
         short, long = sides.pop()
-        if long[0] - short[0] > 1:
-            found = corner((long[1] - short[1]) / (long[0] - short[0]))
-            if short[0] < found[0] < long[0]:
+        if long.length - short.length > 1:
+            found = corner((long.total - short.total) / (long.length - short.length))
+            if short.length < found.length < long.length:
                 corners.append(found)
                 sides += [short, found], [found, long]
     return min((log_gamma_tails(length, total)[1], at) for length, total, at in corners)
@@ -72,7 +85,7 @@ def best_window(surprisals: Floats) -> tuple[float, _Window]:
 
 @dataclass(frozen=True, kw_only=True)
 class Wiser:
-    """WISER: Bonnerjee, Karmakar and Roy, arXiv 2509.21160.
+    """The WISER method of Bonnerjee, Karmakar and Roy, arXiv 2509.21160.
 
     Find runs of at least `run` blocks whose sums of surprisals are each above the 1 - `alpha`
     quantile of the largest unmarked one. Then place each run's ends where the surprisals rise and
@@ -94,13 +107,16 @@ class Wiser:
 
     @cached_property
     def name(self) -> str:
+        """The method's name, with any options that are not the defaults."""
         return spell("wiser", self)
 
     def localize(self, pivots: Pivots, *, fdr: float, fraction: float) -> Marks:
+        """Mark the windows that WISER finds. `fdr` and `fraction` are not used."""
         surprisals = pivots.scored_surprisals()
         return _marks(pivots, surprisals, self._windows(surprisals) if len(surprisals) else [])
 
     def _windows(self, surprisals: Floats) -> Iterable[_Window]:
+        """Yield the range of each run of high blocks, after placing its ends."""
         n = len(surprisals)
         block = min(self.block or math.ceil(math.sqrt(n)), n)
         sums = np.add.reduceat(surprisals, np.arange(0, n, block))
@@ -109,20 +125,19 @@ class Wiser:
         widened = np.clip(runs + np.array([-1, 1]) * int(block + 0.1 * n**0.6), 0, n)
         if not len(runs):
             return
-        excess = surprisals[np.unique(np.concatenate([np.arange(*w) for w in widened]))].mean() - 1
+        near_runs = np.unique(np.concatenate([np.arange(*window) for window in widened]))
+        excess = surprisals[near_runs].mean() - 1
         heights = np.append(0, (surprisals - 1 - self.rho * excess).cumsum())
         for (start, end), (first, last) in zip(runs, widened, strict=True):
             middle = (start + end) // 2
             earliest_end = max(end - block, middle)
-            yield (
-                first + heights[first : min(start + block, middle) + 1].argmin(),
-                earliest_end + heights[earliest_end : last + 1].argmax(),
-            )
+            rise = heights[first : min(start + block, middle) + 1].argmin()
+            yield first + rise, earliest_end + heights[earliest_end : last + 1].argmax()
 
 
 @lru_cache(maxsize=256)
 def _quantile_of_largest(shape: int, count: int, alpha: float) -> float:
-    """Of `count` independent Gamma(shape) sums, by bisection."""
+    """Find the 1 - `alpha` quantile of the largest of `count` Gamma(shape) sums, by bisection."""
     low, high = 0.0, 2.0 * shape + 200
     while high - low > 1e-12 * high:
         middle = (low + high) / 2
@@ -132,7 +147,7 @@ def _quantile_of_largest(shape: int, count: int, alpha: float) -> float:
 
 
 def _marks(pivots: Pivots, surprisals: Floats, windows: Iterable[_Window]) -> Marks:
-    """The score is a window's mean surprisal, and 0 outside any."""
+    """Mark these windows. The score is a window's mean surprisal, and 0 outside any."""
     score = np.zeros(len(surprisals))
     for start, end in windows:
         score[start:end] = surprisals[start:end].sum() / max(end - start, 1)

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from spotmark._base.arrays import Classes, Floats, Indices, TokenIds
-from spotmark._base.kernels import kernel
+from spotmark._base.kernels import filling_kernel
 
 # A token's rank is which of these ranges its id is in. Vocabularies list common tokens first.
 _RANK_CUTS = 400, 1500, 6000, 18_000
@@ -52,7 +52,7 @@ def with_assist(classes: Classes, surprisals: Floats) -> Classes:
     return (classes * ASSIST_CLASSES + np.searchsorted(_ASSIST_CUTS, surprisals)).astype(np.uint8)
 
 
-@kernel
+@filling_kernel
 def _classify(ids: TokenIds, recent: np.ndarray, seen: np.ndarray, classes: Classes) -> None:
     """Write each token's class, and bring the classifier's memory up to date.
 

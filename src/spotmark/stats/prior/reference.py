@@ -17,8 +17,9 @@ from spotmark.stats.prior.classes import ASSIST_CLASSES, TOKEN_CLASSES
 
 # How much of a token's true rivals an assist model's candidates may stand for.
 COVERAGES = 0, 0.2, 0.45, 0.7, 0.9, 1
-# What a strength takes the assist model for. The last sets the evidence of classes aside, for a
-# vocabulary or a model that misleads.
+# The kinds of assist model that a strength may assume: another model, the text's writer, and the
+# writer given its prompt. The last sets the evidence of classes aside, for a vocabulary or a model
+# that misleads.
 OTHER, WRITER, PROMPTED, MISLEADING = range(4)
 # The fitted settings that are used for each. An assisted reference has room for 16 in all.
 ASSISTED_SETTINGS = {
@@ -27,13 +28,14 @@ ASSISTED_SETTINGS = {
     PROMPTED: [5, 10, 11],
     MISLEADING: [3, 10],
 }
-_FALLBACKS, _FALLBACK_ODDS = [0, 3, 7, 10], 0.1
+_FALLBACKS = [0, 3, 7, 10]  # The settings that are kept for misleading classes, with no assist.
+_FALLBACK_ODDS = 0.1
 # The odds of the first three kinds, by the one that a text suggests.
 _KIND_ODDS = {OTHER: (1, 0.1, 0.03), WRITER: (0.2, 2, 0.5), PROMPTED: (0.05, 0.5, 3)}
 # A larger model, or one that copies from its prompt, forces some tokens that the small ones of
 # the fit leave free. This is their share where every token was free.
 _UNSEEN_FORCED = 0.15
-_MOST_MISFIT = 0.04  # A token. The writer's mean is about 0, and a smaller model's 0.06.
+_MOST_MISFIT = 0.04  # For each token. The writer's mean is about 0, and a smaller model's 0.06.
 
 
 class Decoding(NamedTuple):
@@ -44,13 +46,16 @@ class Decoding(NamedTuple):
 
     @property
     def free_share(self) -> float:
-        """Below the coldest fitted setting, a model's free choices dwindle with the temperature."""
+        """The share of a cold setting's free choices that are left at this temperature.
+
+        Below the coldest fitted setting, a model's free choices dwindle with the temperature.
+        """
         return min(1.0, float((self.temperature or np.inf) / _fitted()["decodings"][:, 0].min()))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Reference:
-    """Strengths, as weights on one grid of token probabilities for each class of token."""
+    """A list of strengths. Each gives, by class of token, weights on a grid of probabilities."""
 
     name: str
     probabilities: Floats
@@ -58,36 +63,37 @@ class Reference:
     odds: Floats  # Each strength's prior weight,
     means: Floats  # its mean token probability over all classes,
     settings: Indices  # the model and sampling that it was fitted on,
-    kinds: Indices  # and what it takes an assist model for.
+    kinds: Indices  # and the kind of assist model that it assumes.
     coverage: Floats | None = None  # Weights on COVERAGES, by class and strength.
 
     @property
     def typical(self) -> Floats:
-        """Weights of the strengths for one score. It suits weak marks, as any finds strong ones."""
+        """The strengths' weights in a single score. It favors weak marks: any finds strong ones."""
         return normalized(self.odds * self.means**4)
 
 
 def normalized(weights: Floats) -> Floats:
+    """Scale weights so that they sum to 1 along the last axis."""
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
 @cache
 def plain_reference() -> Reference:
-    """For pivots that come without their tokens: one strength a model and setting."""
+    """Return the reference for pivots without classes: a strength for each model and setting."""
     weights = _with_unseen_forced(_fitted()["plain"])
     return _reference({OTHER: (list(range(len(weights))), weights[None])})
 
 
 @cache
 def builtin_reference(assisted: bool = False) -> Reference:
-    """For the classes of `TokenClassifier`, or with `assisted` those of `with_assist`."""
-    fitted, plain = _fitted(), plain_reference()
+    """Return the reference for `TokenClassifier`'s classes, or if `assisted`, `with_assist`'s."""
+    fitted = _fitted()
     if not assisted:
+        plain = plain_reference()
         weights = _with_unseen_forced(fitted["token_classes"][:, None] * fitted["strengths"])
         coarser = plain.weights[:, _FALLBACKS].repeat(TOKEN_CLASSES, axis=0)
-        return _reference(
-            {OTHER: (plain.settings.tolist(), weights), MISLEADING: (_FALLBACKS, coarser)}
-        )
+        parts = {OTHER: (plain.settings.tolist(), weights), MISLEADING: (_FALLBACKS, coarser)}
+        return _reference(parts)
     classes = fitted["assisted_token_classes"][:, None] * fitted["assist_classes"]
     other = classes.reshape(-1, 1, classes.shape[-1]) * fitted["assisted_strengths"]
     writer, prompted = (normalized(_by_class(fitted[name])) for name in ("writer", "prompted"))
@@ -103,7 +109,10 @@ def builtin_reference(assisted: bool = False) -> Reference:
 
 
 def fitted_reference(name: str, weights: Floats, odds: Floats, *, assisted: bool) -> Reference:
-    """The built-in reference with its strengths refitted, for the classes of `TokenClassifier`."""
+    """Return the built-in reference, adjusted by weights and odds that were fitted to a model.
+
+    `weights` are for the classes of `TokenClassifier`, whether or not the result is `assisted`.
+    """
     builtin = builtin_reference(assisted)
     factors = (weights / builtin_reference().weights[:, : len(odds)])[:, builtin.settings]
     factors[:, builtin.kinds != OTHER] = 1
@@ -112,7 +121,10 @@ def fitted_reference(name: str, weights: Floats, odds: Floats, *, assisted: bool
 
 
 def kind_of_assist(misfits: Floats | None, *, prompted: bool = False) -> int:
-    """Only the model that wrote a text finds its tokens about as likely as its own."""
+    """Tell whether an assist model is the text's writer, and if so whether it had the prompt.
+
+    Only the model that wrote a text finds its tokens about as likely as its own.
+    """
     if misfits is None or misfits.sum() >= _MOST_MISFIT * len(misfits):
         return OTHER
     return PROMPTED if prompted else WRITER
@@ -120,7 +132,7 @@ def kind_of_assist(misfits: Floats | None, *, prompted: bool = False) -> int:
 
 @lru_cache(maxsize=256)
 def suited(reference: Reference, decoding: Decoding, kind: int | None = None) -> Reference:
-    """With more weight on the strengths of this sampling, and of this kind of assist model."""
+    """Put more weight on the strengths of this sampling, and of this kind of assist model."""
     if decoding != Decoding():
         temperatures, top_ps = _fitted()["decodings"].T
         warmer = np.log(temperatures / (decoding.temperature or temperatures)) / 0.25
@@ -134,24 +146,27 @@ def suited(reference: Reference, decoding: Decoding, kind: int | None = None) ->
 
 @lru_cache(maxsize=256)
 def weakest(reference: Reference) -> Reference:
-    """With all the weight on the weakest of its likely strengths."""
+    """Put all of a reference's weight on the weakest of its likely strengths."""
     likely = reference.odds >= reference.odds.max() / 3
     return replace(reference, odds=np.eye(len(likely))[np.argmax(reference.means * likely)])
 
 
 def _reweighed(reference: Reference, odds: Floats) -> Reference:
-    """By odds on the settings. Each kind keeps its total, and the fallbacks stay as they are."""
+    """Multiply each strength's odds by its setting's `odds`.
+
+    Each kind of assist keeps its total, and the strengths for a misleading one stay as they are.
+    """
     kinds = reference.kinds
     changed = reference.odds * np.where(kinds == MISLEADING, 1, odds[reference.settings])
-    before, after = (np.bincount(kinds, each)[kinds] for each in (reference.odds, changed))
+    before, after = (np.bincount(kinds, side)[kinds] for side in (reference.odds, changed))
     return replace(reference, odds=changed * before / after)
 
 
 def _reference(parts: dict[int, tuple[list[int], Floats]]) -> Reference:
-    """From each kind's settings, and their weights by class."""
+    """Build a reference from the settings, and their weights by class, of each kind of assist."""
     fitted = _fitted()
-    settings = np.concatenate([each for each, _ in parts.values()])
-    kinds = np.repeat(list(parts), [len(each) for each, _ in parts.values()])
+    settings = np.concatenate([numbers for numbers, _ in parts.values()])
+    kinds = np.repeat(list(parts), [len(numbers) for numbers, _ in parts.values()])
     return Reference(
         name=f"builtin-{fitted['version']}",
         probabilities=fitted["probabilities"][0],
@@ -164,13 +179,16 @@ def _reference(parts: dict[int, tuple[list[int], Floats]]) -> Reference:
 
 
 def _by_class(rows: Floats) -> Floats:
-    """From a row for each strength and class of an assist, to one for each class and strength."""
+    """Rearrange a row for each strength and assist class into a table by class and strength."""
     by_assist_class = rows.reshape(-1, ASSIST_CLASSES, rows.shape[-1]).swapaxes(0, 1)
     return np.tile(by_assist_class, (TOKEN_CLASSES, 1, 1))
 
 
 def _with_unseen_forced(weights: Floats) -> Floats:
-    """The last two axes of `weights` are strength and probability."""
+    """Move some weight to a probability of 1, for tokens that only a larger model would force.
+
+    The last two axes of `weights` are strength and probability.
+    """
     fitted = _fitted()
     grid = fitted["probabilities"][0]
     shares = _UNSEEN_FORCED * (normalized(fitted["plain"]) @ (1 - grid))[:, None] ** 2
@@ -179,6 +197,6 @@ def _with_unseen_forced(weights: Floats) -> Floats:
 
 @cache
 def _fitted() -> dict[str, Floats]:
-    """What `scripts/fit_reference.py` wrote."""
+    """Load the tables that `scripts/fit_reference.py` wrote."""
     stored = json.loads(files("spotmark.stats.prior").joinpath("reference.json").read_bytes())
     return {key: np.array(rows) for key, rows in stored.items() if key != "models"}
