@@ -12,6 +12,7 @@ The functions here can be called only from kernels, and do not check their offse
 """
 
 import operator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -20,10 +21,11 @@ from numba import extending, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 VECTOR_SIZE = 8
-_intrinsic: Any = extending.intrinsic  # Its stubs count the first argument, which Numba supplies.
+# Numba's stubs count an intrinsic's first argument, which callers do not pass.
+_intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 
-class _Vector(types.Type):  # type: ignore[misc]
+class _Vector(types.Type):
     """Numba's type for a vector of float32 or float64."""
 
     def __init__(self, dtype: Any) -> None:
@@ -32,12 +34,12 @@ class _Vector(types.Type):  # type: ignore[misc]
 
 
 @register_model(_Vector)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+class _VectorModel(models.PrimitiveModel):
     """The form of a vector in machine code."""
 
     def __init__(self, manager: Any, vector: _Vector) -> None:
-        entry = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(entry, VECTOR_SIZE))
+        layout = ir.VectorType(manager.lookup(vector.dtype).get_value_type(), VECTOR_SIZE)
+        super().__init__(manager, vector, layout)  # type: ignore[no-untyped-call]
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
@@ -52,6 +54,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     """Return the vector `array.ravel()[offset : offset + VECTOR_SIZE]` of a C-ordered array."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        """Emit the load."""
         return builder.load(_address(context, builder, array, *values), align=4)
 
     return (_Vector(array.dtype)(array, types.intp), emit) if array.is_c_contig else None
@@ -62,6 +65,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector where `load` would read it."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        """Emit the store."""
         builder.store(values[2], _address(context, builder, array, *values[:2]), align=4)
 
     return (types.none(array, types.intp, vector), emit) if array.is_c_contig else None
@@ -96,7 +100,7 @@ def _emit(instruction: str, context: Any, builder: Any, signature: Any, values: 
     return getattr(builder, instruction)(left, right)
 
 
-_INSTRUCTIONS = {
+_INSTRUCTIONS: dict[Any, str] = {
     operator.add: "fadd",
     operator.sub: "fsub",
     operator.mul: "fmul",
