@@ -353,5 +353,5 @@ def test_the_reported_files_keep_all_but_their_marked_text(scan, mode):
                 for each in (content, copy)
             )
             kept = [n for n, row in enumerate(done.rows) if mode == "cut" or not row["passages"]]
-            assert now.to_pylist() == was.take(pa.array(kept, pa.int64())).to_pylist()
+            assert now.to_pylist() == [was.to_pylist()[n] for n in kept]
             assert pq.read_metadata(io.BytesIO(copy)).metadata == pq.read_metadata(path).metadata

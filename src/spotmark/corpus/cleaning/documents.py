@@ -24,7 +24,7 @@ from spotmark.text.files import detect_encoding
 _CANNOT_CUT = "Its passages cannot be cut without changing the rest, so all of it is left out."
 # A word, or else one character: Chinese and Japanese have no spaces, and wrap anywhere.
 _WORD = re.compile(r"[^\W\u2e80-\u9fff]+|\S")
-_FEWEST_SHARED_WORDS = 8  # In a row. A part of a mail that shares fewer is another text.
+_FEWEST_SHARED_WORDS = 8  # In a row, to show that two texts are forms of one.
 _SHORTEST_COPY = 100  # Characters. A person may have written a shorter stretch too.
 _FROM_LINE = re.compile(rb"[\r\n]From ")  # To a mail program, a new one opens another mail.
 _HTML_PIECE = re.compile(
@@ -173,8 +173,9 @@ def _find_spans(other: str, text: str, spans: list[Span], *, takes_gaps: bool) -
     other_words = list(_WORD.finditer(other))
     matcher = SequenceMatcher(None, [word[0] for word in words], [word[0] for word in other_words])
     blocks = matcher.get_matching_blocks()
-    if max(block.size for block in blocks) < min(_FEWEST_SHARED_WORDS, len(other_words)):
-        return []
+    sizes = [block.size for block in blocks]
+    if max(sizes) < _FEWEST_SHARED_WORDS and sum(sizes) < len(other_words) / 2:
+        return []  # It is another text, which shares a few words by chance.
     twins = ((words[i + n], other_words[j + n]) for i, j, size in blocks for n in range(size))
     # This maps each matched character of `text` to its offset in `other`.
     offsets = {a.start() + n: b.start() + n for a, b in twins for n in range(len(a[0]))}
