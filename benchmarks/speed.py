@@ -54,6 +54,7 @@ def race(title: str, jobs: dict[str, Callable[[], object]], items: int, rounds: 
 
 
 def verdicts(vllm: ModuleType, rng: np.random.Generator) -> None:
+    """Time bare verdicts on unmarked ids."""
     texts = rng.integers(VOCABULARY, size=(500, 400)).tolist()
     detector = vllm.GumbelWatermarkDetector(KEY)
     pivots = spotmark.Verifier(PROFILES[0]).check(token_ids=texts[0]).tokens.pivot
@@ -67,7 +68,7 @@ def verdicts(vllm: ModuleType, rng: np.random.Generator) -> None:
 
 
 def marked_ids(length: int, rng: np.random.Generator) -> np.ndarray:
-    """Marked under the first profile, from a few candidates a step, with 1 token in 10 replaced."""
+    """Make ids with the first profile's mark, and then replace 1 token in 10."""
     ids = rng.integers(VOCABULARY, size=length).astype(np.uint32)
     for t in range(WIDTH, length):
         logits = np.full(VOCABULARY, -np.inf, dtype=np.float32)
@@ -77,6 +78,7 @@ def marked_ids(length: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def localization(vllm: ModuleType, rng: np.random.Generator) -> None:
+    """Time whole results on edited ids, against vLLM's bare verdict."""
     texts = [marked_ids(400, rng).tolist() for _ in range(100)]
     detector = vllm.GumbelWatermarkDetector(KEY)
     verifier, with_spot = (spotmark.Verifier(PROFILES[0], localizer=n) for n in ("auto", "spot"))
@@ -98,6 +100,7 @@ def localization(vllm: ModuleType, rng: np.random.Generator) -> None:
 
 
 def long_text(vllm: ModuleType, rng: np.random.Generator) -> None:
+    """Time a whole result on a million ids, and measure its memory."""
     ids = rng.integers(VOCABULARY, size=1_000_000)
     for start in range(50_000, len(ids), 100_000):
         ids[start : start + 400] = marked_ids(400, rng)
@@ -116,6 +119,7 @@ def long_text(vllm: ModuleType, rng: np.random.Generator) -> None:
 
 
 def sampling(vllm: ModuleType, rng: np.random.Generator) -> None:
+    """Time the choice of one marked token."""
     # No token is masked, which is the slowest case for us.
     logits = rng.normal(scale=3, size=(100, VOCABULARY)).astype(np.float32)
     contexts = rng.integers(VOCABULARY, size=(len(logits), WIDTH))
@@ -138,26 +142,29 @@ def sampling(vllm: ModuleType, rng: np.random.Generator) -> None:
 
 
 def whole_process() -> None:
+    """Time `spotmark check` from start to exit, the first time and later."""
     with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"NUMBA_CACHE_DIR": folder}  # As after installing.
 
         def run(*arguments: str) -> float:
             start = time.perf_counter()
             command = [sys.executable, "-m", "spotmark", *arguments]
-            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+            subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
             return time.perf_counter() - start
 
         Path(folder, "page.txt").write_text(SAMPLE.read_text() * 2)
         Path(folder, "key.json").write_text(SAMPLE.with_name("watermark.json").read_text())
         tokenizer = "HuggingFaceTB/SmolLM2-135M-Instruct"
         run("init", "--format", "vllm", "--engine-config", "key.json", "--tokenizer", tokenizer)
-        seconds = [run("check", "page.txt") for _ in range(10)][1:]
+        first, *seconds = (run("check", "page.txt") for _ in range(10))
     print(
-        f"\n`spotmark check` of a page, whole process, after the first: "
+        f"\n`spotmark check` of a page, whole process: {first:.1f} s the first time, then "
         f"median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s"
     )
 
 
 def use_one_core() -> None:
+    """Keep this process and its children on one core."""
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
@@ -165,6 +172,7 @@ def use_one_core() -> None:
 
 
 def main() -> None:
+    """Run every benchmark, and print its table."""
     vllm = vllm_watermarking()
     use_one_core()
     print(f"vLLM {VERSIONS['vllm']}, torch {torch.__version__}, spotmark {spotmark.__version__}")

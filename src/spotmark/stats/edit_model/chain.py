@@ -32,7 +32,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from spotmark._base.arrays import Floats, Floats32
+from spotmark._base.arrays import Floats, Floats32, Indices
 from spotmark._base.kernels import inlined, kernel
 from spotmark._base.vectors import VECTOR_SIZE, load, store
 
@@ -119,6 +119,16 @@ def forward_peak(state: Floats32, ratios: Floats32, entry_odds: Floats32) -> tup
         bank[WEIGHT + lane] *= rescale
     _copy_state(state, bank)
     return log_growth, log_peak
+
+
+@kernel
+def forward_peaks(banks: Floats32, ratios: Floats32, bounds: Indices) -> Floats:
+    """Return the log peak of each text between `bounds`. Each has a bank of its own."""
+    peaks = np.empty(len(banks))
+    no_odds = np.empty(0, dtype=np.float32)
+    for text in range(len(banks)):
+        peaks[text] = forward_peak(banks[text], ratios[bounds[text] : bounds[text + 1]], no_odds)[1]
+    return peaks
 
 
 @kernel

@@ -124,6 +124,14 @@ class Hypotheses(NamedTuple):
             banks.put(self.exit_slots, 1 / math.sqrt(300 * length))
         return banks
 
+    def bank_per_text(self, lengths: Indices) -> Floats32:
+        """Return `banks` for many texts at once, one in each row. A text must need only one."""
+        banks = self.templates.repeat(len(lengths), axis=0)
+        lengths = np.maximum(lengths, 100)[:, None]
+        banks[:, self.entry_slots] = 1 / lengths
+        banks[:, self.exit_slots] = 1 / np.sqrt(300 * lengths)
+        return banks
+
 
 @lru_cache(maxsize=256)
 def hypotheses(purpose: Purpose, reference: Reference, width: int) -> Hypotheses:

@@ -5,12 +5,10 @@ Over unmarked text, the prior-averaged ratio is a martingale of mean 1. So it ev
 p-value, at the text's end or at any stopping time.
 """
 
-from itertools import pairwise
-
 import numpy as np
 
 from spotmark._base.arrays import Floats32, Indices
-from spotmark.stats.edit_model.chain import forward_peak, tile_columns
+from spotmark.stats.edit_model.chain import forward_peak, forward_peaks, tile_columns
 from spotmark.stats.edit_model.hypotheses import Hypotheses
 
 # If the length is unknown, a passage starts at token t with chance _HAZARD / (t + _OFFSET).
@@ -26,7 +24,8 @@ def log_peak(model: Hypotheses, ratios: Floats32) -> float:
 
 def log_peaks(model: Hypotheses, ratios: Floats32, bounds: Indices) -> list[float]:
     """Return `log_peak` for each of some texts, joined end to end at `bounds`."""
-    return [log_peak(model, ratios[start:end]) for start, end in pairwise(bounds.tolist())]
+    banks = model.bank_per_text(bounds[1:] - bounds[:-1])
+    return list(forward_peaks(banks, tile_columns(ratios), bounds).tolist())
 
 
 class RunningRatio:

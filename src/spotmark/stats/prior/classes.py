@@ -4,12 +4,10 @@ A mark is as strong as its token was improbable, so a class says how strong a ma
 depends on the tokens up to its own and never on a pivot, so using it leaves every p-value valid.
 """
 
-from itertools import pairwise
-
 import numpy as np
 
 from spotmark._base.arrays import Classes, Floats, Indices, TokenIds
-from spotmark._base.kernels import filling_kernel
+from spotmark._base.kernels import filling_kernel, kernel
 
 # A token's rank is which of these ranges its id is in. Vocabularies list common tokens first.
 _RANK_CUTS = 400, 1500, 6000, 18_000
@@ -41,10 +39,16 @@ class TokenClassifier:
         return classes
 
 
+@kernel
 def classes_of_each(ids: TokenIds, bounds: Indices) -> Classes:
     """Return the classes of texts that are joined end to end, each classed by itself."""
-    texts = (ids[start:end] for start, end in pairwise(bounds.tolist()))
-    return np.concatenate([TokenClassifier().classes(text) for text in texts])
+    classes = np.empty(len(ids), dtype=np.uint8)
+    for text in range(len(bounds) - 1):
+        start, end = bounds[text], bounds[text + 1]
+        recent = np.zeros(_LONGEST_REPEAT, dtype=np.uint64)
+        seen = np.zeros((_LONGEST_REPEAT, 2**_MEMORY_BITS), dtype=np.uint16)
+        _classify(ids[start:end], recent, seen, classes[start:end])
+    return classes
 
 
 def with_assist(classes: Classes, surprisals: Floats) -> Classes:
