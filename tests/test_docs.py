@@ -22,8 +22,9 @@ def test_the_readme_leads_to_each_page_and_no_link_is_broken(page):
         assert {anchor} <= {"", *anchors(page.parent / name if name else page)}, (name, anchor)
 
 
-def test_the_methods_page_names_only_modules_that_exist():
-    page = (ROOT / "docs/methods.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize("name", ["methods.md", "architecture.md"])
+def test_a_page_names_only_modules_that_exist(name):
+    page = (ROOT / "docs" / name).read_text(encoding="utf-8")
     paths = set(re.findall(r"`([\w/]+(?:\.py|/))`", page)) - {"scripts/fit_reference.py"}
     assert len(paths) > 20
     assert [path for path in paths if not (ROOT / "src/spotmark" / path).exists()] == []
