@@ -52,7 +52,8 @@ def copy_parquet(file: InputFile, out: IO[bytes], changes: Changes) -> None:
                 sized = ((batch, batch.nbytes) for batch, _ in group if len(batch))
                 for batches, _ in batches_by_size(sized, _MOST_BYTES_A_GROUP):
                     writer.write_table(pa.Table.from_batches(batches), sum(map(len, batches)))
-            writer.add_key_value_metadata(source.metadata.metadata or {})
+            if source.metadata.metadata is not None:
+                writer.add_key_value_metadata(source.metadata.metadata)
 
 
 def _open_parquet(stream: IO[bytes], int96_unit: str) -> pq.ParquetFile:
