@@ -2,13 +2,16 @@
 
 import re
 from pathlib import PurePath
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from spotmark.documents.document import FileKind
 from spotmark.errors import InputError
 
+FileType: TypeAlias = FileKind | Literal["archive"]
+
 ENCRYPTED = "It is encrypted. Open it with its password, and save a copy without."
 _SAVE_AS = "Save its text as .docx, .odt, PDF, HTML or plain text."
+_IS_PICTURE = "It is a picture. Run text recognition (OCR) on it, or ask for the original."
 _BY_SUFFIX: dict[str, FileKind] = {
     **dict.fromkeys((".txt", ".text", ".md", ".markdown"), "text"),
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
@@ -17,17 +20,14 @@ _BY_SUFFIX: dict[str, FileKind] = {
     ".ipynb": "notebook",
     ".fodt": "odt",
 }
-_BY_OPENING: dict[FileKind, re.Pattern[str]] = {
-    "html": re.compile(
-        r"\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html)\b", re.I | re.S
-    ),
-    "latex": re.compile(r"(\s*%.*\n)*+\s*\\(documentclass|PassOptionsToPackage)\b"),
-    "notebook": re.compile(r'\s*\{\s*"(cells"\s*:\s*\[|nbformat")'),
-    "odt": re.compile(r"\s*<\?xml[^>]*>\s*<office:document\b"),
+_BY_OPENING: dict[FileKind, str] = {
+    "html": r"(?is)\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html)\b",
+    "latex": r"(\s*%.*\n)*+\s*\\(documentclass|PassOptionsToPackage)\b",
+    "notebook": r'\s*\{\s*"(cells"\s*:\s*\[|nbformat")',
+    "odt": r"\s*<\?xml[^>]*>\s*<office:document\b",
 }
 _MAIL = re.compile(
-    rb"[\xef\xbb\xbf\r\n]*(?:(?:From |[\w-]+: )(?:[^\r\n]+(?:\r?\n|\r))*?)?MIME-Version:",
-    re.IGNORECASE,
+    rb"(?i)[\xef\xbb\xbf\r\n]*(?:(?:From |[\w-]+: )(?:[^\r\n]+(?:\r?\n|\r))*?)?MIME-Version:"
 )
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 # The first bytes of files that are not read, with what to tell the user.
@@ -37,14 +37,11 @@ _UNSUPPORTED = {
     b"ARROW1": "It is a table of many texts. Use `spotmark scan --input-format arrow`.",
     b"WARC/1.": "It is a web crawl of many pages. Use `spotmark scan --input-format wet`.",
     _OLD_OFFICE: f"It is an old Office file, such as .doc or Outlook's .msg. {_SAVE_AS}",
-    **dict.fromkeys(
-        (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*"),
-        "It is a picture. Run text recognition (OCR) on it, or ask for the original.",
-    ),
+    **dict.fromkeys((b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*"), _IS_PICTURE),
 }
 
 
-def detect_file_type(content: bytes, name: str) -> FileKind | Literal["archive"]:
+def detect_file_type(content: bytes, name: str) -> FileType:
     """Return the type of a file, from its first bytes or else from the suffix of its name.
 
     Any ZIP file is an "archive" until it is opened. A type that is not read raises `InputError`.
@@ -74,4 +71,4 @@ def detect_file_type(content: bytes, name: str) -> FileKind | Literal["archive"]
         return _BY_SUFFIX[suffix]
     # The openings are ASCII. Dropping all other bytes and NULs finds them in UTF-16 too.
     opening = content[:2000].decode("ascii", "ignore").replace("\0", "")
-    return next((kind for kind, regex in _BY_OPENING.items() if regex.match(opening)), "text")
+    return next((kind for kind, regex in _BY_OPENING.items() if re.match(regex, opening)), "text")

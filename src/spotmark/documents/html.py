@@ -6,17 +6,10 @@ from dataclasses import dataclass, field, replace
 
 from lxml import etree
 
+from spotmark.documents import paragraphs
 from spotmark.documents.archive import Archive, resolve_path
 from spotmark.documents.document import EMBEDDED, LARGE_PICTURES, Document, join_documents
-from spotmark.documents.paragraphs import (
-    FIXED_WIDTH_FONT,
-    Paragraph,
-    Run,
-    RunStyle,
-    classify_visibility,
-    drop_hidden_runs,
-    join_paragraphs,
-)
+from spotmark.documents.paragraphs import Paragraph, Run, RunStyle, classify_visibility
 from spotmark.errors import InputError
 from spotmark.text.files import decode
 from spotmark.text.formatting import Role
@@ -57,11 +50,11 @@ def read_html(content: bytes) -> Document:
 
 def parse_html(markup: str) -> Document:
     """Return the text that a browser shows of some HTML, and name the parts that are not read."""
-    page = _WebPageBuilder()
+    page = ParagraphBuilder()
     # The text is already decoded, so lxml must not go by a charset that the page declares.
     parser = etree.HTMLParser(target=page, huge_tree=True, encoding="utf-8")
     etree.fromstring(_SELF_CLOSED.sub("", markup).encode(errors="replace") or b" ", parser)
-    document = join_paragraphs(page.paragraphs, hidden_characters=page.hidden_characters)
+    document = paragraphs.join_paragraphs(page.paragraphs, hidden_characters=page.hidden_characters)
     is_short_with_script = len(document.text) < _SHORT_PAGE and "script" in page.tags
     may_show = {
         "what its frames show": {"iframe", "frame"} & page.tags,
@@ -126,7 +119,7 @@ class _Element:
         weight = css.get("font-weight", "bold" if bold or tag in ("b", "strong") else "")
         slant = css.get("font-style", "italic" if italic or tag in ("i", "em") else "")
         font = css.get("font-family") or attributes.get("face", "")
-        has_code_font = tag in ("span", "font") and bool(FIXED_WIDTH_FONT.search(font))
+        has_code_font = tag in ("span", "font") and bool(paragraphs.FIXED_WIDTH_FONT.search(font))
         self.style = RunStyle(
             bold=weight.startswith(("bold", "6", "7", "8", "9")),
             italic=slant in ("italic", "oblique"),
@@ -138,13 +131,17 @@ class _Element:
 class ParagraphBuilder:
     """This collects paragraphs from HTML elements as they open and close.
 
-    It is a target for lxml's parsers, which call `start`, `data`, `end` and `close`.
+    It is a target for lxml's parsers, which call `start`, `data`, `end` and `close`. It also
+    notes the tags, scripts and pictures that may show text of their own.
     """
 
     def __init__(self) -> None:
         """Start with no paragraphs."""
         self.paragraphs: list[Paragraph] = []
         self.hidden_characters = 0
+        self.tags: set[str] = set()
+        self.scripts: list[str] = []
+        self.has_large_picture = False
         self._stack = [_Element()]
         # The paragraph so far:
         self._runs: list[Run] = []
@@ -157,6 +154,11 @@ class ParagraphBuilder:
         if len(self._stack) > MAX_NESTING:
             limit = f"{MAX_NESTING:,} nested or unclosed elements"
             raise InputError(f"It is over the limit of {limit}.")
+        self.tags.add(tag)
+        if tag == "script":
+            self.scripts.append("\n")  # So that no match runs from one script into the next.
+        elif tag in ("img", "image", "canvas"):
+            self.has_large_picture |= _is_large_picture(attributes)
         element = replace(self._stack[-1], tag=tag)
         element.apply_style(attributes)
         self._stack.append(element)
@@ -209,6 +211,8 @@ class ParagraphBuilder:
     def data(self, text: str) -> None:
         """Add text to the open element, with its white space collapsed as a browser does."""
         element = self._stack[-1]
+        if element.tag == "script":
+            self.scripts.append(text)
         if element.is_non_text:
             return
         if element.is_hidden or element.is_invisible:
@@ -242,7 +246,7 @@ class ParagraphBuilder:
 
     def close(self) -> None:
         """End the paragraph, and keep it without its hidden runs and its last line breaks."""
-        runs, hidden_characters = drop_hidden_runs(self._runs)
+        runs, hidden_characters = paragraphs.drop_hidden_runs(self._runs)
         self.hidden_characters += hidden_characters
         self._runs = []
         while runs and not runs[-1].text.strip("\n"):
@@ -256,30 +260,9 @@ class ParagraphBuilder:
             self._marker = ""
 
 
-class _WebPageBuilder(ParagraphBuilder):
-    """This builder also notes the tags, scripts and pictures that may show text of their own."""
-
-    def __init__(self) -> None:
-        """Start with nothing noted."""
-        super().__init__()
-        self.tags: set[str] = set()
-        self.scripts: list[str] = []
-        self.has_large_picture = False
-
-    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
-        """Open an element, and note its tag and whether it is a large picture."""
-        self.tags.add(tag)
-        if tag == "script":
-            self.scripts.append("\n")  # So that no match runs from one script into the next.
-        elif tag in ("img", "image", "canvas"):
-            height = re.match("[0-9]{1,6}", attributes.get("height", ""))
-            source = attributes.get("src", "")
-            is_icon = source.startswith("data:") and len(source) < _LONGEST_ICON
-            self.has_large_picture |= int(height[0]) > _LARGE_PICTURE if height else not is_icon
-        super().start(tag, attributes)
-
-    def data(self, text: str) -> None:
-        """Add text to the open element, and keep it aside if that is a script."""
-        if self._stack[-1].tag == "script":
-            self.scripts.append(text)
-        super().data(text)
+def _is_large_picture(attributes: Mapping[str, str]) -> bool:
+    """Return whether a picture may be large enough to hold prose, going by its attributes."""
+    if height := re.match("[0-9]{1,6}", attributes.get("height", "")):
+        return int(height[0]) > _LARGE_PICTURE
+    source = attributes.get("src", "")
+    return not source.startswith("data:") or len(source) >= _LONGEST_ICON

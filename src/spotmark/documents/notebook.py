@@ -5,23 +5,19 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
+from spotmark.documents.archive import reporting_damage
 from spotmark.documents.document import LARGE_PICTURES, Document, join_documents
 from spotmark.documents.html import parse_html
-from spotmark.errors import InputError
 from spotmark.text.files import decode
 
 
 def read_notebook(content: bytes) -> Document:
     """Read the cells of a notebook and their outputs, in order, as one document."""
-    try:
+    with reporting_damage("notebook"):
         notebook = json.loads(decode(content))
         sheets = notebook.get("worksheets") or [notebook]  # Before version 4, cells lay in sheets.
         cells = (cell for sheet in sheets for cell in sheet["cells"])
         return join_documents(part for cell in cells for part in _read_cell(cell))
-    except InputError:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise InputError("It is a damaged notebook. Ask for another copy.") from None
 
 
 def _read_cell(cell: dict[str, Any]) -> Iterator[Document]:

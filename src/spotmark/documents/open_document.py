@@ -85,9 +85,10 @@ class _BodyReader:
         elif name == "a":
             attributes = {"href": attribute(element, "href")}
         self.builder.start(tag, attributes)
-        if name in ("s", "tab"):
-            count = min(int(attribute(element, "c") or 1), _MAX_SPACES) if name == "s" else 0
-            self.builder.add_white_space(" " * count or "\t")
+        if name == "s":
+            self.builder.add_white_space(" " * min(int(attribute(element, "c") or 1), _MAX_SPACES))
+        elif name == "tab":
+            self.builder.add_white_space("\t")
         self.builder.data(element.text or "")
         for child in element:
             self._read_child(child, list_styles)

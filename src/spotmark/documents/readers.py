@@ -2,12 +2,11 @@
 
 import time
 from dataclasses import replace
-from typing import Literal
 
 from spotmark.documents import html, notebook, open_document, pandoc, subprocesses, word
 from spotmark.documents.archive import Archive, parse_xml, reporting_damage
 from spotmark.documents.document import Document, FileKind
-from spotmark.documents.file_types import detect_file_type
+from spotmark.documents.file_types import FileType, detect_file_type
 from spotmark.documents.mail import read_mail
 from spotmark.errors import InputError
 from spotmark.text import limits
@@ -32,9 +31,7 @@ class FileReader:
         self._deadline = time.monotonic() + limits.MAX_READING_SECONDS
         self._embedded_files = self._embedded_characters = self._depth = 0
 
-    def read(
-        self, content: bytes, file_type: FileKind | Literal["archive"]
-    ) -> tuple[FileKind, Document]:
+    def read(self, content: bytes, file_type: FileType) -> tuple[FileKind, Document]:
         """Return a file's type, which for an archive is known only now, and its document."""
         if file_type == "archive":
             return self._read_archive(content)

@@ -19,11 +19,10 @@ from numpy.typing import NDArray
 
 from spotmark._base.arrays import Mask
 from spotmark._base.kernels import kernel
-from spotmark.text.alignment import edits_between
 from spotmark.text.formatting import NO_FORMATTING, Formatting
 from spotmark.text.markdown import may_be_rendered, restore_markdown
-from spotmark.text.repairs import characters, homoglyphs, whitespace
-from spotmark.text.rewriting import Edit, Rewritten, clean
+from spotmark.text.repairs import characters, whitespace
+from spotmark.text.rewriting import Edit, Rewritten, clean, edits_between
 
 AS_WRITTEN = "as_written"
 
@@ -35,7 +34,7 @@ _HIDING: _Step = {
     "invisible": characters.remove_invisible,
     "odd_spaces": characters.replace_odd_spaces,
     "compatibility": characters.normalize_compatibility_forms,
-    "look_alikes": homoglyphs.replace_homoglyphs,
+    "look_alikes": characters.replace_homoglyphs,
 }
 _QUOTES: _Step = {"quotes": characters.straighten_quotes}
 _DASHES: _Step = {"dashes": characters.simplify_dashes}

@@ -1,4 +1,4 @@
-"""This module validates the token ids that a caller passes."""
+"""This module validates the token ids that a caller passes, and converts them to an array."""
 
 from array import array
 from collections.abc import Mapping, Set

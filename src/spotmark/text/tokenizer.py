@@ -137,10 +137,8 @@ def load_tokenizer(source: str | Path) -> Tokenizer:
     except OSError as error:
         raise ConfigError(f"Cannot read the tokenizer {path}: {error.strerror}.") from None
     except Exception:  # The library raises a bare Exception, which may quote the file.
-        raise ConfigError(
-            f"{path} is not a Hugging Face tokenizer.json in UTF-8. If it is another kind of "
-            "vocabulary, `spotmark init --tokenizer` converts it."
-        ) from None
+        fix = "If it is another kind of vocabulary, `spotmark init --tokenizer` converts it."
+        raise ConfigError(f"{path} is not a Hugging Face tokenizer.json in UTF-8. {fix}") from None
     _loaded[stamp] = _loaded[tokenizer.definition] = tokenizer
     return tokenizer
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from pypdfium2 import raw
 
@@ -28,15 +28,6 @@ _ITALIC_FONT = re.compile(r"ital|obli|ti\d", re.I)
 _SPACE = 0.13  # The least that a space adds to the letter spacing.
 _TIGHTEST, _WIDEST = -0.05, 0.5  # The range of the letter spacing.
 _WIDE_GAP = 0.7  # It may part two columns, or a line from its number.
-
-
-class _Box(NamedTuple):
-    """A box is a glyph's rectangle in points, measured from the page's bottom left corner."""
-
-    left: float
-    bottom: float
-    right: float
-    top: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,13 +91,12 @@ class _Characters:
         self._page = text_page.raw
         codes = (raw.FPDFText_GetUnicode(self._page, i) for i in range(text_page.count_chars()))
         self.texts = [chr(code) if 0 < code < 0x110000 else "\ufffd" for code in codes]
-        self.boxes: dict[int, _Box] = {}
+        self.boxes: dict[int, Any] = {}  # In points, from the page's bottom left corner.
         self._styles: dict[int, tuple[RunStyle, Visibility]] = {}
         by_object: dict[bytes, tuple[RunStyle, Visibility]] = {}
-        box = raw.FS_RECTF()
         for index in (i for i, text in enumerate(self.texts) if not text.isspace()):
-            raw.FPDFText_GetLooseCharBox(self._page, index, box)
-            self.boxes[index] = _Box(box.left, box.bottom, box.right, box.top)
+            self.boxes[index] = raw.FS_RECTF()
+            raw.FPDFText_GetLooseCharBox(self._page, index, self.boxes[index])
             address = bytes(raw.FPDFText_GetTextObject(self._page, index))
             if address not in by_object:
                 by_object[address] = self._read_style(index)
