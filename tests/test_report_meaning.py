@@ -143,6 +143,8 @@ def test_a_row_claims_no_more_than_is_known(document, answer):
     weak = replace(firm, start=0, end=50, token_start=0, token_end=12, log10_p=-1)
     mixed = replace(found, result=replace(found.result, passages=[weak, firm]))
     assert FileRow.of(mixed).where == "line 3; less surely, line 1"
+    limited = replace(mixed, result=coarsened(mixed.result, "passages"), coarse=True)
+    assert FileRow.of(limited).where == "line 3; less surely, line 1"
     banded = coarsened(replace(found.result, log10_p=-5.5), "verdict")
     row = FileRow.of(replace(found, result=banded, coarse=True))
     assert (row.in_passages, "cannot show if it stands" in row.result) == ("", True)

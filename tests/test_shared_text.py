@@ -234,6 +234,7 @@ def test_the_page_and_a_batch_allow_for_it_too(tmp_path, browser):
         page.goto(server.url)
         page.set_input_files("#file", sorted((tmp_path / "class").iterdir()))
         page.get_by_role("button", name="Check", exact=True).click()
+        page.locator("#files").wait_for()
         expect(page.locator("#files")).to_contain_text("leaving aside text that it shares")
         assert page.locator("#files tr.watermarked").count() <= 2
         page.close()

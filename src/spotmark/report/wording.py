@@ -321,10 +321,12 @@ def _is_weak(passage: Passage, document: CheckedDocument) -> bool:
     """Return whether a passage is known to fall short of a finding by itself.
 
     One that is nearly all of the text has the verdict behind it. A coarse result does not give
-    the length of the text in tokens, so none of its passages is called weak.
+    the length of the text in tokens, so there the characters are counted.
     """
-    length = passage.token_end - passage.token_start
-    is_part = not document.coarse and length < 0.9 * document.result.n_tokens
+    if document.coarse:
+        is_part = len(document.text[passage.start : passage.end]) < 0.9 * len(document.text)
+    else:
+        is_part = passage.token_end - passage.token_start < 0.9 * document.result.n_tokens
     return is_part and passage.log10_p > math.log10(document.result.method.alpha)
 
 
