@@ -8,8 +8,15 @@ from typing import Literal, TypeAlias
 from spotmark.assist.prompts import Messages
 from spotmark.text.rewriting import clean
 
-# Why a request was made. Only "answer" is the traffic that is measured. The others each test one
-# thing about the server, and "unread" stands for a row of a log that could not be read.
+# Why a request was made. Only the first is measured. Most others test one thing about the server.
+#   answer            The operator's ordinary traffic.
+#   repeat            One fixed prompt, sent many times to see how much its answers vary.
+#   opted_out         A request that turns the mark off.
+#   opted_out_repeat  The fixed prompt, with the mark turned off.
+#   opted_in          A request that turns the mark on, in case it is off by default.
+#   warm              A request at temperature 1, in case the ordinary ones are decoded greedily.
+#   recheck           A fresh request in a resumed audit, to see that the server still marks.
+#   unread            No request, but a row of a log that could not be read.
 Purpose: TypeAlias = Literal[
     "answer", "repeat", "opted_out", "opted_out_repeat", "opted_in", "warm", "recheck", "unread"
 ]

@@ -1,4 +1,9 @@
-"""Finding out why an audit found few marks or none."""
+"""Finding out why an audit found few marks or none.
+
+An answer's purpose is why it was requested, as `Purpose` lists: "answer" for ordinary traffic, and
+others for trials of the server, such as "warm" for temperature 1. A variant is the audited key in
+another format or under other settings. To pool answers is to join them into one document.
+"""
 
 import math
 from collections.abc import Sequence
@@ -68,15 +73,17 @@ class Diagnosis:
     tried: int = 0  # How many profiles and variants the last search tried.
 
     def __post_init__(self) -> None:
-        """Take a sample of the ordinary answers, and compare the tokenizers on it."""
+        """Keep up to 500 distinct answers of the traffic, and note if the tokenizers differ."""
         self._traffic = distinct(of_purpose(self.answers, "answer"))[:500]
         agreement = tokenizer_agreement(self.subject.profile, self._traffic)
         self._other_tokenizer = agreement is not None and agreement < SAME_TOKENIZER
 
     def causes(self, is_marked: bool, progress: Tracker, *, in_full: bool) -> list[Fault]:
-        """Return the faults that explain the misses. `in_full` is as in `search`.
+        """Return the faults that explain why answers were missed. `in_full` is as in `search`.
 
-        `is_marked` says that the profile does find the traffic as a whole. If it does not, there is
+        It looks for a wrong tokenizer, and for another profile or variant that reads the answers.
+        Unless `is_marked`, which says that the profile does find the traffic as a whole, it also
+        looks for a server that marks only on request or only at temperature 1. There is then
         always at least one fault, which may be a guess.
         """
         match = self.search(progress, in_full=in_full)
@@ -96,10 +103,12 @@ class Diagnosis:
         return causes if match and causes else [*causes, self._guess_cause()]
 
     def search(self, progress: Tracker, *, in_full: bool = True) -> Match | None:
-        """Return the profile or variant under which the pooled answers are marked, if any.
+        """Return the profile or variant under which the pooled answers are marked, or None.
 
-        Each p-value has Bonferroni's correction for all that are tried. Another profile of the
-        keyring is preferred to a variant. Variants are tried only if `in_full`.
+        It tries the audited profile, the keyring's others and, if `in_full`, the audited key in
+        other formats and settings. Their number is kept in `tried`, and each p-value has
+        Bonferroni's correction for it. Another profile of the keyring wins if it finds the mark.
+        The audited one wins unless a variant does far better.
         """
         audited = self.subject.profile
         rivals: list[tuple[LoadedProfile, Variant | None]] = [(audited, None)]
@@ -130,7 +139,7 @@ class Diagnosis:
         return close[0] if close[0].variant is None else best
 
     def _pooled_ids(self, profile: LoadedProfile, most: int, *purposes: Purpose) -> TokenIds:
-        """Join the answers with these purposes into one document of up to `most` token ids."""
+        """Join the answers requested for these purposes into one document of up to `most` ids."""
         return pooled([self._ids(profile, purpose) for purpose in purposes], most)
 
     def _ids(self, profile: LoadedProfile, purpose: Purpose) -> list[TokenIds]:
@@ -146,7 +155,11 @@ class Diagnosis:
         return result.verdict == "watermarked"
 
     def _guess_cause(self) -> Fault:
-        """Guess the fault when no key matches, from the settings and how much answers vary."""
+        """Guess why no mark is found, such as greedy decoding, another key or no mark at all.
+
+        The clues are the requests' settings, how often an assist finds that the likeliest token
+        was taken, how alike the answers to one prompt are, and which engine the server runs.
+        """
         temperatures = [answer.temperature for answer in self._traffic]
         if self.server.top_k == 1 or 2 * temperatures.count(0) > len(temperatures):
             return faults.greedy("The requests ask for it.")

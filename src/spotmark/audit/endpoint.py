@@ -43,7 +43,7 @@ class Endpoint:
         self._asks_for_ids = True
 
     def request_body(self, probe: ProbeRequest) -> dict[str, Any]:
-        """Return the body of the chat request for a probe, with the settings for its purpose."""
+        """Return the JSON body for one of the audit's requests, with its purpose's settings."""
         purpose = probe.purpose
         body = self.settings | {"messages": [turn._asdict() for turn in probe.prompt]}
         if purpose not in ("answer", "opted_out"):
@@ -56,7 +56,7 @@ class Endpoint:
         return body | {"model": self.model}
 
     def ask(self, probe: ProbeRequest) -> tuple[str, tuple[int, ...]]:
-        """Send a probe, and return the answer's text, without any reasoning, and its token ids.
+        """Send a request, and return the answer's text, without any reasoning, and its token ids.
 
         The ids are empty if the server does not give them.
         """

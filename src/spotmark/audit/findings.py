@@ -160,7 +160,11 @@ class Audit:
     def _run(
         self, answers: _Replies, unmarked: _Replies, source: dict[str, Any], probe: _Probe
     ) -> Findings:
-        """Take every measure of the answers. `probe` is called only if they show no mark."""
+        """Take every measure of the answers.
+
+        `probe` fetches the further answers that a diagnosis needs, and is called only if these
+        show no mark.
+        """
         profile, alpha = self._profile, self._alpha
         given = [answer for answer in answers if answer.purpose == "answer"]
         non_empty = of_purpose(answers, "answer")

@@ -90,9 +90,12 @@ def _hash_contexts(tokens: TokenIds, width: int, digests: NDArray[np.uint64]) ->
 def strike_repeats(
     inputs: Indices, starts: Indices, first: int, multiplier: Word, scored: Mask, origins: Indices
 ) -> None:
-    """Unscore each text's positions before `first`, and those whose input it has had before.
+    """Set `scored` to false at each text's first `first` positions, and where an input repeats.
 
-    The texts begin at `starts`. `origins` gets the position where each input first stood.
+    `inputs` has one number a position, for what the keyed function saw there. The texts lie end to
+    end and begin at `starts`, and only a repeat within one text counts. Past those first positions,
+    `origins` is filled with the position where the same input first stood. `multiplier` is an odd
+    number that spreads the inputs over a hash table, and does not affect the result.
     """
     bits = max(4, (3 * len(inputs)).bit_length())
     table = np.zeros(1 << bits, dtype=np.int32)

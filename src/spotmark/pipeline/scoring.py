@@ -1,4 +1,8 @@
-"""From a document's candidates to the evidence that each profile finds in them."""
+"""Testing a document's candidates, to find the evidence of each profile's mark.
+
+A candidate is one sequence of tokens that the model may have written: the caller's ids, or the
+tokens of one reading of the text. The text as written comes first.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,7 +33,10 @@ class ScoredCandidate(NamedTuple):
     evidence: Evidence
 
     def log_correction(self, setup: Setup) -> float:
-        """Return what is added to the log p-value for the profiles and readings that were tried."""
+        """Return what is added to the log p-value for the profiles and readings that were tried.
+
+        It is the log of the number of profiles, minus the log of this reading's share of alpha.
+        """
         return math.log(len(setup.keyring.profiles)) - self.candidate.log_weight
 
     def log_p(self, setup: Setup) -> float:
@@ -46,7 +53,9 @@ def score_candidates(
 ) -> list[ScoredCandidate]:
     """Score one document, and return each profile's best candidate, the strongest first.
 
-    Some candidates may be skipped to save time. That can only raise the p-value.
+    To save time, a large keyring has only its promising candidates tested, so a profile may be
+    missing. An assist sees only the text as written, and the reading that does best without it.
+    Skipping candidates can only raise the p-value.
     """
     pairs = [(name, candidate) for name in candidates for candidate in candidates[name]]
     if _should_screen(setup) and (test := setup.bulk_test):
@@ -92,7 +101,7 @@ def _should_screen(setup: Setup) -> bool:
 def _screening_score(
     test: BulkTest, profile: LoadedProfile, candidate: Candidate, prompt: Prompt
 ) -> float:
-    """Score quickly how marked a candidate looks, in the window where it looks most so."""
+    """Return a quick guess at -ln p for a candidate: the highest of any of its windows."""
     ids = candidate.tokens.ids
     return max(
         test.screening_score(
@@ -160,7 +169,11 @@ def _bulk_evidence(
 
 
 def best_first(scored: Iterable[ScoredCandidate]) -> list[ScoredCandidate]:
-    """Keep each profile's best candidate, and sort them by p-value, then by positions scored."""
+    """Return each profile's best candidate, the smallest p-value first.
+
+    Each p-value is first divided by its reading's share of alpha. Of two profiles that tie, the
+    one with more scored positions comes first.
+    """
     if len(scored := list(scored)) == 1:
         return scored
 
@@ -185,7 +198,11 @@ def was_hidden(
 
 
 def plain_sum(setup: Setup, scored: ScoredCandidate, reader: PivotReader) -> float:
-    """Add up the sum test's terms over all the scored positions of a candidate."""
+    """Return the sum test's statistic for a candidate, whichever test gave the verdict.
+
+    It adds up one term for each scored position. The law chooses the term, which is usually the
+    pivot's surprisal, or its count for a green list or SynthID.
+    """
     total = 0.0
     for window, pivots in reader.by_window(setup.keyring.profiles[scored.name], scored.candidate):
         total += pivots.law.terms(pivots.values[window.own][pivots.scored[window.own]]).sum()

@@ -1,4 +1,7 @@
-"""A document's text as HTML. Each character stands once; labels are attributes, shown by CSS."""
+"""A document's text as HTML.
+
+Labels, such as line numbers, are attributes that CSS shows, so they add nothing to the text itself.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -18,19 +21,21 @@ _MOST_LABELS = _MOST_HIDDEN_RUNS = 50_000
 
 
 def has_token_detail(document: CheckedDocument) -> bool:
-    """Return whether the page gives each token's score."""
+    """Return whether to show each token's score: if asked to, and there are some, not too many."""
     return document.show_tokens and 0 < len(document.result.tokens or ()) <= _MOST_TOKENS_IN_DETAIL
 
 
 def colour_class(document: CheckedDocument, passage_number: int) -> str:
-    """Return the CSS class that gives a passage the colour of its profile."""
+    """Return the CSS class, one of three, for the profile of a passage. Passages count from 1."""
     return f"profile-{document.profiles.index(document.profile_of(passage_number)) % 3}"
 
 
 def render_text(document: CheckedDocument, bars: Sequence[Bar], anchor: str) -> Markup:
     """Return the whole text as HTML, with its passages shaded and each linked to the next.
 
-    Passages have the ids `anchor`-passage-N, and the text under each bar `anchor`-stretch-N.
+    `bars` are those of the report's chart, each of which covers a range of characters. `anchor` is
+    the HTML id of the document's summary, to which the last passage links. Passage N gets the id
+    `anchor`-passage-N, and the text of bar N the id `anchor`-stretch-N.
     """
     renderer = _RangeRenderer(document)
     bars_by_start = {bar.start: (number, bar.end) for number, bar in enumerate(bars, 1)}
@@ -57,9 +62,15 @@ def render_text(document: CheckedDocument, bars: Sequence[Bar], anchor: str) -> 
 
 
 class _RangeRenderer:
-    """Renders ranges of a text with their margin labels, underlines, boxes and token scores."""
+    """A writer of the HTML for any range of one document's characters.
+
+    It puts the numbers of lines, pages or paragraphs in the margin, underlines the marked tokens
+    (or the model's true words, if known), and draws a box around hidden characters and look-alike
+    letters. With token detail, it also gives each token's score.
+    """
 
     def __init__(self, document: CheckedDocument) -> None:
+        """Work out the margin's numbers, and the offsets at which the text's style changes."""
         self._document = document
         self._tokens = document.tokens if has_token_detail(document) else {}
         hidden_runs = runs_of(document.hidden)[:_MOST_HIDDEN_RUNS]
@@ -102,7 +113,10 @@ class _RangeRenderer:
 
 
 def _with_score(html: str, tokens: Tokens, position: int) -> str:
-    """Wrap some HTML in an element with the score of the token at a position in the text."""
+    """Wrap some HTML in an element that shows the score of a token.
+
+    It is the token that holds the character at `position`, which counts characters, not tokens.
+    """
     assert tokens.end is not None
     index = min(int(tokens.end.searchsorted(position, "right")), len(tokens) - 1)
     if not tokens.scored[index]:

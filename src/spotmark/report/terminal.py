@@ -132,8 +132,9 @@ def _highlighted_text(document: CheckedDocument) -> Text:
 
 
 def _styled_range(document: CheckedDocument, start: int, end: int) -> Text:
-    """Return a range of the text, with its underlines, hidden characters and numbers shown.
+    """Return a range of the text, styled for the terminal.
 
+    Marked tokens (or the model's true words) are underlined, and hidden characters are highlighted.
     Pages and paragraphs are numbered. Lines are not, since a file's lines are easy to count.
     """
     numbering = document.numbering

@@ -69,7 +69,10 @@ class Pool:
         self._wake_up = asyncio.Event()
 
     def _load(self) -> _WorkerConfig:
-        """Load the profiles and their tokenizers, and pickle them for the workers."""
+        """Build an engine from the profiles, and return it pickled as a worker's first job.
+
+        The tokenizers are loaded too, so that a wrong one fails here and not in a worker.
+        """
         engine = Engine.of(Keyring.of(load_profiles(self._config)), **self._options)
         profiles = engine.setup.keyring.profiles
         for profile in profiles.values():
