@@ -1,6 +1,6 @@
 """Time spotmark beside vLLM's detector and CPU sampler, in one run on one core.
 
-Each figure is the median of several rounds in which the contenders take turns.
+Each figure in a table is the median CPU time of several rounds in which the contenders take turns.
 """
 
 import os
@@ -39,13 +39,13 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 
 
 def race(title: str, jobs: dict[str, Callable[[], object]], items: int, rounds: int = 7) -> None:
-    """Print the time an item of each job, and its speed relative to the first."""
+    """Print the time that each job takes for one item, and its speed relative to the first."""
     seconds: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(rounds + 1):
         for name, job in jobs.items():
-            start = time.perf_counter()
+            start = time.process_time()
             job()
-            seconds[name].append((time.perf_counter() - start) / items)
+            seconds[name].append((time.process_time() - start) / items)
     medians = {name: statistics.median(times[1:]) for name, times in seconds.items()}
     first = next(iter(medians.values()))
     print(f"\n| {title} | Time | Speed |\n|---|---|---|")
@@ -84,6 +84,7 @@ def localization(vllm: ModuleType, rng: np.random.Generator) -> None:
     verifier, with_spot = (spotmark.Verifier(PROFILES[0], localizer=n) for n in ("auto", "spot"))
 
     def from_ids(localize: Callable[[np.ndarray], object]) -> list[object]:
+        """Run the keyed function and one plain localizer on every text."""
         all_pivots = (
             keyed_pivots(loaded(PROFILES[0]).keyed, np.array(ids, dtype=np.uint32)) for ids in texts
         )
@@ -128,6 +129,7 @@ def sampling(vllm: ModuleType, rng: np.random.Generator) -> None:
     sampler = vllm.GumbelWatermarker(KEY)
 
     def choose_all(profile: spotmark.Profile) -> list[int]:
+        """Choose the token of every step under one profile."""
         return [loaded(profile).keyed.choose(*step) for step in ours]
 
     jobs = {
@@ -147,6 +149,7 @@ def whole_process() -> None:
         environment = os.environ | {"NUMBA_CACHE_DIR": folder}  # As after installing.
 
         def run(*arguments: str) -> float:
+            """Run a command, and return the seconds that it took."""
             start = time.perf_counter()
             command = [sys.executable, "-m", "spotmark", *arguments]
             subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)

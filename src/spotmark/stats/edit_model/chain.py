@@ -39,9 +39,9 @@ from spotmark._base.vectors import VECTOR_SIZE, load, store
 LANES = 64
 # Where each row of a bank starts. First come f, b, d, e and l.
 FOREIGN, BURST, DELETION, ENTER, LEAVE = (row * LANES for row in range(5))
-# WEIGHT is the lane's share of the mixture. OUTSIDE is O, _EDITED is F, MARKED is C0, and the rows
-# after it are C1 to Cw. INSIDE is the sum of all but O. Times SCALE, the states' chances sum to 1.
-WEIGHT, SCALE, INSIDE, OUTSIDE, _EDITED, MARKED = (row * LANES for row in range(5, 11))
+# WEIGHT is the lane's share of the mixture. OUTSIDE is O, _IN_FOREIGN is F, MARKED is C0, and the
+# rows after it are C1 to Cw. INSIDE is the sum of all but O. Times SCALE, the chances sum to 1.
+WEIGHT, SCALE, INSIDE, OUTSIDE, _IN_FOREIGN, MARKED = (row * LANES for row in range(5, 11))
 
 _MAX_SWITCH = 0.25  # The most that e or l can be, after a position's odds.
 _MAX_EDIT = 0.49  # The same for f or d.
@@ -70,7 +70,8 @@ def advance(banks: Floats32, ratios: Floats32, odds: Floats32, log_ratios: Float
     """
     lanes = log_ratios.shape[1]  # With a constant, the loops are unrolled, and compile slowly.
     for row in range(len(banks)):
-        original, logs = banks[row], log_ratios[row]
+        original = banks[row]
+        logs = log_ratios[row]
         bank = original.copy()  # A copy is aligned for vectors.
         scales = np.ones(LANES)
         for t in range(len(ratios)):
@@ -234,20 +235,22 @@ def _step_forward(bank: Floats32, lanes: _Count, ratios: Floats32, t: int) -> No
     column = 0
     for lane in range(0, lanes, VECTOR_SIZE):
         enter, leave, foreign, deletion, burst = _transition_chances(bank, lane)
-        scale, edited = load(bank, SCALE + lane), load(bank, _EDITED + lane)
+        scale = load(bank, SCALE + lane)
+        in_foreign = load(bank, _IN_FOREIGN + lane)
         inside, outside = load(bank, INSIDE + lane), load(bank, OUTSIDE + lane)
         stay = (1 - leave) * scale
         no_edit = stay * (1 - foreign - deletion)
-        unedited = max(inside - edited, 0)  # C0 to Cw together.
+        in_countdown = max(inside - in_foreign, 0)  # C0 to Cw together.
         # Into Cw, F and C0.
-        restart = stay * (deletion * unedited + (1 - burst) * edited) + enter * outside * scale
-        edited = stay * (foreign * unedited + burst * edited)
+        restart = stay * (deletion * in_countdown + (1 - burst) * in_foreign)
+        restart = restart + enter * outside * scale
+        in_foreign = stay * (foreign * in_countdown + burst * in_foreign)
         marked = load(bank, MARKED + lane) + load(bank, MARKED + LANES + lane)
         marked = marked * no_edit * load(ratios, t * ratios.shape[1] + column)
         store(bank, OUTSIDE + lane, scale * (outside * (1 - enter) + leave * inside))
-        store(bank, _EDITED + lane, edited)
+        store(bank, _IN_FOREIGN + lane, in_foreign)
         store(bank, MARKED + lane, marked)
-        inside = marked + edited + restart
+        inside = marked + in_foreign + restart
         for row in range(MARKED + LANES, last, LANES):
             counted_down = load(bank, row + LANES + lane) * no_edit
             store(bank, row + lane, counted_down)
@@ -269,13 +272,13 @@ def _step_back(bank: Floats32, lane: int, ratio: Any, scale: Any) -> None:
     """
     enter, leave, foreign, deletion, burst = _transition_chances(bank, lane)
     last = len(bank) - LANES
-    edited, outside = load(bank, _EDITED + lane), load(bank, OUTSIDE + lane)
+    in_foreign, outside = load(bank, _IN_FOREIGN + lane), load(bank, OUTSIDE + lane)
     restart = load(bank, last + lane)  # Cw.
     stay = (1 - leave) * scale
     left = leave * scale * outside
     no_edit = stay * (1 - foreign - deletion)
-    interrupted = left + stay * (foreign * edited + deletion * restart)  # From any Cj.
-    store(bank, _EDITED + lane, left + stay * (burst * edited + (1 - burst) * restart))
+    interrupted = left + stay * (foreign * in_foreign + deletion * restart)  # From any Cj.
+    store(bank, _IN_FOREIGN + lane, left + stay * (burst * in_foreign + (1 - burst) * restart))
     store(bank, OUTSIDE + lane, scale * ((1 - enter) * outside + enter * restart))
     for row in range(last - LANES, MARKED, -LANES):
         store(bank, row + LANES + lane, interrupted + no_edit * load(bank, row + lane))

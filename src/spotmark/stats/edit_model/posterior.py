@@ -110,7 +110,8 @@ def _infer(pivots: Pivots, purpose: Purpose, odds: Floats32) -> Posterior:
 
 def _draw(log_weights: Floats, banks: Floats32, strengths: Indices) -> _Sample:
     """Draw from the hypotheses in `banks` by systematic resampling, with no random numbers."""
-    bank, drawn, shares = banks[0].copy(), strengths.copy(), np.zeros(LANES)
+    bank, drawn = banks[0].copy(), strengths.copy()  # So unused lanes hold valid hypotheses.
+    shares = np.zeros(LANES)
     used, log_total = _resample(log_weights.ravel(), banks, strengths, bank, drawn, shares)
     used += -used % VECTOR_SIZE  # Lanes with no share fill the last vector.
     return _Sample(bank, drawn[:used], shares[:used], log_total)
@@ -131,7 +132,8 @@ def _smooth(sample: _Sample, pivots: Pivots, odds: Floats32, log_ratio: float) -
 
     closing = bank.copy()
     closing[chain.INSIDE :].fill(1)
-    marked, inside, counts = np.empty(len(odds)), np.empty(len(odds)), np.zeros(len(shares))
+    marked, inside = np.empty(len(odds)), np.empty(len(odds))
+    counts = np.zeros(len(shares))  # Each lane's expected number of marks.
     for block in reversed(blocks):
         ratios = _expand_to_lanes(pivots.ratios[block], strengths)
         chances = np.empty((3, *ratios.shape), dtype=np.float32)
@@ -237,12 +239,16 @@ def _average(
 
 @filling_kernel
 def _moments(counts: Floats, shares: Floats) -> tuple[float, float]:
-    """Return the mean and the variance of the number of marks, from each lane's expected number."""
+    """Return the mean and the variance of the number of marks, from each lane's expected number.
+
+    The variance is the mean of that within each hypothesis, plus that between their means.
+    """
     mean = within = between = 0.0
     for lane in range(len(counts)):
         mean += shares[lane] * counts[lane]
     for lane in range(0, len(counts), 2):
         up, down = counts[lane], counts[lane + 1]
         within += shares[lane] * (up - down) / _TILT
-        between += 2 * shares[lane] * ((up + down) / 2 - mean) ** 2
+        deviation = (up + down) / 2 - mean
+        between += 2 * shares[lane] * deviation * deviation
     return mean, max(within, 0.0) + between

@@ -112,7 +112,7 @@ def _tilted_moments(
                 first += mass * k
                 second += mass * k * k
             mean += counts[c] * first / scale
-            variance += counts[c] * max(second / scale - (first / scale) ** 2, 0.0)
+            variance += counts[c] * max(second / scale - (first / scale) * (first / scale), 0.0)
     return mean, math.sqrt(variance)
 
 
@@ -151,24 +151,28 @@ def _choose_tilt(
 
 
 @inlined
-def _product(factors: NDArray[Any], row: int, powers: Indices, bit: Any, product: Any) -> Any:
-    """Multiply a row's factors, each to its power, by squaring from the powers' top bit down.
+def _times(a: complex, b: complex) -> complex:
+    """Return a * b, without the care for infinities that makes Numba's own slow to compile."""
+    return complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
 
-    `product` starts as 1, in the factors' type.
-    """
+
+@inlined
+def _product(factors: NDArray[Any], row: int, powers: Indices, bit: Any) -> complex:
+    """Multiply a row's factors, each to its power, by squaring from the powers' top bit down."""
+    product = 1 + 0j
     while bit > 0:
-        product *= product
+        product = _times(product, product)
         for c in range(len(powers)):
             if powers[c] & bit != 0:
-                product *= factors[row, c]
+                product = _times(product, factors[row, c])
         bit >>= 1
     return product
 
 
 @inlined
-def _phase(angle: float) -> complex:
-    """Return exp(i * angle)."""
-    return complex(math.cos(angle), math.sin(angle))
+def _polar(modulus: float, angle: float) -> complex:
+    """Return modulus * exp(i * angle)."""
+    return complex(modulus * math.cos(angle), modulus * math.sin(angle))
 
 
 @filling_kernel
@@ -195,22 +199,23 @@ def _invert(
             top_bit *= 2
     size = 2 * (len(spectra) - 1)
     turn = 2 * math.pi / size
-    shift, fade = _phase(turn * (total % size)), _phase(-turn)
-    shifted, faded = 1 + 0j, math.exp(-rate) + 0j
+    decay = math.exp(-rate)
+    shift, fade = _polar(1.0, turn * (total % size)), _polar(1.0, -turn)
+    shifted, faded = 1 + 0j, decay + 0j  # z**(k * total), and exp(-rate) / z**k.
     tail = 1 / -math.expm1(-rate)
     for k in range(1, len(spectra)):
         if k % 4 == 0:
             # What all the higher frequencies can add, since each one's divisor is over 2k / size.
-            rest = math.sqrt(_product(ceilings, k, counts, top_bit, 1.0)) * size * math.log(size)
+            rest = math.sqrt(_product(ceilings, k, counts, top_bit).real) * size * math.log(size)
             if rest < tail * math.exp(-precision):
                 tail += rest
                 break
         if k % 64 == 0:  # Afresh, so that rounding does not build up.
-            shifted = _phase(turn * (k * total % size))
-            faded = _phase(-turn * k) * math.exp(-rate)
+            shifted, faded = _polar(1.0, turn * (k * total % size)), _polar(decay, -turn * k)
         else:
-            shifted, faded = shifted * shift, faded * fade
-        above, below = _product(spectra, k, counts, top_bit, 1 + 0j) * shifted, 1 - faded
-        term = (above * below.conjugate()).real / (below * below.conjugate()).real
+            shifted, faded = _times(shifted, shift), _times(faded, fade)
+        above = _times(_product(spectra, k, counts, top_bit), shifted)
+        below = 1 - faded
+        term = _times(above, below.conjugate()).real / _times(below, below.conjugate()).real
         tail += term if 2 * k == size else 2 * term  # Frequency N - k adds the same again.
     return min(0.0, log_scale + math.log(max(tail / size, 0.0) + _ROUNDING_ALLOWANCE))

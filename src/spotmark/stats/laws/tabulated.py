@@ -39,7 +39,8 @@ class CellLaw(Law):
 
     def score_masses(self, reference: Reference) -> Floats:
         """Return the null chance of each score, by class, by adding up the chances of its cells."""
-        table, masses = _score_table(self, reference), self.cell_masses()
+        table = _score_table(self, reference)
+        masses = self.cell_masses()
         by_class = table.reshape(len(masses), -1).T
         return np.array([np.bincount(row, masses, table.max() + 1) for row in by_class])
 
