@@ -41,9 +41,7 @@ def words_by_page():
     pages = []
     for file in ROOT / "README.md", *(ROOT / "docs").glob("*.md"):
         text = file.read_text(encoding="utf-8")
-        if file.name == "architecture.md":  # Only this part of it is for users.
-            text = text[text.index("## A format in your own package") :]
-        if file.name != "development.md":
+        if file.name not in ("architecture.md", "development.md"):  # They are for contributors.
             code = " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
             code = re.sub(r" # .*", "", code).lower()
             pages.append({*re.findall(r"\w+", code), *re.findall(r"[-\w]+", code)})

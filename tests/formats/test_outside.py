@@ -85,7 +85,7 @@ def test_an_installed_format_works_in_every_command(site, cli, rng):
 
 
 def test_the_worked_example_is_the_tested_one():
-    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/own-format.md").read_text(encoding="utf-8")
     assert (PACKAGE / "toy_mark.py").read_text() in page
 
 

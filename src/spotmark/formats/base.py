@@ -42,7 +42,7 @@ class Format(ABC):
     """A format is one keyed function under one key. spotmark decides which positions are scored.
 
     Subclass it, and implement `__init__`, `fresh_config` and `draw`. To embed the mark as well as
-    read it, implement `choose`. docs/architecture.md has a complete subclass.
+    read it, implement `choose`. docs/own-format.md has a complete subclass.
 
     Attributes:
         name: The format's name in a profile.
