@@ -1,10 +1,12 @@
-"""This module defines spotmark's errors and warnings.
+"""This module defines spotmark's errors and warnings, and the small checks that raise them.
 
 A message names the cause and the fix, and never quotes a key or a text.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral, Real
+from typing import Any
 
 
 class SpotmarkError(ValueError):
@@ -57,3 +59,19 @@ def first_line(error: BaseException) -> str:
     """Return the first line of another library's error, or its type's name if it has no message."""
     lines = str(error).strip().splitlines()
     return lines[0] if lines else type(error).__name__
+
+
+def require_between(name: str, value: Any, low: float, high: float, *, ends: bool = False) -> float:
+    """Return the value as a float if it is between `low` and `high`, or with `ends` at either."""
+    number = float(value) if isinstance(value, Real) else float("nan")
+    if not (low < number < high or (ends and number in (low, high))):
+        span = f"from {low:g} to {high:g}" if ends else f"above {low:g} and below {high:g}"
+        raise ConfigError(f"{name} must be a number {span}.")
+    return number
+
+
+def require_whole(name: str, value: Any, low: int, high: int) -> int:
+    """Return the value as an int if it is a whole number from `low` to `high`."""
+    if not (isinstance(value, Integral) and low <= int(value) <= high):
+        raise ConfigError(f"{name} must be a whole number from {low:,} to {high:,}.")
+    return int(value)

@@ -13,8 +13,8 @@ from support import MODEL, PROSE_AFTER, PROSE_BEFORE, assert_holds_level, write_
 
 import spotmark
 from spotmark.assist import open_assist
-from spotmark.corpus.contents import content_of
-from spotmark.corpus.settings import ScanSettings
+from spotmark.corpus.plan import ScanSettings
+from spotmark.corpus.rows import content_of
 from spotmark.pipeline.engine import Engine
 from spotmark.profiles.keyring import Keyring
 from spotmark.records.records import Record

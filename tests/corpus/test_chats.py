@@ -14,8 +14,8 @@ from support import (
     shared,
 )
 
-from spotmark.corpus.contents import content_of
-from spotmark.corpus.settings import ScanSettings
+from spotmark.corpus.plan import ScanSettings
+from spotmark.corpus.rows import content_of
 from spotmark.records.chats import as_prompt, utterances
 from spotmark.records.records import Record
 

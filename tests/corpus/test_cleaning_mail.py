@@ -15,7 +15,7 @@ from support import PROSE_AFTER, PROSE_BEFORE
 from spotmark._base.secrets import SecretFinder
 from spotmark.corpus.cleaning.changes import Changes
 from spotmark.corpus.cleaning.documents import copy_mailbox
-from spotmark.corpus.settings import ScanSettings
+from spotmark.corpus.plan import ScanSettings
 from spotmark.documents import parse_document
 from spotmark.records.inputs import find_inputs
 

@@ -19,7 +19,7 @@ from support import CHAT_MODEL, PROSE_AFTER, PROSE_BEFORE, shared
 from spotmark._base.secrets import SecretFinder
 from spotmark.corpus.cleaning.changes import Changes
 from spotmark.corpus.cleaning.cleaner import _COPIERS
-from spotmark.corpus.settings import ScanSettings
+from spotmark.corpus.plan import ScanSettings
 from spotmark.records import Piece, kind_of, read_piece
 from spotmark.records.inputs import find_inputs
 

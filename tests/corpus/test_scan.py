@@ -203,8 +203,7 @@ def test_a_changed_scan_is_refused_with_the_reason(scan, corpus):
 
 
 def test_a_scan_stored_by_the_first_version_opens():
-    from spotmark.corpus.folder import Folder
-    from spotmark.corpus.progress import Progress
+    from spotmark.corpus.folder import Folder, Progress
 
     folder = Folder(str(ROOT / "tests/stored/scan-1"), "jsonl")
     progress = Progress(folder.read_plan())

@@ -10,8 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spotmark.corpus.plan import split
-from spotmark.corpus.settings import ScanSettings
+from spotmark.corpus.plan import ScanSettings, split
 from spotmark.errors import InputError
 from spotmark.records import read_piece
 from spotmark.records.inputs import find_inputs

@@ -13,8 +13,8 @@ import pytest
 
 from spotmark import InputError, SpotmarkWarning
 from spotmark.audit.logs import LogColumns, answers_in, prompts_in
-from spotmark.corpus.contents import content_of
-from spotmark.corpus.settings import ScanSettings
+from spotmark.corpus.plan import ScanSettings
+from spotmark.corpus.rows import content_of
 from spotmark.records import read_file
 from spotmark.records.inputs import find_inputs
 from spotmark.records.samples import read_samples

@@ -6,7 +6,7 @@ from support import assert_holds_level, gumbel_pivots, simulated_uniforms
 
 from spotmark.stats.detection.combined import CombinedTest, ScreenedTest
 from spotmark.stats.detection.screening import best_stretches
-from spotmark.stats.laws.tabulated import EVEN_SCORE, STEPS_A_NAT
+from spotmark.stats.laws.base import EVEN_SCORE, STEPS_A_NAT
 
 
 def p_values(test, values, n):

@@ -17,8 +17,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
-from spotmark._base.checks import require_between
-from spotmark.errors import AssistError, ConfigError, SpotmarkError
+from spotmark.errors import AssistError, ConfigError, SpotmarkError, require_between
 
 _TRANSIENT_STATUSES = 408, 429, 500, 502, 503, 504
 _LONGEST_PAUSE = 60  # Seconds, whatever a server's Retry-After asks for.

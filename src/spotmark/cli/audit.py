@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from spotmark._base.checks import require_between
 from spotmark.cli import common
-from spotmark.errors import ConfigError, InputError, SpotmarkError
+from spotmark.errors import ConfigError, InputError, SpotmarkError, require_between
 from spotmark.profiles import DEFAULT_PATH
 
 if TYPE_CHECKING:

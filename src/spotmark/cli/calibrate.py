@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spotmark._base.checks import require_between
 from spotmark.cli import common
-from spotmark.errors import ConfigError
+from spotmark.errors import ConfigError, require_between
 from spotmark.profiles import DEFAULT_PATH
 from spotmark.text.display import visible_line
 

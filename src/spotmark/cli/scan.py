@@ -9,9 +9,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from spotmark._base.checks import require_between
 from spotmark.cli import common
-from spotmark.errors import AssistError, ConfigError, needs_extra
+from spotmark.errors import AssistError, ConfigError, needs_extra, require_between
 from spotmark.profiles import DEFAULT_PATH
 
 _INTERRUPTED = 130  # The exit status after Ctrl-C.
@@ -111,7 +110,7 @@ def scan(
         from spotmark.cli.scan_display import ProgressLine, summary_lines, warnings_of
         from spotmark.corpus import scan as scanning
         from spotmark.corpus.cleaning.cleaner import CleanRequest
-        from spotmark.corpus.settings import ScanSettings
+        from spotmark.corpus.plan import ScanSettings
 
     profiles = common.hinted_profiles(config, profile, date)
     columns = tuple(dict.fromkeys(text_column or ["text"]))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from spotmark.cli.common import SECONDS_BETWEEN_LOG_LINES, say
-from spotmark.corpus.progress import Progress
+from spotmark.corpus.folder import Progress
 from spotmark.corpus.summary import ScanSummary
 from spotmark.report.formatting import counted, listed
 from spotmark.text.display import visible_line

@@ -10,10 +10,8 @@ import numpy as np
 
 from spotmark._base.secrets import NOT_SHOWN, SecretFinder
 from spotmark.assist import open_assist
-from spotmark.corpus.contents import RowContent, content_of
-from spotmark.corpus.plan import ProfileMark
-from spotmark.corpus.rows import Row, as_json, origin_of, result_fields
-from spotmark.corpus.settings import ScanSettings
+from spotmark.corpus.plan import ProfileMark, ScanSettings
+from spotmark.corpus.rows import Row, RowContent, as_json, content_of, origin_of, result_fields
 from spotmark.corpus.tally import Tally
 from spotmark.errors import InputError
 from spotmark.formats.contexts import keyed_pivots

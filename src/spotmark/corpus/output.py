@@ -9,8 +9,8 @@ from typing import IO, Any, Literal, get_args, get_origin
 import msgspec
 import pyarrow as pa
 
+from spotmark.corpus.plan import OutputFormat, ScanSettings
 from spotmark.corpus.rows import Row, as_string
-from spotmark.corpus.settings import OutputFormat, ScanSettings
 from spotmark.result import Method, Passage, Repeat, Result, json_fields
 
 _ROWS_A_GROUP = 20_000

@@ -1,6 +1,7 @@
-"""A scan's plan, and cutting the input into the pieces that it lists.
+"""A scan's settings and plan, and cutting the input into the pieces that the plan lists.
 
-The plan is stored before any row, so that a rerun does the same scan or none.
+The plan is stored before any row, so that a rerun does the same scan or none. It holds no key, and
+so it and the settings may be sent to workers.
 """
 
 import json
@@ -10,20 +11,66 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import msgspec
 
 from spotmark._base.batching import batches_by_size
-from spotmark.corpus.settings import ScanSettings
 from spotmark.errors import ConfigError, InputError
 from spotmark.records import Piece, json_lines, kind_of, with_sizes
+from spotmark.records.records import InputKind, QuotingChoice, ReadOptions
 from spotmark.records.storage import InputFile, without_parent_steps
 from spotmark.version import __version__
 
+OutputFormat: TypeAlias = Literal["jsonl", "parquet"]
+TokenizerChoice: TypeAlias = Literal["auto", "reference"]
 VERSION = 1
 _SMALLEST_SHARD, _LARGEST_SHARD = 1_000_000, 64_000_000
 _SHARDS_WANTED = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanSettings:
+    """Everything that decides a scan's rows. Each field is named after its option."""
+
+    input_format: InputKind = "documents"  # Of files whose names do not tell.
+    text_column: str | tuple[str, ...] = "text"
+    id_column: str | None = None
+    token_ids_column: str | None = None
+    output_format: OutputFormat = "jsonl"
+    alpha: float = 0.001
+    test: str = "auto"
+    readings: str = "auto"
+    tokenizer: TokenizerChoice = "auto"
+    assist: str | None = None
+    assist_below: float = 1.0
+    prompt_column: str | None = None
+    quoting: QuotingChoice = "auto"
+    keep_column: tuple[str, ...] = ()
+    group_by: str | None = None
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        """The text columns, as a tuple even if there is only one."""
+        return (self.text_column,) if isinstance(self.text_column, str) else self.text_column
+
+    @property
+    def kept_columns(self) -> tuple[str, ...]:
+        """The columns that are copied to the output: those to keep, and the one to group by."""
+        return tuple(dict.fromkeys(filter(None, (*self.keep_column, self.group_by))))
+
+    @property
+    def read_options(self) -> ReadOptions:
+        """The settings that the readers need."""
+        return ReadOptions(
+            input_format=self.input_format,
+            text_columns=self.text_columns,
+            token_ids_column=self.token_ids_column,
+            id_column=self.id_column,
+            prompt_column=self.prompt_column,
+            kept_columns=self.kept_columns,
+            quoting=self.quoting,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,12 +14,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from spotmark.corpus.contents import RowContent, content_of
-from spotmark.corpus.folder import Folder, Shard
+from spotmark.corpus.folder import Folder, Progress, Shard
 from spotmark.corpus.output import flagged_rows, read_rows, write_rows
 from spotmark.corpus.plan import Plan
-from spotmark.corpus.progress import Progress
-from spotmark.corpus.rows import Row
+from spotmark.corpus.rows import Row, RowContent, content_of
 from spotmark.corpus.summary import Boilerplate
 from spotmark.corpus.tally import Tally
 from spotmark.corpus.worker import Job, ShardReader, checker_of

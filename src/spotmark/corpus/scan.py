@@ -15,13 +15,11 @@ from spotmark.assist import is_url
 from spotmark.corpus import executors
 from spotmark.corpus.checker import Checker
 from spotmark.corpus.cleaning.cleaner import Cleaner, CleanRequest
-from spotmark.corpus.contents import content_of
-from spotmark.corpus.folder import SUMMARY, Folder
+from spotmark.corpus.folder import SUMMARY, Folder, Progress
 from spotmark.corpus.output import SCHEMA
-from spotmark.corpus.plan import Plan, default_shard_bytes, split
-from spotmark.corpus.progress import Progress
+from spotmark.corpus.plan import Plan, ScanSettings, default_shard_bytes, split
 from spotmark.corpus.review import REVIEW_FILE, review_scan
-from spotmark.corpus.settings import ScanSettings
+from spotmark.corpus.rows import content_of
 from spotmark.corpus.summary import ScanSummary, summarize
 from spotmark.corpus.worker import Job, run_task, share_with_forks
 from spotmark.errors import ConfigError, InputError, SpotmarkError

@@ -12,8 +12,7 @@ from pathlib import Path
 from spotmark.corpus.checker import Checker
 from spotmark.corpus.folder import Folder, LedgerEntry, Shard
 from spotmark.corpus.output import write_rows
-from spotmark.corpus.plan import ProfileMark, profile_differences
-from spotmark.corpus.settings import ScanSettings
+from spotmark.corpus.plan import ProfileMark, ScanSettings, profile_differences
 from spotmark.corpus.tally import Tally
 from spotmark.errors import ConfigError, InputError, SpotmarkWarning
 from spotmark.profiles.file import load_profiles, secret_finder

@@ -12,9 +12,14 @@ import torch
 import transformers
 
 from spotmark._base.arrays import Floats
-from spotmark._base.checks import require_between, require_whole
 from spotmark._base.models import load_model, window_of
-from spotmark.errors import ConfigError, InputError, TokenizerMismatchError
+from spotmark.errors import (
+    ConfigError,
+    InputError,
+    TokenizerMismatchError,
+    require_between,
+    require_whole,
+)
 from spotmark.generation.hook import WatermarkHook
 from spotmark.profiles.profile import Profile, loaded
 

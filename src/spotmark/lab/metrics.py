@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spotmark._base.arrays import Floats, Mask
-from spotmark._base.checks import require_between
-from spotmark.errors import InputError
+from spotmark.errors import InputError, require_between
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -6,10 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from spotmark._base.checks import require_between
 from spotmark.assist import open_assist
 from spotmark.assist.base import Assist
-from spotmark.errors import ConfigError
+from spotmark.errors import ConfigError, require_between
 from spotmark.profiles.keyring import Keyring
 from spotmark.stats.detection import TESTS
 from spotmark.stats.detection.base import BulkTest, DocumentTest

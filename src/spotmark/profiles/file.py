@@ -18,10 +18,9 @@ from urllib.parse import quote
 
 import tomlkit
 
-from spotmark._base.checks import require_whole
 from spotmark._base.secrets import KEY_FOLDER, SecretFinder, quote_unless_secret
 from spotmark._base.writing import write_file
-from spotmark.errors import ConfigError, InputError
+from spotmark.errors import ConfigError, InputError, require_whole
 from spotmark.formats.fields import server_fields
 from spotmark.profiles.calibration import Calibration
 from spotmark.profiles.profile import Dated, Profile, as_date, newest

@@ -7,8 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from spotmark._base.checks import require_between
-from spotmark.errors import ConfigError, SpotmarkError, SpotmarkWarning
+from spotmark.errors import ConfigError, SpotmarkError, SpotmarkWarning, require_between
 from spotmark.formats.base import Format
 from spotmark.formats.registry import format_named
 from spotmark.profiles.calibration import Calibration, load_calibration

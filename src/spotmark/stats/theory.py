@@ -12,8 +12,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from spotmark._base.arrays import Floats
-from spotmark._base.checks import require_between
-from spotmark.errors import ConfigError
+from spotmark.errors import ConfigError, require_between
 from spotmark.stats.detection.sums import LARGEST_DELTA, SUM_TESTS, SumTest, distinct_probabilities
 from spotmark.stats.laws.continuous import InverseLaw
 from spotmark.stats.laws.lattice_sums import log_lattice_cdf

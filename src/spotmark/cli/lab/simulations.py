@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from spotmark._base.checks import require_between
 from spotmark.cli.common import progress
 from spotmark.cli.lab import output
+from spotmark.errors import require_between
 
 _TEXTS_AND_LENGTHS = {
     "quick": (1000, [5, 20, 50, 100, 200]),

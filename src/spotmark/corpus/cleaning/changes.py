@@ -9,9 +9,8 @@ from typing import Any
 
 from spotmark._base.secrets import SecretFinder
 from spotmark.corpus.cleaning.deletions import Cut, Span, json_values, read_string
-from spotmark.corpus.contents import label_of
-from spotmark.corpus.rows import Row
-from spotmark.corpus.settings import ScanSettings
+from spotmark.corpus.plan import ScanSettings
+from spotmark.corpus.rows import Row, label_of
 from spotmark.errors import InputError
 from spotmark.records.chats import ARGUMENTS, Steps, strings_in
 from spotmark.records.records import Columns

@@ -18,12 +18,10 @@ import msgspec
 
 from spotmark.corpus.cleaning import arrow_files, documents, secret_search, text_files
 from spotmark.corpus.cleaning.changes import Changes, noting_failure
-from spotmark.corpus.folder import Folder, Shard
+from spotmark.corpus.folder import Folder, Progress, Shard
 from spotmark.corpus.output import flagged_rows
-from spotmark.corpus.plan import Plan
-from spotmark.corpus.progress import Progress
+from spotmark.corpus.plan import Plan, ScanSettings
 from spotmark.corpus.rows import Row
-from spotmark.corpus.settings import ScanSettings
 from spotmark.corpus.summary import CleanSummary, ScanSummary
 from spotmark.errors import ConfigError, InputError
 from spotmark.profiles.file import secret_finder

@@ -10,9 +10,8 @@ import numpy as np
 from spotmark._base.arrays import Classes, Indices, Mask, Scores
 from spotmark._base.kernels import filling_kernel
 from spotmark.stats.detection.base import Evidence
-from spotmark.stats.laws.base import Law
+from spotmark.stats.laws.base import Law, ratios_of_scores
 from spotmark.stats.laws.lattice_sums import LatticeSum
-from spotmark.stats.laws.tabulated import ratios_of_scores
 from spotmark.stats.pivots import Pivots
 from spotmark.stats.prior.reference import Reference, normalized
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from spotmark._base.arrays import Floats, Indices, Mask, Scores
 from spotmark._base.kernels import kernel
-from spotmark.stats.laws.tabulated import EVEN_SCORE, STEPS_A_NAT
+from spotmark.stats.laws.base import EVEN_SCORE, STEPS_A_NAT
 
 ALWAYS_TESTED = 8
 _TILT = 0.4  # Marked surprisals are taken to have a mean of 1 / (1 - 0.4).

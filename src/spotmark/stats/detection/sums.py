@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from spotmark._base.arrays import Floats
-from spotmark._base.checks import require_between
-from spotmark.errors import ConfigError
+from spotmark.errors import ConfigError, require_between
 from spotmark.stats.detection.base import Evidence, Exactness
 from spotmark.stats.detection.lattice import LatticeScore
 from spotmark.stats.laws.continuous import limit_distances

@@ -13,8 +13,8 @@ from functools import cached_property
 import numpy as np
 
 from spotmark._base.arrays import Floats
-from spotmark._base.checks import require_between
 from spotmark._base.kernels import kernel
+from spotmark.errors import require_between
 from spotmark.stats.detection.base import Evidence, Exactness
 from spotmark.stats.options import spell
 from spotmark.stats.pivots import Pivots

@@ -13,9 +13,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from spotmark._base.arrays import Floats, Floats32
-from spotmark._base.checks import require_between, require_whole
 from spotmark._base.kernels import kernel
-from spotmark.errors import ConfigError, InputError
+from spotmark.errors import ConfigError, InputError, require_between, require_whole
 from spotmark.stats.laws.base import Law
 from spotmark.stats.options import spell
 from spotmark.stats.pivots import Pivots

@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from spotmark._base.checks import require_between
+from spotmark.errors import require_between
 from spotmark.stats.edit_model.chain import add_unedited_log_ratios, tile_columns
 from spotmark.stats.edit_model.posterior import Posterior, posterior_of
 from spotmark.stats.pivots import Pivots

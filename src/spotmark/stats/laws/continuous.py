@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from spotmark._base.arrays import Floats, Indices
-from spotmark._base.checks import require_whole
 from spotmark._base.kernels import filling_kernel
-from spotmark.stats.laws.tabulated import TabulatedLaw
+from spotmark.errors import require_whole
+from spotmark.stats.laws.base import TabulatedLaw
 from spotmark.stats.prior.reference import Reference
 
 # Ratios are tabulated in equal steps of the surprisal's square root, which is fine at both ends.

@@ -8,8 +8,8 @@ import numpy as np
 
 from spotmark._base.arrays import Floats, Indices
 from spotmark.errors import ConfigError
+from spotmark.stats.laws.base import TabulatedLaw
 from spotmark.stats.laws.lattice_sums import log_lattice_cdf
-from spotmark.stats.laws.tabulated import TabulatedLaw
 from spotmark.stats.prior.reference import Reference
 
 

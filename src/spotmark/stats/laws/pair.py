@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from spotmark._base.arrays import Classes, Floats, Floats32, Scores
-from spotmark.stats.laws.base import Law
+from spotmark.stats.laws.base import STEPS_A_NAT, Law
 from spotmark.stats.laws.continuous import GumbelLaw
-from spotmark.stats.laws.tabulated import STEPS_A_NAT
 from spotmark.stats.prior.reference import Reference
 
 

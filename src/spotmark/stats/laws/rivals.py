@@ -13,8 +13,8 @@ from functools import cache
 import numpy as np
 
 from spotmark._base.arrays import Classes, Floats, Floats32, Indices
+from spotmark.stats.laws.base import CellLaw
 from spotmark.stats.laws.continuous import GumbelLaw
-from spotmark.stats.laws.tabulated import CellLaw
 from spotmark.stats.prior.reference import COVERAGES, Reference, plain_reference
 
 # The plane of (E, R) is cut into cells. Their ratio is what matters, so the cuts are even in logs.

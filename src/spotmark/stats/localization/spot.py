@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from spotmark._base.arrays import Floats, Indices
-from spotmark._base.checks import require_between, require_whole
-from spotmark.errors import ConfigError
+from spotmark.errors import ConfigError, require_between, require_whole
 from spotmark.stats.localization.base import Marks
 from spotmark.stats.options import spell
 from spotmark.stats.pivots import Pivots

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spotmark._base.arrays import Floats, runs_of
-from spotmark._base.checks import require_between, require_whole
+from spotmark.errors import require_between, require_whole
 from spotmark.stats.laws.tails import log_gamma_tails
 from spotmark.stats.localization.base import Marks
 from spotmark.stats.options import spell
