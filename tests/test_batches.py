@@ -15,8 +15,9 @@ DOCUMENTS = st.lists(st.lists(st.sampled_from([0, 1, 2, 999]), max_size=40), min
 
 
 def assert_same_one_at_a_time(verifier, documents):
-    alone = [verifier.check(token_ids=ids, localize=False) for ids in documents]
-    assert verifier.check_many(token_ids=documents, localize=False) == alone
+    for localize in False, True:
+        alone = [verifier.check(token_ids=ids, localize=localize) for ids in documents]
+        assert verifier.check_many(token_ids=documents, localize=localize) == alone
 
 
 @pytest.mark.parametrize("kind", FORMATS + ENGINE_KINDS)
@@ -56,8 +57,4 @@ def test_whole_results_too_although_they_reuse_the_joined_pivots(kinds, rng):
     together = verifier.check_many(token_ids=documents)
     assert together[-2].passages
     assert together[-2].repeats
-    for ids, result in zip(documents, together, strict=True):
-        alone = verifier.check(token_ids=ids)
-        assert result.to_dict() == alone.to_dict()
-        assert np.array_equal(result.tokens.score, alone.tokens.score)
-        assert np.array_equal(result.tokens.marked, alone.tokens.marked)
+    assert together == [verifier.check(token_ids=ids) for ids in documents]

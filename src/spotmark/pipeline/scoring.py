@@ -160,10 +160,15 @@ def _bulk_evidence(
     for batch in batches((candidate.tokens.ids for candidate in candidates), _BATCH_TOKENS):
         bounds = np.cumsum([0, *map(len, batch)], dtype=np.int64)
         pivots = joined_pivots(profile, np.concatenate(batch), bounds)
-        evidence = test.evidence_of_each(pivots, bounds)
         if reader is not None:
-            for start in bounds[:-1].tolist():
+            pivots = replace(pivots, values=pivots.values.copy())  # A format's may be read-only.
+            for ids, start in zip(batch, bounds.tolist(), strict=False):
+                # A text's first contexts ran into the text before. They are not scored, but a
+                # result shows their pivots.
+                opening = profile.keyed.draw(ids[: pivots.context_width]).values
+                pivots.values[start : start + len(opening)] = opening
                 reader.keep(profile, next(waiting), pivots, start)
+        evidence = test.evidence_of_each(pivots, bounds)
         del pivots  # Held while this waits, they would make memory grow with the keyring.
         yield from evidence
 
