@@ -55,6 +55,15 @@ def needs_extra(extra: str) -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def errors_at(place: object, raised: type[SpotmarkError] = InputError) -> Iterator[None]:
+    """Raise any InputError again as `raised`, with a file's name or a row's place in front."""
+    try:
+        yield
+    except InputError as error:
+        raise raised(f"{place}: {error}") from None
+
+
 def first_line(error: BaseException) -> str:
     """Return the first line of another library's error, or its type's name if it has no message."""
     lines = str(error).strip().splitlines()

@@ -87,7 +87,7 @@ def test_other_cells_are_no_chats(cell):
 
 def test_the_earlier_turns_are_the_prompt():
     chat = [{"from": "human", "value": "Q"}, {"from": "gpt", "value": "A"}] * 2
-    assert as_prompt(utterances(chat)[1].earlier) == [
+    assert as_prompt(utterances(chat)[1].earlier()) == [
         said("user", "Q"),
         said("assistant", "A"),
         said("user", "Q"),

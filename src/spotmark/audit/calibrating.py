@@ -12,11 +12,10 @@ from spotmark.audit import measuring
 from spotmark.audit.answers import Reply, distinct, of_purpose
 from spotmark.audit.logs import LogColumns, answers_in
 from spotmark.audit.measuring import MOST_MEASURED, checked, flags, tokenized
-from spotmark.errors import InputError
+from spotmark.errors import InputError, errors_at
 from spotmark.pipeline.pivots import read_pivots
 from spotmark.profiles.file import save_calibration
 from spotmark.profiles.loaded import LoadedProfile
-from spotmark.records.samples import errors_at
 from spotmark.stats.detection.sums import SumTest
 from spotmark.stats.prior.boilerplate import frequent_phrases
 from spotmark.stats.prior.fitting import fit_reference

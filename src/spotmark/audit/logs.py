@@ -5,16 +5,15 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from spotmark.assist.prompts import Messages, messages_in
 from spotmark.audit.answers import NO_KIND, Purpose, Reply
-from spotmark.errors import InputError, SpotmarkWarning
+from spotmark.errors import InputError, SpotmarkWarning, errors_at
 from spotmark.records.chats import as_prompt, turns_in
 from spotmark.records.records import ReadOptions
-from spotmark.records.samples import ANSWER_COLUMNS, errors_at, read_rows
+from spotmark.records.samples import ANSWER_COLUMNS, read_rows
 from spotmark.text.limits import MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES
 from spotmark.text.token_ids import as_token_ids
 
@@ -116,8 +115,7 @@ def answers_of(row: Mapping[str, Any]) -> Iterator[Reply]:
     cells = content if isinstance(content, tuple) else [content]
     turns = [(turn, cell) for cell in cells for turn in turns_in(cell)]
     for turn, cell in turns:
-        latest_first = list(islice(reversed(turn.earlier), _MOST_TURNS))
-        prompt = _prompt(as_prompt(latest_first[::-1])) or empty.prompt
+        prompt = _prompt(as_prompt(turn.earlier(_MOST_TURNS))) or empty.prompt
         ids = _token_ids(row, cell) if len(turns) == 1 else ()
         yield replace(empty, text=turn.text, prompt=prompt, token_ids=ids)
     if not turns:

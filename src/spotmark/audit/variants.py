@@ -63,7 +63,7 @@ class Match(NamedTuple):
     log10_p: float
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)  # A repr would show the key.
 class Subject:
     """The profile that is audited, and what it was made from."""
 
@@ -72,9 +72,6 @@ class Subject:
     config_path: Path
     file: Path  # The file of profiles.
     others: Sequence[LoadedProfile] = ()  # The other profiles in it.
-
-    def __repr__(self) -> str:
-        return f"Subject({self.profile.name!r})"
 
 
 def variants(subject: Subject) -> Iterator[Variant]:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from spotmark.cli import common
-from spotmark.errors import InputError, needs_extra
+from spotmark.errors import InputError, errors_at, needs_extra
 from spotmark.profiles import DEFAULT_PATH
 
 _MATCHES = {
@@ -60,10 +60,8 @@ def _read_file(path: Path) -> bytes:
     from spotmark.documents import DOCUMENT_LIMIT
     from spotmark.text.files import read_bytes
 
-    try:
+    with errors_at(path):
         return read_bytes(path, DOCUMENT_LIMIT)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _describe_claims(claims: dict[str, Any]) -> list[tuple[str, str]]:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from spotmark.cli import common
-from spotmark.errors import ConfigError, needs_extra
+from spotmark.errors import ConfigError
 from spotmark.profiles import DEFAULT_PATH
 
 _USUAL_RATE = 60
@@ -33,8 +33,8 @@ def create(
     """Print a new token. Only its hash is kept."""
     if exempt and rate:
         raise ConfigError("A token has a --rate or is --exempt, not both.")
-    with needs_extra("service"):
-        from spotmark.service.tokens import create_token
+    from spotmark.service.tokens import create_token
+
     folder = common.secrets_folder(config, secrets)
     print(create_token(folder, name, level, None if exempt else rate or _USUAL_RATE))
     common.say(f"Created {name!r} at the level {level}. The token cannot be shown again.")
@@ -47,8 +47,8 @@ def revoke(
     name: _Name, config: common.ConfigOption = DEFAULT_PATH, secrets: common.SecretsOption = None
 ) -> None:
     """End a token's access, from the next request on."""
-    with needs_extra("service"):
-        from spotmark.service.tokens import revoke_token
+    from spotmark.service.tokens import revoke_token
+
     revoke_token(common.secrets_folder(config, secrets), name)
     print(f"Revoked {name!r}.")
 
@@ -60,8 +60,8 @@ def list_tokens(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, a line a token.")] = False,
 ) -> None:
     """List the tokens, revoked ones too."""
-    with needs_extra("service"):
-        from spotmark.service.tokens import read_tokens
+    from spotmark.service.tokens import read_tokens
+
     rows: list[tuple[object, ...]] = [_HEADINGS]
     for token in read_tokens(common.secrets_folder(config, secrets)):
         if as_json:

@@ -37,7 +37,7 @@ class RowContent(NamedTuple):
         start = 0
         for _, group in groupby(self.strings, lambda pair: (pair[0], pair[1].turn)):
             strings = [string for _, string in group]
-            turns.append(Turn(start, as_messages(as_prompt(strings[0].earlier)) or self.messages))
+            turns.append(Turn(start, as_messages(as_prompt(strings[0].earlier())) or self.messages))
             start += sum(len(string.text) + len(BETWEEN_STRINGS) for string in strings)
         first, *later = turns or [Turn(0, self.messages)]
         return Prompt(messages=first.messages, later_turns=tuple(later))

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from spotmark.documents.document import Document, DocumentText
 from spotmark.documents.file_types import detect_file_type
-from spotmark.errors import InputError, needs_extra
+from spotmark.errors import InputError, errors_at, needs_extra
 from spotmark.text.files import decode, read_bytes
 from spotmark.text.limits import MAX_CHARACTERS, MAX_DOCUMENT_BYTES, MAX_FILE_BYTES, TOO_LONG
 
@@ -34,10 +34,8 @@ def read_document(path: str | Path) -> str:
         >>> read_document(sample) == sample.read_text(encoding="utf-8")
         True
     """
-    try:
+    with errors_at(path):
         document = load_document(Path(path), str(path))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     text = DocumentText(document.text)
     text.document = document
     return text

@@ -20,7 +20,7 @@ import tomlkit
 
 from spotmark._base.secrets import KEY_FOLDER, SecretFinder, quote_unless_secret
 from spotmark._base.writing import write_file
-from spotmark.errors import ConfigError, InputError, require_whole
+from spotmark.errors import ConfigError, errors_at, require_whole
 from spotmark.formats.fields import server_fields
 from spotmark.profiles.calibration import Calibration
 from spotmark.profiles.profile import Dated, Profile, as_date, newest
@@ -244,10 +244,8 @@ def relative_to_file(target: Path, path: Path) -> str:
 
 def _read_config_text(path: Path) -> str:
     """Read any config file as text with Unix line ends, or raise ConfigError."""
-    try:
+    with errors_at(quote_unless_secret(path), ConfigError):
         return re.sub("\r\n?", "\n", read_text(path))
-    except InputError as error:
-        raise ConfigError(f"{quote_unless_secret(path)}: {error}") from None
 
 
 def read_engine_config(path: Path) -> dict[str, Any]:

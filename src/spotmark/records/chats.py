@@ -1,6 +1,7 @@
 """Finding what the assistant wrote, in a cell that holds chat messages or a logged response."""
 
 import json
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, groupby
@@ -34,7 +35,12 @@ class Utterance(NamedTuple):
     steps: Steps
     text: str
     turn: int | None = None  # Its message's place in the list, from 0.
-    earlier: Sequence[Any] = ()  # The messages before that one.
+    chat: Sequence[Any] = ()  # That list. A copy for each turn would take quadratic time.
+
+    def earlier(self, most: int = sys.maxsize) -> Sequence[Any]:
+        """Return the messages before this one's, or only the latest `most` of them."""
+        turn = self.turn or 0
+        return self.chat[max(turn - most, 0) : turn]
 
 
 def turns_in(cell: Any) -> Iterator[Utterance]:
@@ -112,25 +118,8 @@ def _of_assistant(message: Any, steps: Steps, turn: int, chat: Sequence[Any]) ->
     found: dict[str, Utterance] = {}  # By text, as a server may give its reasoning under two names.
     for own_steps, text in _strings(message, steps):
         if text.strip():
-            found.setdefault(text, Utterance(own_steps, text, turn, _Prefix(chat, turn)))
+            found.setdefault(text, Utterance(own_steps, text, turn, chat))
     return list(found.values())
-
-
-class _Prefix(Sequence[Any]):
-    """A view of a list's first items. A copy for each turn would take quadratic time."""
-
-    def __init__(self, items: Sequence[Any], count: int) -> None:
-        """View the first `count` items."""
-        self._items = items
-        self._count = count
-
-    def __len__(self) -> int:
-        """Return the number of items in view."""
-        return self._count
-
-    def __getitem__(self, index: Any) -> Any:
-        """Return one item. A negative index counts from the end of the view."""
-        return self._items[range(self._count)[index]]
 
 
 def _strings(value: Any, steps: Steps) -> Iterator[tuple[Steps, str]]:

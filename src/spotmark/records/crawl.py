@@ -8,16 +8,9 @@ from warcio.exceptions import ArchiveLoadFailed
 
 from spotmark.errors import InputError
 from spotmark.records import streams
-from spotmark.records.records import (
-    MAX_ROW_BYTES,
-    ROW_TOO_LONG,
-    Chunk,
-    Columns,
-    ReadOptions,
-    Record,
-    in_chunks,
-)
+from spotmark.records.records import Chunk, Columns, ReadOptions, Record, in_chunks
 from spotmark.records.storage import InputFile
+from spotmark.text.limits import MAX_ROW_BYTES, ROW_TOO_LONG
 
 _HEADERS = {
     "id": "WARC-Record-ID",

@@ -15,8 +15,9 @@ from typing import IO, Literal, NamedTuple, Self, TypeAlias
 
 from spotmark.errors import InputError
 from spotmark.records import streams
-from spotmark.records.records import MAX_ROW_BYTES, Chunk, Columns, ReadOptions, Record, in_chunks
+from spotmark.records.records import Chunk, Columns, ReadOptions, Record, in_chunks
 from spotmark.records.storage import InputFile
+from spotmark.text.limits import MAX_ROW_BYTES
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"

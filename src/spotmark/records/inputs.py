@@ -12,14 +12,8 @@ from spotmark._base.folders import walk
 from spotmark._base.secrets import KEY_FOLDER, SecretFinder
 from spotmark.errors import InputError
 from spotmark.profiles.file import key_files
-from spotmark.records.storage import (
-    InputFile,
-    absolute,
-    file_info,
-    is_local_disk,
-    locate,
-    real_place,
-)
+from spotmark.records import storage
+from spotmark.records.storage import InputFile, absolute, file_info, locate, real_place
 
 PLAN = "_scan/plan.json"  # A folder that has it holds a scan's output, which is no input.
 _NOT_DATA = "_SUCCESS", "_metadata", "_common_metadata", "_temporary", "__MACOSX", "Thumbs.db"
@@ -93,7 +87,7 @@ def _files_at(filesystem: Any, path: str, name: str, searched: list[str]) -> Ite
     if info["type"] != "directory":
         raise InputError(f"{name}: It is a pipe or a device. A scan that can resume needs files.")
     searched.append(absolute(filesystem, path))
-    if is_local_disk(filesystem):
+    if storage.is_local_disk(filesystem):
         listing = dict(_list_local(filesystem, path, searched))
     else:  # A store lists a whole tree in far fewer requests than a walk would take.
         listing = filesystem.find(path, detail=True)

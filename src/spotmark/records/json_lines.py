@@ -15,17 +15,9 @@ import msgspec
 
 from spotmark.errors import InputError
 from spotmark.records import streams
-from spotmark.records.records import (
-    CHUNK_BYTES,
-    MAX_ROW_BYTES,
-    ROW_TOO_LONG,
-    Chunk,
-    Columns,
-    ReadOptions,
-    Record,
-    in_chunks,
-)
+from spotmark.records.records import CHUNK_BYTES, Chunk, Columns, ReadOptions, Record, in_chunks
 from spotmark.records.storage import InputFile
+from spotmark.text.limits import MAX_ROW_BYTES, ROW_TOO_LONG
 
 _Line: TypeAlias = tuple[int, bytes | None]  # Its number, and its bytes unless it is too long.
 

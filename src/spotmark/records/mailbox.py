@@ -9,9 +9,9 @@ from spotmark.documents import parse_document
 from spotmark.documents.mail import MAIL_SEPARATOR
 from spotmark.errors import InputError
 from spotmark.records import streams
-from spotmark.records.records import MAX_ROW_BYTES, ROW_TOO_LONG, Chunk, Record, in_chunks
+from spotmark.records.records import Chunk, Record, in_chunks
 from spotmark.records.storage import InputFile
-from spotmark.text.limits import MAX_DOCUMENT_BYTES
+from spotmark.text.limits import MAX_DOCUMENT_BYTES, MAX_ROW_BYTES, ROW_TOO_LONG
 
 MAIL_NAME = "mail.eml"  # Tells the document reader what it is given.
 

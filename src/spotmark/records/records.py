@@ -10,8 +10,6 @@ from spotmark.errors import InputError
 
 CHUNK_BYTES = 1_000_000
 CHUNK_ROWS = 4096
-MAX_ROW_BYTES = 64_000_000
-ROW_TOO_LONG = f"The row is over the limit of {MAX_ROW_BYTES // 10**6} MB."
 _MOST_NAMES_SHOWN = 30
 
 _Raw = TypeVar("_Raw")

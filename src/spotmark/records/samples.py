@@ -6,7 +6,6 @@ They are read as a scan reads them, except that a file of plain text has one sam
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import Any, NamedTuple
 
 from spotmark.documents import file_types
 from spotmark.documents.document import Document
-from spotmark.errors import InputError, SpotmarkWarning
+from spotmark.errors import InputError, SpotmarkWarning, errors_at
 from spotmark.records import json_lines, kind_of, read_file
 from spotmark.records.chats import decoded, turns_in
 from spotmark.records.inputs import find_inputs
@@ -130,12 +129,3 @@ def _as_samples(records: list[Record], options: ReadOptions, is_json: bool) -> I
             content = content.text
         place = f"{record.file}: Line {record.position}" if is_json else record.place
         yield Sample(place, (content, *record.more), fields, record.error)
-
-
-@contextmanager
-def errors_at(place: str) -> Iterator[None]:
-    """Put a file's name, or a row's place, before the message of any InputError."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None

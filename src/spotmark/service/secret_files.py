@@ -9,7 +9,7 @@ import msgspec
 
 from spotmark._base.secrets import make_secret_folder
 from spotmark._base.writing import folder_lock, write_file
-from spotmark.errors import ConfigError, InputError
+from spotmark.errors import ConfigError, errors_at
 from spotmark.text.files import read_text
 
 TOKENS = "tokens.json"
@@ -24,9 +24,8 @@ def read_stored(path: Path, shape: type[_Stored]) -> _Stored:
     The error says where the fault is, and never quotes what stands there.
     """
     try:
-        return msgspec.json.decode(read_text(path), type=shape)
-    except InputError as error:
-        raise ConfigError(f"{path}: {error}") from None
+        with errors_at(path, ConfigError):
+            return msgspec.json.decode(read_text(path), type=shape)
     except (msgspec.DecodeError, RecursionError) as error:
         place = str(error).rpartition(" - at ")[2] if " - at " in str(error) else "its top level"
         cause = f"look at {place}" if type(error) is msgspec.ValidationError else "it is not JSON"

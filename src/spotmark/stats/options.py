@@ -5,6 +5,7 @@ A method that has a name is a dataclass, and its parameters are its keyword-only
 
 import dataclasses
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from spotmark.errors import ConfigError
@@ -62,3 +63,13 @@ def spell(name: str, method: Any) -> str:
         if field.kw_only and getattr(method, field.name) != field.default
     )
     return f"{name}:{settings}" if settings else name
+
+
+def name_property(name: str) -> cached_property[str]:
+    """Return the `name` property for a class of methods that is called `name` in an option."""
+
+    def spelled(method: Any) -> str:
+        """Return the method's name, with any parameters that are not the defaults."""
+        return spell(name, method)
+
+    return cached_property(spelled)

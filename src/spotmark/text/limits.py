@@ -11,6 +11,9 @@ MAX_FILE_BYTES = 4 * MAX_CHARACTERS + 4  # Four bytes a character, and a byte or
 
 TOO_LONG = f"over the limit of {MAX_CHARACTERS:,} characters. Split it and check the parts."
 
+MAX_ROW_BYTES = 64_000_000
+ROW_TOO_LONG = f"The row is over the limit of {MAX_ROW_BYTES // 10**6} MB."
+
 MAX_SAMPLES_BYTES = 100_000_000
 TOO_MANY_SAMPLES = "over the limit of 100 MB for samples. A random part of it will do."
 

@@ -11,8 +11,9 @@ from spotmark.corpus.cleaning.deletions import Cut, byte_spans, cut_bytes, witho
 from spotmark.errors import InputError
 from spotmark.records import delimited, json_lines, streams
 from spotmark.records.delimited import as_stored
-from spotmark.records.records import MAX_ROW_BYTES, Columns
+from spotmark.records.records import Columns
 from spotmark.records.storage import InputFile
+from spotmark.text.limits import MAX_ROW_BYTES
 
 _WARC_LENGTH = re.compile(rb"(?im)^(Content-Length:[ \t]*)(\d+)")
 _WARC_PAGE = re.compile(rb"(?im)^WARC-Type:[ \t]*conversion\s*$")

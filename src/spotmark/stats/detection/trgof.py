@@ -8,7 +8,6 @@ underflow, an upper bound takes over.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from spotmark._base.arrays import Floats
 from spotmark._base.kernels import kernel
 from spotmark.errors import require_between
 from spotmark.stats.detection.base import Evidence, Exactness
-from spotmark.stats.options import spell
+from spotmark.stats.options import name_property
 from spotmark.stats.pivots import Pivots
 
 _MAX_EXACT_RANKS = 2000
@@ -53,10 +52,7 @@ class TrGoF:
     def __post_init__(self) -> None:
         require_between("s", self.s, -1, 2, ends=True)
 
-    @cached_property
-    def name(self) -> str:
-        """The text that selects this test in an option."""
-        return spell("trgof", self)
+    name = name_property("trgof")
 
     def evidence(self, pivots: Pivots) -> Evidence:
         """Test one text on its scored pivots. The statistic is 0 if no i qualifies."""

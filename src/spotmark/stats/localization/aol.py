@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from spotmark._base.arrays import Floats
 from spotmark._base.kernels import kernel
 from spotmark.errors import require_between, require_whole
 from spotmark.stats.localization.base import Marks
-from spotmark.stats.options import spell
+from spotmark.stats.options import name_property
 from spotmark.stats.pivots import Pivots
 
 _NO_FORECAST = -1.0  # No surprisal is negative.
@@ -52,10 +51,7 @@ class Aol:
         require_whole("shifts", self.shifts, 1, 1000)
         require_whole("min_level", self.min_level, 0, 30)
 
-    @cached_property
-    def name(self) -> str:
-        """The text that selects this localizer in an option."""
-        return spell("aol", self)
+    name = name_property("aol")
 
     def localize(self, pivots: Pivots, *, fdr: float, fraction: float) -> Marks:
         """Mark positions by their smoothed surprisal. `fdr` and `fraction` are not used."""

@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from spotmark._base.arrays import Floats, Indices
 from spotmark.errors import ConfigError, require_between, require_whole
 from spotmark.stats.localization.base import Marks
-from spotmark.stats.options import spell
+from spotmark.stats.options import name_property
 from spotmark.stats.pivots import Pivots
 
 
@@ -56,10 +55,7 @@ class Spot:
         if self.u_min > self.u_max:
             raise ConfigError("u_min must not be above u_max.")
 
-    @cached_property
-    def name(self) -> str:
-        """The text that selects this localizer in an option."""
-        return spell("spot", self)
+    name = name_property("spot")
 
     def localize(self, pivots: Pivots, *, fdr: float, fraction: float) -> Marks:
         """Mark positions at the target `fdr`. The score is a position's surprisal."""

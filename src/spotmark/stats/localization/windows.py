@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from spotmark._base.arrays import Floats, runs_of
 from spotmark.errors import require_between, require_whole
 from spotmark.stats.laws.tails import log_gamma_tails
 from spotmark.stats.localization.base import Marks
-from spotmark.stats.options import spell
+from spotmark.stats.options import name_property
 from spotmark.stats.pivots import Pivots
 
 _Window = tuple[int, int]
@@ -42,10 +42,7 @@ class WinMax:
         if self.threshold is not None:
             require_between("threshold", self.threshold, 0, 1)
 
-    @cached_property
-    def name(self) -> str:
-        """The method's name, with any options that are not the defaults."""
-        return spell("winmax", self)
+    name = name_property("winmax")
 
     def localize(self, pivots: Pivots, *, fdr: float, fraction: float) -> Marks:
         """Mark the best window if its tail is small enough. `fdr` and `fraction` are not used."""
@@ -105,10 +102,7 @@ class Wiser:
         require_between("alpha", self.alpha, 0, 1)
         require_between("rho", self.rho, 0, 1)
 
-    @cached_property
-    def name(self) -> str:
-        """The method's name, with any options that are not the defaults."""
-        return spell("wiser", self)
+    name = name_property("wiser")
 
     def localize(self, pivots: Pivots, *, fdr: float, fraction: float) -> Marks:
         """Mark the windows that WISER finds. `fdr` and `fraction` are not used."""
