@@ -20,7 +20,7 @@ from spotmark._base.secrets import SecretFinder
 from spotmark.corpus.cleaning.changes import Changes
 from spotmark.corpus.cleaning.cleaner import _COPIERS
 from spotmark.corpus.plan import ScanSettings
-from spotmark.records import Piece, kind_of, read_piece
+from spotmark.records import Piece, format_of, read_piece
 from spotmark.records.inputs import find_inputs
 
 MARKED = 'The "marked" part\\ stands here,\nand must go: é.'
@@ -33,7 +33,7 @@ def copied(path, mode, passages, **settings):
     """Copy a file, given the passages that a scan would have found in each row, from 0."""
     settings = ScanSettings(**settings)
     [file] = find_inputs([str(path)]).files
-    piece = Piece(kind=kind_of(file, settings.read_options), files=(file,), size=file.size)
+    piece = Piece(kind=format_of(file, settings.read_options), files=(file,), size=file.size)
     records = [
         record for chunk in read_piece(piece, settings.read_options) for record in chunk.records()
     ]

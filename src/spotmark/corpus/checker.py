@@ -10,7 +10,7 @@ import numpy as np
 
 from spotmark._base.secrets import NOT_SHOWN, SecretFinder
 from spotmark.assist import open_assist
-from spotmark.corpus.plan import ProfileMark, ScanSettings
+from spotmark.corpus.plan import ProfileHash, ScanSettings
 from spotmark.corpus.rows import Row, RowContent, as_json, content_of, origin_of, result_fields
 from spotmark.corpus.tally import Tally
 from spotmark.errors import InputError
@@ -65,14 +65,14 @@ class Checker:
             self._first_test = ScreenedTest(min(max(near_alpha, assist_below), 1))
         self.marks = tuple(map(self._fingerprint, loaded, tokenizers))
 
-    def _fingerprint(self, profile: LoadedProfile, tokenizer: Tokenizer | None) -> ProfileMark:
+    def _fingerprint(self, profile: LoadedProfile, tokenizer: Tokenizer | None) -> ProfileHash:
         """Describe a profile without its key, so that a resumed scan can tell if it changed."""
         # 32 bits of a hash of some pivots: enough to notice a change, too few to give a long key.
         probe = np.arange(profile.keyed.context_width + 64, dtype=np.uint32) * 37 % 101
         pivots = keyed_pivots(profile.keyed, probe)
         digest = hashlib.sha256(pivots.scored_surprisals().round(6).tobytes()).hexdigest()[:8]
         first_pass = getattr(self._fast[tokenizer], "name", "reference") if tokenizer else None
-        return ProfileMark(
+        return ProfileHash(
             name=profile.name,
             key=f"{profile.keyed.version}-{digest}",
             calibration=profile.calibration.name,

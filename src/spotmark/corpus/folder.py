@@ -48,6 +48,9 @@ class LedgerEntry:
     tally: Tally
 
 
+_decode_entry = msgspec.json.Decoder(LedgerEntry).decode
+
+
 class Folder:
     """A scan's output folder. Every file in it is written atomically.
 
@@ -115,7 +118,7 @@ class Folder:
 
     def entry_of(self, shard: Shard) -> LedgerEntry:
         """Read the ledger entry of a shard that is known to be complete."""
-        return self._read_entry(f"{shard.name}.json")
+        return _decode_entry(self.read_own(f"ledger/{shard.name}.json") or b"")
 
     def has(self, shard: Shard) -> bool:
         """Return whether a shard has an entry in the ledger."""
@@ -131,7 +134,7 @@ class Folder:
         for name in sorted(sizes_in(f"{self._own}/ledger").keys() - seen):
             entry = None
             with suppress(msgspec.DecodeError):
-                entry = self._read_entry(name)
+                entry = _decode_entry(self.read_own(f"ledger/{name}") or b"")
             size = sizes.get(f"{entry.shard.name}.{self._suffix}") if entry else None
             if entry and (not verify or size == entry.bytes_written):
                 seen.add(name)
@@ -161,10 +164,6 @@ class Folder:
     def remove_own(self, name: str) -> None:
         """Remove one of the scan's own files, if it is there."""
         _remove(f"{self._own}/{name}")
-
-    def _read_entry(self, name: str) -> LedgerEntry:
-        """Read a file in the ledger. Raise DecodeError if it is missing or damaged."""
-        return msgspec.json.decode(self.read_own(f"ledger/{name}") or b"", type=LedgerEntry)
 
     def _empty(self, inner: str) -> None:
         """Remove the files in one of the scan's own folders."""

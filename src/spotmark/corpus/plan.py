@@ -17,8 +17,8 @@ import msgspec
 
 from spotmark._base.batching import batches_by_size
 from spotmark.errors import ConfigError, InputError
-from spotmark.records import Piece, json_lines, kind_of, with_sizes
-from spotmark.records.records import InputKind, QuotingChoice, ReadOptions
+from spotmark.records import Piece, format_of, json_lines, with_sizes
+from spotmark.records.records import InputFormat, QuotingChoice, ReadOptions
 from spotmark.records.storage import InputFile, without_parent_steps
 from spotmark.version import __version__
 
@@ -33,7 +33,7 @@ _SHARDS_WANTED = 64
 class ScanSettings:
     """Everything that decides a scan's rows. Each field is named after its option."""
 
-    input_format: InputKind = "documents"  # Of files whose names do not tell.
+    input_format: InputFormat = "documents"  # Of files whose names do not tell.
     text_column: str | tuple[str, ...] = "text"
     id_column: str | None = None
     token_ids_column: str | None = None
@@ -74,7 +74,7 @@ class ScanSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProfileMark:
+class ProfileHash:
     """A profile's fingerprints: enough to tell that it has changed, and nothing secret."""
 
     name: str
@@ -91,7 +91,7 @@ class Plan:
     version: int = field(default=VERSION, kw_only=True)
     spotmark_version: str = field(default=__version__, kw_only=True)
     settings: ScanSettings
-    profiles: tuple[ProfileMark, ...]
+    profiles: tuple[ProfileHash, ...]
     shard_bytes: int
     pieces: tuple[Piece, ...]
 
@@ -103,21 +103,20 @@ class Plan:
     @classmethod
     def from_json(cls, content: bytes) -> Self:
         """Read a stored plan. Raise ConfigError if it is damaged, or from a newer release."""
-        try:
+        fault = "The plan in --out is damaged. Scan into a new folder."
+        with suppress(ValueError, TypeError, KeyError):
             stored = json.loads(content)
-            if stored["version"] != VERSION:
-                raise ConfigError("A newer spotmark started the scan in --out.")
-            for file in (file for piece in stored["pieces"] for file in piece["files"]):
-                if "/../" in file["url"] and "://" not in file["url"]:
-                    file["url"] = without_parent_steps(file["url"])
-            return msgspec.convert(stored, cls)
-        except ConfigError:
-            raise
-        except (ValueError, TypeError, KeyError):
-            raise ConfigError("The plan in --out is damaged. Scan into a new folder.") from None
+            if stored["version"] == VERSION:
+                # An earlier release stored local paths with their `..` unresolved.
+                for file in (file for piece in stored["pieces"] for file in piece["files"]):
+                    if "/../" in file["url"] and "://" not in file["url"]:
+                        file["url"] = without_parent_steps(file["url"])
+                return msgspec.convert(stored, cls)
+            fault = "A newer spotmark started the scan in --out."
+        raise ConfigError(fault)
 
     def differences(
-        self, settings: ScanSettings, profiles: Sequence[ProfileMark], files: Sequence[InputFile]
+        self, settings: ScanSettings, profiles: Sequence[ProfileHash], files: Sequence[InputFile]
     ) -> Iterator[str]:
         """Yield each reason why a scan of these would not give this plan's rows.
 
@@ -136,7 +135,7 @@ class Plan:
         yield from (f"{file.name} is no longer an input" for file in known.values())
 
 
-def profile_differences(before: Sequence[ProfileMark], now: Sequence[ProfileMark]) -> Iterator[str]:
+def profile_differences(before: Sequence[ProfileHash], now: Sequence[ProfileHash]) -> Iterator[str]:
     """Yield a phrase for each way in which two lists of profiles differ."""
     names_before = ", ".join(profile.name for profile in before)
     names_now = ", ".join(profile.name for profile in now)
@@ -170,14 +169,14 @@ def split(
     options = settings.read_options
     pieces: list[Piece] = []
     for file in files:
-        whole = Piece(kind=kind_of(file, options), files=(file,), size=file.size)
+        whole = Piece(kind=format_of(file, options), files=(file,), size=file.size)
         if whole.kind == "jsonl" and file.size > shard_bytes and json_lines.can_split(file):
             pieces += _byte_ranges(whole, shard_bytes, executor)
         elif whole.kind == "parquet" and file.size > shard_bytes:
             pieces += list(_row_group_ranges(whole, shard_bytes)) or [whole]
         elif whole.kind != "documents":
             pieces.append(whole)
-    documents = [file for file in files if kind_of(file, options) == "documents"]
+    documents = [file for file in files if format_of(file, options) == "documents"]
     for batch, _ in batches_by_size(with_sizes(documents), shard_bytes):
         size = sum(file.size for file in batch)
         pieces.append(Piece(kind="documents", files=tuple(batch), size=size, one_shard=True))

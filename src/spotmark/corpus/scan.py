@@ -25,7 +25,7 @@ from spotmark.corpus.worker import Job, run_task, share_with_forks
 from spotmark.errors import ConfigError, InputError, SpotmarkError
 from spotmark.profiles.file import secret_finder
 from spotmark.profiles.profile import Profile
-from spotmark.records import Piece, kind_of, read_file
+from spotmark.records import Piece, format_of, read_file
 from spotmark.records.inputs import find_inputs, secret_files
 from spotmark.records.records import Record
 from spotmark.records.storage import InputFile, make_folder
@@ -173,7 +173,7 @@ def _require_readable(files: Sequence[InputFile], settings: ScanSettings) -> Non
 
     An input that is mostly documents is let through.
     """
-    tables = [file for file in files if kind_of(file, settings.read_options) != "documents"]
+    tables = [file for file in files if format_of(file, settings.read_options) != "documents"]
     if 2 * sum(file.size for file in tables) <= sum(file.size for file in files):
         return
     causes = []
@@ -197,7 +197,7 @@ def _first_records(file: InputFile, settings: ScanSettings) -> list[Record]:
     records = [r for chunk in islice(read_file(file, options), 1) for r in chunk.records()]
     kept = [record.kept for record in records if record.kept]
     for i, name in enumerate(settings.kept_columns):
-        if kept and all(row[i] is None for row in kept) and kind_of(file, options) == "jsonl":
+        if kept and all(row[i] is None for row in kept) and format_of(file, options) == "jsonl":
             raise InputError(f"Its first rows have no column {name!r} to keep or group by.")
     return records
 

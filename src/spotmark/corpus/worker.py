@@ -12,7 +12,7 @@ from pathlib import Path
 from spotmark.corpus.checker import Checker
 from spotmark.corpus.folder import Folder, LedgerEntry, Shard
 from spotmark.corpus.output import write_rows
-from spotmark.corpus.plan import ProfileMark, ScanSettings, profile_differences
+from spotmark.corpus.plan import ProfileHash, ScanSettings, profile_differences
 from spotmark.corpus.tally import Tally
 from spotmark.errors import ConfigError, InputError, SpotmarkWarning
 from spotmark.profiles.file import load_profiles, secret_finder
@@ -31,7 +31,7 @@ class Job:
     spotmark_version: str = __version__  # Of the process that started the run.
     config: str
     settings: ScanSettings
-    profiles: tuple[ProfileMark, ...]
+    profiles: tuple[ProfileHash, ...]
     out: str
     shard_bytes: int
 

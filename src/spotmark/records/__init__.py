@@ -9,11 +9,11 @@ from typing import BinaryIO, cast
 from spotmark.documents import load_document
 from spotmark.errors import InputError, needs_extra
 from spotmark.records import delimited, json_lines, mailbox
-from spotmark.records.records import Chunk, InputKind, ReadOptions, Record, in_chunks
+from spotmark.records.records import Chunk, InputFormat, ReadOptions, Record, in_chunks
 from spotmark.records.storage import InputFile
 from spotmark.records.streams import CODECS
 
-_SUFFIXES: dict[InputKind, tuple[str, ...]] = {
+_SUFFIXES: dict[InputFormat, tuple[str, ...]] = {
     "jsonl": (".jsonl", ".ndjson", ".json"),
     "csv": (".csv", ".tsv"),
     "parquet": (".parquet", ".pq"),
@@ -32,7 +32,7 @@ class Piece:
     row groups (Parquet).
     """
 
-    kind: InputKind
+    kind: InputFormat  # The stored plan has it under this name.
     files: tuple[InputFile, ...]
     size: int  # Its share of the files' stored bytes.
     start: int = 0
@@ -41,16 +41,16 @@ class Piece:
     one_shard: bool = False  # Otherwise it is cut into shards as it is read.
 
 
-def kind_of(file: InputFile, options: ReadOptions) -> InputKind:
+def format_of(file: InputFile, options: ReadOptions) -> InputFormat:
     """Return the format that a file's suffix calls for, looking past any suffix for compression."""
-    name = PurePath(file.name.lower())
-    suffix = (name.with_suffix("") if name.suffix in CODECS else name).suffix
-    return next((kind for kind in _SUFFIXES if suffix in _SUFFIXES[kind]), options.input_format)
+    path = PurePath(file.name.lower())
+    suffix = (path.with_suffix("") if path.suffix in CODECS else path).suffix
+    return next((name for name in _SUFFIXES if suffix in _SUFFIXES[name]), options.input_format)
 
 
 def read_file(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
     """Read a whole file in chunks, with the reader that its name calls for."""
-    return read_piece(Piece(kind=kind_of(file, options), files=(file,), size=file.size), options)
+    return read_piece(Piece(kind=format_of(file, options), files=(file,), size=file.size), options)
 
 
 def read_piece(piece: Piece, options: ReadOptions) -> Iterator[Chunk]:

@@ -13,7 +13,7 @@ CHUNK_ROWS = 4096
 _MOST_NAMES_SHOWN = 30
 
 _Raw = TypeVar("_Raw")
-InputKind: TypeAlias = Literal["jsonl", "csv", "parquet", "arrow", "wet", "mbox", "documents"]
+InputFormat: TypeAlias = Literal["jsonl", "csv", "parquet", "arrow", "wet", "mbox", "documents"]
 QuotingChoice: TypeAlias = Literal["auto", "standard", "none"]
 
 
@@ -21,7 +21,7 @@ QuotingChoice: TypeAlias = Literal["auto", "standard", "none"]
 class ReadOptions:
     """Which columns to read from each row, and how to parse the file."""
 
-    input_format: InputKind = "documents"  # Of files whose names do not tell.
+    input_format: InputFormat = "documents"  # Of files whose names do not tell.
     text_columns: tuple[str, ...] = ("text",)
     # Where a row or a table lacks the text column, the first of these that it has is read.
     other_text_columns: tuple[str, ...] = ()

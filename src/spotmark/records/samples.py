@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from spotmark.documents import file_types
 from spotmark.documents.document import Document
 from spotmark.errors import InputError, SpotmarkWarning, errors_at
-from spotmark.records import json_lines, kind_of, read_file
+from spotmark.records import format_of, json_lines, read_file
 from spotmark.records.chats import decoded, turns_in
 from spotmark.records.inputs import find_inputs
 from spotmark.records.records import ReadOptions, Record
@@ -78,11 +78,11 @@ def _read_input(name: str, options: ReadOptions, of_prompts: bool) -> Iterator[S
     stamp = file_stamp(path)  # None for a pattern or a URL.
     is_file = stamp is not None and not path.is_dir()  # It may be a pipe.
     named = InputFile(name, name, 0, str(stamp))
-    is_table = is_file and path.is_file() and kind_of(named, options) != "documents"
+    is_table = is_file and path.is_file() and format_of(named, options) != "documents"
     lines = _plain_lines(name) if is_file and not is_table else None
     if lines is None:
         for file in [named] if is_file else find_inputs([name]).files:
-            is_json = kind_of(file, options) == "jsonl"
+            is_json = format_of(file, options) == "jsonl"
             file_options = json_options if is_json else options
             with errors_at(file.name):
                 for chunk in read_file(file, file_options):

@@ -21,11 +21,6 @@ from spotmark.text.files import NOT_PLAIN_TEXT, detect_encoding
 ZSTD_MODULE = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 
 
-def _xz(stream: IO[bytes], mode: Any) -> Any:
-    """Wrap a stream to read or write xz."""
-    return lzma.LZMAFile(stream, mode, preset=1 if mode == "wb" else None)
-
-
 def _zstd(stream: IO[bytes], mode: Any) -> Any:
     """Wrap a stream to read or write Zstandard."""
     with needs_extra("corpus"):
@@ -40,7 +35,7 @@ CODECS: dict[str, Callable[[IO[bytes], Any], Any]] = {
     ".zst": _zstd,
     ".zstd": _zstd,
     ".bz2": bz2.BZ2File,
-    ".xz": _xz,
+    ".xz": lambda stream, mode: lzma.LZMAFile(stream, mode, preset=1 if mode == "wb" else None),  # noqa: SIM115
 }
 _UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _PACKED = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zX", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"

@@ -21,7 +21,7 @@ from spotmark.corpus.cleaning.changes import Changes
 from spotmark.corpus.cleaning.deletions import Cut
 from spotmark.errors import InputError, first_line
 from spotmark.records import arrow
-from spotmark.records.records import Column, Columns, InputKind
+from spotmark.records.records import Column, Columns, InputFormat
 from spotmark.records.storage import InputFile
 
 # Batches, each with a label: the number of its row group in Parquet, and its metadata in Arrow.
@@ -234,7 +234,7 @@ def _arrow_errors_as_bad_input() -> Iterator[None]:
         raise InputError(f"It cannot be written again as it was ({first_line(error)}).") from None
 
 
-def holds_secret(file: InputFile, input_kind: InputKind, finder: SecretFinder) -> bool:
+def holds_secret(file: InputFile, input_kind: InputFormat, finder: SecretFinder) -> bool:
     """Return whether any column of a table, or its metadata, holds a key or an access token."""
     if input_kind == "arrow":
         with arrow.opened(file) as source:

@@ -27,12 +27,12 @@ from spotmark.errors import ConfigError, InputError
 from spotmark.profiles.file import secret_finder
 from spotmark.records import storage
 from spotmark.records.inputs import DATASET_FILES
-from spotmark.records.records import InputKind
+from spotmark.records.records import InputFormat
 from spotmark.records.storage import InputFile, is_local, is_within, locate, sizes_in
 
 VERSION = 1  # Of the stored plan of a copy.
 _DRAFTS = ".spotmark-drafts"  # Readers of datasets pass over it, if a run is killed.
-_COPIERS: dict[InputKind, Callable[[InputFile, IO[bytes], Changes], None]] = {
+_COPIERS: dict[InputFormat, Callable[[InputFile, IO[bytes], Changes], None]] = {
     "jsonl": text_files.copy_json_lines,
     "csv": text_files.copy_delimited,
     "wet": text_files.copy_crawl,
@@ -64,7 +64,7 @@ class _LedgerEntry:
 class _Task:
     """This is one worker's job: a table or some documents, and the shards with their results."""
 
-    input_kind: InputKind
+    input_kind: InputFormat
     files: Sequence[InputFile]
     shards: list[Shard]
     entry_name: str  # In the ledger.
@@ -186,7 +186,7 @@ class Cleaner:
                 yield from (row for row in rows if row["p_value"] <= threshold)
 
     def _copy_file(
-        self, file: InputFile, input_kind: InputKind, changes: Changes, root: str
+        self, file: InputFile, input_kind: InputFormat, changes: Changes, root: str
     ) -> dict[str, int]:
         """Write one file of the copy. Return its size by its URL, or nothing if it is dropped."""
         if input_kind != "mbox":  # Its mails are searched one by one, as they are copied.

@@ -14,7 +14,7 @@ from spotmark.documents import mail, parse_document
 from spotmark.documents.file_types import detect_file_type
 from spotmark.errors import InputError, MissingExtraError
 from spotmark.records import streams
-from spotmark.records.records import InputKind
+from spotmark.records.records import InputFormat
 from spotmark.records.storage import InputFile
 from spotmark.text.limits import MAX_DOCUMENT_BYTES, MAX_UNPACKED_BYTES
 
@@ -30,7 +30,9 @@ _NOT_UNPACKED = re.compile(
 _ENCODED_MAIL = re.compile(rb"content-type:|content-transfer-encoding:|=\?[\w-]+\?[bq]\?")
 
 
-def require_no_secret_in_file(file: InputFile, input_kind: InputKind, finder: SecretFinder) -> None:
+def require_no_secret_in_file(
+    file: InputFile, input_kind: InputFormat, finder: SecretFinder
+) -> None:
     """Raise InputError unless all of a file was searched, in every column, and holds no secret."""
     if input_kind == "documents":
         with file.open() as stored:
