@@ -49,6 +49,7 @@ class Checker:
             keyring, settings.alpha, test=settings.test, readings=settings.readings
         )
         self._assist = None if settings.assist is None else open_assist(settings.assist)
+        self._with_assist = self._engine.changed(assist=self._assist)
         loaded = keyring.profiles.values()
         tokenizers = [None if settings.token_ids_column else each.tokenizer for each in loaded]
         takes_short_cuts = settings.tokenizer == "auto"
@@ -127,9 +128,8 @@ class Checker:
 
     def review(self, content: RowContent, row: Row, shared: PhraseCounts) -> tuple[Review, Row]:
         """Judge a flagged row again, given the shared phrases. Return its new form too."""
-        engine = self._engine.changed(assist=self._assist)
         prompt = content.prompt() if self._assist else NO_PROMPT
-        review = engine.review(
+        review = self._with_assist.review(
             content.content, prompt, row["log10_p"], self.phrases(content), shared
         )
         changes: Row = {"shared_with": review.shared_with}
@@ -174,8 +174,7 @@ class Checker:
         or more only if its plain one does.
         """
         start = time.perf_counter()
-        engine = self._engine.changed(assist=self._assist)
-        result = engine.check(content.content, content.prompt(), localize="if_found")
+        result = self._with_assist.check(content.content, content.prompt(), localize="if_found")
         tally.assisted += 1
         tally.assist_seconds += time.perf_counter() - start
         return result

@@ -9,6 +9,7 @@ from typing import IO, Any, Literal, get_args, get_origin
 import msgspec
 import pyarrow as pa
 
+from spotmark._base.batching import batches_by_size
 from spotmark.corpus.plan import OutputFormat, ScanSettings
 from spotmark.corpus.rows import Row, as_string
 from spotmark.result import Method, Passage, Repeat, Result, json_fields
@@ -66,15 +67,10 @@ def write_rows(batches: Iterable[list[Row]], stream: IO[bytes], settings: ScanSe
     kept = settings.kept_columns
     schema = pa.schema([*SCHEMA, *(pa.field(name, pa.string()) for name in kept)])
     with pq.ParquetWriter(stream, schema, compression="zstd") as writer:
-        waiting: list[pa.RecordBatch] = []
-        for rows in batches:
-            converted = [_for_parquet(row, kept) for row in rows]
-            waiting.append(pa.RecordBatch.from_pylist(converted, schema))
-            if sum(map(len, waiting)) >= _ROWS_A_GROUP:
-                writer.write_table(pa.Table.from_batches(waiting))
-                waiting.clear()
-        if waiting:
-            writer.write_table(pa.Table.from_batches(waiting))
+        converted = ([_for_parquet(row, kept) for row in rows] for rows in batches)
+        sized = ((pa.RecordBatch.from_pylist(rows, schema), len(rows)) for rows in converted)
+        for group, _ in batches_by_size(sized, _ROWS_A_GROUP):
+            writer.write_table(pa.Table.from_batches(group))
 
 
 def read_rows(stream: IO[bytes], output_format: OutputFormat) -> Iterator[Row]:

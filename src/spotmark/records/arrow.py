@@ -54,6 +54,13 @@ def read_whole(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
                 position += len(rows)
 
 
+def open_parquet(stream: IO[bytes], int96_unit: str) -> pq.ParquetFile:
+    """Open a Parquet file for streaming, with its INT96 timestamps read in the given unit."""
+    return pq.ParquetFile(
+        stream, buffer_size=CHUNK_BYTES, pre_buffer=False, coerce_int96_timestamp_unit=int96_unit
+    )
+
+
 def row_group_sizes(file: InputFile) -> list[int]:
     """Return the unpacked size of each row group of a Parquet file, in bytes."""
     with file.open() as stream, damage_as_bad_input(pa.ArrowException):
@@ -67,9 +74,7 @@ def read_row_groups(
     """Read a Parquet file's row groups from `start` up to `end`, or to the last if that is None."""
     with file.open() as stream, damage_as_bad_input(pa.ArrowException):
         # In nanoseconds, the far dates of Spark's timestamps would wrap around.
-        table = pq.ParquetFile(
-            stream, buffer_size=CHUNK_BYTES, pre_buffer=False, coerce_int96_timestamp_unit="us"
-        )
+        table = open_parquet(stream, "us")
         names = table.schema_arrow.names
         columns = Columns.among(names, options).in_table(names, options)
         wanted = list({column.name for column in columns.all})

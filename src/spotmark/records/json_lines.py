@@ -62,7 +62,7 @@ def can_split(file: InputFile) -> bool:
     with file.open() as stream:
         opening = stream.read(1 << 16)
     is_lines = not (_ONE_VALUE.match(opening) or _CR_ONLY.match(opening))
-    return is_lines and not streams.is_packed(file) and not opening.startswith(streams.NOT_UTF8)
+    return is_lines and not streams.codec_of(file) and not opening.startswith(streams.NOT_UTF8)
 
 
 def count_line_ends(file: InputFile, start: int, end: int) -> int:

@@ -69,21 +69,16 @@ class _Utf16AsUtf8(io.RawIOBase):
         return count
 
 
-def _codec(file: InputFile) -> Callable[[IO[bytes], Any], Any] | None:
+def codec_of(file: InputFile) -> Callable[[IO[bytes], Any], Any] | None:
     """Return the compression that a file's suffix calls for, or None."""
     return next((CODECS[suffix] for suffix in CODECS if file.name.lower().endswith(suffix)), None)
-
-
-def is_packed(file: InputFile) -> bool:
-    """Return whether a file's name says that it is compressed."""
-    return _codec(file) is not None
 
 
 @contextmanager
 def _unpacked(file: InputFile) -> Iterator[tuple[io.BufferedReader, IO[bytes]]]:
     """Open a file, and yield its decompressed bytes and the stored file under them."""
     with file.open() as stored, damage_as_bad_input():
-        source: Any = codec(stored, "rb") if (codec := _codec(file)) else stored
+        source: Any = codec(stored, "rb") if (codec := codec_of(file)) else stored
         yield io.BufferedReader(source, _BUFFER), stored
 
 
@@ -112,7 +107,7 @@ def written_like(file: InputFile, out: IO[bytes], *, packed: bool = True) -> Ite
         bom = stream.read(2)
     with ExitStack() as stack:
         copy: Any = out
-        if packed and (codec := _codec(file)):
+        if packed and (codec := codec_of(file)):
             copy = stack.enter_context(io.BufferedWriter(codec(out, "wb"), _BUFFER))
         if bom in _UTF16:
             copy.write(bom)

@@ -38,7 +38,7 @@ _UNANNOTATED = "None", "Int(bitWidth=32, isSigned=true)", "Int(bitWidth=64, isSi
 def copy_parquet(file: InputFile, out: IO[bytes], changes: Changes) -> None:
     """Copy a Parquet file without its flagged text, keeping its row groups apart."""
     with file.open() as stream, _arrow_errors_as_bad_input():
-        source = _open_parquet(stream, _unit_of_int96(stream))
+        source = arrow.open_parquet(stream, _unit_of_int96(stream))
 
         def read() -> _Batches:
             """Yield each batch with the number of its row group."""
@@ -56,20 +56,13 @@ def copy_parquet(file: InputFile, out: IO[bytes], changes: Changes) -> None:
                 writer.add_key_value_metadata(source.metadata.metadata)
 
 
-def _open_parquet(stream: IO[bytes], int96_unit: str) -> pq.ParquetFile:
-    """Open a Parquet file for streaming, with its INT96 timestamps read in the given unit."""
-    return pq.ParquetFile(
-        stream, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit=int96_unit
-    )
-
-
 def _unit_of_int96(stream: IO[bytes]) -> str:
     """Choose a unit that holds all of a file's INT96 timestamps, which Spark and Hive write.
 
     In nanoseconds, Arrow's dates wrap around outside the years 1677 to 2262.
     """
-    coarse = _open_parquet(stream, "us")
-    fine = _open_parquet(stream, "ns")
+    coarse = arrow.open_parquet(stream, "us")
+    fine = arrow.open_parquet(stream, "ns")
     names = [field.name for field in coarse.schema_arrow if field not in list(fine.schema_arrow)]
     if not names:
         return "ns"
@@ -241,7 +234,7 @@ def holds_secret(file: InputFile, input_kind: InputFormat, finder: SecretFinder)
             batches = (batch for batch, _ in source.batches)
             return _search(batches, (source.metadata, source.schema.metadata), finder)
     with file.open() as stream, _arrow_errors_as_bad_input():
-        table = _open_parquet(stream, "us")
+        table = arrow.open_parquet(stream, "us")
         batches = table.iter_batches(arrow.MOST_ROWS_AT_ONCE, use_threads=False)
         return _search(batches, table.metadata.metadata, finder)
 
