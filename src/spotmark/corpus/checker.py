@@ -72,7 +72,9 @@ class Checker:
         probe = np.arange(profile.keyed.context_width + 64, dtype=np.uint32) * 37 % 101
         pivots = keyed_pivots(profile.keyed, probe)
         digest = hashlib.sha256(pivots.scored_surprisals().round(6).tobytes()).hexdigest()[:8]
-        first_pass = getattr(self._fast[tokenizer], "name", "reference") if tokenizer else None
+        first_pass = None
+        if tokenizer is not None:
+            first_pass = "tokie" if self._fast[tokenizer] else "reference"
         return ProfileHash(
             name=profile.name,
             key=f"{profile.keyed.version}-{digest}",

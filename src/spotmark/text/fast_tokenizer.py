@@ -36,6 +36,10 @@ class FastTokenizer:
         """
         if compare and not self.agrees(texts[0][:_SAMPLE_CHARACTERS]):
             return None
+        return self._unchecked_ids(texts)
+
+    def _unchecked_ids(self, texts: Sequence[str]) -> list[Tokenized] | None:
+        """Return tokie's ids for each text, or None if it fails."""
         texts = ["" if text.isspace() else text for text in texts]
         try:
             ids, lengths = self._backend.encode_batch_flat(texts, add_special_tokens=False)
@@ -48,7 +52,7 @@ class FastTokenizer:
 
     def agrees(self, text: str) -> bool:
         """Return whether tokie gives the same ids for a text as the original does."""
-        fast = self.ids([text], compare=False)
+        fast = self._unchecked_ids([text])
         [expected] = self._original.tokenize([text], offsets=False)
         return fast is not None and np.array_equal(fast[0].ids, expected.ids)
 
