@@ -11,7 +11,7 @@ from spotmark.errors import InputError
 from spotmark.text.files import decode
 from spotmark.text.limits import as_text
 
-Steps: TypeAlias = tuple[str | int, ...]
+Steps: TypeAlias = tuple[str | int, ...]  # The keys and list indexes that lead to a nested value.
 
 BETWEEN_STRINGS = "\n\n"
 _ASSISTANT = "assistant", "model", "gpt", "ai", "bot", "chatbot"

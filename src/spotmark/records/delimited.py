@@ -20,7 +20,7 @@ from spotmark.records.storage import InputFile
 from spotmark.text.limits import MAX_ROW_BYTES
 
 _DELIMITERS = ",;\t|"
-_NO_DELIMITER = "\x1f"
+_NO_DELIMITER = "\x1f"  # For a table of one column: a character that text seldom has.
 _MOST_LINES_ABOVE_HEADER = 20
 _QUOTED_CELL = re.compile(r'^ *"(?:[^"]++|"")*+"', re.MULTILINE)
 
@@ -32,13 +32,13 @@ class TableRow(NamedTuple):
 
     number: int  # Of its first line.
     cells: list[str]
-    written: str
+    written: str  # Its lines as they are in the file, with their quotes and line ends.
     quoting: Quoting  # How it was read.
     error: str | None = None
 
     @property
     def is_blank(self) -> bool:
-        """Whether the row is only spacing. A lone `""` is a row with an empty cell."""
+        """Whether no cell has more than spacing, as in `,,`. A lone `""` or a bad row is not."""
         return not (self.error or any(map(str.strip, self.cells)) or self.written.rstrip() == '""')
 
 
@@ -48,7 +48,7 @@ class _Lines:
     def __init__(self, stream: io.TextIOWrapper) -> None:
         """Start at the stream's next line."""
         self._stream = stream
-        self.waiting = deque[str]()
+        self.waiting = deque[str]()  # The lines that were put back.
         self.taken: list[str] = []  # The lines of the row that is being parsed.
 
     def __iter__(self) -> Self:
@@ -120,7 +120,7 @@ class DelimitedTable:
                 number += len(lines.taken)
 
     def encoding_of(self, row: TableRow) -> str:
-        """Return the name of the encoding that a row is stored in."""
+        """Return "utf-8" if a row's bytes are valid as that, and else a guess at their encoding."""
         return streams.encoding_of_row(self._file, as_stored(row.written))
 
     def decoded_cells(self, row: TableRow) -> list[str]:
@@ -197,7 +197,10 @@ class DelimitedTable:
 def opened(
     file: InputFile, options: ReadOptions
 ) -> Iterator[tuple[DelimitedTable | None, IO[bytes]]]:
-    """Open a table, and yield it with the stored file under it. An empty table is None."""
+    """Open a table, and yield it, or None if it is empty, with the binary file that it reads.
+
+    That file is as stored, perhaps compressed, so its position shows how far reading has got.
+    """
     csv.field_size_limit(MAX_ROW_BYTES)
     with streams.opened(file) as (stream, stored):
         lines = _Lines(io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline=""))
@@ -218,8 +221,9 @@ def read_whole(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
 def _find_header(opening: Iterable[str], options: ReadOptions) -> tuple[int, str, list[str]]:
     """Return the number, the delimiter and the names of the first line with the wanted columns.
 
-    A title, or Excel's `sep=`, may be above it. If there is none, the InputError lists the names
-    in the line that looks most like a header.
+    A title, or Excel's `sep=`, may be above it. But if an earlier line has several names, and no
+    fewer than it, it is taken for a row under that other header. If no line will do, raise an
+    InputError that lists the names in the line that looks most like a header.
     """
     failure = InputError("It has no header.")
     most_names = 0  # In the line that `failure` is about.

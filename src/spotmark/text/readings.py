@@ -4,6 +4,9 @@ Models write curly quotes, line breaks and odd spaces too, so no repair is safe.
 written is always one reading. Each of the next adds a step of repairs to the one before, and the
 last put back Markdown or LaTeX. They share out a weight of 1, which depends on the text alone.
 Dividing a p-value by its reading's weight then corrects for trying them all.
+
+A *repair* undoes one kind of change, such as curled quotes, and an *edit* is one replacement that
+it makes. A reading's *odds* are its weight before the weights are scaled to sum to 1.
 """
 
 import math
@@ -40,7 +43,7 @@ _QUOTES: _Step = {"quotes": characters.straighten_quotes}
 _DASHES: _Step = {"dashes": characters.simplify_dashes}
 _PLAIN_BYTES = bytes([*range(9, 14), *range(32, 127)])
 _SINGLE_BREAK = re.compile(r"\n(?:>|(?<!\n\n)(?!\n))")  # Or one that opens a quoted mail.
-_NOT_EVERYDAY = re.compile("[^¡-¬®-ŋō-ž‐-‧€™]")
+_NOT_EVERYDAY = re.compile("[^¡-¬®-ŋō-ž‐-‧€™]")  # All but common Latin letters and signs.
 # Against the text as written, a reading has odds of d / (d + 10), for d edits in 1,000 characters.
 _CHARACTERS_AT_HALF_ODDS = 100
 _LOWEST_ODDS = 0.05
@@ -52,7 +55,7 @@ _ODDS_FOR_FEWER = 0.2
 # as a model wrote it.
 _LOWEST_MARKDOWN_ODDS, _HIGHEST_MARKDOWN_ODDS = 0.26, 12.0
 _LONGEST_LINE = 200  # Between breaks, on average, in a text that was wrapped throughout.
-_SOURCE_ODDS = 0.26
+_LATEX_SOURCE_ODDS = 0.26  # Against the other readings together.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -92,7 +95,7 @@ class Readings:
 
 
 def as_written(text: str) -> Readings:
-    """Return the text as its only reading, with no repair but that of its line ends."""
+    """Return the text as its only reading, with only the changes of `clean`, such as line ends."""
     cleaned = clean(text)
     return Readings([Reading(cleaned, cleaned)], None)
 
@@ -125,7 +128,7 @@ def find_readings(
         _add_readings(odds, _markdown_readings(before_dashes, formatting))
     if formatting.source:
         to_source = edits_between(cleaned.text, formatting.source)
-        _add_readings(odds, [(written.with_markup(to_source, "source"), _SOURCE_ODDS)])
+        _add_readings(odds, [(written.with_markup(to_source, "source"), _LATEX_SOURCE_ODDS)])
     total = sum(odds.values())
     weighted = [replace(reading, log_weight=math.log(odds[reading] / total)) for reading in odds]
     return Readings(weighted, {f"U+{ord(char):04X}": hidden[char] for char in sorted(hidden)})
@@ -185,7 +188,7 @@ def _earns_a_reading(edits: int, length: int) -> bool:
 
 
 def _choose_steps(text: str, formatting: Formatting, count: Callable[[str], int]) -> list[_Step]:
-    """Return the steps that a text may need, from what a model is least likely to write."""
+    """Return the steps that a text may need. First is what a model is least likely to write."""
     spacing: _Step = {
         "odd_breaks": whitespace.replace_odd_breaks,
         "reply_marks": whitespace.remove_reply_quoting,

@@ -1,7 +1,8 @@
 """Delete characters from text as it is stored.
 
 A cut never parses a row and writes it again, since that would respell its numbers, escapes and
-encoding. It maps the ranges to delete back through each layer, down to the stored bytes.
+encoding. It maps the ranges to delete back through each layer, down to the stored bytes: from a
+string's characters to the JSON that spells it, which may itself be in a string, and on to bytes.
 """
 
 import codecs
@@ -14,7 +15,7 @@ from spotmark.errors import InputError
 from spotmark.records.chats import Steps
 from spotmark.text.files import detect_encoding
 
-Span: TypeAlias = tuple[int, int]
+Span: TypeAlias = tuple[int, int]  # A start and an end, as in a slice.
 _Items = TypeVar("_Items", str, bytes, list[int])
 
 # A string, which a truncated text may leave open; a mark of structure; or any other value.
@@ -30,8 +31,8 @@ _BYTE_ORDER_MARKS = ["\ufeff".encode(encoding) for encoding in _UNICODE_ENCODING
 class Cut(NamedTuple):
     """This names ranges to delete from the string, or the list of token ids, at a path in a row."""
 
-    path: Steps
-    spans: Sequence[Span]
+    path: Steps  # Keys and list indexes, as ("messages", 1, "content"). Empty for the whole value.
+    spans: Sequence[Span]  # In characters of the decoded string, or in items of the list.
     of_token_ids: bool = False
 
     def one_step_down(self) -> "Cut":
@@ -54,7 +55,11 @@ def without(items: _Items, spans: Iterable[Span]) -> _Items:
 
 
 def spans_to_delete(text: str, cuts: Iterable[Cut]) -> list[Span]:
-    """Find the characters of a text that make up these cuts. A path leads into it as JSON."""
+    """Return the spans of `text` to delete in order to make these cuts.
+
+    For a cut with a path, the text is read as JSON. With no path, the cut is of the text's own
+    characters or, if it is of token ids, of the numbers that the text lists.
+    """
     spans: list[Span] = []
     values = None
     for cut in cuts:
@@ -146,7 +151,11 @@ def cut_bytes(content: bytes, cuts: Iterable[Cut], encoding: str | None = None) 
 
 
 def byte_spans(content: bytes, cuts: Iterable[Cut], encoding: str | None = None) -> list[Span]:
-    """Find the bytes that make up these cuts. By default the encoding is told from the bytes."""
+    """Return the spans of bytes to delete in order to make these cuts.
+
+    By default the encoding is told from the bytes. Raise InputError if deleting those bytes would
+    change how the rest is decoded.
+    """
     encoding = encoding or detect_encoding(content)
     text = content.decode(encoding, "replace")
     spans = spans_to_delete(text, cuts)

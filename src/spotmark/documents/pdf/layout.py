@@ -3,6 +3,9 @@
 It drops headers, footers and line numbers, puts the lines in reading order, and finds where
 paragraphs end. Most programs draw in reading order, and know a table from columns better than a
 guess can. So the order changes only where the page contradicts it.
+
+Lines arrive in the order in which the PDF *draws* them. A *run* is a stretch of text in one style.
+Coordinates rise up the page, so the higher of two lines has the larger `bottom`.
 """
 
 import re
@@ -85,9 +88,10 @@ def _drop_line_numbers(lines: list[PageLine]) -> list[PageLine]:
 def _separate_columns(lines: list[PageLine]) -> list[PageLine]:
     """Put columns that were drawn a row at a time one after the other.
 
-    A line that crosses the gutter between them, such as a title, cuts the page into bands.
+    The *gutter* is the x coordinate of the gap between two columns. A line that crosses it, such as
+    a title, cuts the page into horizontal *bands*, each of which is ordered on its own.
     """
-    lefts = Counter(round(line.left) for line in lines if _continues_sentence(line))
+    lefts = Counter(round(line.left) for line in lines if _looks_like_prose(line))
     for gutter in sorted(x - 2 for x, n in lefts.most_common(8) if n >= _FEWEST_IN_A_COLUMN):
         bands: list[list[PageLine]] = [[]]
         for line in lines:
@@ -109,15 +113,18 @@ def _split_band(band: list[PageLine], gutter: float) -> list[PageLine]:
 
 
 def _is_drawn_by_rows(band: list[PageLine], gutter: float) -> bool:
-    """Return whether running text is drawn on the two sides by turns, as a table's cell is not."""
-    pairs = [(before, line) for before, line in pairwise(band) if _continues_sentence(line)]
+    """Return whether a band's prose is drawn left and right of the gutter by turns.
+
+    Only lines that look like prose count, so that a table is not taken for columns.
+    """
+    pairs = [(before, line) for before, line in pairwise(band) if _looks_like_prose(line)]
     to_left = sum(line.left < gutter <= before.left for before, line in pairs)
     to_right = sum(before.left < gutter <= line.left for before, line in pairs)
     return min(to_left, to_right) >= _FEWEST_IN_A_COLUMN and to_left + to_right > len(pairs) / 2
 
 
-def _continues_sentence(line: PageLine) -> bool:
-    """Return whether a line is long and starts in lower case, as a table's cell seldom does."""
+def _looks_like_prose(line: PageLine) -> bool:
+    """Return whether a line is long and starts with a letter that is no capital, unlike a cell."""
     first = line.text[0]
     return first.isalpha() and not first.isupper() and line.right - line.left > 6 * line.height
 

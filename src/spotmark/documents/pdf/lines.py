@@ -1,6 +1,7 @@
 """This module extracts the lines of a PDF page, with their positions and styles, through PDFium.
 
 A `text_page` is PDFium's list of a page's characters. A glyph is any of them but white space.
+A run is a stretch of text in one style. Coordinates rise up the page.
 """
 
 import ctypes

@@ -3,6 +3,8 @@
 The model does not know how strong the mark is, or how the text was edited. So a hypothesis pairs a
 strength, from the reference, with an edit scenario, from a fixed list below. Its prior weight is
 in proportion to the product of their odds. Each use of the model has a list of its own.
+
+`chain` runs the hypotheses in arrays called *banks*, in which each has a column, or *lane*.
 """
 
 import math

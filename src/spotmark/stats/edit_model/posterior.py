@@ -1,5 +1,9 @@
 """What the edit model says of each position, given all the pivots of a text.
 
+A *hypothesis* is a strength of the mark with an account of the editing (see `hypotheses`). `chain`
+runs many at once in an array called a *bank*, in which each has a column, or *lane*. A position's
+*ratio* is how much likelier its pivot is with a mark of some strength than with none.
+
 1. Every hypothesis h is run forward, which gives its likelihood ratio L(h) for the text. Its
    posterior weight is in proportion to prior(h) * L(h).
 2. Running them all backward too would be slow, so 32 are drawn by those weights.
@@ -51,8 +55,8 @@ class Posterior(NamedTuple):
 class _Sample(NamedTuple):
     """Some hypotheses that were drawn by their weights. Each distinct one has two lanes."""
 
-    bank: Floats32
-    strengths: Indices  # By lane.
+    bank: Floats32  # Their parameters, and their states before the first position.
+    strengths: Indices  # For each lane, the column of `Pivots.ratios` that it reads.
     shares: Floats  # Each lane's share of the draws.
     log_total: float  # The log of the total weight of all the hypotheses, drawn or not.
 
@@ -61,7 +65,10 @@ _posteriors: WeakKeyDictionary[Pivots, Posterior] = WeakKeyDictionary()
 
 
 def posterior_of(pivots: Pivots) -> Posterior:
-    """Return the posterior for token marks. It is kept, as the marks and the fraction need it."""
+    """Return the posterior that says which tokens are marked, allowing for repeated text.
+
+    It is cached while `pivots` lives, as both the token marks and the fraction need it.
+    """
     posterior = _posteriors.get(pivots)
     if posterior is None:
         odds = _transition_odds(pivots)
@@ -80,7 +87,10 @@ def chances_inside(pivots: Pivots) -> Floats:
 
 
 def _transition_odds(pivots: Pivots) -> Floats32:
-    """Return each position's factors on the chances of entering, of leaving and of an edit."""
+    """Return each position's factors on the chances of entering, of leaving and of an edit.
+
+    The first two columns are the text's `boundary_odds`, if it has any. All else is 1.
+    """
     odds = np.empty((len(pivots.scored), 3), dtype=np.float32)
     odds.fill(1)
     if pivots.boundary_odds is not None:
@@ -90,7 +100,11 @@ def _transition_odds(pivots: Pivots) -> Floats32:
 
 
 def _infer(pivots: Pivots, purpose: Purpose, odds: Floats32) -> Posterior:
-    """Weigh the hypotheses for this purpose, and return the posterior under those weights."""
+    """Weigh the hypotheses for this purpose, and return the posterior under those weights.
+
+    If the passages come to more than `_TRUSTED_TOKENS`, the weights are flattened and the posterior
+    is computed again, so that no one hypothesis takes all the weight.
+    """
     model = hypotheses(purpose, pivots.reference, pivots.context_width)
     banks = model.banks(len(odds))
     log_weights = model.log_priors.copy()
@@ -109,7 +123,11 @@ def _infer(pivots: Pivots, purpose: Purpose, odds: Floats32) -> Posterior:
 
 
 def _draw(log_weights: Floats, banks: Floats32, strengths: Indices) -> _Sample:
-    """Draw from the hypotheses in `banks` by systematic resampling, with no random numbers."""
+    """Draw `_DRAWS` hypotheses by their weights, and gather the distinct ones into one new bank.
+
+    `banks` has a bank in each row, and `log_weights` a weight for each lane of each. The method is
+    systematic resampling, with no random numbers.
+    """
     bank, drawn = banks[0].copy(), strengths.copy()  # So unused lanes hold valid hypotheses.
     shares = np.zeros(LANES)
     used, log_total = _resample(log_weights.ravel(), banks, strengths, bank, drawn, shares)
@@ -162,7 +180,9 @@ def _fill_lanes(ratios: Floats32, strengths: Indices, expanded: Floats32) -> Non
 def _set_edit_odds(origins: Indices, odds: Floats32) -> None:
     """Fill in each position's odds of an edit, from where contexts repeat.
 
-    A token that continues a repeat is no edit. Amid a model's loop, any other token often is.
+    `origins[t]` is where the context of position t first stood, so it differs from t at a repeat.
+    A token that continues a repeat is seldom an edit. Where repeats are dense, as when a model is
+    stuck in a loop, any other token often is.
     """
     n = len(origins)
     repeats = 0  # Within the radius of t.
