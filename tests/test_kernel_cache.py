@@ -113,6 +113,24 @@ def test_a_kernel_is_compiled_anew_when_another_files_constant_or_kernel_changes
     ]
 
 
+def test_a_kernel_is_compiled_anew_when_the_file_of_an_intrinsic_changes(tmp_path):
+    (tmp_path / "outer.py").write_text(
+        "from inner import number\nfrom spotmark._base.kernels import kernel\n"
+        "@kernel\ndef total():\n    return number()\n"
+    )
+
+    def total(value):
+        (tmp_path / "inner.py").write_text(
+            "from numba import extending, types\n"
+            f"def emit(context, *_):\n    return context.get_constant(types.intp, {value})\n"
+            "@extending.intrinsic\ndef number(_):\n    return types.intp(), emit\n"
+        )
+        program = "from outer import total; print(total())"
+        return run(tmp_path, program, PYTHONPATH=str(tmp_path), PYTHONDONTWRITEBYTECODE="1")[0]
+
+    assert [total(1), total(2)] == [["1"], ["2"]]
+
+
 def test_the_command_says_once_on_a_pipe_that_it_compiles_and_a_program_is_told_nothing(tmp_path):
     two_kernels = """
 import numpy

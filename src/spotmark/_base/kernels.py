@@ -5,6 +5,7 @@ once for each type, so the kernels of a plain check leave most allocation to the
 """
 
 import hashlib
+import inspect
 import os
 import pickle
 import sys
@@ -161,6 +162,9 @@ def _describe_value(value: Any, names: list[str]) -> Any:
             return value.__name__
         members = (vars(value)[name] for name in names if name in vars(value))
         return [_describe_value(each, names) for each in members if each is not value]
+    if isinstance(value, numba.core.extending._Intrinsic):  # noqa: SLF001
+        # It writes machine code by calling other functions of its file, so all of that counts.
+        return hashlib.sha256(Path(inspect.getfile(inspect.unwrap(value))).read_bytes()).hexdigest()
     if callable(value):
         return getattr(value, "__qualname__", repr(value))
     return repr(value)
