@@ -2,7 +2,7 @@ PYTHON ?= python3
 # uv compiles nothing ahead, and the tests start many processes.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow warm lint benchmark
+.PHONY: demo test test-slow warm lint benchmark accuracy
 
 demo: .venv-demo/.ready
 	@.venv-demo/bin/spotmark demo --html demo.html
@@ -28,6 +28,16 @@ lint: .venv/.ready
 benchmark: .venv/.ready
 	.venv/bin/python benchmarks/speed.py
 	.venv/bin/python benchmarks/engines.py
+
+accuracy: .venv-accuracy/.ready
+	.venv-accuracy/bin/python benchmarks/accuracy.py
+
+# The figures need no model, so they too have an environment with no torch.
+.venv-accuracy/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv-accuracy
+	.venv-accuracy/bin/python -m pip install --quiet uv
+	.venv-accuracy/bin/uv pip install --quiet --python .venv-accuracy --editable ".[documents,plots]" --group benchmark
+	@touch $@
 
 # The demo has an environment of its own, because it needs no torch.
 .venv-demo/.ready: pyproject.toml

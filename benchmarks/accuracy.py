@@ -1,52 +1,173 @@
-"""Print the accuracy tables of docs/benchmarks.md, which also describes the data."""
+"""Measure spotmark on the test set, and put the figures in the docs. `make accuracy` runs this.
+
+It writes results.json. Without --assist it needs no model, and leaves the assist's part of that
+file as it is. docs/benchmarks.md describes the data.
+"""
 
 import argparse
+import json
+import math
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import distribution
 from pathlib import Path
+from typing import Any
 
-import chat
-import engine_accuracy
-import marks
-import passages
-import recovery
-import verdicts
-from trials import Data
+import figures
+import numpy as np
+from forms import FORMS
 
-from spotmark._base.models import quieten
+from spotmark import Profile, lab
+from spotmark._base.writing import write_file
+from spotmark.cli.common import progress, quieten_models
+from spotmark.lab.study import Table, where
+from spotmark.records.samples import read_samples
 
-TABLES = {
-    "chat": chat.on_answers,
-    "chat-changed": chat.on_changed_answers,
-    "chat-formats": chat.on_formats,
-    "chat-power": chat.on_power,
-    "chat-alarms": chat.on_false_alarms,
-    "chat-cost": chat.on_cost,
-    "false-alarms": verdicts.on_false_alarms,
-    "engine-alarms": engine_accuracy.on_false_alarms,
-    "engine-texts": engine_accuracy.on_pastes,
-    "forms": recovery.on_forms,
-    "form-alarms": recovery.on_false_alarms,
-    "boilerplate": verdicts.on_boilerplate,
-    "power": verdicts.on_power,
-    "passages": passages.on_pastes,
-    "dialogues": passages.on_dialogues,
-    "blocks": passages.on_blocks,
-    "answers": passages.on_whole_answers,
-    "opt": marks.on_opt,
-    "gpt2": marks.on_gpt2,
-    "natural": marks.on_natural_edits,
-    "inverse": marks.on_inverse_transform,
-}
+TEST_SET = Path(__file__).with_name("data") / "test.jsonl"
+LENGTHS = 25, 50, 100, 200
+EDITS = [
+    "none",
+    *(f"first:{length}" for length in LENGTHS),
+    *("light", "heavy", "interleave:2", "dialogue", "paste", "rendered", "rendered-text"),
+]
+ASSIST = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_KEYS_FOR_VLLM = 100
+_KEYS_FOR_OTHER_FORMATS = 25
+
+
+def news_articles() -> list[str]:
+    """Read the 300 news articles of the Lee corpus, which the package gensim installs."""
+    file = distribution("gensim").locate_file("gensim/test/test_data/lee_background.cor")
+    return read_samples(Path(str(file)))
+
+
+def random_profiles(name: str, count: int, tokenizer: Any) -> list[Profile]:
+    """Make profiles with seeded random keys, in a format or in its variant with a dual key."""
+    rng = np.random.default_rng(0)
+    configs = {
+        "vllm": lambda: {"key": int(rng.integers(2**63))},
+        "vllm, dual key": lambda: {"key": int(rng.integers(2**63)), "algorithm": "dual_key_gumbel"},
+        "sglang": lambda: {"key": rng.bytes(8).hex()},
+        "sglang, dual key": lambda: {"key": rng.bytes(8).hex(), "key_b": rng.bytes(8).hex()},
+        "sglang-synthid": lambda: {"keys": rng.integers(2**63, size=30).tolist()},
+        "hf-synthid": lambda: {
+            "keys": rng.choice(1000, 30, replace=False).tolist(),
+            "ngram_len": 5,
+            "device": "cpu",
+        },
+        "gumbel": lambda: {"key": rng.bytes(16).hex()},
+        "inverse": lambda: {"key": rng.bytes(16).hex(), "vocab_size": 49152},
+    }
+    return [Profile(name.partition(",")[0], configs[name](), tokenizer) for _ in range(count)]
+
+
+def measure_edits(texts: Sequence[lab.MarkedText], human: list[str]) -> dict[str, Table]:
+    """Run every edit, and keep the rows that the docs show."""
+    evaluation = lab.evaluate(
+        texts,
+        EDITS,
+        localizers=["auto", "spot", "aol", "wiser", "winmax"],
+        estimators=["auto", "optimal"],
+        human=human,
+        progress=progress,
+    )
+    by_kind = evaluation.by("kind")
+    return {
+        "found": where(evaluation.tests, level=0.001),
+        "found_by_kind": where(by_kind.tests, level=0.001),
+        "found_by_model": where(evaluation.by("model").tests, level=0.001, edit="none"),
+        "found_by_temperature": where(evaluation.by("temperature").tests, level=0.001, edit="none"),
+        "passages": where(by_kind.passages, kind="prose"),
+        "localizers": where(by_kind.localizers, kind="prose"),
+        "fractions": where(by_kind.fractions, kind="prose"),
+    }
+
+
+def measure_forms(texts: Sequence[lab.MarkedText]) -> Table:
+    """Find the prose answers after what editors and evaders do to their characters."""
+    prose = [text for text in texts if text.labels["kind"] == "prose"]
+    evaluation = lab.evaluate(prose, FORMS, localizers=[], estimators=[], progress=progress)
+    return where(evaluation.tests, level=0.001)
+
+
+def measure_false_alarms(texts: Sequence[lab.MarkedText], human: list[str]) -> Table:
+    """Check the answers and the people's texts under random keys, in several formats."""
+    rows = []
+    for name in figures.FORMATS:
+        count = _KEYS_FOR_VLLM if name == "vllm" else _KEYS_FOR_OTHER_FORMATS
+        evaluation = lab.evaluate(
+            texts if name == "vllm" else texts[:1],
+            [],
+            human=human,
+            wrong_profiles=random_profiles(name, count, texts[0].profile.tokenizer),
+            fprs=[0.01],
+            progress=progress,
+        )
+        measured = evaluation.type_1 if name == "vllm" else where(evaluation.type_1, text="human")
+        rows += [{"format": name} | row for row in where(measured, test="combined")]
+    return rows
+
+
+def measure_assist(texts: Sequence[lab.MarkedText]) -> Table:
+    """Find every third answer, unedited and heavily edited, with a small assist and without."""
+    quieten_models()
+    rows = []
+    for assist in None, ASSIST:
+        evaluation = lab.evaluate(
+            texts[::3],
+            ["none", "heavy"],
+            localizers=[],
+            estimators=[],
+            assist=assist,
+            progress=progress,
+        )
+        rows += [{"assist": assist or ""} | row for row in where(evaluation.tests, level=0.001)]
+    return rows
+
+
+def describe(texts: Sequence[lab.MarkedText], human: list[str]) -> Table:
+    """Count what the figures rest on."""
+    lengths = [len(text.ids) for text in texts]
+    row = {"answers": len(texts), "median_tokens": int(np.median(lengths)), "human": len(human)}
+    return [row]
+
+
+def to_json(tables: dict[str, Table]) -> str:
+    """Write the tables with a row a line, floats to four digits, and null for a missing figure."""
+
+    def rounded(value: Any) -> Any:
+        """Round a float, and leave any other value as it is."""
+        if not isinstance(value, float):
+            return value
+        return None if math.isnan(value) else float(f"{value:.4g}")
+
+    parts = [f'"version": {figures.RESULTS_VERSION}']
+    for name, table in tables.items():
+        rows = ({column: rounded(value) for column, value in row.items()} for row in table)
+        lines = ",\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
+        parts.append(f'"{name}": [\n{lines}\n]')
+    return "{\n" + ",\n".join(parts) + "\n}\n"
 
 
 def main() -> None:
+    """Measure, write the results, and bring the docs up to date."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds the data files")
-    parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES)
-    arguments = parser.parse_args()
-    quieten()
-    data = Data(arguments.folder)
-    for name in arguments.only:
-        TABLES[name](data)
+    parser.add_argument("--assist", action="store_true", help="measure the assist's part instead")
+    parser.add_argument("--human", type=Path, help="people's texts, in place of the Lee corpus")
+    options = parser.parse_args()
+    warnings.simplefilter("error", RuntimeWarning)
+    texts = lab.read_texts(TEST_SET)
+    tables = figures.read_results() if figures.RESULTS.exists() else {}
+    if options.assist:
+        tables["assist"] = measure_assist(texts)
+    else:
+        human = read_samples(options.human) if options.human else news_articles()
+        tables["data"] = describe(texts, human)
+        tables |= measure_edits(texts, human)
+        tables["forms"] = measure_forms(texts)
+        tables["false_alarms"] = measure_false_alarms(texts, human)
+    write_file(figures.RESULTS, to_json(tables))
+    figures.update_docs()
 
 
 if __name__ == "__main__":

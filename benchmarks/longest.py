@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from news_corpus import write_profile
-from trials import print_table
 
 from spotmark import demo
 from spotmark.text.limits import MAX_CHARACTERS
@@ -40,4 +39,6 @@ def measured(name: str, folder: Path) -> list[str]:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         write_profile(Path(folder))
-        print_table("Script | Time | Memory", [measured(name, Path(folder)) for name in SCRIPTS])
+        print("| Script | Time | Memory |\n|---|---|---|")
+        for name in SCRIPTS:
+            print(f"| {' | '.join(map(str, measured(name, Path(folder))))} |", flush=True)

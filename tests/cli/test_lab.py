@@ -3,7 +3,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support import MODEL, PROSE_AFTER, PROSE_BEFORE
+from support import KEY, MODEL, PROSE_AFTER, PROSE_BEFORE, write_keyring
 
 from spotmark.generation.writer import Writer
 
@@ -55,7 +55,9 @@ def test_an_evaluation_finds_the_mark_and_reuses_its_text(watermark, cli, monkey
     first = cli(*arguments)
     assert first.status == 0
     found = {
-        row["edit"]: row["flagged"] for row in table("evaluate-tests") if row["level"] == "0.1"
+        row["edit"]: row["flagged"]
+        for row in table("evaluate-tests")
+        if (row["level"], row["test"]) == ("0.1", "sum")
     }
     assert found.keys() == {"substitute", "delete", "largest", "paste"}
     assert found["substitute"] == "1"
@@ -67,13 +69,34 @@ def test_an_evaluation_finds_the_mark_and_reuses_its_text(watermark, cli, monkey
     assert cli(*arguments).out == first.out
 
 
+def test_an_evaluation_takes_a_file_of_texts_and_a_users_own_functions(cli, tmp_path, answer):
+    write_keyring(tmp_path)
+    rows = [{"text": answer, "edited": {"cut": answer[:200]}, "batch": n} for n in ("=a", "b")]
+    Path("texts.jsonl").write_text("".join(json.dumps(row) + "\r\n" for row in rows), "utf-8-sig")
+    Path("mine.py").write_text("def backwards(text):\n    return ' '.join(text.split()[::-1])\n")
+    arguments = "lab", "evaluate", "--marked", "texts.jsonl", "--profile", "vllm", "--by", "batch"
+    outcome = cli(*arguments, "--edit", "cut", "--edit", "mine.py:backwards", "--localizer", "spot")
+    assert outcome.status == 0
+    assert "Share of texts found, at level 0.001, with 95% intervals" in outcome.out
+    rows = [row for row in table("evaluate-tests") if row["level"] == "0.001"]
+    found = {(row["batch"], row["edit"], row["flagged"]) for row in rows}
+    assert found == {
+        (n, *pair) for n in ("'=a", "b") for pair in [("cut", "1"), ("backwards", "0")]
+    }
+    assert {row["localizer"] for row in table("evaluate-localizers")} == {"spot"}
+    assert str(KEY) not in outcome.out + "".join(f.read_text() for f in OUT.glob("*.csv"))
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         (["lab", "plan"], "--delta"),
         (["lab", "plan", "--delta", "1"], "delta must be"),
         (["lab", "errors", "--out", "bad.jsonl"], "is a file"),
+        (["lab", "evaluate"], "--marked"),
+        (["lab", "evaluate", "--marked", "bad.jsonl"], "bad.jsonl: Line 1"),
         ([*EVALUATE, "--edit", "paste"], "--human"),
+        ([*EVALUATE, "--localizer", "mine.py:Mine"], "no file mine.py"),
         ([*EVALUATE, "--rate", "10"], "rate must be"),
         ([*EVALUATE, "--prompts", "bad.jsonl"], "bad.jsonl: Line 2"),
         ([*EVALUATE, "--edit", "translate", "--translators", "./no", "./no"], "translator './no'"),

@@ -61,3 +61,11 @@ def test_metrics():
     assert lab.relative_rmse([0.6, 0.2, 0.3], [0.5, 0.25, 0]) == pytest.approx(0.2)
     with pytest.raises(spotmark.InputError, match="shape"):
         lab.token_metrics([1], [1, 0])
+
+
+def test_a_token_that_was_sampled_without_the_key_is_no_true_mark():
+    """The context 1, 2 comes twice, and only the first time does the key choose what follows."""
+    original = [1, 2, 3, 1, 2, 4]
+    assert lab.true_marks(original, [1, 2, 3], width=2).tolist() == [False, False, True]
+    assert lab.true_marks(original, [1, 2, 4], width=2).tolist() == [False, False, False]
+    assert lab.true_marks(original, [1, 2, 4], width=2, keyed=[True] * 6)[2]

@@ -6,27 +6,34 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spotmark._base.arrays import Indices, Mask, TokenIds
-from spotmark.errors import InputError, require_between, require_whole
+from spotmark._base.checks import require_between, require_whole
+from spotmark.errors import InputError
+from spotmark.formats.contexts import fresh_contexts
 from spotmark.text.token_ids import as_token_ids
 
 Seed: TypeAlias = np.random.Generator | int | None
 
 
-def true_marks(original: ArrayLike, edited: ArrayLike, width: int) -> Mask:
+def true_marks(
+    original: ArrayLike, edited: ArrayLike, width: int, *, keyed: ArrayLike | None = None
+) -> Mask:
     """Return which tokens of an edited text still carry the mark.
 
-    A token does if it stands, together with the `width` before it, anywhere in the original.
+    A token does if it stands, together with the `width` before it, at a place in the original
+    where the key chose it.
 
     Args:
         original: The token ids of the marked text.
         edited: The token ids after any edits.
         width: The watermark's context width, from 0 to 1,024.
+        keyed: Whether the key chose each original token. By default it did wherever the context
+            is whole and new: spotmark and the engines sample any other token without the key.
 
     Returns:
         One flag for each edited token. The first `width` are false.
 
     Raises:
-        InputError: A text is not a flat list of token ids.
+        InputError: A text is not a flat list of token ids, or `keyed` has another length.
         ConfigError: `width` is out of range.
 
     Example:
@@ -36,7 +43,11 @@ def true_marks(original: ArrayLike, edited: ArrayLike, width: int) -> Mask:
     width = require_whole("width", width, 0, 1024)
     before = as_token_ids(original, "original")
     after = as_token_ids(edited, "edited")
-    known = {before[t - width : t + 1].tobytes() for t in range(width, len(before))}
+    if keyed is None:
+        keyed = fresh_contexts(before, width) if width else np.ones(len(before))
+    if np.shape(keyed) != before.shape:
+        raise InputError("keyed must have one flag for each original token.")
+    known = {before[t - width : t + 1].tobytes() for t in np.flatnonzero(keyed) if t >= width}
     marked = np.zeros(len(after), dtype=np.bool_)
     marked[width:] = [after[t - width : t + 1].tobytes() in known for t in range(width, len(after))]
     return marked

@@ -1,205 +1,339 @@
-"""Comparing tests, localizers and estimators on a real model's edited text.
+"""The evaluation, which compares tests, localizers and estimators on marked texts after edits."""
 
-Every method sees the same texts, and only scored positions are counted.
-"""
-
-import math
 import zlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
-from numpy.random import Generator
 
-from spotmark._base.arrays import Floats, Mask, TokenIds
-from spotmark.generation.writer import Sampling
-from spotmark.lab import edits
-from spotmark.lab.metrics import best_at_fpr, relative_rmse, token_metrics
-from spotmark.lab.study import Row, Table, Tracker
-from spotmark.lab.texts import CONTEXT_WIDTH, Answerer, Completion
-from spotmark.lab.translation import RoundTrip
-from spotmark.pipeline.pivots import read_pivots
-from spotmark.profiles.profile import loaded
-from spotmark.stats.detection.base import DocumentTest
-from spotmark.stats.fraction.estimators import PUBLISHED_ESTIMATORS
-from spotmark.stats.fraction.interval import estimate_fraction
+from spotmark._base.checks import require_between, require_whole
+from spotmark.documents.document import Document
+from spotmark.errors import ConfigError, InputError
+from spotmark.lab import tables
+from spotmark.lab.study import Row, Table, Tracker, format_table, silently
+from spotmark.lab.text_edits import EditChoices, HumanText, select_edits
+from spotmark.lab.texts import MarkedText
+from spotmark.lab.trials import BASELINE, ORACLE, PASSAGES, Methods, Trial, run_trial
+from spotmark.pipeline.engine import Engine
+from spotmark.pipeline.pivots import unclassified_pivots
+from spotmark.profiles.keyring import Keyring
+from spotmark.profiles.profile import Profile, loaded
+from spotmark.stats import DocumentTest, Estimator, Localizer
+from spotmark.stats.detection import TESTS
+from spotmark.stats.fraction import ESTIMATORS
 from spotmark.stats.localization import LOCALIZERS
-from spotmark.stats.localization.spot import Spot
-from spotmark.stats.pivots import Pivots
-from spotmark.stats.proportions import Rate
-from spotmark.text.token_ids import as_token_ids
+from spotmark.stats.options import select
 
-_KEYS_PER_UNMARKED_TEXT = 64  # Keys are cheaper than texts, and the level is an average over keys.
-_HUMAN_TOKENS = 1000  # The length of the human text that an answer is pasted into.
-_TARGET_FDR = 0.05
-# From each localizer's label in the tables to its name as an option. SPOT is run apart.
-_LOCALIZERS = {"edit-model": "edit", "aol": "aol", "wiser": "wiser", "winmax": "winmax"}
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_Method = TypeVar("_Method")
+_EDIT_MODEL = "edit-model"  # The tables' name for the default localizer and estimator.
+_MOST_WRONG_KEYS = 16  # By default. Each text is checked under each of them.
 
 
-@dataclass(frozen=True, kw_only=True)
-class Design:
-    """The settings of an evaluation."""
+class View(NamedTuple):
+    """What a plot or a printed summary shows of one table."""
 
-    watermark: str  # The name of a format.
-    texts: int  # How many answers are written at each temperature,
-    tokens: int  # and how long each is.
-    temperatures: Sequence[float]
-    edits: Sequence[tuple[str, float]]  # Each a name, with a rate, a count of tokens or 0.
-    tests: Sequence[DocumentTest]
-    levels: Sequence[float]  # Significance levels for texts, and false-positive rates for tokens.
-    human_texts: Sequence[str]  # For the edit "paste".
-    translators: tuple[str, str]  # For the edit "translate": the models there and back.
-    seed: int
+    table: str  # An attribute of `Evaluation`.
+    method: str  # The column that names the method.
+    figure: str  # The column that is shown.
+    title: str
 
 
-@dataclass
-class _Case:
-    """An edited answer's pivots, and a mask of the tokens at which the mark truly survives."""
+VIEWS = {
+    "tests": View("tests", "test", "flagged", "Share of texts found, at level {level:g}"),
+    "localizers": View(
+        "localizers", "localizer", "tpr", "Share of true marks found, at a token FPR of {level:g}"
+    ),
+    "passages": View("passages", "method", "models", "Share of the model's characters shown"),
+    "persons": View("passages", "method", "persons", "Share of a person's characters shown"),
+    "fractions": View("fractions", "estimator", "mean_error", "Mean error of the fraction"),
+    "type-1": View("type_1", "test", "flagged", "Share flagged under wrong keys, at {level:g}"),
+}
 
-    pivots: Pivots
-    truth: Mask
 
-    @cached_property
-    def true_share(self) -> float:
-        """The share of the scored positions at which the mark survives."""
-        return float(self.truth[self.pivots.scored].sum() / max(self.pivots.scored.sum(), 1))
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """What `evaluate` measured. Printing it shows each table's main figure, with its interval.
 
-    @cached_property
-    def estimates(self) -> dict[str, float]:
-        """Each estimator's estimate of that share, by its label."""
-        published = {name: e.estimate(self.pivots) for name, e in PUBLISHED_ESTIMATORS.items()}
-        return {"edit-model": estimate_fraction(self.pivots).estimate} | published
+    Each table is a list of dicts, which `pandas.DataFrame` takes as it is. A row starts with the
+    labels that were grouped by, and its `edit` and `amount`. docs/lab.md defines the columns.
+    """
 
-    def localize(self) -> dict[str, tuple[Floats, Mask]]:
-        """Return each localizer's scores and its untuned marks, at the scored positions.
+    _trials: list[Trial]
+    _null_trials: Callable[[], list[tuple[Mapping[str, Any], dict[str, float]]]]
+    _alpha: float
+    _fprs: list[float]
+    _labels: tuple[str, ...] = ()
 
-        As a localizer's setting is relaxed, it marks positions in the order of falling score.
+    def by(self, *labels: str) -> Self:
+        """Return the same measurements, with separate rows for each value of these labels.
+
+        Raises:
+            ConfigError: No text has one of the labels.
         """
-        found = {}
-        for label, name in _LOCALIZERS.items():
-            marks = LOCALIZERS[name].localize(self.pivots, fdr=_TARGET_FDR, fraction=0)
-            found[label] = marks.score[self.pivots.scored], marks.marked[self.pivots.scored]
-        for label, share in ("spot", self.estimates["optimal"]), ("spot-oracle", self.true_share):
-            targets = Spot().smallest_targets(self.pivots.scored_surprisals(), share)
-            found[label] = -targets, targets <= _TARGET_FDR
+        require_labels(labels, [trial.labels for trial in self._trials])
+        return replace(self, _labels=labels)
+
+    @cached_property
+    def tests(self) -> Table:
+        """The share of texts that each test finds, and its gain on the engines' sum test."""
+
+        def rows(trials: Sequence[Trial]) -> Iterator[Row]:
+            """Summarize the tests in one group of trials."""
+            return self._flagged_rows([trial.p_values for trial in trials])
+
+        return self._table(rows)
+
+    @cached_property
+    def localizers(self) -> Table:
+        """How well each localizer finds the tokens at which the mark survives."""
+        return self._table(partial(tables.localizer_rows, fprs=self._fprs))
+
+    @cached_property
+    def passages(self) -> Table:
+        """How much of a person's text, and of the model's, a user is shown as marked."""
+        return self._table(tables.passage_rows)
+
+    @cached_property
+    def fractions(self) -> Table:
+        """Each estimator's error in the share of marks that survives."""
+        return self._table(partial(tables.fraction_rows, default=_EDIT_MODEL))
+
+    @cached_property
+    def type_1(self) -> Table:
+        """Each test's false alarms under wrong keys. They are measured when first asked for."""
+        groups = _grouped(self._null_trials(), (*self._labels, "text"))
+        return [labels | row for labels, group in groups for row in self._flagged_rows(group)]
+
+    def plot(self, name: str = "localizers") -> "Figure":
+        """Plot one figure of each method, with its intervals.
+
+        Args:
+            name: "tests", "localizers", "passages", "persons", "fractions" or "type-1".
+
+        Returns:
+            A matplotlib figure. Call its `savefig`, or let a notebook show it.
+
+        Raises:
+            ConfigError: The name is unknown, or nothing of that kind was measured.
+            MissingExtraError: The `plots` extra is not installed.
+        """
+        from spotmark.lab import plots
+
+        if name not in VIEWS:
+            raise ConfigError(f"The plots are: {', '.join(VIEWS)}.")
+        title, rows = self.shown(name)
+        if not rows:
+            raise ConfigError(f"This evaluation measured nothing for the plot {name}.")
+        if name == "type-1":
+            return plots.false_alarms(self.type_1, (*self._labels, "text"))
+        return plots.evaluation(rows, self._labels, VIEWS[name].method, VIEWS[name].figure, title)
+
+    def shown(self, name: str) -> tuple[str, Table]:
+        """Return a plot's title and its rows: those at one level that have its figure."""
+        view = VIEWS[name]
+        level = self._alpha
+        if name == "localizers":
+            level = min(self._fprs, key=lambda fpr: abs(fpr - 0.05))
+        rows = [row for row in getattr(self, view.table) if row.get("level", level) == level]
+        return view.title.format(level=level), [r for r in rows if not np.isnan(r[view.figure])]
+
+    def summary(self, name: str) -> str:
+        """Return what a plot shows as a table in plain text, or "" if it has nothing to show."""
+        title, rows = self.shown(name)
+        view = VIEWS[name]
+        labels = (*self._labels, "text") if name == "type-1" else (*self._labels, "edit", "amount")
+        return format_table(title, rows, labels, view.method, tables.interval_columns(view.figure))
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, (self.summary(name) for name in VIEWS if name != "type-1")))
+
+    def __repr__(self) -> str:
+        return f"Evaluation(trials={len(self._trials)}, by={list(self._labels)})"
+
+    def _table(self, summarize: Callable[[Sequence[Trial]], Iterable[Row]]) -> Table:
+        """Group the trials by their labels and edit, and list the rows that each group gives."""
+        labelled = [(trial.labels, trial) for trial in self._trials]
+        groups = _grouped(labelled, (*self._labels, "edit", "amount"))
+        return [labels | row for labels, trials in groups for row in summarize(trials)]
+
+    def _flagged_rows(self, p_values: Sequence[Mapping[str, float]]) -> Iterator[Row]:
+        """Summarize some trials' p-values at alpha and at each false-positive rate."""
+        by_test = {name: [trial[name] for trial in p_values] for name in p_values[0]}
+        return tables.flagged_rows(by_test, sorted({self._alpha, *self._fprs}))
+
+
+def evaluate(
+    texts: Iterable[MarkedText],
+    edits: EditChoices = ("none",),
+    *,
+    tests: Iterable[str | DocumentTest] = ("auto",),
+    localizers: Iterable[str | Localizer] = ("auto", "spot"),
+    estimators: Iterable[str | Estimator] = ("auto",),
+    human: Iterable[str] = (),
+    wrong_profiles: Iterable[Profile] | None = None,
+    alpha: float = 0.001,
+    fdr: float = 0.05,
+    fprs: Iterable[float] = (0.05,),
+    readings: str = "auto",
+    assist: str | Path | None = None,
+    use_prompts: bool = False,
+    seed: int = 0,
+    progress: Tracker = silently,
+) -> Evaluation:
+    """Edit marked texts, and measure how well each method finds what is left of the mark.
+
+    Args:
+        texts: From `read_texts` or `write_texts`, or made by hand.
+        edits: Each is a function from a text to a text or a `Mixture`, the name of a ready-edited
+            form, or a built-in edit such as "substitute:0.1". A dict names them.
+        tests: Names or objects, as for a `Verifier`. The engines' sum test is always added.
+        localizers: The same. "spot-oracle" is SPOT with the true fraction.
+        estimators: The same.
+        human: People's texts. Edits mix them in, and false alarms are counted on them too.
+        wrong_profiles: The keys under which false alarms are counted. By default they are up to 16
+            of the texts' own. No text is counted under the key that marked it.
+        alpha: The level of a verdict.
+        fdr: The localizers' target false discovery rate.
+        fprs: The token false-positive rates that localizers are tuned to. Tests get these too.
+        readings: As for a `Verifier`.
+        assist: As for a `Verifier`. It is not used in counting false alarms.
+        use_prompts: Whether the assist is given each text's prompt.
+        seed: It decides the built-in edits.
+        progress: A function that takes a list of steps and their description, and yields the steps.
+
+    Returns:
+        The tables and plots, for all texts together. Its method `by` splits them by label.
+
+    Raises:
+        ConfigError: An option is not valid, or an edit or a method returns the wrong thing.
+        InputError: There is no text, or one is too long to be checked in one window.
+    """
+    texts = list(texts)
+    if not texts or not all(isinstance(text, MarkedText) for text in texts):
+        raise InputError("Pass a list of lab.MarkedText, such as lab.read_texts returns.")
+    if use_prompts and assist is None:
+        raise ConfigError("Prompts are read by an assist model. Name one with assist.")
+    human = [human] if isinstance(human, str) else list(human)
+    chosen_edits = select_edits(edits, texts, HumanText(human))
+    fprs = sorted({require_between("fpr", fpr, 0, 1) for fpr in fprs})
+    seed = require_whole("seed", seed, 0, 2**63)
+    chosen = select_methods(tests, localizers, estimators)
+    keyring = Keyring.of([texts[0].profile])
+    engine = Engine.of(keyring, alpha, fdr=fdr, readings=readings, assist=assist)
+    methods = Methods(*chosen, engine, use_prompts)
+
+    trials = []
+    steps = [(edit, number) for edit in chosen_edits for number in range(len(texts))]
+    for edit, number in progress(steps, "Editing and checking"):
+        text = texts[number]
+        # A seed for each edit and text, so that adding an edit changes no other's results.
+        rng = np.random.default_rng([seed, zlib.crc32(edit.name.encode()), number])
+        if (edited := edit.of_text(text, rng)) is not None:
+            labels = {**text.labels, "edit": edit.name, "amount": edit.amount}
+            trials.append(run_trial(methods, text, edited, labels))
+    null_trials = _NullTrials(methods, texts, human, wrong_profiles, progress)
+    return Evaluation(trials, lambda: null_trials.p_values, alpha, fprs or [0.05])
+
+
+def select_methods(
+    tests: Iterable[Any], localizers: Iterable[Any], estimators: Iterable[Any]
+) -> tuple[dict[str, DocumentTest], dict[str, Localizer], dict[str, Estimator]]:
+    """Turn a user's choices of the three kinds of method into objects, by their names."""
+    return (
+        _by_name("test", tests, TESTS, DocumentTest),
+        _by_name("localizer", localizers, LOCALIZERS, Localizer),
+        _by_name("estimator", estimators, ESTIMATORS, Estimator),
+    )
+
+
+def require_labels(wanted: Iterable[str], labels: Iterable[Mapping[str, Any]]) -> None:
+    """Raise ConfigError unless each wanted label is among those of some text."""
+    known = {name for of_text in labels for name in of_text} - {"edit", "amount"}
+    if not set(wanted) <= known:
+        raise ConfigError(f"The texts' labels are: {', '.join(sorted(known)) or 'none'}.")
+
+
+def _by_name(
+    option: str, choices: Iterable[Any], built_in: Mapping[str, _Method], protocol: type
+) -> dict[str, _Method]:
+    """Select the methods that a user chose, under the names that they have in the tables."""
+    if isinstance(choices, str | protocol):
+        choices = [choices]
+    methods: dict[str, _Method] = {}
+    for choice in choices:
+        is_oracle = option == "localizer" and choice == ORACLE
+        if choice == _EDIT_MODEL and option != "test":
+            choice = "edit"
+        method: Any = select(option, "spot" if is_oracle else choice, built_in, protocol)
+        name = ORACLE if is_oracle else method.name
+        if option != "test" and method == built_in["auto"]:
+            name = _EDIT_MODEL
+        if name in (BASELINE, PASSAGES) or methods.setdefault(name, method) != method:
+            raise ConfigError(f"The name {name} is taken. Give your {option} another.")
+    return methods
+
+
+@dataclass(frozen=True)
+class _NullTrials:
+    """Checks texts under keys that did not mark them. To such a key, a marked text is unmarked."""
+
+    methods: Methods
+    texts: Sequence[MarkedText]
+    human: Sequence[str]
+    wrong_profiles: Iterable[Profile] | None
+    progress: Tracker
+
+    @cached_property
+    def p_values(self) -> list[tuple[Mapping[str, Any], dict[str, float]]]:
+        """The labels of each pair of a text and a key, with each test's p-value."""
+        own_keys = [_key_identity(text.profile) for text in self.texts]
+        if self.wrong_profiles is None:
+            by_key = {key: text.profile for key, text in zip(own_keys, self.texts, strict=True)}
+            profiles = list(by_key.values())[:_MOST_WRONG_KEYS]
+        else:
+            profiles = list(self.wrong_profiles)
+        found: list[tuple[Mapping[str, Any], dict[str, float]]] = []
+        for profile in self.progress(profiles, "Checking under wrong keys"):
+            key = _key_identity(profile)
+            cases = [
+                (text.text, {**text.labels, "text": "model"})
+                for text, own_key in zip(self.texts, own_keys, strict=True)
+                if own_key != key
+            ]
+            cases += [(text, {"text": "human"}) for text in self.human]
+            documents = [Document(text) for text, _ in cases]
+            results = {
+                name: list(engine.changed(assist=None).check_many(documents, localize="never"))
+                for name, engine in self.methods.engines(profile).items()
+            }
+            for number, (_, labels) in enumerate(cases):
+                found.append((labels, {name: results[name][number].p_value for name in results}))
         return found
 
 
-class Evaluation:
-    """Has a model write marked answers, edits them, and runs every method on the results."""
-
-    def __init__(self, source: Answerer, design: Design, device: str | None) -> None:
-        """Load the translators now, if they are needed, so that a wrong name fails at once."""
-        self._source = source
-        self._design = design
-        self._human_ids = source.writer.encode("\n\n".join(design.human_texts))
-        if "translate" in dict(design.edits):
-            self._round_trip = RoundTrip(*design.translators, device=device)
-
-    def run(self, progress: Tracker) -> dict[str, Table]:
-        """Return the tables "type-1", "tests", "localizers" and "fractions"."""
-        design = self._design
-        lengths = {"max_new_tokens": design.tokens, "min_new_tokens": design.tokens}
-        tables: dict[str, Table] = {"type-1": [], "tests": [], "localizers": [], "fractions": []}
-        for temperature in design.temperatures:
-            sampling = Sampling(**lengths, temperature=temperature)
-            labels = {"model": self._source.writer.name, "temperature": temperature}
-            answers = self._source.answers(design.texts, sampling, design.watermark, progress)
-            activity = f"Editing and comparing at T={temperature:g}"
-            for edit, amount in progress(design.edits, activity):
-                texts = list(self._edit_all(answers, edit, amount))
-                for name, rows in (
-                    ("tests", self._rejection_rates([text.pivots for text in texts])),
-                    ("localizers", _compare_localizers(texts, design.levels)),
-                    ("fractions", _compare_estimators(texts)),
-                ):
-                    tables[name] += [labels | {"edit": edit, "amount": amount} | r for r in rows]
-            count = min(design.texts, max(16, design.texts // 4))
-            unmarked = self._source.answers(count, sampling, None, progress)
-            null_pivots = list(self._under_many_keys(unmarked))
-            tables["type-1"] += [labels | row for row in self._rejection_rates(null_pivots)]
-        return tables
-
-    def _rejection_rates(self, texts: Sequence[Pivots]) -> Iterator[Row]:
-        """Yield the share of the texts that each test flags at each level, with its interval."""
-        for test in self._design.tests:
-            log_p = np.array([test.evidence(pivots).log_p for pivots in texts])
-            for level in self._design.levels:
-                rate = Rate.of(log_p <= math.log(level))
-                row = {"test": test.name, "level": level, "flagged": rate.rate}
-                yield row | {"trials": rate.texts, "low": rate.low, "high": rate.high}
-
-    def _under_many_keys(self, answers: list[Completion]) -> Iterator[Pivots]:
-        """Yield the pivots of each unmarked answer under each of 64 keys of its own."""
-        for number, answer in enumerate(answers):
-            ids = self._retokenize(answer.ids)
-            for key in range(_KEYS_PER_UNMARKED_TEXT):
-                profile = self._source.profile(self._design.watermark, "null", key, number)
-                yield read_pivots(loaded(profile), ids)
-
-    def _edit_all(self, answers: list[Completion], edit: str, amount: float) -> Iterator[_Case]:
-        """Apply one edit to each answer. Its randomness does not depend on the other edits."""
-        rng = np.random.default_rng([self._design.seed, zlib.crc32(f"{edit} {amount}".encode())])
-        for answer in answers:
-            ids = self._edit(answer, edit, amount, rng)
-            truth = edits.true_marks(answer.ids, ids, CONTEXT_WIDTH)
-            yield _Case(read_pivots(loaded(answer.profile), ids), truth)
-
-    def _edit(self, answer: Completion, edit: str, amount: float, rng: Generator) -> TokenIds:
-        """Edit an answer, and return the ids that the edited text is tokenized to."""
-        writer = self._source.writer
-        size = len(writer.tokenizer)
-        ids = as_token_ids(answer.ids)
-        match edit:
-            case "translate":
-                text = writer.decode(answer.ids)
-                settings = {"edit": edit, "by": self._design.translators, "text": text}
-                translated = self._source.store.fetch(settings, lambda: self._round_trip(text))
-                return as_token_ids(writer.encode(translated))
-            case "substitute":
-                ids = edits.substitute(ids, amount, vocab_size=size, rng=rng)
-            case "insert":
-                ids = edits.insert(ids, amount, vocab_size=size, rng=rng)
-            case "delete":
-                ids = edits.delete(ids, amount, rng=rng)
-            case "largest":
-                pivots = read_pivots(loaded(answer.profile), ids)
-                surprisals = pivots.spread(pivots.scored_surprisals())
-                ids = edits.replace_largest(ids, surprisals, int(amount), vocab_size=size, rng=rng)
-            case "paste":
-                start = rng.integers(max(1, len(self._human_ids) - _HUMAN_TOKENS))
-                around = self._human_ids[start : start + _HUMAN_TOKENS]
-                ids, _ = edits.paste(ids[: int(amount)], around, rng=rng)
-        return self._retokenize(ids.tolist())
-
-    def _retokenize(self, ids: list[int]) -> TokenIds:
-        """Decode ids and encode them again, since a verifier gets text and not the ids."""
-        return as_token_ids(self._source.writer.encode(self._source.writer.decode(ids)))
+def _key_identity(profile: Profile) -> bytes:
+    """Return some of a profile's pivots, which are equal for two profiles with the same key."""
+    probe = np.arange(profile.context_width + 64, dtype=np.uint32) * 37 % 101
+    return unclassified_pivots(loaded(profile), probe).scored_surprisals().tobytes()
 
 
-def _compare_localizers(texts: Sequence[_Case], levels: Sequence[float]) -> Iterator[Row]:
-    """Yield each localizer's metrics when tuned to each token FPR, and its errors untuned."""
-    truth = np.concatenate([text.truth[text.pivots.scored] for text in texts])
-    by_text = [text.localize() for text in texts]
-    for label in by_text[0]:
-        scores, marked = map(np.concatenate, zip(*(found[label] for found in by_text), strict=True))
-        untuned = token_metrics(marked, truth)
-        errors = {"untuned_mfdr": untuned.mfdr, "untuned_missed": untuned.missed}
-        for level in levels:
-            tuned = best_at_fpr(scores, truth, level)
-            row = {"localizer": label, "level": level, "tpr": tuned.tpr, "iou": tuned.iou}
-            yield row | {"fpr": tuned.fpr} | errors
+def _grouped(
+    items: Iterable[tuple[Mapping[str, Any], Any]], names: Sequence[str]
+) -> list[tuple[Row, list[Any]]]:
+    """Group labelled items by the values of some labels. An item that lacks one has "" for it.
 
-
-def _compare_estimators(texts: Sequence[_Case]) -> Iterator[Row]:
-    """Yield each estimator's errors against the true surviving shares."""
-    shares = np.array([text.true_share for text in texts])
-    for label in texts[0].estimates:
-        estimates = np.array([text.estimates[label] for text in texts])
-        yield {
-            "estimator": label,
-            "true_share": float(shares.mean()),
-            "mean_error": float(np.abs(estimates - shares).mean()),
-            "relative_rmse": relative_rmse(estimates, shares),
-        }
+    The groups come in the order in which their first label's values, and then they, first appear.
+    """
+    groups: dict[tuple[Any, ...], list[Any]] = {}
+    for labels, item in items:
+        groups.setdefault(tuple(labels.get(name, "") for name in names), []).append(item)
+    outer = [name for name in names if name not in ("edit", "amount")]
+    order = list(dict.fromkeys(values[: len(outer)] for values in groups))
+    ordered = sorted(groups, key=lambda values: order.index(values[: len(outer)]))
+    return [(dict(zip(names, values, strict=True)), groups[values]) for values in ordered]

@@ -82,10 +82,14 @@ def best_at_fpr(scores: ArrayLike, truth: ArrayLike, fpr: float = 0.05) -> Token
     """
     values, labels = _as_arrays(scores, truth)
     true = _as_mask(labels, "truth")
-    unmarked = np.sort(values[~true])
+    return token_metrics(values > threshold_at_fpr(values, true, fpr), true)
+
+
+def threshold_at_fpr(scores: Floats, truth: Mask, fpr: float) -> float:
+    """Return the lowest score above which at most a share `fpr` of the unmarked positions lie."""
+    unmarked = np.sort(scores[~truth])
     n_allowed = math.floor(require_between("fpr", fpr, 0, 1) * len(unmarked) + 1e-9)
-    threshold = unmarked[-n_allowed - 1] if n_allowed < len(unmarked) else -math.inf
-    return token_metrics(values > threshold, true)
+    return float(unmarked[-n_allowed - 1]) if n_allowed < len(unmarked) else -math.inf
 
 
 def relative_rmse(estimates: ArrayLike, truths: ArrayLike) -> float:

@@ -1,5 +1,6 @@
 """Drawing each experiment's figure from its table. Importing this needs the extra "plots"."""
 
+from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 from spotmark._base.arrays import Floats
 from spotmark.errors import needs_extra
 from spotmark.lab.phases import FIXED_P, FIXED_Q
-from spotmark.lab.study import Table, column, distinct, where
+from spotmark.lab.study import Table, column, distinct, format_label, where
+from spotmark.lab.tables import interval_columns
 
 with needs_extra("plots"):
     from matplotlib.axes import Axes
@@ -18,7 +20,19 @@ with needs_extra("plots"):
 _STYLES = "o-", "s--", "^-.", "v:", "D-", "P--", "X-.", "*:"
 _WATERMARKS = {"gumbel": "Gumbel-max", "inverse": "Inverse transform"}
 _SPOT_ERROR = "mFDR + P(nothing marked), at the best C"
-_AMOUNT_LABELS = {"largest": "largest pivots replaced", "paste": "tokens pasted into 1,000"}
+_AMOUNT_LABELS = {
+    "first": "tokens kept",
+    "largest": "largest pivots replaced",
+    "paste": "tokens pasted into about 1,000",
+    "interleave": "the model's sentences to each of a person's",
+}
+_FIGURE_LABELS = {
+    "flagged": "share of texts",
+    "tpr": "TPR",
+    "models": "share of characters",
+    "persons": "share of characters",
+    "mean_error": "mean error",
+}
 
 
 def _panels(rows: int, columns: int, title: str, **sharing: Any) -> tuple[Figure, Any]:
@@ -155,41 +169,97 @@ def largest_probabilities(probabilities: Floats, delta: float, title: str) -> Fi
     return figure
 
 
-def evaluation(table: Table, by: str, y: str, title: str) -> Figure:
-    """Plot column `y` for each method in column `by`, in a panel for each temperature and edit."""
-    temperatures = distinct(table, "temperature")
+def evaluation(table: Table, labels: Sequence[str], by: str, y: str, title: str) -> Figure:
+    """Plot column `y` with its intervals for each method in column `by`, in rows by `labels`.
+
+    An edit with several amounts gets a panel of lines. The other edits share a panel of points.
+    """
     edits = distinct(table, "edit")
-    figure, grid = _panels(len(temperatures), len(edits), title, sharey="row")
-    for row, temperature in zip(grid, temperatures, strict=True):
-        for axes, edit in zip(row, edits, strict=True):
-            cell = where(table, temperature=temperature, edit=edit)
-            if len(distinct(cell, "amount")) > 1:
-                _lines(axes, cell, "amount", y, by)
-                axes.set_xlabel(_AMOUNT_LABELS.get(edit, "share of tokens edited"))
-            else:
-                _bars(axes, cell, y, by)
-            axes.set_title(f"{edit}, T = {temperature:g}")
-        row[0].set(ylabel=y.replace("_", " "), ylim=(0, None))
+    swept = [edit for edit in edits if len(distinct(where(table, edit=edit), "amount")) > 1]
+    n_single = len(edits) - len(swept)
+    widths = [1.0] * len(swept)
+    if n_single:
+        widths.append(max(1.0, n_single * (len(distinct(table, by)) + 3) / 22))
+    groups = _groups(table, labels)
+    title = f"{title}, with 95% intervals"
+    figure, grid = _panels(len(groups), len(widths), title, sharey="row", width_ratios=widths)
+    figure.set_figwidth(max(3.7 * sum(widths) + 1, 7.5))
+    for row, (group, rows) in zip(grid, groups.items(), strict=True):
+        for axes, edit in zip(row, swept, strict=False):
+            for number, name in enumerate(distinct(table, by)):
+                points = where(rows, edit=edit, **{by: name})
+                _intervals(axes, column(points, "amount"), points, y, name, number, is_line=True)
+            axes.set_title(", ".join(filter(None, [edit, group])), parse_math=False)
+            axes.set_xlabel(_AMOUNT_LABELS.get(edit, "share of tokens edited"))
+        if n_single:
+            singles = [point for point in rows if point["edit"] not in swept]
+            _points_by_edit(row[-1], singles, distinct(table, by), by, y)
+            row[-1].set_title(group, parse_math=False)
+        row[0].set_ylabel(_FIGURE_LABELS[y])
+        row[0].set_ylim(bottom=0)
     _shared_legend(figure, grid[0][0])
     return figure
 
 
-def _bars(axes: Axes, table: Table, y: str, by: str) -> None:
-    """Plot column `y` as one bar for each row, named by its column `by`."""
-    for i, row in enumerate(table):
-        axes.bar(i, row[y], label=row[by])
-    names = [name.replace(":delta=", " ") for name in column(table, by)]
-    axes.set_xticks(range(len(table)), names, rotation=30, ha="right", fontsize="small")
+def _groups(table: Table, labels: Sequence[str]) -> dict[str, Table]:
+    """Split a table by the values of some labels, under a caption such as "temperature 0.7"."""
+    groups: dict[str, Table] = {}
+    for row in table:
+        named = (f"{name} {format_label(row[name])}" for name in labels if row[name] != "")
+        groups.setdefault(", ".join(named), []).append(row)
+    return groups
 
 
-def false_alarms(table: Table, title: str) -> Figure:
-    """Plot each test's Type I error against its level, in a panel for each temperature."""
-    temperatures = distinct(table, "temperature")
-    figure, [row] = _panels(1, len(temperatures), title, sharey=True)
-    for axes, temperature in zip(row, temperatures, strict=True):
-        _lines(axes, where(table, temperature=temperature), "level", "flagged", "test")
-        axes.axline((0, 0), slope=1, color="black", linewidth=1, label="the level")
-        axes.set(title=f"T = {temperature:g}", xlabel="level")
-    row[0].set_ylabel("Type I error")
+def _points_by_edit(axes: Axes, table: Table, methods: list[str], by: str, y: str) -> None:
+    """Plot a cluster of points for each edit, in which each method has one."""
+    edits = list(dict.fromkeys((row["edit"], row["amount"]) for row in table))
+    for number, name in enumerate(methods):
+        points = where(table, **{by: name})
+        shift = 0.6 * ((number + 0.5) / len(methods) - 0.5)
+        places = [edits.index((row["edit"], row["amount"])) + shift for row in points]
+        _intervals(axes, places, points, y, name, number, is_line=False)
+    names = [f"{edit}\n{amount:g}" if amount else edit for edit, amount in edits]
+    axes.set_xticks(range(len(edits)), names, parse_math=False)
+    axes.set_xticks(np.arange(len(edits) + 1) - 0.5, minor=True)
+    axes.set_xlim(-0.5, len(edits) - 0.5)
+    axes.xaxis.grid(visible=False)
+    axes.xaxis.grid(visible=True, which="minor", alpha=0.3)
+    axes.tick_params(axis="x", which="both", length=0)
+
+
+def _intervals(
+    axes: Axes, x: Sequence[float], rows: Table, y: str, name: str, number: int, *, is_line: bool
+) -> None:
+    """Plot one method's figures with their intervals, in the style that has this number."""
+    value, low, high = (np.array(column(rows, each)) for each in interval_columns(y))
+    style = _STYLES[number % len(_STYLES)]
+    axes.errorbar(
+        x,
+        value,
+        np.maximum([value - low, high - value], 0),
+        fmt=style if is_line else style[0],
+        color=f"C{number}",
+        markersize=5,
+        capsize=2,
+        elinewidth=1,
+        label=name.replace("$", r"\$"),  # A user's name for a method is no formula.
+    )
+    axes.grid(alpha=0.3)
+
+
+def false_alarms(table: Table, labels: Sequence[str]) -> Figure:
+    """Plot each test's Type I error against its level, in a panel for each set of labels."""
+    groups = _groups(table, labels)
+    title = "False alarms under wrong keys, with 95% intervals"
+    figure, [row] = _panels(1, len(groups), title, sharey=True)
+    for axes, (group, rows) in zip(row, groups.items(), strict=True):
+        for number, name in enumerate(distinct(table, "test")):
+            points = where(rows, test=name)
+            _intervals(axes, column(points, "level"), points, "flagged", name, number, is_line=True)
+        levels = distinct(rows, "level")
+        axes.plot(levels, levels, color="black", linewidth=1, label="the level")
+        axes.set(xlabel="level", xscale="log", yscale="log")
+        axes.set_title(group, parse_math=False, wrap=True)
+    row[0].set_ylabel("share flagged")
     _shared_legend(figure, row[0])
     return figure

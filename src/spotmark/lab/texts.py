@@ -1,129 +1,182 @@
-"""A model's answers to prompts, saved a batch at a time so that an interrupted run loses little."""
+"""Marked texts to evaluate on: read from a file, or written by a model."""
 
-import hashlib
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from spotmark._base.arrays import Floats
-from spotmark._base.writing import write_file
-from spotmark.errors import InputError
-from spotmark.formats.contexts import fresh_contexts
-from spotmark.formats.registry import format_named
-from spotmark.generation.writer import Sampling, Writer
+from spotmark._base.arrays import TokenIds
+from spotmark._base.checks import require_whole
+from spotmark.errors import ConfigError, InputError, SpotmarkError, needs_extra
 from spotmark.lab.study import Tracker, silently
-from spotmark.profiles.profile import Profile
+from spotmark.profiles.profile import Profile, loaded
+from spotmark.text.files import decode, read_bytes
+from spotmark.text.limits import MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES, as_text
+from spotmark.text.token_ids import as_token_ids
 
-CONTEXT_WIDTH = 5  # As in the papers.
-_ENGINES_WIDTH = 4
-PROMPT_TOKENS = 50
-_VERSION = 1  # Raising it sets aside all that has been saved.
-_BATCH = 16
-
-
-@dataclass(frozen=True)
-class Completion:
-    """A model's answer to one prompt."""
-
-    prompt: str
-    ids: list[int]
-    profile: Profile  # Holds the key that marked it, or for unmarked text any key.
+FILE_VERSION = 1  # Of a row in a file of marked texts. A row that names none has this one.
+# The fields of such a row that are no labels.
+_FIELDS = "version", "text", "token_ids", "prompt", "edited", "format", "config", "tokenizer"
 
 
 @dataclass(frozen=True)
-class Store:
-    """A cache of slow results, each in a JSON file named by a hash of all that decides it."""
+class MarkedText:
+    """A text as a model wrote it, with the profile whose key marked it.
 
-    folder: Path
+    Args:
+        text: The model's words, unedited.
+        profile: A profile that has the key and the model's tokenizer.
+        token_ids: The ids that the model sampled, if they were kept. They make the true marks
+            exact where the text would be tokenized in another way.
+        prompt: What the model was asked, for an assist.
+        labels: Values to group results by, such as `{"temperature": 0.7}`.
+        edited: Ready-edited forms of the text, by the name of the edit.
 
-    def fetch(self, settings: dict[str, Any], make: Callable[[], Any]) -> Any:
-        """Return the saved result for these settings, or else call `make` and save its result."""
-        record = {"version": _VERSION, **settings}
-        path = self.folder / f"{_digest(record)[:20]}.json"
-        try:
-            return json.loads(path.read_bytes())["result"]
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            record["result"] = make()
-        self.folder.mkdir(parents=True, exist_ok=True)
-        write_file(path, json.dumps(record))
-        return record["result"]
+    Raises:
+        InputError: `text`, `prompt` or an edited form is not a string.
+        ConfigError: `profile` is not a `Profile`.
 
+    Example:
+        >>> text = MarkedText("A fine day.", Profile("vllm", {"key": 2**40}), labels={"set": "a"})
+        >>> text.labels
+        {'set': 'a'}
+    """
 
-@dataclass(frozen=True)
-class Answerer:
-    """Has a model answer the prompts in turn, and over again if more texts are wanted."""
+    text: str
+    profile: Profile
+    token_ids: Sequence[int] | None = field(default=None, kw_only=True, repr=False)
+    prompt: str | None = field(default=None, kw_only=True, repr=False)
+    labels: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    edited: Mapping[str, str] = field(default_factory=dict, kw_only=True, repr=False)
 
-    writer: Writer
-    prompts: Sequence[str]
-    store: Store
-    seed: int
+    def __post_init__(self) -> None:
+        as_text(self.text, "The text")
+        as_text(self.prompt or "", "The prompt")
+        if not isinstance(self.edited, Mapping):
+            raise InputError("edited must give each edited text under the name of its edit.")
+        for edited_text in self.edited.values():
+            as_text(edited_text, "An edited text")
+        if not isinstance(self.profile, Profile):
+            raise ConfigError("A marked text needs the Profile whose key marked it.")
 
-    def profile(self, watermark: str, *label: object) -> Profile:
-        """Return a profile whose key follows from the seed and the label, and so is no secret."""
-        config: dict[str, Any] = {"key": _digest([self.seed, *label])}
-        if format_named(watermark).needs_vocab_size:
-            config["vocab_size"] = self.writer.model.config.get_text_config().vocab_size
-        return Profile(watermark, config | {"context_width": CONTEXT_WIDTH})
-
-    def answers(
-        self, count: int, sampling: Sampling, watermark: str | None, progress: Tracker = silently
-    ) -> list[Completion]:
-        """Return `count` answers, marked in the format `watermark`, or unmarked if it is None."""
-        adjective = "marked" if watermark else "unmarked"
-        activity = f"Writing {adjective} text at T={sampling.temperature:g}"
-        answers = []
-        for start in progress(range(0, count, _BATCH), activity):
-            answers += self._batch(range(start, min(count, start + _BATCH)), sampling, watermark)
-        return answers
-
-    def largest_probabilities(
-        self, count: int, temperature: float, top_p: float, progress: Tracker
-    ) -> Floats:
-        """Return the largest next-token probabilities in `count` unmarked answers.
-
-        They are those of the positions that a check would score, at the engines' context width.
-        """
-        sampling = Sampling(max_new_tokens=150, temperature=temperature, top_p=top_p)
-        by_answer = []
-        for answer in progress(self.answers(count, sampling, None, progress), "Measuring"):
-            largest = self.writer.largest_probabilities(answer.prompt, answer.ids, sampling)
-            scored = fresh_contexts(np.array(answer.ids, dtype=np.uint32), _ENGINES_WIDTH)
-            by_answer.append(largest[scored])
-        if not sum(map(len, by_answer)):
-            raise InputError("The model's answers were too short to score. Try other --prompts.")
-        return np.concatenate(by_answer)
-
-    def _batch(self, numbers: range, sampling: Sampling, watermark: str | None) -> list[Completion]:
-        """Return the answers with these numbers, from the store if they were written before."""
-        prompts = [self._shorten(self.prompts[i % len(self.prompts)]) for i in numbers]
-        settings = {
-            "model": self.writer.name,
-            "watermark": watermark,
-            "sampling": vars(sampling),
-            "seed": self.seed,
-            "first": numbers.start,
-            "prompts": prompts,
-        }
-        # Each batch has its own key, so that results average over keys, as the guarantees do.
-        profile = self.profile(watermark or "gumbel", numbers.start, sampling.temperature)
-        seed = int(_digest([self.seed, numbers.start, watermark])[:15], 16)
-        marking = profile if watermark else None
-        batch = self.store.fetch(
-            settings, lambda: self.writer.complete(prompts, marking, sampling, seed=seed)
-        )
-        return [Completion(*pair, profile) for pair in zip(prompts, batch, strict=True)]
-
-    def _shorten(self, prompt: str) -> str:
-        """Cut a prompt to 50 tokens, as the papers do, unless it is a request to a chat model."""
-        if self.writer.tokenizer.chat_template:
-            return prompt
-        return self.writer.decode(self.writer.encode(prompt[: 100 * PROMPT_TOKENS])[:PROMPT_TOKENS])
+    @cached_property
+    def ids(self) -> TokenIds:
+        """The ids that the model sampled if they are known, and otherwise the text's own."""
+        if self.token_ids is not None:
+            return as_token_ids(self.token_ids)
+        return loaded(self.profile).tokenizer.tokenize([self.text], offsets=False)[0].ids
 
 
-def _digest(value: object) -> str:
-    """Return the SHA-256 of a value's JSON, in hexadecimal."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+def read_texts(path: str | Path, profile: Profile | None = None) -> list[MarkedText]:
+    """Read marked texts from JSON Lines.
+
+    Args:
+        path: The file. A row has `text`, and may have `token_ids`, `prompt` and `edited`. It may
+            name its own key in `format`, `config` and `tokenizer`. Any other string, number or
+            truth value in it is a label.
+        profile: The profile of the rows that name no key.
+
+    Returns:
+        One `MarkedText` for each row.
+
+    Raises:
+        InputError: The file or a row cannot be read. The message gives the line.
+    """
+    texts = []
+    profiles: dict[str, Profile] = {}  # Rows with the same key share one.
+    place = str(path)
+    try:
+        content = decode(read_bytes(Path(path), (MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES)))
+        for number, line in enumerate(content.split("\n"), 1):
+            place = f"{path}: Line {number}"
+            if line.strip():
+                texts.append(_text_of_row(json.loads(line), profile, profiles))
+    except json.JSONDecodeError:
+        raise InputError(f"{place}: It is not JSON. Write one object a line.") from None
+    except SpotmarkError as error:
+        raise InputError(f"{place}: {error}") from None
+    if not texts:
+        raise InputError(f"{path}: It holds no text.")
+    return texts
+
+
+def _text_of_row(row: Any, profile: Profile | None, profiles: dict[str, Profile]) -> MarkedText:
+    """Build a row's marked text. If the row names a new key, add its profile to `profiles`."""
+    if not isinstance(row, dict) or "text" not in row:
+        raise InputError('It is not an object with a "text".')
+    if row.get("version", FILE_VERSION) != FILE_VERSION:
+        raise InputError("Its version is one that this release of spotmark does not know.")
+    if "config" in row:
+        if not {"format", "tokenizer"} <= row.keys():
+            raise InputError('A row with a "config" needs a "format" and a "tokenizer" too.')
+        arguments = row["format"], row["config"], row["tokenizer"]
+        identity = json.dumps(arguments)
+        if identity not in profiles:
+            profiles[identity] = Profile(*arguments)
+        profile = profiles[identity]
+    if profile is None:
+        raise InputError('It has no "config" with its key, and no profile was given.')
+    labels = {
+        name: value
+        for name, value in row.items()
+        if name not in _FIELDS and isinstance(value, str | int | float)
+    }
+    ids = row.get("token_ids")
+    return MarkedText(
+        row["text"],
+        profile,
+        token_ids=None if ids is None else as_token_ids(ids).tolist(),
+        prompt=row.get("prompt"),
+        labels=labels,
+        edited=row.get("edited") or {},
+    )
+
+
+def write_texts(
+    model: str,
+    prompts: Sequence[str] | None = None,
+    *,
+    count: int = 16,
+    tokens: int = 200,
+    temperatures: Iterable[float] = (1.0,),
+    watermark: str = "gumbel",
+    seed: int = 0,
+    folder: str | Path = "spotmark-lab",
+    device: str | None = None,
+    progress: Tracker = silently,
+) -> list[MarkedText]:
+    """Have a model write marked texts, under keys that follow from the seed.
+
+    Args:
+        model: A hub name or a folder.
+        prompts: They are answered in turn. By default they are 32 bundled openings.
+        count: The number of texts at each temperature.
+        tokens: The length of each text.
+        temperatures: The sampling temperatures.
+        watermark: "gumbel" or "inverse".
+        seed: The same seed gives the same keys and texts.
+        folder: The texts are saved under it, and a later call with the same arguments reuses them.
+        device: By default, a GPU if there is one.
+        progress: A function that takes a list of steps and their description, and yields the steps.
+
+    Returns:
+        The texts, with the labels `model` and `temperature`.
+
+    Raises:
+        ConfigError: An argument is not valid, or the model cannot be loaded.
+        MissingExtraError: The `generate` extra is not installed.
+    """
+    if watermark not in ("gumbel", "inverse"):
+        raise ConfigError("watermark must be gumbel or inverse.")
+    count = require_whole("count", count, 1, 10**9)
+    with needs_extra("generate"):
+        from spotmark.lab.answerer import Answerer
+
+    answerer = Answerer.of(model, prompts, Path(folder), seed, device)
+    return [
+        text
+        for temperature in temperatures
+        for text in answerer.marked_texts(count, tokens, temperature, watermark, progress)
+    ]

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypeAlias
 
+from spotmark._base.arrays import TokenIds
 from spotmark._base.batching import batches_by_size
+from spotmark.errors import InputError
 from spotmark.pipeline import scoring, shared_text
 from spotmark.pipeline.inputs import NO_PROMPT, Content, Prompt, length_of
 from spotmark.pipeline.locate import locate
@@ -19,6 +21,7 @@ from spotmark.pipeline.tokens import BATCH_CHARACTERS, Candidates, tokenize
 from spotmark.pipeline.verdict import build_result, summarize_assist
 from spotmark.profiles.keyring import Keyring
 from spotmark.result import Result
+from spotmark.stats.pivots import Pivots
 from spotmark.stats.prior.boilerplate import Digests
 
 Localize: TypeAlias = Literal["always", "if_found", "never"]  # When to work out where the mark is.
@@ -114,6 +117,19 @@ class Engine:
         ranked = scoring.score_candidates(self.setup, candidates, reader)
         total = scoring.plain_sum(self.setup, ranked[0], reader)
         return self._result(candidates, ranked, reader, "never"), total
+
+    def check_with_pivots(
+        self, content: Content, prompt: Prompt
+    ) -> tuple[Result, TokenIds, Pivots]:
+        """Return the whole result, and the tokens and pivots of the reading that it rests on."""
+        [candidates] = tokenize(self.setup, [content], offsets=True)
+        reader = PivotReader(prompt, self.setup.assist)
+        ranked = scoring.score_candidates(self.setup, candidates, reader)
+        name, candidate, _ = ranked[0]
+        (_, pivots), *others = reader.by_window(self.setup.keyring.profiles[name], candidate)
+        if others:
+            raise InputError("A text is so long that it is checked in windows. Use a part of it.")
+        return self._result(candidates, ranked, reader, "always"), candidate.tokens.ids, pivots
 
     def phrases(self, content: Content) -> Digests:
         """Return the sorted digests of a document's phrases, to find the text that it shares."""

@@ -12,16 +12,15 @@ import typer
 
 from spotmark._base.writing import folder_lock, write_file
 from spotmark.cli import common
-from spotmark.errors import InputError, needs_extra
+from spotmark.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from spotmark.lab.answerer import Answerer
     from spotmark.lab.study import Table
-    from spotmark.lab.texts import Answerer
 
 DEFAULT_FOLDER = Path("spotmark-lab")
-_BUNDLED_PROMPTS = Path(__file__).parents[2] / "lab" / "prompts.txt"
 _CHECKSUMS = ".spotmark-checksums"  # Of every file that the lab has written in the folder.
 
 OutOption = Annotated[Path, typer.Option("--out", help="The folder for tables and plots.")]
@@ -66,22 +65,17 @@ def _write_output(path: Path, content: bytes) -> None:
         write_file(path, content)
 
 
-def open_source(
+def open_answerer(
     model: str, prompts: Path | None, folder: Path, seed: int, device: str | None
 ) -> Answerer:
     """Read the prompts and load the model. Its answers will be saved under `folder`."""
     from spotmark.records.samples import read_samples
 
-    samples = read_samples(prompts or _BUNDLED_PROMPTS, of_prompts=True)
-    texts = [text for text in samples if text.strip()]
-    if not texts:
-        raise InputError(f"{prompts}: Every prompt is empty.")
-    with needs_extra("generate"):
-        from spotmark.generation.writer import Writer
-        from spotmark.lab.texts import Answerer, Store
-
+    texts = None if prompts is None else read_samples(prompts, of_prompts=True)
     common.quieten_models()
-    return Answerer(Writer(model, device=device), texts, Store(folder / "texts"), seed)
+    from spotmark.lab.answerer import Answerer
+
+    return Answerer.of(model, texts, folder, seed, device)
 
 
 def save(folder: Path, name: str, table: Table, figure: Figure) -> None:
@@ -115,18 +109,15 @@ def crosstab(table: Table, rows: tuple[str, ...], columns: str, value: str) -> T
     The result has a row for each combination of the columns `rows`, and a column for each value of
     the column `columns`. A cell that the table lacks is None.
     """
-    blank_cells = dict.fromkeys(_label(row[columns]) for row in table)
+    from spotmark.lab.study import format_label
+
+    blank_cells = dict.fromkeys(format_label(row[columns]) for row in table)
     wide: dict[tuple[Any, ...], dict[str, Any]] = {}
     for row in table:
-        labels = {name: _label(row[name]) for name in rows}
+        labels = {name: format_label(row[name]) for name in rows}
         cells = wide.setdefault(tuple(row[name] for name in rows), labels | blank_cells)
-        cells[_label(row[columns])] = row[value]
+        cells[format_label(row[columns])] = row[value]
     return list(wide.values())
-
-
-def _label(value: Any) -> str:
-    """Format a value as the name of a row or a column."""
-    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _cell(value: Any, digits: int) -> str:

@@ -47,7 +47,7 @@ def plan(
         planner = theory.Planner(np.array([delta]), alpha, power, share)
     else:
         subject = f"{visible_line(model)}, T = {temperature:g}, top-p {top_p:g}"
-        source = output.open_source(model, prompts, out, seed, device)
+        source = output.open_answerer(model, prompts, out, seed, device)
         texts = 16 if size == "quick" else 128
         largest = source.largest_probabilities(texts, temperature, top_p, common.progress)
         planner = theory.Planner(theory.typical_deltas(largest), alpha, power, share)

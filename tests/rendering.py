@@ -1,28 +1,19 @@
-"""What is left of a mark once a model's Markdown has been rendered.
-
-python benchmarks/rendering.py ANSWERS.jsonl...
-
-Each row has a `text`, and the `format`, `config` and `tokenizer` that it was marked with. It needs
-pandoc, LibreOffice and Chromium on the path.
-"""
+"""Markdown as pandoc, LibreOffice and Chromium render it, and what is left of its mark."""
 
 import hashlib
 import json
 import re
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from forms import saved_by_libreoffice
 from playwright.sync_api import sync_playwright
-from trials import print_table
 
 import spotmark
 
-_BUILD = Path(__file__).parent.parent / "build/rendered"
 _MARKDOWN = re.compile(r"\*\*|^ *(#|[-*] |\d+\. |```|\|)", re.MULTILINE)
 _BY_PANDOC = {kind: kind for kind in ("docx", "odt", "html", "rtf", "epub")}
 _BY_PANDOC |= {"tex": "latex", "txt": "plain"}
@@ -65,7 +56,7 @@ def _render(texts: list[str], folder: Path) -> None:
     (folder / "done").touch()
 
 
-def forms_of(texts: list[str], build: Path = _BUILD) -> Iterator[tuple[str, list[Path]]]:
+def forms_of(texts: list[str], build: Path) -> Iterator[tuple[str, list[Path]]]:
     folder = build / hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:12]
     if not (folder / "done").exists():
         _render(texts, folder)
@@ -81,9 +72,7 @@ def answers_in(paths: list[str]) -> Iterator[tuple[str, spotmark.Profile]]:
             yield row["text"], spotmark.Profile(name, row["config"], row["tokenizer"])
 
 
-def evidence_kept(
-    paths: list[str], build: Path = _BUILD
-) -> Iterator[tuple[str, str, float, float]]:
+def evidence_kept(paths: list[str], build: Path) -> Iterator[tuple[str, str, float, float]]:
     """For each form, how many are found, and the shares kept as written and with readings."""
     texts, profiles = zip(*(a for a in answers_in(paths) if _MARKDOWN.search(a[0])), strict=True)
 
@@ -101,8 +90,3 @@ def evidence_kept(
         versions = list(map(spotmark.read_document, files))
         (found, kept), (_, unaided) = measured(versions), measured(versions, "as_written")
         yield name, found, unaided / whole, kept / whole
-
-
-if __name__ == "__main__":
-    rows = ([*row[:2], f"{row[2]:.0%}", f"{row[3]:.0%}"] for row in evidence_kept(sys.argv[1:]))
-    print_table("Form | Found | Evidence kept as written | With readings", rows)

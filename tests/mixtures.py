@@ -37,12 +37,6 @@ def _own_words(prose: Sequence[str], rng: Rng, fewest: int, most: int) -> str:
     )
 
 
-def run_together(answer: str, prose: Sequence[str], rng: Rng) -> Mixture:
-    """On one line, with 40 to 60 words of a person's on each side."""
-    before, after = (_own_words(prose, rng, 40, 60) for _ in range(2))
-    return joined([(False, before), (True, " ".join(answer.split())), (False, after)], " ")
-
-
 def dialogue(answer: str, prose: Sequence[str], rng: Rng, between: str = "\n\n") -> Mixture:
     """A person's turn of 20 to 40 words before each of the answer's paragraphs."""
     parts = []

@@ -1,0 +1,174 @@
+"""The evaluation, on the committed answers and on texts whose truth is known by construction."""
+
+import json
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import PROSE_AFTER, PROSE_BEFORE, ROOT
+
+import spotmark
+from spotmark import lab, stats
+from spotmark.errors import ConfigError, InputError
+from spotmark.lab import tables
+from spotmark.lab.study import where
+
+FIT_SET = ROOT / "benchmarks/data/fit.jsonl"
+HUMAN = [PROSE_BEFORE, PROSE_AFTER]
+
+
+@pytest.fixture(scope="module")
+def prose():
+    return [text for text in lab.read_texts(FIT_SET) if text.labels["kind"] == "prose"][:12]
+
+
+class Everything:
+    name = "everything"
+
+    def localize(self, pivots, *, fdr, fraction):
+        return stats.Marks(score=np.zeros(len(pivots.scored)), marked=pivots.scored)
+
+
+def test_the_shares_are_those_that_a_verifier_gives(prose):
+    rows = where(lab.evaluate(prose, ["heavy"]).tests, level=0.001)
+    for name, options in {
+        "combined": {},
+        "engine": {"test": "sum", "readings": "as_written"},
+    }.items():
+        results = [spotmark.Verifier(t.profile, **options).check(t.edited["heavy"]) for t in prose]
+        [row] = where(rows, test=name)
+        assert row["flagged"] == np.mean([result.verdict == "watermarked" for result in results])
+        assert row["low"] <= row["flagged"] <= row["high"]
+    assert rows[1]["gain"] == pytest.approx(rows[1]["flagged"] - rows[0]["flagged"])
+
+
+def test_marking_everything_misses_nothing_and_is_wrong_wherever_the_text_was_edited(prose):
+    evaluation = lab.evaluate(prose, ["none", "substitute:0.1"], localizers=[Everything()])
+    whole, edited = evaluation.localizers
+    assert whole["untuned_missed"] == edited["untuned_missed"] == 0
+    assert whole["untuned_mfdr"] < 0.01
+    assert edited["untuned_mfdr"] == pytest.approx(1 - 0.9**5, abs=0.08)
+    assert math.isnan(whole["tpr"])
+    assert evaluation.fractions[1]["true_share"] == pytest.approx(0.9**5, abs=0.08)
+
+
+def test_a_persons_share_counts_the_characters_in_a_verifiers_passages(prose):
+    def signed(text):
+        return lab.Mixture.of([(text, False), ("And that is what I think, too.", True)], " ")
+
+    [row] = where(lab.evaluate(prose, [signed]).passages, method="passages")
+    taken = 0
+    for text in prose:
+        mixture = signed(text.text)
+        [(start, end)] = mixture.persons
+        passages = spotmark.Verifier(text.profile).check(mixture.text).passages
+        taken += sum(max(0, min(end, p.end) - max(start, p.start)) for p in passages)
+    assert row["edit"] == "signed"
+    assert row["persons"] == pytest.approx(taken / (30 * len(prose)))
+
+
+@pytest.mark.parametrize("edit", ["interleave", "dialogue", "paste"])
+def test_a_mixture_keeps_the_models_words_and_knows_the_persons(prose, edit):
+    from spotmark.lab.text_edits import HumanText, select_edits
+
+    [chosen] = select_edits([edit], prose, HumanText(HUMAN))
+    for text in prose:
+        document, persons = chosen.of_text(text, np.random.default_rng(0))
+        models = list(document.text)
+        for start, end in persons:
+            assert set(document.text[start:end].split()) <= set(" ".join(HUMAN).split())
+            models[start:end] = " " * (end - start)
+        assert "".join(models).split() == text.text.split()
+
+
+def test_one_seed_gives_one_result_whatever_other_edits_are_run(prose):
+    alone, beside, other = (
+        where(lab.evaluate(prose[:4], edits, seed=seed).fractions, edit="delete")
+        for edits, seed in [(["delete"], 1), (["insert", "delete"], 1), (["delete"], 2)]
+    )
+    assert alone == beside != other
+
+
+def test_labels_split_the_rows_and_a_ready_edit_skips_texts_that_lack_it(prose):
+    bare = lab.MarkedText(prose[0].text, prose[0].profile, labels={"temperature": 9})
+    evaluation = lab.evaluate([*prose, bare], ["none", "light"], localizers=[], estimators=[])
+    rows = where(evaluation.by("temperature").tests, test="combined", level=0.001)
+    assert sum(row["trials"] for row in where(rows, edit="light")) == len(prose)
+    assert [row["edit"] for row in where(rows, temperature=9)] == ["none"]
+    with pytest.raises(ConfigError, match=r"labels are: .*temperature"):
+        evaluation.by("colour")
+
+
+def test_no_text_is_counted_as_a_false_alarm_under_its_own_key(prose):
+    row = json.loads(FIT_SET.read_text(encoding="utf-8").split("\n")[0])
+    same_key = spotmark.Profile(row["format"], row["config"], row["tokenizer"], name="again")
+    [first] = lab.read_texts(FIT_SET)[:1]
+    assert lab.evaluate([first], [], wrong_profiles=[same_key]).type_1 == []
+    [alarms] = where(lab.evaluate(prose, []).type_1, test="combined", level=0.05)
+    assert alarms["trials"] > 80
+    assert alarms["low"] < 0.05
+
+
+def test_intervals_cover_the_truth(rng):
+    """Texts differ widely in their rates, so an interval that took tokens as trials would fail."""
+    ratios = gains = 0
+    for _ in range(300):
+        wholes = rng.integers(20, 300, size=80)
+        row = tables._ratio("x", rng.binomial(wholes, rng.beta(1, 3, size=80)), wholes)
+        ratios += row["x_low"] <= 0.25 <= row["x_high"]
+        chance = rng.random(80)
+        row = tables._paired_gain(chance < 0.55, (chance > 0.02) & (chance < 0.52))
+        gains += row["gain_low"] <= 0.05 <= row["gain_high"]
+    assert 0.9 < ratios / 300 < 0.99
+    assert gains / 300 > 0.92
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"edits": ["paraphrase"]}, "one of none, .*light, heavy"),
+        ({"edits": ["substitute:10"]}, "rate must be"),
+        ({"edits": ["first:half"]}, "takes a count"),
+        ({"edits": ["dialogue"]}, "people's texts"),
+        ({"edits": [str.split]}, "must return a str"),
+        ({"edits": [lambda text: text, lambda text: text]}, "Name them in a dict"),
+        ({"localizers": [Everything]}, "an instance"),
+        ({"use_prompts": True}, "assist"),
+    ],
+)
+def test_a_wrong_option_is_named(prose, options, cause):
+    with pytest.raises(ConfigError, match=cause):
+        lab.evaluate(prose[:1], **options)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"text": "a", "config": {"key": 771234567890123', "not JSON"),
+        ('{"text": "a", "config": {"key": 771234567890123}}', '"format"'),
+        ('{"text": "a"}', "no profile"),
+        ('{"text": "a", "version": 2}', "version"),
+        ("[1]", "not an object"),
+    ],
+)
+def test_a_bad_row_is_named_and_its_key_is_not(tmp_path, line, cause):
+    (tmp_path / "a.jsonl").write_text(f"\n{line}\n")
+    with pytest.raises(InputError, match=f"Line 2: .*{cause}") as error:
+        lab.read_texts(tmp_path / "a.jsonl")
+    assert "771234567890123" not in str(error.value)
+
+
+def test_the_tutorial_runs_and_its_comparison_takes_under_20_lines(tmp_path, monkeypatch, capsys):
+    page = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    blocks = re.findall("```python\n(.*?)```", page, re.DOTALL)
+    assert len([line for line in blocks[0].splitlines() if line.strip()]) < 20
+    (tmp_path / "benchmarks").symlink_to(ROOT / "benchmarks")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(blocks), names)
+    assert Path("localizers.png").read_bytes().startswith(b"\x89PNG")
+    assert "drop_words moving-mean 0." in capsys.readouterr().out
+    compared = {row["localizer"] for row in names["evaluation"].localizers}
+    assert compared == {"moving-mean", "spot", "edit-model"}
