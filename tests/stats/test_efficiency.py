@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 import spotmark
-from spotmark.lab.theory import crossing_point
+from spotmark.lab.study import silently
+from spotmark.lab.theory import crossing_point, efficiency_curves
 from spotmark.stats import (
     SumTest,
     efficiency,
@@ -28,7 +29,12 @@ def test_the_table_of_rates(delta):
     assert rates == pytest.approx(TABLE[delta], abs=1e-5)
 
 
-def test_ars_and_log_cross_where_published():
+def test_the_score_ars_is_shown_as_sum():
+    assert (SumTest("ars"), SumTest("ars").name) == (SumTest("sum"), "sum")
+    assert list(efficiency_curves(2, silently)[0])[:3] == ["delta", "sum", "log"]
+
+
+def test_sum_and_log_cross_where_published():
     assert crossing_point() == pytest.approx(0.1775608, abs=1e-5)
 
 

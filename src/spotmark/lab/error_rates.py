@@ -19,7 +19,7 @@ from spotmark.stats.laws.continuous import GumbelLaw, InverseLaw
 VOCABULARY = 1000
 _DELTA_RANGE = 0.001, 0.5
 _TESTS = (
-    SumTest("ars"),
+    SumTest("sum"),
     SumTest("log"),
     SumTest("ind"),
     SumTest("optimal", delta=0.01),

@@ -61,7 +61,7 @@ def _shared_legend(figure: Figure, axes: Axes) -> None:
 
 
 def efficiency(table: Table, crossing: float) -> Figure:
-    """Plot each score's efficiency against delta, and the delta at which ars and log cross."""
+    """Plot each score's efficiency against delta, and the delta at which sum and log cross."""
     title = "Efficiency: Type II error falls like exp(−nR)"
     figure, [[gumbel, ratio, inverse]] = _panels(1, 3, title)
     rows = [
@@ -70,12 +70,12 @@ def efficiency(table: Table, crossing: float) -> Figure:
         for score, rate in row.items()
     ]
     for axes, y, scores in (
-        (gumbel, "rate", ("ars", "log", "ind", "optimal")),
-        (ratio, "ratio", ("ars", "log", "ind", "optimal")),
+        (gumbel, "rate", ("sum", "log", "ind", "optimal")),
+        (ratio, "ratio", ("sum", "log", "ind", "optimal")),
         (inverse, "rate", ("neg", "optimal-inverse")),
     ):
         _lines(axes, [row for row in rows if row["score"] in scores], "delta", y, "score")
-    ratio.axvline(crossing, color="grey", linewidth=1, label=f"ars = log at {crossing:.5f}")
+    ratio.axvline(crossing, color="grey", linewidth=1, label=f"sum = log at {crossing:.5f}")
     gumbel.set(title="Gumbel-max", ylabel="R", yscale="log")
     ratio.set(title="Gumbel-max, relative to optimal", ylabel="R / optimal R")
     inverse.set(title="Inverse transform", ylabel="R", yscale="log")

@@ -29,11 +29,11 @@ def efficiency_curves(steps: int, progress: Tracker) -> Table:
 
 
 def crossing_point() -> float:
-    """Return the delta, to seven decimals, above which the score log is more efficient than ars."""
+    """Return the delta, to seven decimals, above which the score log is more efficient than sum."""
 
     def log_is_better(ten_millionths: int) -> bool:
         """Return whether log is the more efficient at this delta."""
-        return efficiency("log", ten_millionths / 1e7) > efficiency("ars", ten_millionths / 1e7)
+        return efficiency("log", ten_millionths / 1e7) > efficiency("sum", ten_millionths / 1e7)
 
     return bisect_left(range(3_000_000), True, lo=1_000_000, key=log_is_better) / 1e7
 

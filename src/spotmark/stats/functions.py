@@ -54,7 +54,7 @@ def as_pivots(pivots: ArrayLike, law: Law = _GUMBEL) -> Pivots:
 
 def sum_test(
     pivots: ArrayLike,
-    score: str = "ars",
+    score: str = "sum",
     *,
     delta: float | None = None,
     clip: float | None = None,
@@ -71,7 +71,7 @@ def sum_test(
 
     Args:
         pivots: One text's scored pivots, each from 0 to 1.
-        score: "ars" (also called "sum"), "log", "ind", "optimal", "neg" or "optimal-inverse".
+        score: "sum" (also called "ars"), "log", "ind", "optimal", "neg" or "optimal-inverse".
             `SumTest` defines them.
         delta: The parameter of "ind", "optimal" and "optimal-inverse".
         clip: The bound on the size of an "optimal-inverse" score.
@@ -88,7 +88,6 @@ def sum_test(
         >>> round(sum_test([0.9, 0.99]).p_value, 5)  # (1 + ln 1000) / 1000
         0.00791
     """
-    score = "ars" if score == "sum" else score
     return SumTest(score, delta=delta, clip=clip).evidence(as_pivots(pivots, law))
 
 

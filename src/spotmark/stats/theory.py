@@ -81,7 +81,7 @@ def efficiency(
             favours unmarked pivots.
 
     Example:
-        >>> round(efficiency("ars", 0.3), 5), round(efficiency(np.log, 0.3), 5)
+        >>> round(efficiency("sum", 0.3), 5), round(efficiency(np.log, 0.3), 5)
         (0.09712, 0.14722)
     """
     require_between("delta", delta, 0, LARGEST_DELTA)

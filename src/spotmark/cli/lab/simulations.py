@@ -28,7 +28,7 @@ def efficiency(
     crossing = crossing_point()
     tenths = [row for row in table if round(row["delta"], 1) == row["delta"]]
     output.show("Efficiency R", [row | {"delta": f"{row['delta']:g}"} for row in tenths], digits=5)
-    print(f"ars and log cross at delta = {crossing:.7f}.")
+    print(f"The scores sum and log cross at delta = {crossing:.7f}.")
     output.save(out, "efficiency", table, plots.efficiency(table, crossing))
 
 

@@ -15,7 +15,7 @@ from spotmark.stats.laws.tails import log_binomial_tail, log_gamma_tails
 from spotmark.stats.options import spell
 from spotmark.stats.pivots import Pivots
 
-SCORES = ("ars", "log", "ind", "optimal", "neg", "optimal-inverse")
+SCORES = ("sum", "log", "ind", "optimal", "neg", "optimal-inverse")
 LARGEST_DELTA = 0.99999
 _DEFAULT_DELTAS = {"ind": 1 / math.e, "optimal": 0.01, "optimal-inverse": 0.01}
 _DEFAULT_CLIP = 10.0
@@ -62,20 +62,20 @@ class SumTest:
     format. The Gumbel-max scores see the pivot r = 1 - t, and the inverse-transform ones the
     distance d = 1 - sqrt(1 - t):
 
-        ars              -ln(1 - r)
+        sum              -ln(1 - r)
         log              ln r
         ind              1 if r >= delta
         optimal          ln of r's density under the least favourable law for delta
         neg              -d
         optimal-inverse  ln[max(1 - d / (1 - delta), 0) / ((1 - delta)(1 - d))], within ±clip
 
-    Where pivots are counts, ars adds up the counts themselves.
+    Where pivots are counts, the score sum adds up the counts themselves.
 
     If the text does not depend on the key, P(p <= alpha) <= alpha at every n >= 1. The null law
-    of the sum is Gamma for ars and log, binomial for ind, and otherwise found on a lattice.
+    of the total is Gamma for sum and log, binomial for ind, and otherwise found on a lattice.
 
     Args:
-        score: One of the names above.
+        score: One of the names above. "ars", the paper's name for sum, is accepted too.
         delta: For ind, the threshold, 1/e by default. For the two optimal scores, the choice that
             the model is taken to have: no token is more probable than 1 - delta, 0.01 by default.
         clip: For optimal-inverse, the bound on the score's size, 10 by default.
@@ -89,12 +89,14 @@ class SumTest:
         ('ind:delta=0.5', [0.0, 1.0])
     """
 
-    score: str = "ars"
+    score: str = "sum"
     _: KW_ONLY
     delta: float | None = None
     clip: float | None = None
 
     def __post_init__(self) -> None:
+        if self.score == "ars":
+            object.__setattr__(self, "score", "sum")
         if self.score not in SCORES:
             raise ConfigError(f"score must be one of {', '.join(SCORES)}.")
         if self.delta is not None:
@@ -109,7 +111,7 @@ class SumTest:
     @cached_property
     def name(self) -> str:
         """The text that selects this test in an option, such as "optimal:delta=0.1"."""
-        return spell("sum" if self.score == "ars" else self.score, self)
+        return spell(self.score, self)
 
     @property
     def watermark(self) -> str:
@@ -118,7 +120,7 @@ class SumTest:
 
     def scores(self, surprisals: Floats) -> Floats:
         """Return each position's score, from its surprisal, -ln t."""
-        if self.score == "ars":
+        if self.score == "sum":
             return surprisals
         if self.watermark == "inverse":
             return self._score_distances(limit_distances(np.exp(-surprisals)))
@@ -137,7 +139,7 @@ class SumTest:
     def evidence(self, pivots: Pivots) -> Evidence:
         """Test one text. The statistic is the sum of its scored positions' scores."""
         law = pivots.law
-        if self.score == "ars":
+        if self.score == "sum":
             terms = law.terms(pivots.values[pivots.scored])
             n = len(terms)
             total = float(terms.sum())
@@ -178,4 +180,4 @@ class SumTest:
         return np.asarray(np.log(np.clip(ratios, math.exp(-clip), math.exp(clip))))
 
 
-SUM_TESTS = {"sum": SumTest()} | {score: SumTest(score) for score in SCORES}
+SUM_TESTS = {"sum": SumTest(), "ars": SumTest()} | {score: SumTest(score) for score in SCORES}
