@@ -32,7 +32,7 @@ from spotmark.stats.laws.count import CountLaw
 from spotmark.stats.localization.aol import Aol
 from spotmark.stats.localization.base import Localizer, Marks
 from spotmark.stats.localization.passages import Stretch
-from spotmark.stats.localization.spot import Spot
+from spotmark.stats.localization.spot import Spot, SpotMarks
 from spotmark.stats.localization.windows import WinMax, Wiser
 from spotmark.stats.pivots import Pivots
 from spotmark.stats.theory import efficiency, phase_region, tokens_needed
@@ -51,6 +51,7 @@ __all__ = [
     "Marks",
     "Pivots",
     "Spot",
+    "SpotMarks",
     "Stretch",
     "SumTest",
     "TrGoF",

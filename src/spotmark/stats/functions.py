@@ -24,7 +24,7 @@ from spotmark.stats.localization.aol import Aol
 from spotmark.stats.localization.base import Marks
 from spotmark.stats.localization.edit import EditLocalizer
 from spotmark.stats.localization.passages import Stretch, passages_in
-from spotmark.stats.localization.spot import Spot
+from spotmark.stats.localization.spot import Spot, SpotMarks, fraction_lower_bound
 from spotmark.stats.localization.windows import WinMax, Wiser
 from spotmark.stats.pivots import Pivots
 
@@ -162,22 +162,25 @@ def spot(
     marked: ArrayLike | None = None,
     law: Law = _GUMBEL,
     **parameters: Any,
-) -> Marks:
+) -> SpotMarks:
     """Mark the positions whose null p-value is below a cut-off that SPOT fits to the text.
 
     The cut-off is the loosest at which the estimated false discovery rate is at most `fdr`, and
-    `Spot` has the formula. The rate is exceeded where the surviving fraction is overestimated.
+    `Spot` has the formula. The rate is exceeded where the surviving fraction is overestimated. So
+    by default the fraction is a 95% lower bound, which holds for any next-token probabilities.
 
     Args:
         pivots: One text's scored pivots, each from 0 to 1.
         fdr: The target false discovery rate, above 0 and below 1.
-        marked: A sample of pivots from fully marked text, for `surviving_fraction`.
+        marked: A sample of pivots from fully marked text. With one, the "optimal" estimate of
+            `surviving_fraction` is plugged in, as in the paper.
         law: The law of the pivots.
         **parameters: Those of `Spot`. `fraction` gives the true surviving fraction, for the oracle
-            form. Without it, the "optimal" estimate is plugged in.
+            form.
 
     Returns:
-        Each position's surprisal as its score, and whether it is marked.
+        Each position's surprisal as its score and whether it is marked, with the chosen
+        `threshold`, the `estimated_fdr` there, and the `fraction` that was used.
 
     Raises:
         InputError: A pivot is not a number from 0 to 1, or the sample is empty.
@@ -189,10 +192,14 @@ def spot(
     """
     require_between("fdr", fdr, 0, 1)
     localizer = Spot(**parameters)
-    fraction = localizer.fraction
-    if fraction is None:
+    wrapped = as_pivots(pivots, law)
+    if localizer.fraction is not None:
+        fraction = localizer.fraction
+    elif marked is not None:
         fraction = surviving_fraction(pivots, marked=marked, law=law)
-    return localizer.localize(as_pivots(pivots, law), fdr=fdr, fraction=fraction)
+    else:
+        fraction = fraction_lower_bound(wrapped)
+    return localizer.localize(wrapped, fdr=fdr, fraction=fraction)
 
 
 def aol(pivots: ArrayLike, *, law: Law = _GUMBEL, **parameters: Any) -> Marks:

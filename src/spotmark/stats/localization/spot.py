@@ -11,6 +11,30 @@ from spotmark.stats.localization.base import Marks
 from spotmark.stats.options import name_property
 from spotmark.stats.pivots import Pivots
 
+_BOUND_FAILS = 0.05  # The most often that `fraction_lower_bound` is too high.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class SpotMarks(Marks):
+    """SPOT's marks, with the cut-off that it chose.
+
+    Attributes:
+        threshold: The null p-value, n**-u, below which a position is marked. It is None if no
+            cut-off met the target.
+        estimated_fdr: T(u), the estimated false discovery rate at that cut-off, or None likewise.
+        fraction: The surviving fraction that went into T(u).
+
+    Example:
+        >>> from spotmark.stats import spot
+        >>> marks = spot([0.5] * 50 + [0.999] * 50, fraction=0.5)
+        >>> round(marks.threshold, 3), round(marks.estimated_fdr, 3), marks.fraction
+        (0.048, 0.048, 0.5)
+    """
+
+    threshold: float | None
+    estimated_fdr: float | None
+    fraction: float
+
 
 @dataclass(frozen=True, kw_only=True)
 class Spot:
@@ -57,11 +81,27 @@ class Spot:
 
     name = name_property("spot")
 
-    def localize(self, pivots: Pivots, *, fdr: float, fraction: float) -> Marks:
+    def localize(self, pivots: Pivots, *, fdr: float, fraction: float) -> SpotMarks:
         """Mark positions at the target `fdr`. The score is a position's surprisal."""
         surprisals = pivots.scored_surprisals()
-        marked = self.smallest_targets(surprisals, fraction) <= fdr
-        return Marks(score=pivots.spread(surprisals), marked=pivots.spread(marked))
+        n = max(len(surprisals), 1)
+        cutoffs = self.cutoffs(n)
+        n_above = len(surprisals) - np.searchsorted(np.sort(surprisals), cutoffs, side="right")
+        targets = self.targets(n, n_above, fraction)
+        cutoff = math.inf
+        threshold = estimated_fdr = None
+        if (targets <= fdr).any():
+            loosest = np.argmax(targets <= fdr)
+            cutoff = cutoffs[loosest]
+            threshold = math.exp(-cutoff)
+            estimated_fdr = float(targets[loosest] - self.slack)
+        return SpotMarks(
+            score=pivots.spread(surprisals),
+            marked=pivots.spread(surprisals > cutoff),
+            threshold=threshold,
+            estimated_fdr=estimated_fdr,
+            fraction=fraction if self.fraction is None else self.fraction,
+        )
 
     def smallest_targets(self, surprisals: Floats, fraction: float) -> Floats:
         """Return the smallest `fdr` at which each position is marked, or infinity if none does."""
@@ -83,3 +123,20 @@ class Spot:
         estimates = (1 - share) * n * np.exp(-self.cutoffs(n)) / np.maximum(above, 1)
         # A looser cut-off that passes marks these positions too.
         return np.asarray(np.minimum.accumulate(estimates, axis=-1) + self.slack)
+
+
+def fraction_lower_bound(pivots: Pivots) -> float:
+    """Return a 95% lower bound on the share of the scored positions that are marked.
+
+    It holds whatever law the marked pivots follow. Let K of the null p-values be 1/2 or more. Each
+    of the m unmarked positions adds to K with chance 1/2, and marked ones can only add more. With
+    c = sqrt(ln(20) / 2), Hoeffding's inequality gives K >= m / 2 - c * sqrt(m) with chance 95% or
+    more, and then
+
+        m <= (c + sqrt(c**2 + 2 * K))**2.
+    """
+    surprisals = pivots.scored_surprisals()
+    n_large = np.count_nonzero(surprisals <= math.log(2))
+    c = math.sqrt(-math.log(_BOUND_FAILS) / 2)
+    most_unmarked = (c + math.sqrt(c**2 + 2 * n_large)) ** 2
+    return max(0.0, 1 - most_unmarked / max(len(surprisals), 1))
