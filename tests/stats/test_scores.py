@@ -113,7 +113,7 @@ def test_the_published_errors_on_cold_text():
         assert sum(sum_test(row, score).p_value > 0.05 for row in pivots) == missed
 
 
-@pytest.mark.parametrize("pivots", [[0.5, 1.5], [math.nan], [[0.5]], ["a"]])
+@pytest.mark.parametrize("pivots", [[0.5, 1.5], [math.nan], [[[0.5]]], [[0.5], 0.5], ["a"]])
 def test_what_is_no_pivot_is_refused(pivots):
     with pytest.raises(spotmark.InputError):
         sum_test(pivots)

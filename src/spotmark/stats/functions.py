@@ -7,16 +7,18 @@ that positions with a repeated context are left out.
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spotmark.errors import InputError, require_between, require_whole
+from spotmark._base.checks import require_between, require_whole
+from spotmark.errors import ConfigError, InputError
 from spotmark.stats.detection.base import Evidence
 from spotmark.stats.detection.combined import CombinedTest
 from spotmark.stats.detection.sums import SumTest
 from spotmark.stats.detection.trgof import TrGoF
+from spotmark.stats.detection.user_scores import ArrayFunction, UserScore
 from spotmark.stats.fraction.estimators import FractionEstimator
 from spotmark.stats.laws.base import Law
 from spotmark.stats.laws.continuous import GumbelLaw
@@ -29,6 +31,8 @@ from spotmark.stats.localization.windows import WinMax, Wiser
 from spotmark.stats.pivots import Pivots
 
 _GUMBEL = GumbelLaw()
+# Many texts give a list. `Any` stands for it, so that callers with one text need no type check.
+_EvidenceOrList: TypeAlias = Evidence | Any
 
 
 def as_pivots(pivots: ArrayLike, law: Law = _GUMBEL) -> Pivots:
@@ -52,14 +56,33 @@ def as_pivots(pivots: ArrayLike, law: Law = _GUMBEL) -> Pivots:
     return Pivots(values=values, scored=np.ones_like(valid), context_width=0, law=law)
 
 
+def _rows(pivots: Any) -> list[Any] | None:
+    """Return the texts in a 2-D array or in a list of arrays, or None for anything else."""
+    if getattr(pivots, "ndim", None) == 2:
+        return list(np.asarray(pivots))
+    if isinstance(pivots, list | tuple) and pivots:
+        first = pivots[0]
+        if isinstance(first, list | tuple) or getattr(first, "ndim", None) == 1:
+            return list(pivots)
+    return None
+
+
+def _test_each(test: SumTest | TrGoF | UserScore, pivots: ArrayLike, law: Law) -> _EvidenceOrList:
+    """Run a test on one text, or on each of many."""
+    rows = _rows(pivots)
+    if rows is None:
+        return test.evidence(as_pivots(pivots, law))
+    return [test.evidence(as_pivots(row, law)) for row in rows]
+
+
 def sum_test(
     pivots: ArrayLike,
-    score: str = "sum",
+    score: str | ArrayFunction = "sum",
     *,
     delta: float | None = None,
     clip: float | None = None,
     law: Law = _GUMBEL,
-) -> Evidence:
+) -> _EvidenceOrList:
     """Test whether the sum of a score over the pivots is larger than chance allows.
 
     For n Gumbel-max pivots u, the default score gives the test that the engines use:
@@ -70,28 +93,38 @@ def sum_test(
     chosen in advance, and not the best of several keys, scores or spans.
 
     Args:
-        pivots: One text's scored pivots, each from 0 to 1.
+        pivots: One text's scored pivots, each from 0 to 1. For many texts, a 2-D array with a row
+            for each, or a list of arrays of any lengths.
         score: "sum" (also called "ars"), "log", "ind", "optimal", "neg" or "optimal-inverse".
-            `SumTest` defines them.
+            `SumTest` defines them. Or your own function of the pivots, as they were passed, which
+            is larger where a mark is likelier. It may have any shape, and must be finite between 0
+            and 1. Its p-value is that of the function tabulated and rounded to a fine lattice.
         delta: The parameter of "ind", "optimal" and "optimal-inverse".
         clip: The bound on the size of an "optimal-inverse" score.
         law: The law of the pivots.
 
     Returns:
-        The evidence, whose statistic is the sum.
+        The `Evidence`, whose statistic is the sum. For many texts, a list with one for each.
 
     Raises:
-        InputError: The pivots are not a flat array of numbers from 0 to 1.
-        ConfigError: The score is unknown, or a parameter is out of range or not the score's.
+        InputError: A text's pivots are not a flat array of numbers from 0 to 1.
+        ConfigError: The score is unknown or not finite, or a parameter is out of range or not the
+            score's.
 
     Example:
         >>> round(sum_test([0.9, 0.99]).p_value, 5)  # (1 + ln 1000) / 1000
         0.00791
+        >>> [round(each.p_value, 2) for each in sum_test([[0.9, 0.9], [0.5, 0.5]], lambda u: u)]
+        [0.02, 0.5]
     """
-    return SumTest(score, delta=delta, clip=clip).evidence(as_pivots(pivots, law))
+    if not callable(score):
+        return _test_each(SumTest(score, delta=delta, clip=clip), pivots, law)
+    if delta is not None or clip is not None:
+        raise ConfigError("A score function takes no delta and no clip.")
+    return _test_each(UserScore(score, law), pivots, law)
 
 
-def trgof_test(pivots: ArrayLike, s: float = 2.0, *, law: Law = _GUMBEL) -> Evidence:
+def trgof_test(pivots: ArrayLike, s: float = 2.0, *, law: Law = _GUMBEL) -> _EvidenceOrList:
     """Test whether some share of the pivots is marked, by the truncated goodness-of-fit test.
 
     The statistic is the largest divergence of the sorted null p-values from uniform ones, and
@@ -99,22 +132,23 @@ def trgof_test(pivots: ArrayLike, s: float = 2.0, *, law: Law = _GUMBEL) -> Evid
     below 1 / n are passed over, so the test is weak on a short text with strong marks.
 
     Args:
-        pivots: One text's scored pivots, each from 0 to 1.
+        pivots: One text's scored pivots, each from 0 to 1. For many texts, a 2-D array with a row
+            for each, or a list of arrays of any lengths.
         s: The index of the divergence, from -1 to 2. The default gives higher criticism.
         law: The law of the pivots.
 
     Returns:
-        The evidence. With fewer than three pivots, its p-value is 1.
+        The `Evidence`, or for many texts a list. With fewer than three pivots, the p-value is 1.
 
     Raises:
-        InputError: The pivots are not a flat array of numbers from 0 to 1.
+        InputError: A text's pivots are not a flat array of numbers from 0 to 1.
         ConfigError: `s` is out of range.
 
     Example:
         >>> trgof_test([0.95] * 30 + [0.5] * 70).p_value < 0.001
         True
     """
-    return TrGoF(s=s).evidence(as_pivots(pivots, law))
+    return _test_each(TrGoF(s=s), pivots, law)
 
 
 def surviving_fraction(
@@ -295,7 +329,7 @@ def _masked_pivots(
 
 def combined_test(
     pivots: ArrayLike, context_width: int, *, scored: ArrayLike | None = None, law: Law = _GUMBEL
-) -> Evidence:
+) -> _EvidenceOrList:
     """Test whether any part of a text is marked, by the default test.
 
         p = min(1, p_ratio / s, p_edit / (1 - s))
@@ -306,13 +340,15 @@ def combined_test(
     more power, because it also knows the tokens.
 
     Args:
-        pivots: The pivots of all the text's positions, in order, each from 0 to 1.
+        pivots: The pivots of all the text's positions, in order, each from 0 to 1. For many texts,
+            a 2-D array with a row for each, or a list of arrays of any lengths.
         context_width: The number of tokens that the keyed function reads, from 1 to 1,024.
-        scored: Whether each position counts. By default all do, so no context may repeat.
+        scored: Whether each position counts, in the pivots' shape. By default all do, so no context
+            may repeat.
         law: The law of the pivots.
 
     Returns:
-        The evidence, whose statistic is -ln p.
+        The `Evidence`, whose statistic is -ln p. For many texts, a list with one for each.
 
     Raises:
         InputError: A pivot is not a number from 0 to 1, or `scored` is not one flag a pivot.
@@ -322,7 +358,17 @@ def combined_test(
         >>> combined_test([0.5] * 500 + [0.999] * 20, 4).p_value < 1e-6
         True
     """
-    return CombinedTest().evidence(_masked_pivots(pivots, context_width, scored, law))
+    test = CombinedTest()
+    rows = _rows(pivots)
+    if rows is None:
+        return test.evidence(_masked_pivots(pivots, context_width, scored, law))
+    masks = [None] * len(rows) if scored is None else _rows(scored)
+    if masks is None or len(masks) != len(rows):
+        raise InputError("scored must have one row for each text.")
+    return [
+        test.evidence(_masked_pivots(row, context_width, mask, law))
+        for row, mask in zip(rows, masks, strict=True)
+    ]
 
 
 def edit_marks(

@@ -7,20 +7,25 @@ It is uniform without the mark, and runs large with it, whatever the watermark.
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
 from spotmark._base.arrays import Floats
 from spotmark.errors import ConfigError, require_between
 from spotmark.stats.detection.sums import LARGEST_DELTA, SUM_TESTS, SumTest, distinct_probabilities
-from spotmark.stats.laws.continuous import InverseLaw
+from spotmark.stats.detection.user_scores import (
+    ArrayFunction,
+    UserScore,
+    call_user_score,
+    masses_by_deficit,
+)
+from spotmark.stats.laws.continuous import GumbelLaw, InverseLaw
 from spotmark.stats.laws.lattice_sums import log_lattice_cdf
 from spotmark.stats.options import select
 
 MOST_TOKENS = 2**22  # The greatest length that `tokens_needed` tries.
-
-ArrayFunction: TypeAlias = Callable[[Floats], Floats]
 
 # Each watermark's pivot, as a function of x.
 _PIVOT_OF_X: dict[str, ArrayFunction] = {
@@ -97,30 +102,24 @@ def efficiency(
         """Return the score of the pivot that has each x."""
         if isinstance(score, SumTest):
             return score.scores(-np.log1p(-x))
-        return _call_user_score(score, _PIVOT_OF_X[watermark](x))
+        return call_user_score(score, _PIVOT_OF_X[watermark](x))
 
     grid = _integration_grid(scores_at)
     scores = scores_at((grid[1:] + grid[:-1]) / 2)
-    if (np.diff(scores) < -1e-9).any():
-        raise ConfigError(
-            "The score must not fall as the pivot grows (or, for inverse, as the distance "
-            "shrinks). For other scores, the least favourable law is not known."
-        )
+    _require_rising(scores)
     masses = np.diff(worst_marked_cdf(watermark, delta, grid))
     centred = scores - np.diff(grid) @ scores
     # The rate may be infinite, and 0 times that is not a number.
     return share * _chernoff_rate(centred[masses > 0], masses[masses > 0]) if share > 0 else 0.0
 
 
-def _call_user_score(score: ArrayFunction, pivots: Floats) -> Floats:
-    """Apply a user's score to the pivots, one at a time if it does not take arrays."""
-    try:
-        values = np.broadcast_to(np.asarray(score(pivots), dtype=np.float64), pivots.shape)
-    except (TypeError, ValueError):
-        values = np.array([score(pivot) for pivot in pivots], dtype=np.float64)
-    if not np.isfinite(values).all():
-        raise ConfigError("The score must be finite for every pivot. Clip it.")
-    return values
+def _require_rising(scores: Floats) -> None:
+    """Refuse a score unless these values of it, in the order of x, never fall."""
+    if (np.diff(scores) < -1e-9).any():
+        raise ConfigError(
+            "The score must not fall as the pivot grows (or, for inverse, as the distance "
+            "shrinks). For other scores, the least favourable law is not known."
+        )
 
 
 def _integration_grid(scores_at: ArrayFunction) -> Floats:
@@ -162,25 +161,28 @@ def _chernoff_rate(centred: Floats, masses: Floats) -> float:
 
 
 def tokens_needed(
-    test: str | SumTest,
+    test: str | SumTest | ArrayFunction,
     delta: float | Floats,
     *,
+    watermark: str | None = None,
     alpha: float = 0.001,
     power: float = 0.95,
     share: float = 1.0,
 ) -> int | None:
     """Return how many scored tokens a sum test needs to reach a power in the worst case.
 
-    Each position is marked with probability `share`, by the watermark that the test's score was
-    designed for, under the law `least_favourable(delta)`. For inverse transform, the law is the
-    paper's limit of one dominant token among tiny ones. The power comes from the laws of the sum
-    on a fine lattice, with no normal approximation.
+    Each position is marked with probability `share`, under the law `least_favourable(delta)`. For
+    inverse transform, the law is the paper's limit of one dominant token among tiny ones. The power
+    comes from the laws of the sum on a fine lattice, with no normal approximation.
 
     Args:
-        test: A `SumTest`, or the name of one. A bare "optimal" or "optimal-inverse" means the
-            score for the median delta.
+        test: A `SumTest`, the name of one, or your own score function of the pivots, which must not
+            favour unmarked ones. A bare "optimal" or "optimal-inverse" means the score for the
+            median delta.
         delta: How much choice the model has: no token is more probable than 1 - delta. With an
             array, each position draws its delta from it.
+        watermark: "gumbel" or "inverse". The default is the one that the score was designed for,
+            or "gumbel" for a function.
         alpha: The test's significance level.
         power: The chance with which the test must find the mark.
         share: The share of the positions that are marked.
@@ -189,7 +191,8 @@ def tokens_needed(
         The number of tokens, or None if 2**22 (about four million) are not enough.
 
     Raises:
-        ConfigError: `test` is not a sum test, or a number is out of range.
+        ConfigError: `test` is not a sum test, the watermark is unknown, a number is out of range,
+            or the score is not finite or favours unmarked pivots.
 
     Example:
         >>> tokens_needed("optimal", 0.5, alpha=0.01, power=0.9)
@@ -199,13 +202,19 @@ def tokens_needed(
     require_between("power", power, 0, 1)
     require_between("share", share, 0, 1, ends=True)
     deltas = np.array([require_between("delta", d, 0, LARGEST_DELTA) for d in np.ravel(delta)])
-    sum_test = score_for(test, float(np.median(deltas))) if isinstance(test, str) else test
-    if not isinstance(sum_test, SumTest):
-        raise ConfigError("Lengths can be planned for a sum score, given by name or as a SumTest.")
-
-    def power_at(n: int) -> float:
-        """Return the worst-case power on n scored tokens."""
-        return worst_case_power(sum_test, deltas, n, alpha, share)
+    if watermark not in (None, "gumbel", "inverse"):
+        raise ConfigError("watermark must be gumbel or inverse.")
+    if isinstance(test, str):
+        test = score_for(test, float(np.median(deltas)))
+    power_at: Callable[[int], float]
+    if isinstance(test, SumTest):
+        power_at = partial(
+            worst_case_power, test, deltas, alpha=alpha, share=share, watermark=watermark
+        )
+    elif callable(test):
+        power_at = _user_score_power(test, deltas, alpha, share, watermark or "gumbel")
+    else:
+        raise ConfigError("Lengths can be planned for a sum score: a name, SumTest or function.")
 
     # Find a length that is enough, and then bisect between it and the last one that was not.
     n = 1
@@ -216,7 +225,9 @@ def tokens_needed(
     return bisect_left(range(n), power, lo=n // 4 + 1, key=power_at)
 
 
-def worst_case_power(test: SumTest, deltas: Floats, n: int, alpha: float, share: float) -> float:
+def worst_case_power(
+    test: SumTest, deltas: Floats, n: int, alpha: float, share: float, watermark: str | None = None
+) -> float:
     """Return the chance that a sum test gives p <= alpha on n positions.
 
     The positions are marked as `tokens_needed` describes. The test rejects when the sum of their
@@ -224,10 +235,43 @@ def worst_case_power(test: SumTest, deltas: Floats, n: int, alpha: float, share:
     """
     p_value_edges = test.lattice.cell_edges(test.lattice.step_for(n))
     null_masses = np.diff(p_value_edges)
-    cdfs = [worst_marked_cdf(test.watermark, delta, 1 - p_value_edges) for delta in deltas]
+    cdfs = [
+        worst_marked_cdf(watermark or test.watermark, delta, 1 - p_value_edges) for delta in deltas
+    ]
     marked_masses = -np.diff(np.mean(cdfs, axis=0))
-    mixed_masses = null_masses + share * (marked_masses - null_masses)
+    return _lattice_power(null_masses, marked_masses, n, alpha, share)
 
+
+def _user_score_power(
+    score: ArrayFunction, deltas: Floats, alpha: float, share: float, watermark: str
+) -> Callable[[int], float]:
+    """Return `worst_case_power` for a user's score, as a function of the length."""
+    if watermark == "gumbel":
+        table = UserScore(score, GumbelLaw())
+        _require_rising(table.scores)
+        x = table.edges
+    else:
+        table = UserScore(score, InverseLaw())
+        _require_rising(table.scores[::-1])
+        x = (1 - table.edges) ** 2
+    cdf = sum(worst_marked_cdf(watermark, delta, x) for delta in deltas) / len(deltas)
+    marked_by_cell = np.abs(np.diff(cdf))
+
+    def power_at(n: int) -> float:
+        """Return the worst-case power on n scored tokens."""
+        deficits = table.deficits(n)
+        null_masses = masses_by_deficit(deficits, table.null_masses)
+        marked_masses = masses_by_deficit(deficits, marked_by_cell)
+        return _lattice_power(null_masses, marked_masses, n, alpha, share)
+
+    return power_at
+
+
+def _lattice_power(
+    null_masses: Floats, marked_masses: Floats, n: int, alpha: float, share: float
+) -> float:
+    """Return the power on n positions, given each deficit's chance without the mark and with it."""
+    mixed_masses = null_masses + share * (marked_masses - null_masses)
     null_mean = n * (null_masses @ np.arange(len(null_masses)))
     totals = range(int(2 * null_mean) + len(null_masses))
     n_rejected = bisect_right(
