@@ -31,6 +31,21 @@ def test_the_seed_decides_the_result(cli):
     assert first == again != other
 
 
+def test_laws_draws_the_null_and_each_delta(cli):
+    assert cli("lab", "laws", "--delta", "0.2", "--delta", "0.6").status == 0
+    assert {row["delta"] for row in table("laws")} == {"0", "0.2", "0.6"}
+
+
+@pytest.mark.slow
+def test_errors_on_a_model_fall_with_length(cli):
+    assert cli("lab", "errors", "--model", MODEL, "--texts", "4").status == 0
+    rows = table("errors-model")
+    assert {row["watermark"] for row in rows} == {"gumbel", "inverse"}
+    missed = {n: sum(float(row["type_2"]) for row in rows if row["n"] == n) for n in ("10", "200")}
+    assert missed["200"] < missed["10"]
+    assert 0.01 < sum(float(row["type_1"]) for row in rows) / len(rows) < 0.1
+
+
 def test_plan_gives_a_length_for_each_score(cli):
     assert cli("lab", "plan", "--delta", "0.1").status == 0
     lengths = {row["test"]: int(row["tokens"]) for row in table("plan")}
@@ -93,6 +108,9 @@ def test_an_evaluation_takes_a_file_of_texts_and_a_users_own_functions(cli, tmp_
         (["lab", "plan"], "--delta"),
         (["lab", "plan", "--delta", "1"], "delta must be"),
         (["lab", "errors", "--out", "bad.jsonl"], "is a file"),
+        (["lab", "errors", "--model", MODEL, "--per-token"], "--per-token"),
+        (["lab", "errors", "--prompts", "bad.jsonl"], "--model"),
+        (["lab", "laws", "--delta", "0"], "delta must be"),
         (["lab", "evaluate"], "--marked"),
         (["lab", "evaluate", "--marked", "bad.jsonl"], "bad.jsonl: Line 1"),
         ([*EVALUATE, "--edit", "paste"], "--human"),

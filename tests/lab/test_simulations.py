@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 from scipy import stats
+from support import marked_ids, random_profile
 
 from spotmark.lab import phases
-from spotmark.lab.error_rates import VOCABULARY, error_rates, marked_distances
+from spotmark.lab.error_rates import error_rates, model_error_rates
 from spotmark.lab.study import column, where
+from spotmark.lab.texts import MarkedText
+from spotmark.lab.theory import pivot_laws
 
 # Type II errors at 50 and 200 tokens, from Li et al., arXiv 2404.01245.
 PUBLISHED = {
@@ -25,12 +28,22 @@ def test_the_published_errors_are_matched_within_monte_carlo_error():
             assert abs(ours - theirs) < 3 * np.sqrt(2 * theirs * (1 - theirs) / 5000), test
 
 
-def test_marked_distances_match_a_real_permutation(rng):
-    law, plain = np.append(0.6, np.full(VOCABULARY - 1, 0.4 / (VOCABULARY - 1))), []
-    for uniform in rng.random(5000):
-        rank = np.searchsorted(rng.permutation(law).cumsum(), uniform)
-        plain.append(abs(uniform - rank / (VOCABULARY - 1)))
-    assert stats.ks_2samp(plain, marked_distances(np.full(50_000, 0.4), rng)).pvalue > 0.001
+@pytest.mark.parametrize(("watermark", "test"), [("gumbel", "sum"), ("inverse", "neg")])
+def test_errors_on_texts_use_their_own_key_and_wrong_ones_and_skip_repeats(watermark, test, rng):
+    own, *wrong = (random_profile(watermark, rng, vocab_size=1000) for _ in range(21))
+    texts = [MarkedText("", own, token_ids=marked_ids(own, 40, rng) * 2) for _ in range(8)]
+    rows = where(model_error_rates(texts, wrong, watermark, [2, 40, 80], 0.1), test=test)
+    assert column(rows, "mean_scored") == [0, 40 - own.context_width, 40]
+    assert column(rows, "type_2") == [1, 0, 0]
+    assert stats.binomtest(round(160 * rows[1]["type_1"]), 160, 0.1).pvalue > 0.001
+
+
+@pytest.mark.parametrize("watermark", ["gumbel", "inverse"])
+def test_the_plotted_score_is_the_log_ratio_of_the_plotted_densities(watermark):
+    table = where(pivot_laws([0.3]), watermark=watermark)
+    null, marked = (np.array(column(where(table, delta=d), "density")) for d in (0, 0.3))
+    scores = column(where(table, delta=0.3), "optimal_score")
+    assert np.exp(scores) == pytest.approx(marked / null, abs=1e-4)
 
 
 def test_counts_match_a_simulation_of_every_position(rng):

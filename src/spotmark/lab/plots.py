@@ -60,6 +60,25 @@ def _shared_legend(figure: Figure, axes: Axes) -> None:
     figure.legend(handles, labels, loc="outside lower center", ncols=columns)
 
 
+def pivot_laws(table: Table) -> Figure:
+    """Plot the marked pivot's law and the optimal score by delta, with a row for each watermark."""
+    title = "The marked pivot's law and the optimal score. Δ = 0 is the law without the mark"
+    figure, grid = _panels(2, 3, title)
+    labels = {
+        "cdf": "distribution function",
+        "density": "density",
+        "optimal_score": "optimal score",
+    }
+    for row, (watermark, name) in zip(grid, _WATERMARKS.items(), strict=True):
+        pivot = "pivot (a uniform)" if watermark == "gumbel" else "pivot (a distance)"
+        for axes, (y, label) in zip(row, labels.items(), strict=True):
+            _lines(axes, where(table, watermark=watermark), "pivot", y, "delta", "Δ = {:g}")
+            axes.set(title=name, xlabel=pivot, ylabel=label, xlim=(0, 1))
+        row[-1].set_ylim(bottom=-4)  # Below that, the scores only plunge.
+    _shared_legend(figure, grid[0][0])
+    return figure
+
+
 def efficiency(table: Table, crossing: float) -> Figure:
     """Plot each score's efficiency against delta, and the delta at which sum and log cross."""
     title = "Efficiency: Type II error falls like exp(−nR)"
@@ -85,20 +104,26 @@ def efficiency(table: Table, crossing: float) -> Figure:
     return figure
 
 
-def error_rates(table: Table, level: float) -> Figure:
-    """Plot each test's Type I and Type II error against length, with a row for each watermark."""
-    figure, grid = _panels(2, 2, f"Errors against length, at level {level:g}", sharex=True)
+def error_rates(table: Table, level: float, source: str | None = None) -> Figure:
+    """Plot each test's Type I and Type II error against length, with a row for each watermark.
+
+    `source` describes the model that wrote the texts, if they were not simulated.
+    """
+    heading = f"Errors against length, at level {level:g}"
+    figure, grid = _panels(2, 2, f"{heading}\n{source}" if source else heading, sharex=True)
     for (first, second), (watermark, title) in zip(grid, _WATERMARKS.items(), strict=True):
         _lines(first, where(table, watermark=watermark), "n", "type_1", "test")
         _lines(second, where(table, watermark=watermark), "n", "type_2", "test")
         first.axhline(level, color="black", linewidth=1)
-        first.set(title=title, ylabel="Type I error", ylim=(0, 2 * level))
+        top = max(2 * level, 1.05 * max(column(table, "type_1")))
+        first.set(title=title, ylabel="Type I error", ylim=(0, top))
         second.set(title=title, ylabel="Type II error")
-        second.set_yscale("symlog", linthresh=0.001, linscale=0.3)
+        if source is None:  # A model writes too few texts to measure small errors.
+            second.set_yscale("symlog", linthresh=0.001, linscale=0.3)
         second.set_ylim(0, 1)
         second.legend(fontsize="x-small")
     for axes in grid[-1]:
-        axes.set_xlabel("scored tokens")
+        axes.set_xlabel("tokens" if source else "scored tokens")
     return figure
 
 

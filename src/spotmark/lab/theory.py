@@ -1,4 +1,4 @@
-"""Tables of what theory says about the sum tests: their efficiency, and the lengths they need.
+"""Tables of what theory says: the pivots' laws, and the sum tests' efficiency and lengths.
 
 Throughout, *delta* says how much choice a model has: no token is more probable than 1 - delta.
 """
@@ -7,16 +7,51 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from spotmark._base.arrays import Floats
 from spotmark.lab.study import Table, Tracker
-from spotmark.stats.detection.sums import SCORES, SumTest
+from spotmark.stats.detection.sums import SCORES, SumTest, least_favourable
+from spotmark.stats.laws.continuous import GumbelLaw, InverseLaw
+from spotmark.stats.simulation import marked_cdf, marked_density
 from spotmark.stats.theory import efficiency, score_for, tokens_needed, worst_case_power
 
 _CANDIDATE_DELTAS = 0.001, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7
 _QUANTILES = 40
+
+
+def pivot_laws(deltas: Sequence[float]) -> Table:
+    """Return the marked pivot's law and the optimal score, by watermark, delta and pivot.
+
+    For Gumbel-max the law is the least favourable one, and for inverse transform the paper's limit.
+    At delta = 0, a marked pivot has the null law.
+    """
+    pivots = np.arange(1, 200) / 200
+    table = []
+    for watermark, score, law in (
+        ("gumbel", "optimal", GumbelLaw()),
+        ("inverse", "optimal-inverse", InverseLaw()),
+    ):
+        for delta in 0.0, *deltas:
+            token_law: dict[str, Any] = {"probabilities": [1, 0]}
+            scores = np.zeros_like(pivots)
+            if delta:
+                token_law = {"delta": delta}
+                if watermark == "gumbel":
+                    token_law = {"probabilities": least_favourable(delta)}
+                scores = SumTest(score, delta=delta).scores(law.surprisals(pivots))
+            columns = {
+                "pivot": pivots,
+                "cdf": marked_cdf(pivots, watermark=watermark, **token_law),
+                "density": marked_density(pivots, watermark=watermark, **token_law),
+                "optimal_score": scores,
+            }
+            for i in range(len(pivots)):
+                values = {name: float(array[i]) for name, array in columns.items()}
+                table.append({"watermark": watermark, "delta": delta} | values)
+    return table
 
 
 def efficiency_curves(steps: int, progress: Tracker) -> Table:

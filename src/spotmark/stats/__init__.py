@@ -35,6 +35,7 @@ from spotmark.stats.localization.passages import Stretch
 from spotmark.stats.localization.spot import Spot, SpotMarks
 from spotmark.stats.localization.windows import WinMax, Wiser
 from spotmark.stats.pivots import Pivots
+from spotmark.stats.simulation import marked_cdf, marked_density, simulate_pivots
 from spotmark.stats.theory import efficiency, phase_region, tokens_needed
 
 __all__ = [
@@ -63,7 +64,10 @@ __all__ = [
     "efficiency",
     "find_passages",
     "least_favourable",
+    "marked_cdf",
+    "marked_density",
     "phase_region",
+    "simulate_pivots",
     "spot",
     "sum_test",
     "surviving_fraction",

@@ -4,10 +4,10 @@ import typer
 
 from spotmark.cli.lab.evaluate import evaluate
 from spotmark.cli.lab.plan import plan
-from spotmark.cli.lab.simulations import efficiency, errors, heatmaps, slices
+from spotmark.cli.lab.simulations import efficiency, errors, heatmaps, laws, slices
 
 lab = typer.Typer(rich_markup_mode=None)
-for command in plan, efficiency, errors, slices, heatmaps, evaluate:
+for command in plan, laws, efficiency, errors, slices, heatmaps, evaluate:
     lab.command()(command)
 
 
