@@ -1,4 +1,4 @@
-"""What a check returns. Nothing in it holds a key or the text."""
+"""What a check returns. It holds no key, and its fields, JSON, repr and pickle hold no text."""
 
 import json
 import math
@@ -10,7 +10,8 @@ from typing import Any, Literal, TypeAlias, get_type_hints
 
 import msgspec
 
-from spotmark._base.arrays import Floats, Indices, Mask
+from spotmark._base.arrays import Floats, Indices, Mask, TokenIds
+from spotmark.documents.document import Document
 from spotmark.stats.fraction.interval import Fraction
 
 SCHEMA_VERSION = 1
@@ -114,8 +115,17 @@ class Method:
     fdr: float | None
 
 
+class _SourceSlot:
+    """A place for the document that was checked, which only a result's HTML reads.
+
+    It is no dataclass field, so pickles, copies, comparisons and `asdict` all leave it out.
+    """
+
+    __slots__ = ("_source",)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Result:
+class Result(_SourceSlot):
     """Whether the watermark is in a text, how much of it survives, and where.
 
     No verdict says that a person wrote the text. docs/results.md says more of each field.
@@ -177,6 +187,41 @@ class Result:
     def to_json(self, *, tokens: bool = False) -> str:
         """Return what `to_dict` gives, as one line of JSON."""
         return json.dumps(self.to_dict(tokens=tokens), allow_nan=False)
+
+    def to_html(self, text: str | None = None) -> str:
+        """Return the verdict, and the text with its passages highlighted, as a fragment of HTML.
+
+        It is what a notebook shows. It runs nothing, loads nothing, and styles only itself. Its
+        figures are rounded as a report's are. For token ids, or with `localize=False`, it has only
+        the verdict and the figures.
+
+        Args:
+            text: The text that was checked. Only a copied or unpickled result needs it again.
+
+        Raises:
+            InputError: `text` is given, and the result is not that of a text of its length.
+
+        Example:
+            >>> from spotmark import Profile, Verifier
+            >>> result = Verifier(Profile("vllm", {"key": 20260101})).check(token_ids=range(200))
+            >>> "No watermark found" in result.to_html()
+            True
+        """
+        from spotmark.report.notebook import document_for, render_fragment
+
+        source = getattr(self, "_source", None) if text is None else document_for(self, text)
+        return render_fragment(self, source)
+
+    def _repr_html_(self) -> str:
+        """Return what a notebook shows for the result."""
+        return self.to_html()
+
+
+def attach_source(result: Result, content: Document | TokenIds) -> Result:
+    """Let a result show its text as HTML, if it has places in one, and return the same result."""
+    if result.tokens is not None and isinstance(content, Document):
+        object.__setattr__(result, "_source", content)
+    return result
 
 
 @cache

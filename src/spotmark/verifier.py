@@ -3,6 +3,7 @@
 import datetime
 import warnings
 from collections.abc import Iterable
+from itertools import tee
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -15,7 +16,7 @@ from spotmark.profiles import DEFAULT_PATH
 from spotmark.profiles.file import load_profiles
 from spotmark.profiles.keyring import Keyring
 from spotmark.profiles.profile import Profile
-from spotmark.result import Result
+from spotmark.result import Result, attach_source
 from spotmark.stats import DocumentTest, Estimator, Localizer
 from spotmark.stream import Stream
 from spotmark.text.limits import as_text
@@ -131,7 +132,9 @@ class Verifier:
             )
         content = as_token_ids(token_ids) if text is None else _as_document(text, "The text")
         when: Localize = "always" if localize else "never"
-        return engine.check(content, Prompt(before, messages), localize=when)
+        return attach_source(
+            engine.check(content, Prompt(before, messages), localize=when), content
+        )
 
     def check_many(
         self,
@@ -163,7 +166,10 @@ class Verifier:
         if token_ids is not None or isinstance(texts, str) or not isinstance(texts, Iterable):
             raise InputError("Pass either a list of texts or token_ids, a list of id lists.")
         documents = (_as_document(text, f"texts[{i}]") for i, text in enumerate(texts))
-        return list(engine.check_many(documents, localize=when))
+        if not localize:
+            return list(engine.check_many(documents, localize=when))
+        sources, to_check = tee(documents)
+        return list(map(attach_source, engine.check_many(to_check, localize=when), sources))
 
     def stream(self, *, prompt_ids: Any = None, profiles: Names = None, date: Day = None) -> Stream:
         """Start checking token ids as they arrive. The arguments are as for `check`.

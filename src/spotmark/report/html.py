@@ -35,7 +35,7 @@ class ReportPart(NamedTuple):
         """
         anchor = f"text-{number or 1}"
         row = FileRow.of(document)
-        article = _template(_PACKAGE, "document.html").render(
+        article = load_template(_PACKAGE, "document.html").render(
             document=document.for_sharing(), row=row, id=anchor, is_listed=number is not None
         )
         return cls(row, Markup(article), anchor)
@@ -55,7 +55,7 @@ def render_parts(parts: Sequence[ReportPart], reference: str, *, is_list: bool) 
 
 def render_page(package: str, name: str, **values: Any) -> str:
     """Render the template of a whole page, with a checksum that shows if it is edited later."""
-    page = _template(package, name).render(checksum=CHECKSUM_PLACEHOLDER, **values)
+    page = load_template(package, name).render(checksum=CHECKSUM_PLACEHOLDER, **values)
     return add_checksum(page.encode()).decode()
 
 
@@ -65,7 +65,7 @@ def is_report(content: bytes) -> bool:
 
 
 @cache
-def _template(package: str, name: str) -> jinja2.Template:
+def load_template(package: str, name: str) -> jinja2.Template:
     """Load one of a package's templates. It may include this package's, such as the style."""
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader([jinja2.PackageLoader(package), jinja2.PackageLoader(_PACKAGE)]),
