@@ -1,4 +1,7 @@
-"""SPOT's phase transitions: the simulation of Blanchet et al., arXiv 2608.14906.
+"""SPOT's phase transitions.
+
+The simulation is that of Blanchet et al., "Optimal Watermark Localization in Mixed-Source Large
+Language Model Texts", arXiv 2608.14906.
 
 A share 0.5 * n**-p of the marks survives. The dominant token has probability 1 - delta, where delta
 is n**-q times a factor that switches slowly. One core token has half of delta, and floor(n**alpha)

@@ -1,7 +1,10 @@
 """What the sum tests achieve in theory: their error rates, and the lengths that they need.
 
-The rates are those of Li et al., arXiv 2404.01245. Throughout, x is 1 minus a pivot's null p-value.
-It is uniform without the mark, and runs large with it, whatever the watermark.
+The rates are those of Li et al., "A Statistical Framework of Watermarks for Large Language Models:
+Pivot, Detection Efficiency and Optimal Rules", arXiv 2404.01245.
+
+Throughout, x is 1 minus a pivot's null p-value. It is uniform without the mark, and runs large with
+it, whatever the watermark.
 """
 
 import math
@@ -283,7 +286,10 @@ def _lattice_power(
 def phase_region(
     p: float, q: float, alpha: float
 ) -> Literal["undetectable", "detectable", "discoverable"]:
-    """Say what any method can achieve as the length n grows, by Blanchet et al., arXiv 2608.14906.
+    """Say what any method can achieve as the length n grows.
+
+    The source is Blanchet et al., "Optimal Watermark Localization in Mixed-Source Large Language
+    Model Texts", arXiv 2608.14906.
 
     Detecting the watermark needs p + q < 1 and 2p + q < 1 + alpha. Discovery, which is finding some
     marked position with few false ones, needs p + q < 1 and p < alpha. These are limits, and say

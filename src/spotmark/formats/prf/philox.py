@@ -20,7 +20,10 @@ _TOKEN_DOMAIN = Word(0x574D544B)
 
 @inlined
 def philox(a: Word, b: Word, c: Word, d: Word, key_low: Word, key_high: Word) -> Block:
-    """Encrypt a block of four words with Philox4x32-10 (Salmon and others, SC 2011)."""
+    """Encrypt a block of four words with Philox4x32-10.
+
+    The source is Salmon et al., "Parallel random numbers: as easy as 1, 2, 3", SC 2011.
+    """
     for _ in range(10):
         first, second = Word(0xD2511F53) * (a & _LOW), Word(0xCD9E8D57) * (c & _LOW)
         a, b, c, d = (second >> _HALF) ^ b ^ key_low, second, (first >> _HALF) ^ d ^ key_high, first

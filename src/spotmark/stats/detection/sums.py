@@ -1,4 +1,8 @@
-"""Tests that add up a score over the positions: Li et al., arXiv 2404.01245."""
+"""Tests that add up a score over the positions.
+
+The source is Li et al., "A Statistical Framework of Watermarks for Large Language Models: Pivot,
+Detection Efficiency and Optimal Rules", arXiv 2404.01245.
+"""
 
 import math
 from dataclasses import KW_ONLY, dataclass
@@ -26,7 +30,10 @@ def least_favourable(delta: float) -> Floats:
     """Return the next-token law under which a Gumbel-max watermark is hardest to detect.
 
     Among the laws with no probability above 1 - delta, it is the worst for every sum test whose
-    score rises with the pivot (Li et al., arXiv 2404.01245).
+    score rises with the pivot.
+
+    The source is Li et al., "A Statistical Framework of Watermarks for Large Language Models:
+    Pivot, Detection Efficiency and Optimal Rules", arXiv 2404.01245.
 
     Args:
         delta: How much choice the model has, above 0 and below 0.99999.

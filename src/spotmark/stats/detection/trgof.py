@@ -1,4 +1,7 @@
-"""Tr-GoF, the truncated goodness-of-fit test: Li et al., arXiv 2411.13868.
+"""Tr-GoF, the truncated goodness-of-fit test.
+
+The source is Li et al., "Robust Detection of Watermarks for Large Language Models Under Human
+Edits", arXiv 2411.13868.
 
 Its p-value is the chance that uniform order statistics cross a boundary. That is summed over the
 first crossings, by a recursion on the number of points below the boundary. The recursion adds only

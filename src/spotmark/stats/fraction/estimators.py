@@ -1,4 +1,7 @@
-"""The three published estimators of the surviving fraction: Li et al., arXiv 2506.22343.
+"""The three published estimators of the surviving fraction.
+
+The source is Li et al., "Optimal Estimation of Watermark Proportions in Hybrid AI-Human Texts",
+arXiv 2506.22343.
 
 Two of them need the law of marked pivots. Without a sample of those, every *strength* of the
 built-in reference is tried: each is one guess at that law, from strong marks to weak ones. A few

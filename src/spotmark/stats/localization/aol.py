@@ -1,4 +1,8 @@
-"""AOL, adaptive online smoothing: Zhao, Liao, Wang and Li, arXiv 2410.03600."""
+"""AOL, adaptive online smoothing.
+
+The source is Zhao, Liao, Wang and Li, "Efficiently Identifying Watermarked Segments in Mixed-Source
+Texts", arXiv 2410.03600.
+"""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""SPOT, which marks positions by an adaptive cut-off: Blanchet et al., arXiv 2608.14906."""
+"""SPOT, which marks positions by an adaptive cut-off.
+
+The source is Blanchet et al., "Optimal Watermark Localization in Mixed-Source Large Language Model
+Texts", arXiv 2608.14906.
+"""
 
 import math
 from dataclasses import dataclass

@@ -82,7 +82,10 @@ def best_window(surprisals: Floats) -> tuple[float, _Window]:
 
 @dataclass(frozen=True, kw_only=True)
 class Wiser:
-    """The WISER method of Bonnerjee, Karmakar and Roy, arXiv 2509.21160.
+    """A localizer that marks whole windows, by the method WISER.
+
+    The source is Bonnerjee, Karmakar and Roy, "WISER: Segmenting watermarked region - an epidemic
+    change-point perspective", arXiv 2509.21160v1.
 
     Find runs of at least `run` blocks whose sums of surprisals are each above the 1 - `alpha`
     quantile of the largest unmarked one. Then place each run's ends where the surprisals rise and
