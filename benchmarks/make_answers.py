@@ -24,7 +24,9 @@ from spotmark.generation.hook import WatermarkProcessor
 from spotmark.profiles.profile import loaded
 
 DATA = Path(__file__).with_name("data")
-MODELS = "HuggingFaceTB/SmolLM2-360M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+SMALL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+LARGE = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+LARGE_MODELS_SHARE = {"test": 0.5, "fit": 0.25}  # Of the prompts.
 TEMPERATURES = 0.5, 0.7, 1.0
 KEYS_A_SET = 19  # A prime, so that every key meets every temperature.
 TOP_P = 0.9
@@ -70,25 +72,33 @@ def digest(*parts: object) -> int:
     return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:8]) >> 1
 
 
-def planned_rows(name: str, model: str) -> Iterator[dict[str, Any]]:
-    """Yield the prompt and the settings of each answer that a model writes for a set."""
+def planned_rows(name: str) -> Iterator[dict[str, Any]]:
+    """Yield the prompt, model and settings of each answer in a set.
+
+    The small model answers every prompt. The large one is slow, so it gives a second answer only to
+    the first prompts of each kind. In the test set, the small one gives the other second answers.
+    """
     by_kind = tomllib.loads((DATA / "prompts.toml").read_text(encoding="utf-8"))[name]
     prompts = [(kind, prompt) for kind in by_kind for prompt in by_kind[kind]]
     for number, (kind, prompt) in enumerate(prompts):
-        if name == "fit" and model == MODELS[1] and number % 2:
-            continue  # The large model is slow, so it answers half of these.
-        turn = number + MODELS.index(model)  # The two models differ in key and temperature.
-        yield {
-            "id": f"{name}-{model.split('-')[1]}-{number:03}",
-            "kind": kind,
-            "model": model,
-            "temperature": TEMPERATURES[turn % len(TEMPERATURES)],
-            "top_p": TOP_P,
-            "format": "vllm",
-            "config": {"key": digest(name, turn % KEYS_A_SET)},
-            "tokenizer": model,
-            "prompt": prompt,
-        }
+        writers = [(SMALL, "360M")]
+        if by_kind[kind].index(prompt) < LARGE_MODELS_SHARE[name] * len(by_kind[kind]):
+            writers.append((LARGE, "1.7B"))
+        elif name == "test":
+            writers.append((SMALL, "again"))
+        # Two answers to a prompt differ in their key and their temperature.
+        for turn, (model, label) in enumerate(writers, number):
+            yield {
+                "id": f"{name}-{label}-{number:03}",
+                "kind": kind,
+                "model": model,
+                "temperature": TEMPERATURES[turn % len(TEMPERATURES)],
+                "top_p": TOP_P,
+                "format": "vllm",
+                "config": {"key": digest(name, turn % KEYS_A_SET)},
+                "tokenizer": model,
+                "prompt": prompt,
+            }
 
 
 def start_answer(row: dict[str, Any], tokenizer: Any) -> Answer:
@@ -198,7 +208,7 @@ def main() -> None:
     """Add the answers that are missing from the named sets."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="+", choices=["test", "fit"])
-    parser.add_argument("model", choices=MODELS)
+    parser.add_argument("model", choices=[SMALL, LARGE])
     parser.add_argument("--batch", type=int, default=32, help="Answers in progress at once.")
     options = parser.parse_args()
     rows = []
@@ -207,7 +217,8 @@ def main() -> None:
         path.touch()
         with path.open(encoding="utf-8") as lines:
             written = {json.loads(line)["id"] for line in lines}
-        rows += [row for row in planned_rows(name, options.model) if row["id"] not in written]
+        missing = [row for row in planned_rows(name) if row["id"] not in written]
+        rows += [row for row in missing if row["model"] == options.model]
     for row in write_answers(rows, options.model, options.batch):
         name = row["id"].partition("-")[0]
         with (DATA / f"{name}.jsonl").open("a", encoding="utf-8") as out:

@@ -36,10 +36,15 @@ def test_an_edit_erases_one_context_of_marks():
 
 
 @given(st.lists(st.integers(0, 2), max_size=30), st.lists(st.integers(0, 2), max_size=30))
-def test_true_marks_are_substrings_of_the_original(original, edited):
+def test_true_marks_follow_the_first_occurrence_of_their_context(original, edited):
     before, after = ("".join(map(str, ids)) for ids in (original, edited))
-    expected = [t >= 2 and after[t - 2 : t + 1] in before for t in range(len(after))]
+    expected = [
+        t >= 2 and 0 <= before.find(after[t - 2 : t]) == before.find(after[t - 2 : t + 1])
+        for t in range(len(after))
+    ]
     assert lab.true_marks(original, edited, 2).tolist() == expected
+    anywhere = [t >= 2 and after[t - 2 : t + 1] in before for t in range(len(after))]
+    assert lab.true_marks(original, edited, 2, keyed=[True] * len(original)).tolist() == anywhere
 
 
 @pytest.mark.slow

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spotmark._base.arrays import Indices, Mask, TokenIds
-from spotmark._base.checks import require_between, require_whole
-from spotmark.errors import InputError
+from spotmark.errors import InputError, require_between, require_whole
 from spotmark.formats.contexts import fresh_contexts
 from spotmark.text.token_ids import as_token_ids
 

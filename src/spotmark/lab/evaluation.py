@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from spotmark._base.checks import require_between, require_whole
 from spotmark.documents.document import Document
-from spotmark.errors import ConfigError, InputError
+from spotmark.errors import ConfigError, InputError, require_between, require_whole
 from spotmark.lab import tables
 from spotmark.lab.study import Row, Table, Tracker, format_table, silently
 from spotmark.lab.text_edits import EditChoices, HumanText, select_edits

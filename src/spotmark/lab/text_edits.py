@@ -10,10 +10,9 @@ import numpy as np
 from markdown_it import MarkdownIt
 
 from spotmark._base.arrays import TokenIds
-from spotmark._base.checks import require_between, require_whole
 from spotmark.documents import parse_document
 from spotmark.documents.document import Document, DocumentText
-from spotmark.errors import ConfigError
+from spotmark.errors import ConfigError, require_between, require_whole
 from spotmark.lab import edits
 from spotmark.lab.texts import MarkedText
 from spotmark.lab.translation import split_sentences

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from spotmark._base.arrays import TokenIds
-from spotmark._base.checks import require_whole
-from spotmark.errors import ConfigError, InputError, SpotmarkError, needs_extra
+from spotmark.errors import ConfigError, InputError, SpotmarkError, needs_extra, require_whole
 from spotmark.lab.study import Tracker, silently
 from spotmark.profiles.profile import Profile, loaded
 from spotmark.text.files import decode, read_bytes

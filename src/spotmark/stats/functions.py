@@ -12,8 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spotmark._base.checks import require_between, require_whole
-from spotmark.errors import ConfigError, InputError
+from spotmark.errors import ConfigError, InputError, require_between, require_whole
 from spotmark.stats.detection.base import Evidence
 from spotmark.stats.detection.combined import CombinedTest
 from spotmark.stats.detection.sums import SumTest

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spotmark._base.arrays import Floats
-from spotmark._base.checks import require_between, require_whole
-from spotmark.errors import ConfigError, InputError
+from spotmark.errors import ConfigError, InputError, require_between, require_whole
 
 VOCABULARY = 1000  # As in the paper's simulation.
 # For the inverse-transform limit, the most that the light tokens' Euclidean norm may be, relative

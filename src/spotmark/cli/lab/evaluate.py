@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from spotmark._base.checks import require_between
 from spotmark.cli import common
 from spotmark.cli.lab import output
-from spotmark.errors import ConfigError
+from spotmark.errors import ConfigError, require_between
 
 if TYPE_CHECKING:
     from spotmark.lab import Evaluation, MarkedText

@@ -4,10 +4,9 @@ from typing import Annotated
 
 import typer
 
-from spotmark._base.checks import require_between
 from spotmark.cli.common import DeviceOption, progress
 from spotmark.cli.lab import output
-from spotmark.errors import ConfigError
+from spotmark.errors import ConfigError, require_between
 from spotmark.text.display import visible_line
 
 _TEXTS_AND_LENGTHS = {
