@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from spotmark.documents import read_document
     from spotmark.generation import watermark
     from spotmark.profiles.profile import Profile
-    from spotmark.result import Passage, Repeat, Result, Tokens
+    from spotmark.result import Extent, Passage, Repeat, Result, Tokens, Undecided
     from spotmark.stats.fraction.interval import Fraction
     from spotmark.stream import Stream
     from spotmark.verifier import Verifier
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AssistError",
     "ConfigError",
+    "Extent",
     "Fraction",
     "InputError",
     "MissingExtraError",
@@ -38,6 +39,7 @@ __all__ = [
     "Stream",
     "TokenizerMismatchError",
     "Tokens",
+    "Undecided",
     "Verifier",
     "__version__",
     "read_document",
@@ -50,6 +52,8 @@ _HOMES = {
     "Passage": "result",
     "Profile": "profiles.profile",
     "Repeat": "result",
+    "Undecided": "result",
+    "Extent": "result",
     "Result": "result",
     "Stream": "stream",
     "Tokens": "result",

@@ -55,6 +55,32 @@ class Repeat:
     token_end: int
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Undecided:
+    """A stretch that is in no passage, and that the evidence does not speak against.
+
+    It may be the model's or anyone else's. Its fields are those of a `Passage`'s place.
+    """
+
+    start: int | None
+    end: int | None
+    token_start: int
+    token_end: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Extent:
+    """How much of a text the mark covers, as shares of its characters, or of its token ids.
+
+    Attributes:
+        low: The share that is in passages.
+        high: The most that the mark may cover: all but the stretches with evidence against it.
+    """
+
+    low: float
+    high: float
+
+
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
 class Tokens:
     """Arrays with one entry a token. They show how to remove the mark, so share them with care.
@@ -115,6 +141,9 @@ class Method:
     fdr: float | None
 
 
+UNKNOWN_EXTENT = Extent(low=0.0, high=1.0)  # A mark that is too weak to find may be anywhere.
+
+
 class _SourceSlot:
     """A place for the document that was checked, which only a result's HTML reads.
 
@@ -140,7 +169,9 @@ class Result(_SourceSlot):
         power: With an assist and no finding, the chance of finding a mark on all of such a text.
         fraction: The share of the scored tokens that still carry the mark, with an interval.
         passages: Where the mark is. This and the other places are None with `localize=False`.
-        repeats: The stretches that only copy a passage.
+        undecided: Where the mark may be too. It is empty unless a mark is found.
+        extent: The least and the most of the text that the mark covers. With no finding, 0 and 1.
+        repeats: The stretches that only copy a passage. They are undecided too.
         reading: The repairs under which the text gave the most evidence, or "as_written".
         hidden_characters: Counts of the invisible and look-alike characters, by code point.
         method: How the result was computed.
@@ -159,6 +190,8 @@ class Result(_SourceSlot):
     power: float | None = None
     fraction: Fraction | None
     passages: list[Passage] | None
+    undecided: list[Undecided] | None = None
+    extent: Extent | None = None
     repeats: list[Repeat] | None = None
     reading: str | None = None
     hidden_characters: dict[str, int] | None = field(default=None, hash=False)

@@ -15,7 +15,7 @@ from spotmark.pipeline.setup import Setup
 from spotmark.pipeline.tokens import Candidate
 from spotmark.pipeline.verdict import Localization
 from spotmark.pipeline.windows import Window, windows_of
-from spotmark.result import Passage, Repeat, Tokens, to_log10
+from spotmark.result import UNKNOWN_EXTENT, Extent, Passage, Repeat, Tokens, Undecided, to_log10
 from spotmark.stats.fraction.interval import EditEstimator, Fraction, estimate_fraction
 from spotmark.stats.localization.passages import Stretch, passages_in, repeats_of
 from spotmark.stats.pivots import Pivots
@@ -91,7 +91,22 @@ def locate(setup: Setup, ranked: Sequence[ScoredCandidate], reader: PivotReader)
             passages += _passages(setup, view, passages)
             other_tokens[scored.name] = _marks(setup, view)[1]
     passages.sort(key=_span)
-    return Localization(fraction, passages, _repeats(best, passages), tokens, other_tokens)
+    undecided, extent = [], UNKNOWN_EXTENT
+    if best.finds_mark:
+        covered = best.covered(passages)
+        possible = np.ones_like(covered)
+        if passages:
+            where = np.flatnonzero(covered)
+            possible[: max(where[0] - 60, 0)] = False
+            possible[where[-1] + 60 :] = False
+        undecided = [Undecided(**best.place(*span)) for span in spans_of(possible & ~covered)]
+        sizes = np.ones(best.length) if best.ends is None else np.diff(best.ends, prepend=0)
+        extent = Extent(
+            low=float(sizes[covered].sum() / sizes.sum()),
+            high=float(sizes[possible].sum() / sizes.sum()),
+        )
+    repeats = _repeats(best, passages)
+    return Localization(fraction, passages, undecided, extent, repeats, tokens, other_tokens)
 
 
 def _token_offsets(candidate: Candidate) -> Indices | None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from spotmark._base.arrays import Indices
 from spotmark.pipeline.tokens import Candidates
-from spotmark.result import Result
+from spotmark.result import UNKNOWN_EXTENT, Result
 from spotmark.stats.prior.boilerplate import PHRASE_CONTEXT, Digests, phrase_digests
 
 FEWEST_SHARING = 3  # Documents.
@@ -109,7 +109,9 @@ class Review:
         if self.raised_log10_p is not None:
             return replace(found, log10_p=self.raised_log10_p, p_value=10**self.raised_log10_p)
         if self.own_result is not None and found.passages is not None:
-            return replace(self.own_result, passages=[], repeats=[])
+            return replace(
+                self.own_result, passages=[], undecided=[], extent=UNKNOWN_EXTENT, repeats=[]
+            )
         return self.own_result or found
 
 

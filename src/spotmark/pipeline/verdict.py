@@ -10,11 +10,13 @@ from spotmark.pipeline.scoring import ScoredCandidate
 from spotmark.pipeline.setup import Setup
 from spotmark.result import (
     MIN_SCORED_FOR_NOT_FOUND,
+    Extent,
     Method,
     Passage,
     Repeat,
     Result,
     Tokens,
+    Undecided,
     Verdict,
     to_log10,
 )
@@ -31,6 +33,8 @@ class Localization(NamedTuple):
 
     fraction: Fraction | None = None
     passages: list[Passage] | None = None
+    undecided: list[Undecided] | None = None
+    extent: Extent | None = None
     repeats: list[Repeat] | None = None
     tokens: Tokens | None = None
     other_tokens: Mapping[str, Tokens] | None = None
@@ -93,6 +97,8 @@ def build_result(
         power=assist.power,
         fraction=places.fraction,
         passages=places.passages,
+        undecided=places.undecided,
+        extent=places.extent,
         repeats=places.repeats,
         tokens=places.tokens,
         other_tokens=places.other_tokens,
