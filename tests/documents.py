@@ -60,6 +60,12 @@ def word_file(body, related=(), namespace=WORD, main="word/document.xml"):
     )
 
 
+def open_document(body, **members):
+    content = f"<document><body><text>{body}</text></body></document>"
+    media_type = "application/vnd.oasis.opendocument.text"
+    return archive({"mimetype": media_type, "content.xml": content, **members})
+
+
 def drawn(lines, x=50, y=780):
     """Operators that draw lines one below the other, each by itself."""
     return [f"BT /F 10 Tf {x} {y - 13 * i} Td ({line}) Tj ET" for i, line in enumerate(lines)]

@@ -1,7 +1,7 @@
 """Word and OpenDocument files as other programs save them, and with text in odd places."""
 
 import pytest
-from documents import WORD, archive, run, word_file
+from documents import WORD, archive, open_document, run, word_file
 
 import spotmark
 from spotmark.documents import parse_document
@@ -73,12 +73,6 @@ def test_a_list_within_a_list_starts_again():
     body = "".join(f"<w:p>{place.format(level)}{run('a')}</w:p>" for level in (0, 1, 1, 0, 1))
     text = parse_document(word_file(body, [("numbering", "numbering.xml", numbering)])).text
     assert text == "1. a\n1. a\n2. a\n2. a\n1. a"
-
-
-def open_document(body, **members):
-    content = f"<document><body><text>{body}</text></body></document>"
-    media_type = "application/vnd.oasis.opendocument.text"
-    return archive({"mimetype": media_type, "content.xml": content, **members})
 
 
 def test_an_opendocument_file_is_read_as_libreoffice_shows_it():

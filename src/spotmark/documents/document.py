@@ -60,12 +60,16 @@ def join_documents(parts: Iterable[Document]) -> Document:
     spans: list[InlineSpan] = []
     unread: dict[str, None] = {}  # A set that keeps its order.
     offset = 0
+    first_zone_id = 0
     for part in parts:
         unread |= dict.fromkeys(part.not_checked)
         text = part.text
         if text.strip():
             for start, text_start, end, role in part.formatting.blocks:
+                role = role._replace(zone_id=first_zone_id + role.zone_id)
                 blocks.append(TextBlock(offset + start, offset + text_start, offset + end, role))
+            zone_ids = [block.role.zone_id for block in part.formatting.blocks]
+            first_zone_id += max(zone_ids, default=0) + 1
             for start, end, opening, closing in part.formatting.spans:
                 spans.append(InlineSpan(offset + start, offset + end, opening, closing))
             texts.append(text if text.endswith("\n\n") else text.removesuffix("\n") + "\n\n")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 from lxml import etree
 
@@ -12,7 +13,7 @@ from spotmark.documents.document import EMBEDDED, LARGE_PICTURES, Document, join
 from spotmark.documents.paragraphs import Paragraph, Run, RunStyle, classify_visibility
 from spotmark.errors import InputError
 from spotmark.text.files import decode
-from spotmark.text.formatting import Role
+from spotmark.text.formatting import Role, Zone
 from spotmark.text.limits import MAX_NESTING
 
 # These never put text on the page. Formulas carry their source as an annotation.
@@ -143,6 +144,7 @@ class ParagraphBuilder:
         self.scripts: list[str] = []
         self.has_large_picture = False
         self._stack = [_Element()]
+        self._zone_ids = count(1)
         # The paragraph so far:
         self._runs: list[Run] = []
         self._role = Role()
@@ -166,14 +168,25 @@ class ParagraphBuilder:
             return
         if _BLOCK_TAGS.fullmatch(tag):
             self.close()
-        zone = "table" if tag in ("td", "th") else element.role.zone
-        element.role = self._assign_role(element, attributes)._replace(zone=zone)
+        zone, zone_id = self._assign_zone(element)
+        element.role = self._assign_role(element, attributes)._replace(zone=zone, zone_id=zone_id)
         if tag == "br":
             self._add_run("\n")
         elif tag == "hr":
             self.paragraphs.append(Paragraph([], Role(after_rule=True)))
         elif tag == "input" and attributes.get("type", "text").lower() == "text":
             self.data(f" {attributes.get('value', '')} ")
+
+    def _assign_zone(self, element: _Element) -> tuple[Zone, int]:
+        """Return a new element's zone and its id. A table within another is a part of that one."""
+        zone = element.role.zone
+        if element.tag == "svg" and zone != "box":
+            return "box", next(self._zone_ids)
+        if element.tag == "table" and zone == "body":  # Its caption is still a paragraph.
+            return "body", next(self._zone_ids)
+        if element.tag in ("td", "th") and zone == "body":
+            return "table", element.role.zone_id
+        return zone, element.role.zone_id
 
     def _assign_role(self, element: _Element, attributes: Mapping[str, str]) -> Role:
         """Return the role of a new element, and count it if it is a list item or a cell."""
@@ -255,7 +268,7 @@ class ParagraphBuilder:
             runs[-1] = runs[-1]._replace(text=runs[-1].text.rstrip("\n"))
             role = self._role
             if self._marker and role.kind in ("text", "cell"):
-                role = Role("item", depth=max(role.depth, 1))
+                role = role._replace(kind="item", level=0, depth=max(role.depth, 1))
             self.paragraphs.append(Paragraph(runs, role, self._marker))
             self._marker = ""
 

@@ -14,7 +14,19 @@ from spotmark.documents.html import ParagraphBuilder
 from spotmark.documents.paragraphs import join_paragraphs, role_from_style_name
 from spotmark.errors import InputError
 
-_AS_HTML = {"list-item": "li", "table-row": "tr", "table-cell": "td", "line-break": "br", "a": "a"}
+_AS_HTML = {
+    "list-item": "li",
+    "table": "table",
+    "table-row": "tr",
+    "table-cell": "td",
+    "line-break": "br",
+    "a": "a",
+}
+# Any shape may hold paragraphs, as a text box does.
+_BOX_TAGS = re.compile(
+    "text-box|custom-shape|image|rect|circle|ellipse|(regular-)?polygon|(poly)?line|path|connector"
+    "|caption|measure"
+)
 _TAG_BY_ROLE = {"code": "pre", "quote": "blockquote"}
 _AS_CSS = {"font-name": "font-family", "fill-color": "background"}
 _SKIPPED_TAGS = re.compile(
@@ -44,12 +56,14 @@ def read_xml(*roots: Any) -> Document:
     """
     reader = _BodyReader(roots)
     paragraphs = reader.builder.paragraphs
-    for element in reader.queue:  # It grows as notes and text boxes are found.
+    for number, element in enumerate(reader.queue):  # It grows as notes and text boxes are found.
         first = len(paragraphs)
         reader.read(element)
         reader.builder.close()
         if tag_of(element) == "note-body":
-            paragraphs[first:] = [paragraph.in_zone("notes") for paragraph in paragraphs[first:]]
+            paragraphs[first:] = [each.in_zone("notes") for each in paragraphs[first:]]
+        elif tag_of(element) != "body":
+            paragraphs[first:] = [each.in_zone("box", number) for each in paragraphs[first:]]
     headers = (header for root in roots for header in root.iter("{*}header", "{*}footer"))
     if any(len("".join(header.itertext()).strip()) > document.LONGEST_HEADER for header in headers):
         reader.unread.append(document.HEADERS)
@@ -102,7 +116,7 @@ class _BodyReader:
             self.unread.append(_UNREAD_TAGS[name])
         if name == "image" and _LARGE_HEIGHT.fullmatch(attribute(element.getparent(), "height")):
             self.unread.append(document.LARGE_PICTURES)
-        if name in ("note-body", "text-box", "custom-shape"):
+        if name == "note-body" or _BOX_TAGS.fullmatch(name):
             self.queue.append(element)
         elif not _SKIPPED_TAGS.fullmatch(name):
             self.read(element, list_styles)

@@ -10,7 +10,7 @@ from itertools import groupby, pairwise
 from typing import Literal, NamedTuple, TypeAlias
 
 from spotmark.documents.document import Document, describe_hidden_text
-from spotmark.text.formatting import Formatting, InlineSpan, Role, TextBlock
+from spotmark.text.formatting import Formatting, InlineSpan, Role, TextBlock, Zone
 
 Visibility: TypeAlias = Literal["visible", "white", "tiny", "hidden"]
 
@@ -63,9 +63,9 @@ class Paragraph(NamedTuple):
         """Return the paragraph's text, without its bullet or number."""
         return "".join(run.text for run in self.runs)
 
-    def in_zone(self, zone: Literal["table", "notes"]) -> "Paragraph":
-        """Return a copy whose role says that it lies in a table or in the notes."""
-        return self._replace(role=self.role._replace(zone=zone))
+    def in_zone(self, zone: Zone, zone_id: int = 0) -> "Paragraph":
+        """Return a copy whose role says that it lies in a table, a text box or the notes."""
+        return self._replace(role=self.role._replace(zone=zone, zone_id=zone_id))
 
 
 def role_from_style_name(name: str) -> Role | None:
@@ -147,7 +147,8 @@ def join_paragraphs(
 
 def _merge_code_lines(paragraphs: Iterable[Paragraph]) -> Iterator[Paragraph]:
     """Merge each run of code paragraphs into one. A word processor has one for every line."""
-    for is_code, group in groupby(paragraphs, lambda paragraph: paragraph.role.kind == "code"):
+    groups = groupby(paragraphs, lambda each: (each.role.kind == "code", each.role.zone_id))
+    for (is_code, _), group in groups:
         if is_code:
             lines = list(group)
             code = "\n".join(line.text for line in lines).strip("\n")

@@ -6,6 +6,7 @@ A .docx file is an archive of XML files, called parts, which refer to each other
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 from spotmark.documents import document, paragraphs
@@ -95,6 +96,7 @@ class _PartReader:
         """Prepare to read parts of this archive."""
         self._archive = archive
         self._styles = styles
+        self._zone_ids: dict[Any, int] = {}  # By the element of a table or a text box.
         self.hidden_characters = 0
         self.unread: list[str] = []
 
@@ -132,13 +134,18 @@ class _PartReader:
             self.hidden_characters += hidden_characters
             role, marker = self._styles.role_and_marker(properties)
             paragraph = Paragraph(visible, _adjust_role(element, role, anchors), marker)
-            is_in_table = any(True for _ in element.iterancestors("{*}tc"))
-            yield paragraph.in_zone("table") if is_in_table else paragraph
+            if tables := list(element.iterancestors("{*}tbl")):
+                paragraph = paragraph.in_zone("table", self._zone_id(tables[-1]))
+            yield paragraph
             for anchor in anchors:
-                yield from self._read_paragraphs(anchor)
-                yield from self._read_drawings(anchor)
+                for inner in chain(self._read_paragraphs(anchor), self._read_drawings(anchor)):
+                    yield inner.in_zone("box", self._zone_id(anchor))
             runs = []
             anchors = []
+
+    def _zone_id(self, element: Any) -> int:
+        """Return the number that tells a table or a text box from the others."""
+        return self._zone_ids.setdefault(element, len(self._zone_ids) + 1)
 
     def _read_drawings(self, anchor: Any) -> Iterator[Paragraph]:
         """Yield the text of SmartArt and charts, which is in other parts, and of WordArt."""

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
@@ -12,16 +12,23 @@ from spotmark.report.formatting import listed
 Span: TypeAlias = tuple[int, int]  # A half-open range of characters.
 
 _NOTES = "the notes"
-_LABEL_PREFIXES = {"line": "", "paragraph": "¶", "page": "p. ", "table": "Tab. "}
-_LAYOUT_SHARE = 0.8  # Tables that hold this share of a text only lay it out.
+_LABEL_PREFIXES = {
+    "line": "",
+    "paragraph": "¶",
+    "page": "p. ",
+    "table": "Tab. ",
+    "text box": "Box ",
+}
+_ZONE_NOUNS = {"table": "table", "box": "text box"}
+_LAYOUT_SHARE = 0.8  # Tables, or text boxes, that hold this share of a text only lay it out.
 _PLAIN_PARAGRAPH = re.compile(r"\S.*(?:\n[^\S\n]*+\S.*)*+")
 
 
 class Numbering:
     """A text cut into numbered units: lines in plain text, pages in a PDF, and else paragraphs.
 
-    A paragraph may hold line breaks. Empty ones do not count. Tables and notes are units too, but
-    are counted apart from the paragraphs.
+    A paragraph may hold line breaks. Empty ones do not count. Tables, text boxes and notes are
+    units too, but are counted apart from the paragraphs.
 
     Attributes:
         noun: "line", "page" or "paragraph".
@@ -35,12 +42,12 @@ class Numbering:
         self._units: list[tuple[str, int]] = []  # Nouns and numbers, only for paragraphs.
         if self.noun == "line":
             self.starts = [0, *(match.end() for match in re.finditer(r"\r\n?|\n", source.text))]
-        elif self.noun == "paragraph" and (found := list(_find_paragraphs(source))):
-            self.starts = [start for start, _ in found]
-            counts: Counter[str] = Counter()
-            for _, noun in found:
-                counts[noun] += 1
-                self._units.append((noun, counts[noun]))
+        elif self.noun == "paragraph" and (found := list(_find_units(source))):
+            self.starts = [start for start, _, _ in found]
+            numbers: defaultdict[str, dict[int, int]] = defaultdict(dict)  # By noun and identity.
+            for _, noun, identity in found:
+                number = numbers[noun].setdefault(identity, len(numbers[noun]) + 1)
+                self._units.append((noun, number))
         self.has_tables_or_notes = any(noun != self.noun for noun, _ in self._units)
 
     def indices(self, start: int, end: int) -> tuple[int, int]:
@@ -89,26 +96,29 @@ def _unit_name(noun: str, number: int) -> str:
     return noun if noun == _NOTES else f"{noun} {number:,}"
 
 
-def _find_paragraphs(source: Document) -> Iterator[tuple[int, str]]:
-    """Yield the start and the noun of each paragraph, table and run of notes.
+def _find_units(source: Document) -> Iterator[tuple[int, str, int]]:
+    """Yield the start, the noun and an identity of each paragraph, table, box and run of notes.
 
-    Where the file does not mark its paragraphs, as in a plain mail, blank lines part them.
+    A table that goes on after a text box comes again, with the same identity. Where the file does
+    not mark its paragraphs, as in a plain mail, blank lines part them.
     """
     blocks = source.formatting.blocks
     nouns = {"notes": _NOTES}
-    in_tables = sum(block.end - block.start for block in blocks if block.role.zone == "table")
-    if in_tables < _LAYOUT_SHARE * len(source.text):
-        nouns["table"] = "table"
+    for zone, noun in _ZONE_NOUNS.items():
+        characters = sum(block.end - block.start for block in blocks if block.role.zone == zone)
+        if characters < _LAYOUT_SHARE * len(source.text):
+            nouns[zone] = noun
     position = 0
-    previous_noun = "paragraph"
+    previous = None
     for block in blocks:
         between = list(_PLAIN_PARAGRAPH.finditer(source.text, position, block.start))
-        yield from ((match.start(), "paragraph") for match in between)
+        yield from ((match.start(), "paragraph", match.start()) for match in between)
         noun = nouns.get(block.role.zone, "paragraph")
-        # The blocks of one table, or of the notes, are one unit together.
-        if between or noun == "paragraph" or noun != previous_noun:
-            yield block.start, noun
+        # The blocks of one table, of one text box, or of the notes, are one unit together.
+        identity = block.start if noun == "paragraph" else block.role.zone_id
+        if between or (noun, identity) != previous:
+            yield block.start, noun, identity
         position = block.end
-        previous_noun = noun
+        previous = noun, identity
     for match in _PLAIN_PARAGRAPH.finditer(source.text, position):
-        yield match.start(), "paragraph"
+        yield match.start(), "paragraph", match.start()

@@ -4,7 +4,9 @@ The readers of files produce them, and `text.markdown` turns them back into Mark
 """
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
+
+Zone: TypeAlias = Literal["body", "table", "box", "notes"]
 
 
 class Role(NamedTuple):
@@ -16,7 +18,8 @@ class Role(NamedTuple):
         depth: The number of lists that the paragraph is in.
         language: The programming language of a block of code.
         after_rule: Whether a horizontal rule comes before the paragraph.
-        zone: Whether it is in the body, in a table, or in the footnotes and endnotes.
+        zone: Whether it is in the body, a table, a text box, or the footnotes and endnotes.
+        zone_id: A number that tells its table or text box from the document's others.
     """
 
     kind: Literal["text", "heading", "item", "code", "cell", "quote"] = "text"
@@ -24,7 +27,8 @@ class Role(NamedTuple):
     depth: int = 0
     language: str = ""
     after_rule: bool = False
-    zone: Literal["body", "table", "notes"] = "body"
+    zone: Zone = "body"
+    zone_id: int = 0
 
 
 class TextBlock(NamedTuple):
