@@ -28,5 +28,15 @@ def rows_in(folder):
     return [json.loads(line) for part in parts for line in part.read_bytes().splitlines()]
 
 
+def left_by(row, items, start="start", end="end"):
+    """The characters, or token ids, that are in none of a row's passages and undecided text."""
+    cut = {n for each in row["passages"] + row["undecided"] for n in range(each[start], each[end])}
+    return [item for n, item in enumerate(items) if n not in cut]
+
+
+def unspaced(characters):
+    return "".join("".join(characters).split())
+
+
 def results_of(rows):
     return [{name: value for name, value in row.items() if name not in ORIGIN} for row in rows]

@@ -19,7 +19,7 @@ import datasets
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from corpora import json_lines, texts_with
+from corpora import json_lines, left_by, texts_with, unspaced
 from documents import run, word_file
 from pyarrow import feather
 from support import PROSE_AFTER, PROSE_BEFORE, marked_ids, profile_of, wait_until
@@ -135,15 +135,13 @@ def test_a_copy_loads_as_the_input_did_less_what_was_found(scan, rows, name):
     assert (summary["rows"], summary["errors"], summary["clean"]["dropped"]) == (30, 0, 2)
     assert read(Path("dropped", own)) == [row for n, row in enumerate(rows) if n % 25 != 3]
 
-    assert (
-        scan("in", "--clean", "cut", "--clean-mode", "cut", "--workers", "1").summary["clean"][
-            "cut"
-        ]
-        == 2
-    )
+    done = scan("in", "--clean", "cut", "--clean-mode", "cut", "--workers", "1")
+    assert done.summary["clean"]["cut"] == 2
+    found = next(row for row in done.rows if row["verdict"] == "watermarked")
     for n, (was, now) in enumerate(zip(rows, read(Path("cut", own)), strict=True)):
         if n % 25 == 3:
-            assert now["text"].split() == f"{PROSE_BEFORE} {PROSE_AFTER}".split()
+            assert unspaced(now["text"]) == unspaced(left_by(found, was["text"]))
+            assert set(now["text"].split()) <= set(f"{PROSE_BEFORE} {PROSE_AFTER}".split())
         assert now == was | ({"text": now["text"]} if n % 25 == 3 else {})
     assert contents("in") == before
 
@@ -187,7 +185,11 @@ def test_a_chat_loses_only_the_assistants_marked_words(scan, answer, as_text):
     scan("a.parquet", *options, "--clean", "clean", "--clean-mode", "cut")
     [[left]] = pq.read_table("clean/a.parquet").to_pydict().values()
     user, first, repeat = (each["content"] for each in (json.loads(left) if as_text else left))
-    assert (user, first.strip()) == (answer, PROSE_BEFORE)
+    [row] = pq.read_table("out").to_pylist()
+    own = {name: [s for s in row[name] if s["turn"] == 1] for name in ("passages", "undecided")}
+    assert user == answer
+    assert unspaced(first) == unspaced(left_by(own, f"{PROSE_BEFORE}\n\n{answer}"))
+    assert PROSE_BEFORE.startswith(first.strip())
     assert len(repeat) < len(answer) / 10
 
 
@@ -213,10 +215,11 @@ def test_a_cleaned_dataset_shares_no_cache_with_its_input(scan, rows):
 def test_token_ids_and_documents_are_cut_where_they_can_be(scan, rng, document):
     ids = [*range(2000, 2300), *marked_ids(profile_of("vllm"), 200, rng)]
     Path("a.csv").write_text(f'ids\n"{ids}"\n')
-    scan("a.csv", "--token-ids-column", "ids", "--clean", "ids", "--clean-mode", "cut")
-    assert len(json.loads(from_table(Path("ids/a.csv").read_text())[0]["ids"])) == pytest.approx(
-        300, abs=15
-    )
+    [row] = scan("a.csv", "--token-ids-column", "ids", "--clean", "ids", "--clean-mode", "cut").rows
+    left = json.loads(from_table(Path("ids/a.csv").read_text())[0]["ids"])
+    assert left == left_by(row, ids, "token_start", "token_end")
+    assert left[:200] == ids[:200]
+    assert len(set(left) - set(ids[:300])) <= 15
 
     Path("in/deep").mkdir(parents=True)
     Path("in/deep/a.txt").write_text(document)

@@ -9,6 +9,7 @@ from email.message import EmailMessage
 from pathlib import Path
 
 import pytest
+from corpora import left_by
 from documents import run, word_file
 from support import PROSE_AFTER, PROSE_BEFORE
 
@@ -51,7 +52,7 @@ def cut(folder, content, first="Zebras", last="quickly."):
     """Cut a mailbox of one mail, as if a scan had found a passage from `first` to `last`."""
     text = parse_document(content, "a.eml").text
     passage = {"start": text.index(first), "end": text.index(last) + len(last)}
-    row = {"position": 1, "passages": [passage]}
+    row = {"position": 1, "passages": [passage], "undecided": []}
     (folder / "a.mbox").write_bytes(content)
     [file] = find_inputs([str(folder / "a.mbox")]).files
     changes = Changes([row].__iter__, False, ScanSettings(), SecretFinder([]))
@@ -144,8 +145,9 @@ def test_a_scan_cuts_a_mail_of_two_forms(scan, document):
     Path("a.eml").write_bytes(bytes(message))
     done = scan("a.eml", "--clean", "clean", "--clean-mode", "cut")
     assert (done.status, done.summary["clean"]["cut"]) == (0, 1)
+    left = left_by(done.rows[0], parse_document(bytes(message), "a.eml").text)
     for body in bodies(Path("clean/a.eml").read_bytes()):
-        assert re.sub("</?p>", " ", body).split() == f"{PROSE_BEFORE} {PROSE_AFTER}".split()
+        assert re.sub("</?p>", " ", body).split() == "".join(left).split()
 
 
 @pytest.mark.parametrize("line_end", [b"\r", b"\r\n"])

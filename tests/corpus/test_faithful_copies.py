@@ -6,12 +6,14 @@ import decimal
 import io
 import json
 import mailbox
+import re
 from email.message import EmailMessage
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from corpora import left_by, unspaced
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from support import CHAT_MODEL, PROSE_AFTER, PROSE_BEFORE, shared
@@ -37,7 +39,10 @@ def copied(path, mode, passages, **settings):
     records = [
         record for chunk in read_piece(piece, settings.read_options) for record in chunk.records()
     ]
-    rows = [{"position": records[n].position, "passages": own} for n, own in passages.items()]
+    rows = [
+        {"position": records[n].position, "passages": own, "undecided": []}
+        for n, own in passages.items()
+    ]
     changes = Changes(rows.__iter__, mode == "drop", settings, SecretFinder([]))
     _COPIERS[piece.kind](file, out := io.BytesIO(), changes)
     return out.getvalue()
@@ -312,7 +317,7 @@ def test_a_mailbox_loses_only_what_is_marked(scan, document, mode, transfer):
     assert len(copy) == (3 if mode == "cut" else 2)
     if mode == "cut":
         left = copy[1].get_payload(decode=True).decode()
-        assert left.split() == f"{PROSE_BEFORE} {PROSE_AFTER}".split()
+        assert left.split() == "".join(left_by(done.rows[1], document)).split()
 
     Path("in.mbox").rename("Inbox")
     unnamed = scan("Inbox", "--clean", "other", "--clean-mode", mode, out="again")
@@ -322,10 +327,10 @@ def test_a_mailbox_loses_only_what_is_marked(scan, document, mode, transfer):
 @pytest.mark.parametrize("encoding", ["utf-16-be", "utf-8"])
 def test_a_cut_document_keeps_its_encoding_and_line_ends(scan, document, encoding):
     Path("a.txt").write_bytes(f"\ufeff{document}".replace("\n", "\r\n").encode(encoding))
-    scan("a.txt", "--clean", "clean", "--clean-mode", "cut")
+    [row] = scan("a.txt", "--clean", "clean", "--clean-mode", "cut").rows
     left = Path("clean/a.txt").read_bytes().decode(encoding)
-    assert left.startswith(f"\ufeff{PROSE_BEFORE}\r\n")
-    assert left[1:].split() == f"{PROSE_BEFORE} {PROSE_AFTER}".split()
+    assert (left[0], set(re.findall("\r\n?|\n", left))) == ("\ufeff", {"\r\n"})
+    assert unspaced(left[1:]) == unspaced(left_by(row, document.replace("\n", "\r\n")))
 
 
 @pytest.mark.slow

@@ -98,8 +98,9 @@ def test_parquet_output_has_the_same_rows(scan, corpus):
     scan(corpus, "--output-format", "parquet", out="table")
     for row, wanted in zip(pq.read_table("table").to_pylist(), expected, strict=True):
         row["hidden_characters"] = json.loads(row["hidden_characters"] or "null")
-        for place in (wanted.get("passages") or []) + (wanted.get("repeats") or []):
-            place |= {"column": None, "turn": None}
+        for name in "passages", "undecided", "repeats":
+            for place in wanted.get(name) or []:
+                place |= {"column": None, "turn": None}
         assert row == dict.fromkeys(row) | wanted
 
 

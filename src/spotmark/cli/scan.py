@@ -50,7 +50,8 @@ def scan(
         str | None, typer.Option(metavar="DIR", help="Write a copy without what is found.")
     ] = None,
     clean_mode: Annotated[
-        Literal["drop", "cut"], typer.Option(help="Drop a flagged row, or cut its passages out.")
+        Literal["drop", "cut"],
+        typer.Option(help="Drop a flagged row, or cut out its passages and undecided text."),
     ] = "drop",
     clean_by: Annotated[
         Literal["fdr", "alpha"],
@@ -158,6 +159,7 @@ def scan(
     print(json.dumps(asdict(summary)) if as_json else "\n".join(summary_lines(summary, out)))
     for warning in warnings_of(summary):
         common.say(warning)
-    has_faulty_copy = summary.clean and (summary.clean.uncopied_files or summary.clean.unchecked)
+    copy = summary.clean
+    has_faulty_copy = copy and (copy.uncopied_files or copy.unchecked or copy.unplaced)
     if summary.unread_files or has_faulty_copy or summary.errors == summary.rows:
         raise typer.Exit(common.BAD_INPUT)

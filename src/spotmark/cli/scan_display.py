@@ -122,7 +122,7 @@ def _cleaning_lines(summary: ScanSummary) -> Iterator[str]:
     else:
         changes = f"{counted(clean.dropped, 'row')} dropped"
         if clean.mode == "cut":
-            changes += f", {clean.cut:,} cut, {clean.unplaced:,} kept with no passage to cut"
+            changes += f", {clean.cut:,} cut"
         yield f"Cleaned into {folder} by {basis}, p_value <= {clean.threshold}: {changes}."
     if clean.by == "fdr" and (beyond := summary.watermarked - summary.rows_within_threshold):
         yield f"Flagged rows beyond that, and kept: {beyond:,}. --clean-by alpha takes them too."
@@ -153,6 +153,11 @@ def warnings_of(summary: ScanSummary) -> Iterator[str]:
         yield (
             f"Error: {counted(summary.clean.unchecked, 'row')} could not be checked. The cleaned "
             "copy keeps such rows, so it may still hold marked text."
+        )
+    if summary.clean and summary.clean.unplaced:
+        yield (
+            f"Error: In {counted(summary.clean.unplaced, 'flagged row')}, no place to cut was "
+            "found. The cleaned copy keeps such rows whole. --clean-mode drop leaves them out."
         )
     if summary.errors == summary.rows and not summary.unread_files:
         yield "Error: No row could be checked, so this scan says nothing of the corpus."

@@ -129,7 +129,7 @@ class Checker:
         return self._first_pass(Tally()).phrases(content.content)
 
     def review(self, content: RowContent, row: Row, shared: PhraseCounts) -> tuple[Review, Row]:
-        """Judge a flagged row again, given the shared phrases. Return its new form too."""
+        """Judge a flagged row again, given the shared phrases. Return its new fields too."""
         prompt = content.prompt() if self._assist else NO_PROMPT
         review = self._with_assist.review(
             content.content, prompt, row["log10_p"], self.phrases(content), shared
@@ -142,8 +142,21 @@ class Checker:
             p_value = min(p_value_of(log10_p), self._settings.alpha)
             changes |= {"log10_p": log10_p, "p_value": p_value}
         else:
-            return review, row
-        return review, row | changes
+            return review, {}
+        return review, changes
+
+    def locate(self, content: RowContent) -> Row:
+        """Check a flagged row again, and return its new fields, or none if no mark is found now.
+
+        The p-values are left out, since the scan's thresholds rest on those that it has stored.
+        """
+        prompt = content.prompt() if self._assist else NO_PROMPT
+        result = self._with_assist.check(content.content, prompt, localize="if_found")
+        if result.verdict != "watermarked":
+            return {}
+        fields = result_fields(result, content)
+        del fields["p_value"], fields["log10_p"]
+        return fields
 
     def _first_pass(self, tally: Tally) -> Engine:
         """Return the engine for a quick verdict, with the fast tokenizer and the screened test."""

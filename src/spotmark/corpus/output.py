@@ -12,7 +12,7 @@ import pyarrow as pa
 from spotmark._base.batching import batches_by_size
 from spotmark.corpus.plan import OutputFormat, ScanSettings
 from spotmark.corpus.rows import Row, as_string
-from spotmark.result import Method, Passage, Repeat, Result, json_fields
+from spotmark.result import Method, Passage, Repeat, Result, Undecided, json_fields
 
 _ROWS_A_GROUP = 20_000
 
@@ -22,11 +22,12 @@ _IN_A_CHAT = {"column": str, "turn": int}
 _SCAN_FIELDS: dict[type, dict[str, Any]] = {
     Result: {"error": str, "shared_with": int},
     Passage: _IN_A_CHAT,
+    Undecided: _IN_A_CHAT,
     Repeat: _IN_A_CHAT,
 }
-# Stored shards have these fields last, and one folder may hold shards of two releases.
+# Later releases added these fields. They come last, so that every other keeps its place.
 _LAST_FIELDS: dict[type, list[str]] = {
-    Result: ["repeats", "power", "shared_with"],
+    Result: ["repeats", "power", "shared_with", "undecided", "extent"],
     Method: ["passages", "assist_gave"],
 }
 
@@ -55,6 +56,21 @@ _ORIGIN = {"id": pa.string(), "file": pa.string(), "position": pa.int64()}
 SCHEMA = pa.schema({**_ORIGIN, "schema_version": pa.int64(), **_arrow_fields(Result)})
 
 
+def _shard_schema(settings: ScanSettings) -> pa.Schema:
+    """Return the schema of a scan's Parquet shards: a row's own fields, then the kept columns."""
+    return pa.schema([*SCHEMA, *(pa.field(name, pa.string()) for name in settings.kept_columns)])
+
+
+def has_earlier_schema(stream: IO[bytes], settings: ScanSettings) -> bool:
+    """Return whether a Parquet shard lacks fields that were added after it was written."""
+    import pyarrow.parquet as pq
+
+    stored = pq.read_schema(stream)
+    current = _shard_schema(settings)
+    is_from_later_release = bool(set(stored.names) - set(current.names))
+    return stored != current and not is_from_later_release
+
+
 def write_rows(batches: Iterable[list[Row]], stream: IO[bytes], settings: ScanSettings) -> None:
     """Write batches of rows to one shard, in the scan's output format."""
     if settings.output_format == "jsonl":
@@ -65,7 +81,7 @@ def write_rows(batches: Iterable[list[Row]], stream: IO[bytes], settings: ScanSe
     import pyarrow.parquet as pq
 
     kept = settings.kept_columns
-    schema = pa.schema([*SCHEMA, *(pa.field(name, pa.string()) for name in kept)])
+    schema = _shard_schema(settings)
     with pq.ParquetWriter(stream, schema, compression="zstd") as writer:
         converted = ([_for_parquet(row, kept) for row in rows] for rows in batches)
         sized = ((pa.RecordBatch.from_pylist(rows, schema), len(rows)) for rows in converted)

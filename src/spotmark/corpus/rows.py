@@ -21,6 +21,7 @@ from spotmark.text.token_ids import as_token_ids
 
 _LIST_OF_NUMBERS = re.compile(r"\[?[\d\s,]*\]?", re.ASCII)
 Row: TypeAlias = dict[str, Any]
+PLACE_FIELDS = "passages", "undecided", "repeats"  # Each lists stretches of a row's text.
 
 
 class RowContent(NamedTuple):
@@ -112,10 +113,10 @@ def as_json(value: Any) -> Any:
 
 
 def result_fields(result: Result, content: RowContent) -> Row:
-    """Give a result as a row has it: rounded, and with passages placed in a chat's own strings."""
+    """Give a result as a row has it: rounded, and with its places given in a chat's own strings."""
     fields = rounded(result).to_dict()
     if content.strings and result.verdict == "watermarked":
-        for name in "passages", "repeats":
+        for name in PLACE_FIELDS:
             fields[name] = list(_placed_in_strings(fields[name], content))
     return fields
 

@@ -21,6 +21,7 @@ from spotmark.corpus.plan import Plan, ScanSettings, default_shard_bytes, split
 from spotmark.corpus.review import REVIEW_FILE, review_scan
 from spotmark.corpus.rows import content_of
 from spotmark.corpus.summary import ScanSummary, summarize
+from spotmark.corpus.upgrade import add_missing_columns, locate_earlier_rows
 from spotmark.corpus.worker import Job, run_task, share_with_forks
 from spotmark.errors import ConfigError, InputError, SpotmarkError
 from spotmark.profiles.file import secret_finder
@@ -98,6 +99,8 @@ def scan(
                 folder.write_plan(plan)
             progress = _run(plan, job, executor, slots, watch)
             boilerplate = review_scan(plan, job, folder, progress, executor)
+            if clean and clean.mode == "cut":
+                locate_earlier_rows(plan, job, progress, executor)
             if progress.flagged_pieces:  # The ledger may have changed.
                 progress = Progress(plan)
                 progress.add(folder.new_entries(set()))
@@ -133,8 +136,10 @@ def _run(
     folder = Folder(job.out, job.settings.output_format)
     progress = Progress(plan)
     seen = set[str]()
-    progress.add(folder.new_entries(seen, verify=True))
+    finished = list(folder.new_entries(seen, verify=True))
+    progress.add(finished)
     watch(progress)
+    add_missing_columns(job, [entry.shard for entry in finished], executor)
     if progress.unfinished_pieces():
         folder.remove_own(REVIEW_FILE)
     pending = {executor.submit(run_task, job, *task) for task in _tasks(plan, progress, slots)}

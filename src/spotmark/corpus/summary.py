@@ -35,7 +35,7 @@ class CleanSummary:
     threshold: float | None
     dropped: int
     cut: int
-    unplaced: int  # Flagged, but kept, having no passage to cut.
+    unplaced: int  # Flagged, but kept whole, since it is not known what to cut.
     unchecked: int  # Kept, having an error.
     uncopied_files: list[str]
 

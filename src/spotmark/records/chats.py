@@ -36,6 +36,7 @@ class Utterance(NamedTuple):
     text: str
     turn: int | None = None  # Its message's place in the list, from 0.
     chat: Sequence[Any] = ()  # That list. A copy for each turn would take quadratic time.
+    copies: tuple[Steps, ...] = ()  # Where else its message has the very same string.
 
     def earlier(self, most: int = sys.maxsize) -> Sequence[Any]:
         """Return the messages before this one's, or only the latest `most` of them."""
@@ -117,8 +118,10 @@ def _of_assistant(message: Any, steps: Steps, turn: int, chat: Sequence[Any]) ->
         return []
     found: dict[str, Utterance] = {}  # By text, as a server may give its reasoning under two names.
     for own_steps, text in _strings(message, steps):
-        if text.strip():
-            found.setdefault(text, Utterance(own_steps, text, turn, chat))
+        if text in found:
+            found[text] = found[text]._replace(copies=(*found[text].copies, own_steps))
+        elif text.strip():
+            found[text] = Utterance(own_steps, text, turn, chat)
     return list(found.values())
 
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from spotmark._base.secrets import SecretFinder
-from spotmark.corpus.cleaning.deletions import Cut, Span, json_values, read_string
+from spotmark.corpus.cleaning.deletions import Cut, Span, json_values, read_string, with_gaps
 from spotmark.corpus.plan import ScanSettings
-from spotmark.corpus.rows import Row, label_of
+from spotmark.corpus.rows import PLACE_FIELDS, Row, label_of
 from spotmark.errors import InputError
 from spotmark.records.chats import ARGUMENTS, Steps, strings_in
 from spotmark.records.records import Columns
 
-# A passage may run over into a tool's other arguments, which are too short to show a mark.
+# A stretch may run over into a tool's other arguments, which are too short to show a mark.
 _FEWEST_CHARACTERS_OF_ANOTHER_ARGUMENT = 200
 
 
@@ -27,10 +27,10 @@ class Changes:
 
     Attributes:
         read_rows: Starts a new pass over the scan's results for those rows, in the file's order.
-        drops: Whether the rows are dropped. Otherwise their passages are cut.
+        drops: Whether the rows are dropped. Otherwise their passages and undecided text are cut.
         settings: The settings of the scan.
         finder: Finds the secrets that must stay out of the copy.
-        counts: How many rows were "dropped", "cut", or kept as "unplaced" for lack of a passage.
+        counts: How many rows were "dropped", "cut", or kept as "unplaced" for lack of places.
         failures: Why single rows had to be left out.
     """
 
@@ -53,7 +53,7 @@ class Changes:
     def _advance(self) -> None:
         """Move `next_row` to the next row that can be changed, or to None at the end."""
         self.next_row = next(self._rows, None)
-        while self.next_row and not (self.drops or self.next_row.get("passages")):
+        while self.next_row and not (self.drops or _can_be_cut(self.next_row)):
             self.counts["unplaced"] += 1
             self.next_row = next(self._rows, None)
 
@@ -63,22 +63,22 @@ class Changes:
         return None if self.next_row is None else self.next_row["position"]
 
     def take(self) -> list[Row]:
-        """Count the next row as changed, and return its passages and their repeats."""
+        """Count the next row as changed, and return the stretches of it that are to go."""
         assert self.next_row is not None
-        passages = (self.next_row.get("passages") or []) + (self.next_row.get("repeats") or [])
+        stretches = _stretches_of(self.next_row)
         self.counts["dropped" if self.drops else "cut"] += 1
         self._advance()
-        return passages
+        return stretches
 
     def take_cuts(self, cells: Mapping[str, Any], columns: Columns) -> list[Cut]:
         """Take the next row, which has these cells, and return what to delete from them.
 
         The path of each cut begins with the name of a column.
         """
-        passages = self.take()
+        stretches = self.take()
         if self.settings.token_ids_column:
             column = columns.content
-            spans = [(passage["token_start"], passage["token_end"]) for passage in passages]
+            spans = [(stretch["token_start"], stretch["token_end"]) for stretch in stretches]
             return [Cut(column.steps_in(cells[column.name]), spans, of_token_ids=True)]
         cuts = []
         text_columns = (columns.content, *columns.more)
@@ -86,15 +86,26 @@ class Changes:
             cell = cells[column.name]
             for string in strings_in(column.within(cell)):
                 labels = (None, label_of(option, string))
-                spans = spans_of(passage for passage in passages if passage.get("column") in labels)
+                spans = spans_of(each for each in stretches if each.get("column") in labels)
                 if not spans:
                     continue
-                path = (*column.steps_in(cell), *string.steps)
-                if path[-1] in ARGUMENTS and string.steps and string.text.lstrip()[:1] in "{[":
-                    cuts += _cuts_in_arguments(path, string.text, spans)
-                else:
-                    cuts.append(Cut(path, spans))
+                for steps in string.steps, *string.copies:
+                    path = (*column.steps_in(cell), *steps)
+                    if path[-1] in ARGUMENTS and steps and string.text.lstrip()[:1] in "{[":
+                        cuts += _cuts_in_arguments(path, string.text, spans)
+                    else:
+                        cuts.append(Cut(path, with_gaps(string.text, spans)))
         return cuts
+
+
+def _stretches_of(row: Row) -> list[Row]:
+    """List the stretches of a row's text that carry the mark, or may."""
+    return [stretch for name in PLACE_FIELDS for stretch in row.get(name) or ()]
+
+
+def _can_be_cut(row: Row) -> bool:
+    """Return whether a row says where its mark may be. Its passages alone do not say that."""
+    return row.get("undecided") is not None and bool(_stretches_of(row))
 
 
 @contextmanager
@@ -106,9 +117,9 @@ def noting_failure(name: str, failures: list[str]) -> Iterator[None]:
         failures.append(f"{name}: {getattr(error, 'strerror', error)}")
 
 
-def spans_of(passages: Iterable[Row]) -> list[Span]:
-    """Return the range of characters that each passage covers."""
-    return [(passage["start"], passage["end"]) for passage in passages]
+def spans_of(stretches: Iterable[Row]) -> list[Span]:
+    """Return the range of characters that each stretch covers."""
+    return [(stretch["start"], stretch["end"]) for stretch in stretches]
 
 
 def _cuts_in_arguments(path: Steps, arguments: str, spans: list[Span]) -> list[Cut]:
@@ -116,9 +127,10 @@ def _cuts_in_arguments(path: Steps, arguments: str, spans: list[Span]) -> list[C
     cuts = []
     for steps, (start, end) in json_values(arguments).items():
         if arguments[start] == '"':
-            starts = read_string(arguments, start, end)[1][:-1]
+            value, offsets = read_string(arguments, start, end)
+            starts = offsets[:-1]
             inside = [(bisect_left(starts, low), bisect_left(starts, high)) for low, high in spans]
-            cuts.append(Cut((*path, *steps), inside))
+            cuts.append(Cut((*path, *steps), with_gaps(value, inside)))
     lengths = [sum(high - low for low, high in cut.spans) for cut in cuts]
     least = min(max(lengths, default=0), _FEWEST_CHARACTERS_OF_ANOTHER_ARGUMENT)
     return [cut for cut, length in zip(cuts, lengths, strict=True) if length >= least]

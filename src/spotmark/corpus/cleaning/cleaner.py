@@ -109,19 +109,24 @@ class Cleaner:
     ) -> CleanSummary:
         """Write every file of the copy that an earlier run did not finish, and sum up."""
         threshold = summary.fdr_threshold if self._request.by == "fdr" else summary.alpha
-        cleaning = {"mode": self._request.mode, "threshold": threshold}
+        cleaning: dict[str, object] = {"mode": self._request.mode, "threshold": threshold}
+        if self._request.mode == "cut":  # So that no copy that lost only its passages is resumed.
+            cleaning["cuts"] = "undecided"
         clean_plan = msgspec.json.encode({"version": VERSION, "cleaning": cleaning})
         earlier_plan = self._out.read_own(f"{self._ledger}/plan.json")
         if earlier_plan not in (None, clean_plan) and sizes_in(self.url):
             raise ConfigError(
-                "--clean holds a copy that was made with another --clean-mode or threshold. Use a "
-                "new folder: the scan itself is not run again."
+                "--clean holds a copy that was made with another --clean-mode or threshold, or by "
+                "a release that cut less. Use a new folder: the scan itself is not run again."
             )
+        tasks = self._plan_tasks(plan, progress)
+        if earlier_plan not in (None, clean_plan):
+            for task in tasks:
+                self._out.remove_own(task.entry_name)
         self._out.write_own(f"{self._ledger}/plan.json", clean_plan)
         storage.require_within(f"{self.url}/{_DRAFTS}", self.url)
         storage.make_folder(f"{self.url}/{_DRAFTS}", "--clean")
 
-        tasks = self._plan_tasks(plan, progress)
         dataset_files = _dataset_files(tasks)
         sources = [*dataset_files, *(file.url for task in tasks for file in task.files)]
         root = posixpath.commonprefix(sources).rpartition("/")[0]  # The folder that has them all.

@@ -18,6 +18,7 @@ from spotmark.text.files import detect_encoding
 Span: TypeAlias = tuple[int, int]  # A start and an end, as in a slice.
 _Items = TypeVar("_Items", str, bytes, list[int])
 
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 # A string, which a truncated text may leave open; a mark of structure; or any other value.
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}\[\],:]|[^\s"{}\[\],:]+', re.DOTALL)
 _JSON_CHARACTER = re.compile(
@@ -52,6 +53,29 @@ def without(items: _Items, spans: Iterable[Span]) -> _Items:
         left += items[done:start]
         done = max(done, end)
     return left + items[done:]
+
+
+def with_gaps(text: str, spans: Iterable[Span]) -> list[Span]:
+    """Sort some spans of a text, and join those between which there is no letter or digit.
+
+    If no letter or digit would be left at all, the one span that is returned is the whole text.
+
+    >>> with_gaps("One. Two. - Three. Four. Five.", [(12, 18), (5, 9), (25, 30)])
+    [(5, 18), (25, 30)]
+    >>> with_gaps(" One. Two.\\n", [(1, 5), (6, 9)])
+    [(0, 11)]
+    """
+    joined: list[Span] = []
+    for start, end in sorted(spans):
+        if start == end:
+            continue
+        if joined and not _LETTER_OR_DIGIT.search(text, joined[-1][1], start):
+            start, earlier_end = joined.pop()
+            end = max(end, earlier_end)
+        joined.append((start, end))
+    if joined and not _LETTER_OR_DIGIT.search(without(text, joined)):
+        return [(0, len(text))]
+    return joined
 
 
 def spans_to_delete(text: str, cuts: Iterable[Cut]) -> list[Span]:

@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import IO
 
 from spotmark.corpus.cleaning.changes import Changes, noting_failure, spans_of
-from spotmark.corpus.cleaning.deletions import Cut, Span, cut_bytes, without
+from spotmark.corpus.cleaning.deletions import Cut, Span, cut_bytes, with_gaps, without
 from spotmark.corpus.cleaning.secret_search import require_no_secret
 from spotmark.documents import mail, parse_document
 from spotmark.documents.document import Document
@@ -19,7 +19,7 @@ from spotmark.documents.file_types import detect_file_type
 from spotmark.errors import InputError
 from spotmark.records import mailbox, streams
 from spotmark.records.storage import InputFile
-from spotmark.text.files import detect_encoding
+from spotmark.text.files import decode, detect_encoding
 
 _CANNOT_CUT = "Its passages cannot be cut without changing the rest, so all of it is left out."
 # A word, or else one character: Chinese and Japanese have no spaces, and wrap anywhere.
@@ -58,8 +58,8 @@ def copy_mailbox(file: InputFile, out: IO[bytes], changes: Changes) -> None:
 def _drop_or_cut(content: bytes, name: str, changes: Changes, place: str) -> bytes | None:
     """Take the next flagged row, which is this document. Return it cut, or None to drop it.
 
-    The cut document is read again. If more than its passages changed, or less, it is dropped, and
-    a failure is noted under `place`.
+    The cut document is read again. If it lost more than those stretches, or less, it is dropped,
+    and a failure is noted under `place`.
     """
     spans = spans_of(changes.take())
     if changes.drops:
@@ -67,17 +67,27 @@ def _drop_or_cut(content: bytes, name: str, changes: Changes, place: str) -> byt
     with suppress(InputError, LookupError, RecursionError):
         source = parse_document(content, name)
         if source.kind == "text":
-            return cut_bytes(content, [Cut((), spans)])
+            return cut_bytes(content, [Cut((), with_gaps(source.text, spans))])
         text = _without_list_markers(source)
         if source.kind == "mail":
-            spans += _copies(text, spans)
+            spans += _copies(text, spans + with_gaps(text, spans))
+        spans = with_gaps(text, spans)
         left = _cut_file(content, name, text, spans)
-        text_left = _without_list_markers(parse_document(left, name))
+        text_left = _without_list_markers(_read_again(left, name, source))
         if "".join(text_left.split()) == "".join(without(text, spans).split()):
             return left
     changes.counts.update(cut=-1, dropped=1)
     changes.failures.append(f"{place}: {_CANNOT_CUT}")
     return None
+
+
+def _read_again(left: bytes, name: str, source: Document) -> Document:
+    """Read what is left of a document. A page is not refused for having only its scripts left."""
+    if source.kind != "html":
+        return parse_document(left, name)
+    from spotmark.documents.html import parse_html  # It needs an extra, which plain text does not.
+
+    return parse_html(decode(left))
 
 
 def _without_list_markers(document: Document) -> str:
@@ -90,8 +100,8 @@ def _without_list_markers(document: Document) -> str:
 
 def _copies(text: str, spans: list[Span]) -> list[Span]:
     """Find every exact copy of the longer spans, as when a mail's body is also attached to it."""
-    passages = {text[start:end] for start, end in spans if end - start >= _SHORTEST_COPY}
-    return [copy.span() for passage in passages for copy in re.finditer(re.escape(passage), text)]
+    originals = {text[start:end] for start, end in spans if end - start >= _SHORTEST_COPY}
+    return [copy.span() for each in originals for copy in re.finditer(re.escape(each), text)]
 
 
 def _cut_file(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from spotmark.corpus.cleaning.changes import Changes, spans_of
-from spotmark.corpus.cleaning.deletions import Cut, byte_spans, cut_bytes, without
+from spotmark.corpus.cleaning.deletions import Cut, byte_spans, cut_bytes, with_gaps, without
 from spotmark.errors import InputError
 from spotmark.records import delimited, json_lines, streams
 from spotmark.records.delimited import as_stored
@@ -116,7 +116,8 @@ def copy_crawl(file: InputFile, out: IO[bytes], changes: Changes) -> None:
                 if changes.drops:
                     changes.take()
                     continue
-                content = cut_bytes(content, [Cut((), spans_of(changes.take()))], "utf-8")
+                spans = with_gaps(content.decode("utf-8", "replace"), spans_of(changes.take()))
+                content = cut_bytes(content, [Cut((), spans)], "utf-8")
                 header = _WARC_LENGTH.sub(rb"\g<1>%d" % len(content), _WARC_DIGEST.sub(b"", header))
             record = header + content + ending
             copy.write(gzip.compress(record, 3, mtime=0) if packs_records else record)

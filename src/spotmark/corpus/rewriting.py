@@ -1,0 +1,92 @@
+"""Going back to finished shards: reading their rows' texts again, and replacing some rows."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import count, islice
+from typing import NamedTuple
+
+from spotmark.corpus.folder import Folder, Shard
+from spotmark.corpus.output import flagged_rows, read_rows, write_rows
+from spotmark.corpus.rows import Row, RowContent, content_of
+from spotmark.corpus.tally import Tally
+from spotmark.corpus.worker import Job, ShardReader
+from spotmark.errors import InputError
+from spotmark.records import Piece
+from spotmark.records.records import CHUNK_ROWS
+
+
+class RowWithText(NamedTuple):
+    """A row of the output, with its text as read again from the input."""
+
+    row: Row
+    content: RowContent
+    place: str
+
+
+def read_again(
+    job: Job, number: int, piece: Piece, largest_p: float = 0.0
+) -> Iterator[tuple[Shard, list[RowWithText]]]:
+    """Yield each shard of a piece, with its rows that are flagged or within `largest_p`."""
+    output_format = job.settings.output_format
+    folder = Folder(job.out, output_format)
+    reader = None
+    for shard in map(partial(Shard, number), count()):
+        with folder.opened_shard(shard) as stream:
+            selected = flagged_rows(stream, output_format, largest_p)
+            wanted = {(row["file"], row["position"]): row for row in selected}
+        if piece.one_shard and not wanted:
+            return
+        if piece.kind == "documents":  # They are slow to read, and can be read singly.
+            files = tuple(file for file in piece.files if (file.name, None) in wanted)
+            piece = replace(piece, files=files)
+        reader = reader or ShardReader(piece, job)
+        found = []
+        for chunk in reader.next_shard(Tally()):
+            records = chunk.records() if wanted else []
+            for record in records:
+                row = wanted.pop((record.file, record.position), None)
+                if row is None:
+                    continue
+                content = content_of(record, job.settings)
+                if not isinstance(content, InputError):
+                    found.append(RowWithText(row, content, record.place))
+        yield shard, found
+        if reader.finished:
+            return
+
+
+def update_shard(job: Job, shard: Shard, changes: Mapping[tuple[str, int | None], Row]) -> None:
+    """Write a shard again in today's form, and then its entry in the ledger.
+
+    `changes` has the new values of some rows' fields, by each row's file and position. After a kill
+    between the two writes, their sizes disagree, and the shard is scanned anew.
+    """
+    settings = job.settings
+    folder = Folder(job.out, settings.output_format)
+    entry = folder.entry_of(shard)
+
+    def batches() -> Iterator[list[Row]]:
+        """Yield the shard's rows in their new form."""
+        with folder.opened_shard(shard) as stream:
+            rows = read_rows(stream, settings.output_format)
+            while batch := list(islice(rows, CHUNK_ROWS)):
+                yield list(map(replaced, batch))
+
+    def replaced(old: Row) -> Row:
+        """Return a row's new form, and correct the tally for it."""
+        fields = changes.get((old["file"], old["position"]))
+        if fields is None:
+            return old
+        new = old | fields
+        if new["verdict"] != "watermarked":
+            entry.tally.set_aside += 1
+        for row, times in (old, -1), (new, 1):
+            entry.tally.count_verdict(row, times)
+            if settings.group_by:
+                entry.tally.count_group(row, settings.group_by, times)
+        return new
+
+    with folder.shard_file(shard) as out:
+        write_rows(batches(), out, settings)
+    folder.record(replace(entry, bytes_written=folder.shard_size(shard)))
