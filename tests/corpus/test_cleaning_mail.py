@@ -94,6 +94,17 @@ def test_a_body_that_is_all_marked_is_left_empty_in_both_forms(tmp_path):
     assert [re.sub(r"<.*?>|\s", "", body) for body in bodies(left)] == ["", ""]
 
 
+@pytest.mark.parametrize("closing", ["", CLOSING])
+def test_the_marks_of_a_plain_form_go_with_their_words(tmp_path, closing):
+    words = "gallop past the cafés whenever the quokkas yawn."
+    message = mail(f"1. **Zebras** {words}\n2. Wombats vanish *quickly.*\n\n{closing}")
+    rich = f"<ol><li><b>Zebras</b> {words}<li>Wombats vanish <i>quickly.</i></ol>"
+    message.add_alternative(f"{rich}<p>{closing}", subtype="html")
+    left, failures = cut(tmp_path, mailbox_of(message))
+    assert failures == []
+    assert bodies(left)[0].strip() == closing
+
+
 @pytest.mark.parametrize("form", ["text", "bytes", "forwarded", "saved", "twice"])
 def test_an_attached_text_is_cut(tmp_path, form):
     text = f"{OPENING}\r\n\r\n{PLAIN}\r\n\r\n{CLOSING}\r\n"

@@ -194,4 +194,22 @@ def _find_spans(other: str, text: str, spans: list[Span], *, takes_gaps: bool) -
         matched = [offsets[offset] for offset in range(start, end) if offset in offsets]
         found += [(offset, offset + 1) for offset in matched]
         found += [(a, b) for a, b in pairwise(matched) if takes_gaps or other[a + 1 : b].isspace()]
+    if takes_gaps:
+        found += _marks_of_emptied_lines(other, set(offsets.values()), found)
+        return with_gaps(other, found)
     return found
+
+
+def _marks_of_emptied_lines(other: str, matched: set[int], found: list[Span]) -> list[Span]:
+    """Find the lines of a plain form that would keep only marks of its own, such as "1." or "**".
+
+    `matched` has the offsets of the characters that the text which was checked has too.
+    """
+    deleted = {offset for start, end in found for offset in range(start, end)}
+    lines = []
+    for line in re.finditer(r"[^\r\n]+", other):
+        left = set(range(*line.span())) - deleted
+        has_words_left = any(offset in matched or other[offset].isalpha() for offset in left)
+        if len(left) < len(line[0]) and not has_words_left:
+            lines.append(line.span())
+    return lines
