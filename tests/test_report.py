@@ -15,7 +15,7 @@ from spotmark.report.chart import CHANCE, bars
 from spotmark.report.document import CheckedDocument
 from spotmark.report.html import render_html
 from spotmark.report.provenance import provenance
-from spotmark.report.wording import caveats, findings, passage_rows
+from spotmark.report.wording import findings
 from spotmark.text.display import visible
 
 HOSTILE = "</div><script>document.title='run'</script><img src=x> &amp; x != y ž 😀 中文 =1+1"
@@ -50,8 +50,13 @@ def test_each_character_is_shown_once_as_text(page, verifier, answer, before, in
     show(page, document)
     assert page.text_content(".text") == visible(text, keep_direction=True)
     assert HOSTILE in page.text_content(".name")
-    marked = [visible(text, *span, keep_direction=True) for span in document.passage_spans]
-    assert page.locator("mark").all_text_contents() == marked != []
+    for selector, spans in (
+        ("mark", document.passage_spans),
+        (".undecided", document.undecided_spans),
+    ):
+        expected = "".join(visible(text, *span, keep_direction=True) for span in spans)
+        assert "".join(page.locator(f".text {selector}").all_text_contents()) == expected
+    assert page.locator("mark").count() > 0
     assert (page.locator("u").count() > 0) == show_tokens
     assert page.locator("script, img").count() == 0
     assert page.requests == []
@@ -76,9 +81,9 @@ def test_the_chart_and_the_table_lead_to_the_text_by_keyboard(browser, verifier,
     (tmp_path / "report.html").write_text(render_html([document]), encoding="utf-8")
     page = browser.new_page()
     page.goto((tmp_path / "report.html").as_uri())
-    for key in *["Tab"] * 4, "Enter", "Tab", "Enter":  # Past the chart, to the first passage.
+    for key in *["Tab"] * 4, "Enter", "Tab", "Enter":  # Past the chart, to the first place.
         page.keyboard.press(key)
-    assert answer[100:200] in page.text_content("mark:target")
+    assert answer[100:200] in page.text_content(".place:target")
     page.locator(".chart a.found").last.press("Enter")
     assert answer.endswith(page.text_content(":target"))
 
@@ -94,8 +99,8 @@ def test_without_tokens_nothing_finer_than_a_stretch_is_given(verifier, document
     found = bars(plain)
     assert [bar.start for bar in found] == [0, *(bar.end for bar in found[:-1])]
     assert found[-1].end == len(document)
-    assert all(bar.level <= CHANCE for bar in found if not bar.passage)
-    inside = [bar for bar in found if bar.passage]
+    assert all(bar.level <= CHANCE for bar in found if not bar.place)
+    inside = [bar for bar in found if bar.place]
     assert len(inside) <= 150 / 40
     assert max(bar.level for bar in inside) > CHANCE
 
@@ -106,18 +111,6 @@ def test_it_says_what_was_left_out_and_what_placed_the_passages(verifier, answer
     other = checked(spotmark.Verifier(verifier.profiles, localizer="spot"), answer)
     assert "spot" not in provenance(other)["Passages"]
     assert provenance(other)["Token marks"] == "spot localizer"
-
-    def having(*passages):
-        return replace(other, result=replace(other.result, passages=list(passages)))
-
-    [whole] = other.result.passages
-    little = having(replace(whole, end=80, token_end=20, log10_p=-1.5))
-    assert "most of the mark is elsewhere" in findings(little)["Where"]
-    assert next(passage_rows(little)).p_value == "weak alone"
-    assert "weak alone" in caveats(little)[-1]
-    assert "the mark is there, but too weak" in findings(having())["Where"]
-    report = render_html([having(replace(whole, log10_p=-2))])
-    assert not re.search("elsewhere|weak alone", report)
 
 
 def test_it_says_how_to_repeat_the_check_and_where_the_pages_are(page, verifier, document):

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 import pytest
+from constructed import PLAIN, constructed
 from documents import WORD, run, word_file
 from playwright.sync_api import expect
 from rich.console import Console
@@ -14,12 +15,11 @@ import spotmark
 from spotmark.documents import parse_document
 from spotmark.report.chart import CHANCE, bars
 from spotmark.report.document import CheckedDocument
-from spotmark.report.files import FileRow
+from spotmark.report.files import FileRow, ranked, remarks, tally
 from spotmark.report.html import render_html
 from spotmark.report.numbering import Numbering
 from spotmark.report.terminal import print_report
 from spotmark.report.wording import findings
-from spotmark.service.disclosure import coarsened
 
 TWINS = str.maketrans("aeo", "аео")
 LINE, LAST = (f"<w:p>{run(words)}</w:p>" for words in "AZ")
@@ -47,7 +47,7 @@ def test_the_first_block_has_the_date_and_the_places_and_no_statistics(shown, do
     page = shown(checked(document, reference="Case 7"))
     first = page.inner_text("header")
     assert re.search(r"\d+ \w+ 20\d\d · Reference: Case 7", first)
-    assert "line 3 (1 passage" in first
+    assert re.search(r"How much\s+at least \d+%, and .*\s+Where\s+line 3", first)
     assert not re.search(r"\bp =|token", first)
     assert "does not measure editing" in page.inner_text("main")
 
@@ -76,11 +76,12 @@ def test_each_passage_has_its_own_profiles_evidence(shown, writer, answer, rng):
     [second] = marked_prose(writer, other, ["My aunt"], length=80)
     text = f"{second}\n\n{PROSE_BEFORE}\n\n{answer}\n\n{PROSE_AFTER}"
     both = checked(text, profiles=[profile_of("vllm"), other], show_tokens=True)
-    assert {bar.passage for bar in bars(both) if bar.level > CHANCE} == {1, 2}
+    assert {bar.place for bar in bars(both) if bar.level > CHANCE} == {1, 2}
     page = shown(both)
-    marks = page.locator("mark").all()
+    marks = page.locator(".place").all()
     assert [mark.get_attribute("data-label") for mark in marks] == ["1, <old>:", "2, vllm:"]
-    assert len({mark.evaluate("e => getComputedStyle(e).backgroundColor") for mark in marks}) == 2
+    shade = "e => getComputedStyle(e.querySelector('mark')).backgroundColor"
+    assert len({mark.evaluate(shade) for mark in marks}) == 2
     assert all(mark.locator('i[data-score="1.0"]').count() > 10 for mark in marks)
     expect(page.locator(".legend")).to_be_hidden()
     page.get_by_label("Show each token’s score").check()
@@ -99,7 +100,7 @@ def test_paragraphs_are_counted_as_a_reader_would(shown, answer):
         PROSE_AFTER,
     )
     document = checked(file, "a.docx")
-    assert findings(document)["Where"].startswith("paragraphs 3–4 ")
+    assert findings(document)["Where"] == "paragraphs 3–4"
     labels = shown(document).locator(".unit").evaluate_all("all => all.map(e => e.dataset.label)")
     assert labels == ["¶1", "Tab. 1", "¶2", "¶3", "¶4", "¶5"]
 
@@ -137,26 +138,72 @@ def test_a_disguise_is_named_and_shown(shown, answer):
     assert "only after" not in findings(slight)["Hidden"]
 
 
-def test_a_row_claims_no_more_than_is_known(document, answer):
-    found = checked(document, among=40)
-    [firm] = found.result.passages
-    weak = replace(firm, start=0, end=50, token_start=0, token_end=12, log10_p=-1)
-    mixed = replace(found, result=replace(found.result, passages=[weak, firm]))
-    assert FileRow.of(mixed).where == "line 3; less surely, line 1"
-    limited = replace(mixed, result=coarsened(mixed.result, "passages"), coarse=True)
-    assert FileRow.of(limited).where == "line 3; less surely, line 1"
-    banded = coarsened(replace(found.result, log10_p=-5.5), "verdict")
-    row = FileRow.of(replace(found, result=banded, coarse=True))
-    assert (row.in_passages, "cannot show if it stands" in row.result) == ("", True)
+def test_a_row_names_a_disguise_that_hid_the_mark(answer):
     assert "after undoing look-alike" in FileRow.of(checked(answer.translate(TWINS))).result
 
 
-def test_links_lead_on_to_each_passage_and_back(shown, answer):
-    cut, between = answer.index(" ", len(answer) // 2), f"\n\n{PROSE_BEFORE}\n\n" * 8
-    page = shown(checked(between + answer[:cut] + between + answer[cut:] + between))
-    page.get_by_role("link", name="Passage 1", exact=True).click()
-    page.get_by_role("link", name="Next passage").click()
-    expect(page.locator("mark").last).to_be_in_viewport()
+def test_many_look_alikes_with_no_finding_are_shown_and_not_excused(shown):
+    disguised = checked(PROSE_BEFORE.translate(TWINS))
+    page = shown(disguised)
+    count = len(re.findall("[aeo]", PROSE_BEFORE))
+    assert page.inner_text("h1") == f"No watermark found, but it has {count} look-alike letters"
+    assert len("".join(page.locator(".hidden").all_text_contents())) == count
+    assert "editors" not in page.inner_text(".meaning")
+    rows = [FileRow.of(checked(PROSE_BEFORE, "plain.txt")), FileRow.of(disguised)]
+    assert ranked(rows)[0].name == "a.txt"
+    assert list(remarks(rows)) == ["Many look-alike letters, which can hide a mark: a.txt."]
+    for innocent in PROSE_BEFORE.replace("e", "е", 3), PROSE_BEFORE + " 𝑥𝑦𝑧" * 30:
+        assert FileRow.of(checked(innocent)).result == "No watermark found"
+
+
+def test_a_mark_is_not_called_hidden_while_another_profiles_shows(writer, answer, rng):
+    other = random_profile("sglang", rng, MODEL)
+    [second] = marked_prose(writer, other, ["My aunt"], length=45)
+    profiles = [profile_of("vllm"), other]
+    both = checked(f"{second}\n\n{answer.translate(TWINS)}", profiles=profiles)
+    assert both.profiles == ["vllm", "sglang"]
+    assert "does not show" not in findings(both)["Hidden"]
+    one = checked(answer.translate(TWINS), profiles=profiles)
+    assert "does not show" in findings(one)["Hidden"]
+
+
+def test_a_file_that_was_mostly_unread_is_not_counted_as_short():
+    short = constructed([PLAIN], 0, verdict="inconclusive")
+    unread = constructed([PLAIN], 0, verdict="inconclusive", not_checked=("pages 2–9",))
+    rows = [FileRow.of(short), FileRow.of(unread)]
+    assert tally(rows) == "Too little was checked to tell: 1. Too little text to tell: 1."
+    assert rows[1].result == "Too little was checked to tell"
+
+
+@pytest.mark.parametrize("word", ["שלום", "مرحبا"])
+@pytest.mark.parametrize("number", ["20481975", "3.14159", "12:30", "٢٠٤٨١", "5G"])
+def test_token_scores_leave_a_number_in_order_in_right_to_left_text(shown, word, number):
+    page = shown(checked(f"{word} {number} {word}", show_tokens=True))
+    page.get_by_label("Show each token’s score").check()
+    from_the_left = """(text, number) => {
+        const walker = document.createTreeWalker(text, NodeFilter.SHOW_TEXT), found = [];
+        for (let node; (node = walker.nextNode()); ) {
+            for (let i = 0; i < node.length; i++) {
+                const range = new Range();
+                range.setStart(node, i);
+                range.setEnd(node, i + 1);
+                const x = range.getBoundingClientRect().x;
+                if (number.includes(node.data[i])) found.push([x, node.data[i]]);
+            }
+        }
+        return found.sort((a, b) => a[0] - b[0]).map(each => each[1]).join("");
+    }"""
+    assert page.locator(".text").evaluate(from_the_left, number) == number
+    scores = page.locator("[data-score]").evaluate_all("all => all.map(e => e.dataset.score)")
+    assert len(" ".join(scores).split()) == page.locator(".text i").count()
+
+
+def test_links_lead_on_to_each_place_and_back(shown):
+    between = [PLAIN] * 40
+    page = shown(constructed([*between, -5, *between, -5, *between]))
+    page.get_by_role("link", name="Place 1", exact=True).click()
+    page.get_by_role("link", name="Next place").click()
+    expect(page.locator(".place").last).to_be_in_viewport()
     page.evaluate("scrollTo(0, 1e6)")
     page.locator("nav").get_by_role("link", name="Summary").click()
     expect(page.locator("h1")).to_be_in_viewport()

@@ -178,7 +178,7 @@ class Result(_SourceSlot):
         not_checked: The parts of the file that could not be read.
         tokens: The values at each token, under the best profile.
         other_tokens: The same under each other profile that is found, by its name.
-        was_hidden: Whether the mark is found only once the hidden characters are undone.
+        was_hidden: Whether no mark at all is found until the hidden characters are undone.
     """
 
     verdict: Verdict
@@ -222,7 +222,7 @@ class Result(_SourceSlot):
         return json.dumps(self.to_dict(tokens=tokens), allow_nan=False)
 
     def to_html(self, text: str | None = None) -> str:
-        """Return the verdict, and the text with its passages highlighted, as a fragment of HTML.
+        """Return the verdict, and the text shaded as in a report, as a fragment of HTML.
 
         It is what a notebook shows. It runs nothing, loads nothing, and styles only itself. Its
         figures are rounded as a report's are. For token ids, or with `localize=False`, it has only

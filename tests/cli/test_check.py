@@ -10,17 +10,18 @@ pytestmark = pytest.mark.usefixtures("operator")
 
 def test_the_terminal_json_and_html_show_one_result(cli, verifier, document):
     expected = verifier.check(document)
-    [passage] = expected.passages
+    start, end = expected.passages[0].start, expected.passages[-1].end
     record = json.loads(cli("check", "doc.txt", "--json", "--html", "report.html").out)
     assert record == {"file": "doc.txt", **expected.to_dict()}
     assert "tokens" not in record
 
     shown, page = cli("check", "doc.txt").out, Path("report.html").read_text(encoding="utf-8")
-    highlighted = shown.split("⟦1 ")[1].split("⟧")[0]
-    assert highlighted.split() == document[passage.start : passage.end].split()
+    highlighted = re.findall("⟦(?:1 )?(.*?)⟧", shown.split("Between ⟦")[0], re.DOTALL)
+    passages = [document[passage.start : passage.end] for passage in expected.passages]
+    assert " ".join(highlighted).split() == " ".join(passages).split()
     for output in shown, page:
         assert "Watermark found" in output
-        assert f"{passage.start:,}–{passage.end:,}" in output
+        assert f"{start:,}–{end:,}" in output
     assert str(KEY) not in page
 
 

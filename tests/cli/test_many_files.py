@@ -15,7 +15,7 @@ from support import KEY, PROSE_AFTER, PROSE_BEFORE, accessibility_faults, assert
 
 import spotmark
 from spotmark.documents import discovery, typed_document
-from spotmark.report.document import CheckedDocument
+from spotmark.report.document import CheckedDocument, log10_p_among
 
 pytestmark = pytest.mark.usefixtures("operator")
 
@@ -61,7 +61,7 @@ def test_three_of_forty_are_on_the_first_screen(cli, answer, browser):
     assert ("one of 39" in own, "essay-25" in own, len([*Path("each").iterdir()])) == (
         True,
         False,
-        39,
+        40,
     )
 
     for width, height in (390, 720), (1366, 657):
@@ -159,11 +159,37 @@ def test_a_weak_finding_does_not_stand_among_many(cli, verifier, answer):
     openings = (answer[:length] for length in range(20, len(answer)))
     weak = next(each for each in openings if 1e-4 < verifier.check(each).p_value <= 1e-3)
     save({"weak.txt": weak, "firm.txt": answer} | {f"{n}.txt": "Words." for n in range(10)})
-    shown = " ".join(cli("check", "in").out.split())
+    shown = " ".join(cli("check", "in", "--reports", "each", "--html", "all.html").out.split())
+    for path in "each/in_weak.txt.report.html", "all.html":
+        page = Path(path).read_text(encoding="utf-8")
+        assert "<h1>Watermark found, but too weak for so many files</h1>" in page
+        assert "Do not act on this alone. It is one of 12 files" in page
+    assert "Do not act" not in Path("each/in_firm.txt.report.html").read_text(encoding="utf-8")
+    records = map(json.loads, cli("check", "in", "--json").out.splitlines())
+    stands = {each["file"]: each["stands_among_files"] for each in records if "among" in each}
+    assert stands == {"in/firm.txt": True, "in/weak.txt": False}
     assert "Still found after allowing for the number of files checked (12): in/firm.txt." in shown
     assert "in/weak.txt Watermark found, but too weak for so many files" in shown
     save({f"{n}.txt": b"\x89PNG" for n in range(10)} | {"firm.txt": b"\x89PNG"})
     assert "too weak" not in cli("check", "in").out  # Those that were not checked do not count.
+
+
+def test_a_file_that_cannot_be_read_leaves_a_record_and_no_stale_report(cli, document):
+    def headlines(*paths):
+        return [re.search("<h1>(.*)</h1>", path.read_text("utf-8"))[1] for path in paths]
+
+    for content, single, kept in (
+        (b"\x89PNG", "Not checked", ["Not checked"]),
+        (document, "Watermark found", ["Watermark found"]),
+        (b"\x89PNG", "Not checked", ["Not checked", "Watermark found"]),
+        (b"\x89PNG", "Not checked", ["Not checked", "Watermark found"]),
+    ):
+        save({"<a>.txt": content}, ".")
+        cli("check", "<a>.txt", "--html", "one.html", "--reports", "each")
+        assert headlines(Path("one.html")) == [single]
+        assert headlines(*sorted(Path("each").iterdir())) == kept
+    page = Path("one.html").read_text(encoding="utf-8")
+    assert ("It is a picture" in page, "&lt;a&gt;.txt" in page) == (True, True)
 
 
 def test_the_headline_clears_only_what_was_checked(cli):
@@ -190,8 +216,7 @@ def test_a_folder_of_reports_hides_no_submission_and_loses_no_report(cli, docume
 def test_the_chance_that_any_unmarked_file_stands_is_within_alpha(verifier, rng):
     results = verifier.check_many(token_ids=rng.integers(50257, size=(6000, 60)), localize=False)
     source = typed_document("")
-    each = [CheckedDocument(name="", source=source, result=one, among=10) for one in results]
-    smallest = np.reshape([one.log10_p_among_files for one in each], (-1, 10)).min(axis=1)
+    smallest = np.reshape([log10_p_among(one.log10_p, 10) for one in results], (-1, 10)).min(axis=1)
     assert_holds_level(10**smallest)
     loose = spotmark.Verifier(verifier.profiles, alpha=0.2).check(PROSE_BEFORE)
     assert not CheckedDocument(name="", source=source, result=loose, among=1000).stands

@@ -116,11 +116,32 @@ def test_lower_levels_get_bands_in_answers_receipts_and_reports(server, verifier
     assert answers["verdict"] == verdict
     [passage], fraction = answers["passages"].pop("passages"), answers["passages"].pop("fraction")
     more = {"level": "passages", "reading": "as_written", "hidden_characters": {}, "repeats": []}
+    more |= {name: exact.to_dict()[name] for name in ("undecided", "extent")}
     assert answers["passages"] == verdict | more
     assert (passage["start"], passage["p_at_most"]) == (exact.passages[0].start, 1e-9)
     assert "log10_p" not in passage
     assert all(share == round(share, 1) for share in fraction.values())
     assert fraction["low"] <= exact.fraction.low < exact.fraction.high <= fraction["high"]
+
+
+def test_the_service_says_whether_a_finding_stands_among_many(server, verifier, answer):
+    openings = (answer[:length] for length in range(20, len(answer)))
+    text = next(each for each in openings if 1e-5 < verifier.check(each).p_value <= 1e-4)
+    for level, among, stands in (
+        *((level, among, among == 5) for level in ("full", "passages") for among in (5, 500)),
+        ("verdict", 5, None),
+    ):
+        options = {"among": among, "report": True, "receipt": True}
+        reply = server.check(server.tokens[level], text=text, **options).json()
+        signed = jwt.decode(reply["receipt"], options={"verify_signature": False})["result"]
+        for record in reply, signed:
+            assert (record["among"], record["stands_among_files"]) == (among, stands)
+        assert ("Do not act on this alone" in reply["report"]) == (not stands)
+    documents = [{"text": text}, TEXT]
+    batch = server.check(server.tokens["passages"], "/v1/check/batch", documents=documents).json()
+    assert [each.get("among") for each in batch["results"]] == [2, None]
+    fields = server.client.get("/openapi.json").json()["components"]["schemas"]["Answer"]
+    assert {"undecided", "extent", "among", "stands_among_files"} <= fields["properties"].keys()
 
 
 def told(result, level, text=""):

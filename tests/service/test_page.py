@@ -63,7 +63,7 @@ def test_paste_read_and_download(page, server, document, answer, cli):
     text = f"<img src=x onerror=alert(1)><script>alert(1)</script>\n\n{document}"
     page.get_by_label("Reference").fill("Case <7>")
     expect(check(page, text)).to_have_text("Watermark found")
-    assert answer[100:200] in page.locator("mark").text_content()
+    assert answer[100:200] in page.locator(".place").text_content()
     assert page.locator(".text").text_content() == text
     assert page.locator(".chart a").first.bounding_box()["width"] > 5
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
@@ -118,6 +118,23 @@ def test_only_the_files_that_were_checked_count_against_a_finding(page, verifier
         expect(check(page)).to_have_text("Watermark found in 1 of 11 files")
         assert ("too weak for so many" in page.inner_text("#files")) == is_too_weak
     assert '"\'=weak.txt"' in download(page, "this list").read_text(encoding="utf-8")
+
+
+def test_a_finding_that_is_too_weak_says_so_in_its_downloads(page, server, verifier, answer, cli):
+    openings = (answer[:length] for length in range(20, len(answer)))
+    weak = next(each for each in openings if 1e-4 < verifier.check(each).p_value <= 1e-3)
+    page.get_by_label("Access token").fill(server.tokens["passages"])
+    choose(page, {"weak.txt": weak.encode()} | {f"{n}.txt": b"Words." for n in range(10)})
+    expect(check(page)).to_have_text("Watermark found in 1 of 11 files")
+    assert "but too weak for so many" in download(page, "this list").read_text(encoding="utf-8")
+    page.get_by_role("link", name="weak.txt").click()
+    expect(page.locator("article:visible h1")).to_contain_text("but too weak for so many files")
+    caution = "Do not act on this alone. It is one of 11 files"
+    assert caution in download(page, "the report").read_text(encoding="utf-8")
+    Path("weak.txt").write_bytes(weak.encode())
+    Path("jwks.json").write_text(server.client.get("/.well-known/jwks.json").text)
+    receipt = str(download(page, "signed receipt"))
+    assert caution in cli("receipts", "verify", receipt, "weak.txt", "--keys", "jwks.json").out
 
 
 def test_back_to_the_page_sends_no_earlier_file(page, server, document, tmp_path):
@@ -244,9 +261,9 @@ def test_hints_are_explained_and_half_a_date_is_refused(page, document):
 
 def test_back_retraces_every_link_in_a_report(page, document):
     check(page, f"{PROSE_BEFORE}\n\n" * 6 + document + f"{PROSE_AFTER}\n\n" * 6)
-    mark, headline = page.locator("mark"), page.locator("#result h1")
+    mark, headline = page.locator(".place"), page.locator("#result h1")
     for _ in range(2):
-        page.get_by_role("link", name="Passage 1", exact=True).click()
+        page.get_by_role("link", name="Place 1", exact=True).click()
         expect(mark).to_be_in_viewport()
         page.locator("nav").get_by_role("link", name="Summary").click()
         expect(headline).to_be_in_viewport()

@@ -92,9 +92,13 @@ def test_after_rotation_old_receipts_still_verify(server, issue, cli):
     assert (stored.read_text().count('"d"'), stored.stat().st_mode & 0o777) == (1, 0o600)
 
 
-def test_what_the_first_version_stored_opens():
+def test_what_the_first_version_stored_opens(cli):
     folder = ROOT / "tests/stored/service-1"
     claims = verified_claims((folder / "receipt.jws").read_text(), Signer(folder).public_keys)
     assert claims["content"]["sha256"] == digest_of("A few words.")
+    Path("doc.txt").write_text("A few words.")
+    Path("receipt.jws").write_text((folder / "receipt.jws").read_text())
+    Path("jwks.json").write_text(json.dumps(Signer(folder).public_keys))
+    assert "The receipt is genuine." in cli(*VERIFY).out
     tokens = [(each.name, each.rate, bool(each.revoked)) for each in read_tokens(folder)]
     assert tokens == [("former", 60, True), ("auditor", None, False)]

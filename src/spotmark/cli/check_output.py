@@ -15,7 +15,14 @@ from spotmark.pipeline.inputs import Prompt
 from spotmark.pipeline.shared_text import FEWEST_SHARING
 from spotmark.report import files, terminal
 from spotmark.report.document import CheckedDocument
-from spotmark.report.html import ReportPart, is_report, render_html, render_parts
+from spotmark.report.html import (
+    ReportPart,
+    is_report,
+    is_unread_report,
+    render_html,
+    render_parts,
+    render_unread,
+)
 from spotmark.stats.prior.boilerplate import Digests
 
 _NO_PHRASES = np.empty(0, np.uint64)
@@ -71,10 +78,13 @@ class CheckOutput:
             self._parts.append(self._render(document, len(self._parts)))
 
     def add_unread(self, name: str, cause: str) -> None:
-        """Add a file that could not be checked, and print why."""
-        self._parts.append(ReportPart(files.FileRow(name=name, not_checked=cause)))
+        """Add a file that could not be checked, and say why, in its own report too."""
+        row = files.FileRow(name=name, not_checked=cause)
+        self._parts.append(ReportPart(row))
         self._phrases.append(_NO_PHRASES)
         common.say(f"Error: {name}: {cause}")
+        if self.reports:
+            self._write_own_report(self.reports, row, render_unread(row, self.reference))
 
     def finish(self) -> None:
         """Settle the findings, write the files and print the results.
@@ -89,7 +99,9 @@ class CheckOutput:
             self._held[index] = replace(document, among=among)
             self._parts[index] = self._render(self._held[index], index)
         rows = [part.row for part in self._parts]
-        if self.html and (self.count > 1 or among):
+        if self.html and self.count == 1 and not among:
+            common.write_report(self.html, render_unread(rows[0], self.reference))
+        elif self.html:
             page = render_parts(self._parts, self.reference, is_list=self.count > 1)
             common.write_report(self.html, page)
         if self.csv:
@@ -97,7 +109,7 @@ class CheckOutput:
             write_file(self.csv, files.render_csv(rows, self.reference))
             common.say(f"Wrote {self.csv}")
         if self._report_names:
-            common.say(f"Wrote a report for each file that was checked in {self.reports}")
+            common.say(f"Wrote a report for each file in {self.reports}")
         self._print(rows)
 
     def _review_shared_text(self) -> None:
@@ -133,32 +145,39 @@ class CheckOutput:
         """Make a settled document's JSON, write its own report, and return its part of --html."""
         if self.as_json:
             self._json_lines[index] = json.dumps({"file": document.name, **document.to_dict()})
+        row = files.FileRow.of(document)
         if self.reports:
-            self.reports.mkdir(exist_ok=True)
-            write_file(self._claim_report_path(self.reports, document), render_html([document]))
+            self._write_own_report(self.reports, row, render_html([document]))
         if not self.html:
-            return ReportPart(files.FileRow.of(document))
+            return ReportPart(row)
         return ReportPart.of(document, index + 1 if self.count > 1 else None)
 
-    def _claim_report_path(self, folder: Path, document: CheckedDocument) -> Path:
-        """Choose the path of a document's own report, which is named after the document.
-
-        Only an earlier run's unedited report on the very same bytes is replaced. If anything else
-        has the name, the new report gets a number.
-        """
-        flat = re.sub(r'[\x00-\x1f\x7f<>:"/\\|?*\ud800-\udfff]+', "_", document.name).lstrip("._-")
+    def _write_own_report(self, folder: Path, row: files.FileRow, page: str) -> None:
+        """Write a file's own report under the file's name, with a number if that is taken."""
+        flat = re.sub(r'[\x00-\x1f\x7f<>:"/\\|?*\ud800-\udfff]+', "_", row.name).lstrip("._-")
         stem = flat.encode()[-_LONGEST_NAME:].decode(errors="ignore") or "input"
         path = folder / f"{stem}.report.html"
         number = 1
-        while (
-            path.name.casefold() in self._report_names
-            or not common.is_replaceable(path, is_report)
-            or (path.exists() and document.source.sha256.encode() not in path.read_bytes())
-        ):
+        while path.name.casefold() in self._report_names or not _may_replace(path, row.sha256):
             number += 1
             path = folder / f"{stem} ({number}).report.html"
         self._report_names.add(path.name.casefold())
-        return path
+        folder.mkdir(exist_ok=True)
+        write_file(path, page)
+
+
+def _may_replace(path: Path, sha256: str) -> bool:
+    """Return whether the report on the file with this hash may go to a path.
+
+    It replaces only an unedited report that is on the very same bytes, or that holds no result.
+    A file that was not checked has no hash.
+    """
+    if not common.is_replaceable(path, is_report):
+        return False
+    if not path.exists():
+        return True
+    earlier = path.read_bytes()
+    return is_unread_report(earlier) or (bool(sha256) and sha256.encode() in earlier)
 
 
 def is_own_output(content: bytes) -> bool:

@@ -3,6 +3,7 @@
 import datetime
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -76,11 +77,31 @@ def _describe_claims(claims: dict[str, Any]) -> list[tuple[str, str]]:
     time = datetime.datetime.fromtimestamp(claims["iat"], datetime.UTC)
     return [
         ("Verdict", verdict),
+        *(("Caution", caution) for caution in _cautions(result)),
         *(("Not checked", part) for part in result["not_checked"]),
         ("Profiles tried", ", ".join(detector["profiles"])),
         ("Issued by", f"{claims['iss']}, with {detector['name']} {detector['version']}"),
         ("Issued at", f"{time:%Y-%m-%d %H:%M:%S} UTC"),
     ]
+
+
+def _cautions(result: dict[str, Any]) -> Iterator[str]:
+    """Yield what a report would say beside the verdict. An old receipt lacks some fields."""
+    from spotmark.report import wording
+    from spotmark.report.formatting import counted
+    from spotmark.report.hidden import count_look_alikes
+
+    if "among" in result and not result["stands_among_files"]:
+        yield wording.caution_among_files(result["among"], result["stands_among_files"])
+    if "shared_with" in result:
+        yield f"Some of its text also stands in {counted(result['shared_with'], 'other file')}."
+    if result["verdict"] == "watermarked":
+        yield wording.WHAT_A_MARK_DOES_NOT_SHOW
+        return
+    if look_alikes := count_look_alikes(result.get("hidden_characters") or {}):
+        yield f"It has {counted(look_alikes, 'look-alike letter')}, which can hide a mark."
+    if wording.would_be_missed(result.get("power")):
+        yield "Even a mark on all of such a text would probably be missed."
 
 
 @receipts.command()

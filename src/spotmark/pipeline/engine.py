@@ -107,7 +107,7 @@ class Engine:
         if localize == "always" or (localize == "if_found" and is_found):
             localization = locate(setup, ranked, reader)
         assist = summarize_assist(setup, best, reader)
-        was_hidden = is_found and scoring.was_hidden(setup, best, candidates, reader)
+        was_hidden = is_found and scoring.was_hidden(setup, ranked, candidates, reader)
         return build_result(setup, best, localization, assist, was_hidden=was_hidden)
 
     def verdict_and_sum(self, content: Content) -> tuple[Result, float]:

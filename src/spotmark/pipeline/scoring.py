@@ -193,13 +193,15 @@ def best_first(scored: Iterable[ScoredCandidate]) -> list[ScoredCandidate]:
 
 
 def was_hidden(
-    setup: Setup, best: ScoredCandidate, candidates: Candidates, reader: PivotReader
+    setup: Setup, ranked: list[ScoredCandidate], candidates: Candidates, reader: PivotReader
 ) -> bool:
-    """Return whether a mark that was found shows only once disguised characters are undone."""
-    if best.candidate.reading is None or not undoes_hiding(best.candidate.reading.name):
+    """Return whether a text that was flagged shows no profile's mark until a disguise is undone."""
+    reading = ranked[0].candidate.reading
+    if reading is None or not undoes_hiding(reading.name):
         return False
-    as_written = _score(setup, best.name, candidates[best.name][0], reader)
-    return math.exp(as_written.evidence.log_p) > setup.alpha / len(setup.keyring.profiles)
+    level = setup.alpha / len(setup.keyring.profiles)
+    as_written = (_score(setup, name, candidates[name][0], reader) for name, _, _ in ranked)
+    return all(math.exp(scored.evidence.log_p) > level for scored in as_written)
 
 
 def plain_sum(setup: Setup, scored: ScoredCandidate, reader: PivotReader) -> float:

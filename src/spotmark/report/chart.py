@@ -25,28 +25,28 @@ class Bar(NamedTuple):
     start: int
     end: int
     level: int  # Standard deviations above chance, from 0 to HIGHEST.
-    passage: int | None  # The number of the passage that it lies in.
+    place: int | None  # The number of the place that it lies in.
 
 
 def bars(document: CheckedDocument) -> list[Bar]:
     """Return bars that cover the text, or none if the result lacks the values at each token.
 
-    A bar lies wholly inside a passage or outside all. Inside, it is measured under the passage's
+    A bar lies wholly inside a place or outside all. Inside, it is measured under the place's
     profile. Outside, it has the highest level under any profile that is found.
     """
     usable = [own for own in document.tokens.values() if own.end is not None and own.scored.any()]
     if len(usable) < len(document.profiles):
         return []
     chart = []
-    for start, end, passage in document.sections():
-        own = document.tokens[document.profile_of(passage)]
+    for start, end, place in document.sections():
+        own = document.tokens[document.profile_of(place)]
         for left, right in pairwise(_bar_boundaries(own, start, end)):
-            if passage:
+            if place:
                 level = _level(own, left, right)
             else:
                 level = max(_level(tokens, left, right, _FEWEST_TOKENS // 2) for tokens in usable)
             if left < right:
-                chart.append(Bar(left, right, level, passage))
+                chart.append(Bar(left, right, level, place))
     return chart
 
 

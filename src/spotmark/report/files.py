@@ -10,15 +10,19 @@ from dataclasses import dataclass
 from typing import Self
 
 from spotmark._base.writing import CHECKSUM_PLACEHOLDER, add_checksum
-from spotmark.report import wording
-from spotmark.report.document import CheckedDocument
-from spotmark.report.formatting import counted, format_p, listed, percent
+from spotmark.report import places, wording
+from spotmark.report.document import CheckedDocument, log10_p_among
+from spotmark.report.formatting import counted, format_p, listed
+from spotmark.report.hidden import describe_hidden_characters
+from spotmark.result import Extent
 from spotmark.text.display import visible_line
 
 # In the order in which they need a reader's attention.
 _OUTCOMES = {
     "watermarked": "Found",
     "not_checked": "Not checked",
+    "mostly_unread": "Too little was checked to tell",
+    "disguised": "None found, but with look-alike letters",
     "partly_checked": "None found, but checked only in part",
     "inconclusive": "Too little text to tell",
     "not_found": "None found",
@@ -27,7 +31,7 @@ _MOST_NAMED = 8
 _COLUMNS = (
     *("file", "verdict", "result", "stands_among_files", "p_value", "p_value_among_files"),
     *("profiles", "passages", "share_in_passages", "where", "not_checked", "sha256", "date"),
-    *("reference", "shared_with", "checksum"),
+    *("reference", "shared_with", "extent", "extent_low", "extent_high", "hidden", "checksum"),
 )
 # What a spreadsheet would run, or turn into a number, a date or a truth value.
 _NOT_PLAINLY_TEXT = re.compile(
@@ -43,16 +47,16 @@ class FileRow:
 
     name: str
     verdict: str = "not_checked"
+    outcome: str = "not_checked"  # One of `_OUTCOMES`.
     result: str = "Not checked"  # The verdict in words.
     not_checked: str  # The parts that were not read, or why the file was not.
-    stands: bool = False  # Whether it is still found, given the number of files.
+    stands: bool = False  # Whether it is known to be still found, given the number of files.
     log10_p: float = 0.0
-    log10_p_among_files: float = 0.0
     profiles: Sequence[str] = ()
     passages: int = 0
-    share: float = 0.0  # Of the text, that lies in passages.
-    where: str = ""  # The places of the passages.
-    in_passages: str = ""  # The share and the places together, in words.
+    extent: Extent | None = None  # Only with a finding.
+    where: str = ""  # Its places.
+    hidden: str = ""  # Its hidden characters, in words.
     sha256: str = ""
     shared_with: Sequence[str] = ()
 
@@ -60,25 +64,19 @@ class FileRow:
     def of(cls, document: CheckedDocument) -> Self:
         """Make the row of a checked document, from its rounded result."""
         document = document.for_sharing()
-        where = wording.passage_places(document, 3)
-        in_passages = ""
-        if where:
-            in_passages = f"{percent(document.share_in_passages)}: {where}"
-        elif document.is_found and document.result.passages is not None:
-            in_passages = "too weak to place"
         return cls(
             name=document.name,
             verdict=document.result.verdict,
+            outcome=_outcome(document),
             result=_qualified_headline(document),
             not_checked="; ".join(document.source.not_checked),
-            stands=document.stands,
+            stands=bool(document.stands),
             log10_p=document.result.log10_p,
-            log10_p_among_files=document.log10_p_among_files,
             profiles=document.profiles if document.is_found else (),
             passages=len(document.passages),
-            share=document.share_in_passages,
-            where=where,
-            in_passages=in_passages,
+            extent=document.extent,
+            where=places.describe_places(document, 3),
+            hidden=describe_hidden_characters(document.result.hidden_characters or {}),
             sha256=document.source.sha256,
             shared_with=document.shared.names if document.shared else (),
         )
@@ -89,10 +87,11 @@ class FileRow:
         return self.verdict == "watermarked"
 
     @property
-    def outcome(self) -> str:
-        """The verdict, or "partly_checked" if nothing was found and a part was not read."""
-        is_partial = self.verdict == "not_found" and self.not_checked
-        return "partly_checked" if is_partial else self.verdict
+    def extent_and_places(self) -> str:
+        """How much the mark covers and where, in words. It is empty if that is not known."""
+        if self.extent is None:
+            return ""
+        return f"{places.describe_extent(self.extent)}; {self.where or 'too weak to place'}"
 
     @property
     def rank(self) -> tuple[int, float]:
@@ -100,19 +99,26 @@ class FileRow:
         return list(_OUTCOMES).index(self.outcome), self.log10_p if self.is_found else 0
 
 
+def _outcome(document: CheckedDocument) -> str:
+    """Return which of `_OUTCOMES` a document is counted under."""
+    if wording.is_mostly_unread(document):
+        return "mostly_unread"
+    if document.may_be_disguised:
+        return "disguised"
+    if document.result.verdict == "not_found" and document.source.not_checked:
+        return "partly_checked"
+    return document.result.verdict
+
+
 def _qualified_headline(document: CheckedDocument) -> str:
     """Return a document's headline, with what a reader of the list alone must know beside it."""
     words = wording.headline(document)
     if document.result.was_hidden and document.undid_look_alikes:
-        words += " after undoing look-alike letters"
+        words += ", after undoing look-alike letters"
     if document.shared:
         words += ", with" if document.is_found else ", leaving aside"
         words += f" text that it shares with {counted(document.shared.count, 'other file')}"
-    if not document.is_found or document.stands:
-        return words
-    if document.coarse:
-        return f"{words}, but this token cannot show if it stands among so many files"
-    return f"{words}, but too weak for so many files"
+    return words
 
 
 def ranked(rows: Sequence[FileRow]) -> list[FileRow]:
@@ -145,7 +151,7 @@ def tally(rows: Sequence[FileRow]) -> str:
 
 
 def remarks(rows: Sequence[FileRow]) -> Iterator[str]:
-    """Yield sentences on which findings stand among so many files, and which files share text."""
+    """Yield sentences on which findings stand, and which files may be disguised or share text."""
     found = [row for row in ranked(rows) if row.is_found]
     allowing = f"after allowing for the number of files checked ({count_checked(rows):,})"
     if firm := [row for row in found if row.stands]:
@@ -155,6 +161,8 @@ def remarks(rows: Sequence[FileRow]) -> Iterator[str]:
             f"Too weak {allowing}: {_names(weak)}. Among so many, chance alone gives "
             "a match that weak too often to act on."
         )
+    if disguised := [row for row in rows if row.outcome == "disguised"]:
+        yield f"Many look-alike letters, which can hide a mark: {_names(disguised)}."
     already_named: set[str] = set()
     for row in ranked(rows):
         if not row.shared_with or row.name in already_named:
@@ -181,6 +189,7 @@ def render_csv(rows: Sequence[FileRow], reference: str) -> bytes:
     table = io.StringIO()
     writer = csv.DictWriter(table, _COLUMNS, quoting=csv.QUOTE_ALL)
     writer.writeheader()
+    among = count_checked(rows)
     for row in ranked(rows):
         cells: dict[str, object] = {
             "file": as_text_cell(row.name),
@@ -193,15 +202,21 @@ def render_csv(rows: Sequence[FileRow], reference: str) -> bytes:
             "date": datetime.date.today(),
             "reference": as_text_cell(reference),
             "shared_with": as_text_cell(listed(row.shared_with, 40)),
+            "hidden": as_text_cell(row.hidden),
             "checksum": CHECKSUM_PLACEHOLDER,
         }
         if row.is_found:
             cells["stands_among_files"] = "yes" if row.stands else "no"
         if row.verdict != "not_checked":
             cells["p_value"] = format_p(row.log10_p)
-            cells["p_value_among_files"] = format_p(row.log10_p_among_files)
+            cells["p_value_among_files"] = format_p(log10_p_among(row.log10_p, among))
             cells["passages"] = row.passages
-            cells["share_in_passages"] = f"{row.share:.4f}"
+            cells["share_in_passages"] = f"{row.extent.low if row.extent else 0:.4f}"
+        if row.extent:
+            shown = places.rounded_outwards(row.extent)
+            cells["extent"] = places.describe_extent(row.extent)
+            cells["extent_low"] = shown.low
+            cells["extent_high"] = shown.high
         writer.writerow(cells)
     return add_checksum(table.getvalue().encode("utf-8-sig"))  # Excel needs the byte order mark.
 

@@ -4,6 +4,8 @@ import datetime
 import math
 from collections.abc import Sequence
 
+from spotmark.text.display import visible_line
+
 
 def counted(number: int, noun: str) -> str:
     """Return a number with its noun, which takes an "s" unless the number is 1."""
@@ -19,6 +21,11 @@ def listed(items: Sequence[str], most: int = 99) -> str:
     if len(items) > most:
         items = [*items[:most], f"{len(items) - most:,} more"]
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def quoted(name: str) -> str:
+    """Return a name in quotation marks, made safe to show."""
+    return f"“{visible_line(name)}”"
 
 
 def format_p(log10_p: float) -> str:

@@ -8,15 +8,18 @@ import jinja2
 from markupsafe import Markup
 
 from spotmark._base.writing import CHECKSUM_PLACEHOLDER, add_checksum
-from spotmark.report import chart, files, markup, wording
+from spotmark.report import chart, files, markup, places, wording
 from spotmark.report.document import CheckedDocument
+from spotmark.report.figures import figures
 from spotmark.report.files import FileRow
 from spotmark.report.formatting import dateline
+from spotmark.report.hidden import HIDDEN_LEGEND
 from spotmark.report.provenance import provenance
 from spotmark.text.display import visible_line
 
 _PACKAGE = "spotmark.report"
 _SIGNATURE = b'<meta name="generator" content="spotmark">'
+_UNREAD_SIGNATURE = b'<article class="not_checked">'
 
 
 class ReportPart(NamedTuple):
@@ -53,6 +56,12 @@ def render_parts(parts: Sequence[ReportPart], reference: str, *, is_list: bool) 
     return render_page(_PACKAGE, "report.html", parts=parts, reference=reference, is_list=is_list)
 
 
+def render_unread(row: FileRow, reference: str) -> str:
+    """Return the whole report on one file that could not be checked, which says why."""
+    article = load_template(_PACKAGE, "unread.html").render(row=row, reference=reference)
+    return render_parts([ReportPart(row, Markup(article))], reference, is_list=False)
+
+
 def render_page(package: str, name: str, **values: Any) -> str:
     """Render the template of a whole page, with a checksum that shows if it is edited later."""
     page = load_template(package, name).render(checksum=CHECKSUM_PLACEHOLDER, **values)
@@ -62,6 +71,11 @@ def render_page(package: str, name: str, **values: Any) -> str:
 def is_report(content: bytes) -> bool:
     """Return whether a file opens like a report that spotmark wrote."""
     return _SIGNATURE in content[:512]
+
+
+def is_unread_report(content: bytes) -> bool:
+    """Return whether a whole report is one of `render_unread`, and so holds no result."""
+    return _UNREAD_SIGNATURE in content
 
 
 @cache
@@ -75,6 +89,7 @@ def load_template(package: str, name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters["visible"] = visible_line
-    environment.globals.update(chart=chart, files=files, markup=markup, wording=wording)
-    environment.globals.update(dateline=dateline, provenance=provenance)
+    environment.globals.update(chart=chart, files=files, markup=markup, places=places)
+    environment.globals.update(wording=wording, HIDDEN_LEGEND=HIDDEN_LEGEND)
+    environment.globals.update(dateline=dateline, figures=figures, provenance=provenance)
     return environment.get_template(name)

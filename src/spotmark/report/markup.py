@@ -3,6 +3,7 @@
 Labels, such as line numbers, are attributes that CSS shows, so they add nothing to the text itself.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -12,12 +13,21 @@ from markupsafe import Markup, escape
 from spotmark._base.arrays import runs_of
 from spotmark.report.chart import Bar
 from spotmark.report.document import CheckedDocument
+from spotmark.report.places import label_of
 from spotmark.result import Tokens
-from spotmark.text.display import visible, visible_line
+from spotmark.text.display import visible
 
 # These keep the page of a huge text small enough for a browser.
 _MOST_TOKENS_IN_DETAIL = 200_000
 _MOST_LABELS = _MOST_HIDDEN_RUNS = 50_000
+_TAGS = {
+    "passage": ("<mark>", "</mark>"),
+    "undecided": ('<span class="undecided">', "</span>"),
+    "plain": ("", ""),
+}
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\u200f\u202b\u2067\ufb1d-\ufdff\ufe70-\ufefc]")
+# Such as 2024, $3.50, 12:30, 50% or 5G. The three escapes are Arabic's %, point and comma.
+_NUMBER = re.compile(r"[$€£₪#]?\d(?:[-+.,:/\u066b\u066c]?[\dA-Za-z%°$€£₪\u066a])*")
 
 
 def has_token_detail(document: CheckedDocument) -> bool:
@@ -25,39 +35,41 @@ def has_token_detail(document: CheckedDocument) -> bool:
     return document.show_tokens and 0 < len(document.result.tokens or ()) <= _MOST_TOKENS_IN_DETAIL
 
 
-def colour_class(document: CheckedDocument, passage_number: int) -> str:
-    """Return the CSS class, one of three, for the profile of a passage. Passages count from 1."""
-    return f"profile-{document.profiles.index(document.profile_of(passage_number)) % 3}"
+def colour_class(document: CheckedDocument, place_number: int | None) -> str:
+    """Return the CSS class, one of three, for the profile of a place. Places count from 1."""
+    return f"profile-{document.profiles.index(document.profile_of(place_number)) % 3}"
 
 
 def render_text(document: CheckedDocument, bars: Sequence[Bar], anchor: str) -> Markup:
-    """Return the whole text as HTML, with its passages shaded and each linked to the next.
+    """Return the whole text as HTML, with its places in brackets and each linked to the next.
 
     `bars` are those of the report's chart, each of which covers a range of characters. `anchor` is
-    the HTML id of the document's summary, to which the last passage links. Passage N gets the id
-    `anchor`-passage-N, and the text of bar N the id `anchor`-stretch-N.
+    the HTML id of the document's summary, to which the last place links. Place N gets the id
+    `anchor`-place-N, and the text of bar N the id `anchor`-stretch-N.
     """
     renderer = _RangeRenderer(document)
     bars_by_start = {bar.start: (number, bar.end) for number, bar in enumerate(bars, 1)}
     html = []
-    for start, end, passage in document.sections():
-        profile = document.profile_of(passage)
-        if passage:
-            label = f"{passage}, {profile}:" if document.several_profiles else str(passage)
+    for start, end, place in document.sections():
+        profile = document.profile_of(place)
+        if place:
             html.append(
-                f'<mark id="{anchor}-passage-{passage}" class="{colour_class(document, passage)}" '
-                f'data-label="{escape(visible_line(label))}">'
+                f'<span id="{anchor}-place-{place}" class="place {colour_class(document, place)}" '
+                f'data-label="{escape(label_of(document, place))}">'
             )
         while start < end:
             bar_number, until = bars_by_start.get(start, (None, end))
             html.append(f'<span id="{anchor}-stretch-{bar_number}">' if bar_number else "<span>")
-            html += [*renderer.render(start, until, profile), "</span>"]
+            for left, right, kind in document.stretches(start, until):
+                opening, closing = _TAGS[kind]
+                html += [opening, *renderer.render(left, right, profile), closing]
+            html.append("</span>")
             start = until
-        if passage:
-            link = f'href="#{anchor}-passage-{passage + 1}" aria-label="Next passage"'
-            if passage == len(document.passages):
+        if place:
+            link = f'href="#{anchor}-place-{place + 1}" aria-label="Next place"'
+            if place == len(document.places):
                 link = f'href="#{anchor}" aria-label="Summary"'
-            html.append(f'</mark><a class="onward" {link}></a>')
+            html.append(f'</span><a class="onward" {link}></a>')
     return Markup("".join(html))
 
 
@@ -73,6 +85,7 @@ class _RangeRenderer:
         """Work out the margin's numbers, and the offsets at which the text's style changes."""
         self._document = document
         self._tokens = document.tokens if has_token_detail(document) else {}
+        self._inside_number = _inside_numbers(document.text if self._tokens else "")
         hidden_runs = runs_of(document.hidden)[:_MOST_HIDDEN_RUNS]
         self._boxed_until = hidden_runs.max(initial=0)
 
@@ -99,6 +112,7 @@ class _RangeRenderer:
         text = self._document.text
         cuts = self._cuts[profile]
         first, last = cuts.searchsorted([start + 1, end])
+        scores: list[str] = []  # Those that wait for the end of a number.
         for left, right in pairwise([start, *cuts[first:last].tolist(), end]):
             if left in self._labels:
                 yield f'<span class="unit" data-label="{self._labels[left]}"></span>'
@@ -108,20 +122,37 @@ class _RangeRenderer:
             if self._document.underlined[left]:
                 html = f"<u>{html}</u>"
             if profile in self._tokens and not text[left:right].isspace():
-                html = _with_score(html, self._tokens[profile], left)
+                score, title = _describe_token(self._tokens[profile], left)
+                scores.append(score)
+                if right in self._inside_number and right < end:
+                    html = f'<i title="{title}">{html}</i>'
+                else:
+                    html = f'<i data-score="{" ".join(scores)}" title="{title}">{html}</i>'
+                    scores = []
             yield html
 
 
-def _with_score(html: str, tokens: Tokens, position: int) -> str:
-    """Wrap some HTML in an element that shows the score of a token.
+def _inside_numbers(text: str) -> set[int]:
+    """Return the offsets that lie inside a number, if the text has right-to-left writing.
+
+    A score there would cut the number in two, and a browser would set the halves right to left.
+    """
+    if not _RIGHT_TO_LEFT.search(text):
+        return set()
+    spans = (number.span() for number in _NUMBER.finditer(text))
+    return {offset for start, end in spans for offset in range(start + 1, end)}
+
+
+def _describe_token(tokens: Tokens, position: int) -> tuple[str, str]:
+    """Return a token's score as the text shows it, and a longer description of it.
 
     It is the token that holds the character at `position`, which counts characters, not tokens.
     """
     assert tokens.end is not None
     index = min(int(tokens.end.searchsorted(position, "right")), len(tokens) - 1)
     if not tokens.scored[index]:
-        return f'<i data-score="–" title="Token {index}: not scored">{html}</i>'
+        return "–", f"Token {index}: not scored"
     title = f"Token {index}: score {tokens.score[index]:.2f}"
     if tokens.pivot is not None:
         title += f", pivot {tokens.pivot[index]:.4f}"
-    return f'<i data-score="{tokens.score[index]:.1f}" title="{title}">{html}</i>'
+    return f"{tokens.score[index]:.1f}", title

@@ -14,16 +14,16 @@ from spotmark.text.limits import as_text
 
 
 def render_fragment(result: Result, source: Document | None) -> str:
-    """Return a result's verdict, and with a `source` also its text, with the passages shaded."""
-    has_text = source is not None
+    """Return a result's verdict, and with a `source` also its text, shaded as a report's is."""
     source = source or Document("", not_checked=result.not_checked)
     document = CheckedDocument("", source, result).for_sharing()
-    sections = [
-        (visible(document.text, start, end, keep_direction=True), passage)
-        for start, end, passage in (document.sections() if has_text else ())
+    stretches = [
+        (visible(document.text, left, right, keep_direction=True), kind, document.profile_of(place))
+        for start, end, place in document.sections()
+        for left, right, kind in document.stretches(start, end)
     ]
     template = load_template("spotmark.report", "fragment.html")
-    html = template.render(document=document, has_text=has_text, sections=sections)
+    html = template.render(document=document, stretches=stretches)
     # A fragment cannot declare its encoding, so it is plain ASCII.
     return html.encode("ascii", "xmlcharrefreplace").decode()
 

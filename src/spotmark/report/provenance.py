@@ -1,15 +1,11 @@
 """What a report says of how a result came about, so that someone else can repeat it."""
 
-import unicodedata
-from collections import Counter
-from collections.abc import Mapping
-
 from spotmark.report.document import CheckedDocument
 from spotmark.report.formatting import counted, listed
+from spotmark.report.hidden import list_hidden_characters
 from spotmark.result import Result
 from spotmark.text.display import visible_line
 from spotmark.text.readings import AS_WRITTEN
-from spotmark.text.repairs.characters import BLANKS
 
 _FILE_TYPES = {
     "text": "plain text",
@@ -42,7 +38,6 @@ _REPAIRS = {
     "markdown": "the rendering of Markdown",
     "source": "the typesetting of LaTeX",
 }
-_MOST_LISTED = 8
 
 
 def provenance(document: CheckedDocument) -> dict[str, str]:
@@ -59,11 +54,8 @@ def provenance(document: CheckedDocument) -> dict[str, str]:
     else:
         lines |= _describe_method(document.result)
     lines["Version"] = f"spotmark {method.spotmark_version}"
-    hidden = []
-    for code, count in Counter(document.result.hidden_characters).most_common():
-        hidden.append(f"{code} {unicodedata.name(_character(code), '').lower()} × {count:,}")
-    if hidden:
-        lines["Hidden"] = listed(hidden, _MOST_LISTED)
+    if document.result.hidden_characters:
+        lines["Hidden"] = list_hidden_characters(document.result.hidden_characters)
     return lines
 
 
@@ -85,7 +77,7 @@ def _describe_method(result: Result) -> dict[str, str]:
         lines["Assist"] = f"{visible_line(method.assist)}, with {features}"
     if method.localizer:
         lines["Passages"] = (
-            f"{method.passages}: the edit model, and a test of each paragraph by itself"
+            f"{method.passages}: the edit model, and a test of each sentence by itself"
         )
         lines["Token marks"] = f"{method.localizer} localizer"
     return lines
@@ -98,29 +90,6 @@ def describe_repairs(result: Result) -> str | None:
     return listed([_REPAIRS[name] for name in result.reading.split("+")])
 
 
-def describe_hidden_characters(counts: Mapping[str, int]) -> str:
-    """Say how many hidden characters of each category there are, from counts by code point.
-
-    >>> describe_hidden_characters({"U+200B": 2, "U+0430": 1200, "U+00A0": 1})
-    '1,200 look-alike letters, 2 invisible characters and 1 unusual space'
-    """
-    totals: Counter[str] = Counter()
-    for code, count in counts.items():
-        character = _character(code)
-        if character.isspace() or character in BLANKS:
-            totals["unusual space"] += count
-        elif unicodedata.category(character)[0] in "CM":
-            totals["invisible character"] += count
-        else:
-            totals["look-alike letter"] += count
-    return listed([counted(count, category) for category, count in totals.most_common()])
-
-
 def _best_of(choice: str, tried: int) -> str:
     """Add to a choice how many were tried, if it was not the only one."""
     return f"{choice} (the best of {tried:,} tried)" if tried > 1 else choice
-
-
-def _character(code: str) -> str:
-    """Return the character that a code such as "U+200B" stands for."""
-    return chr(int(code.removeprefix("U+"), 16))

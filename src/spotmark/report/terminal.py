@@ -9,15 +9,22 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from spotmark.report import files, wording
+from spotmark.report import files, places, wording
 from spotmark.report.document import CheckedDocument
+from spotmark.report.figures import figures
+from spotmark.report.hidden import HIDDEN_LEGEND
 from spotmark.text.display import visible, visible_line
 
 _VERDICT_STYLES = {"watermarked": "bold yellow", "not_found": "bold", "inconclusive": "bold cyan"}
-_PASSAGE_STYLE = "black on bright_yellow"
-# A longer text is shown as its passages, with a little of what surrounds them.
+# A stretch's brackets and style. The brackets tell the kinds apart where there is no colour.
+_STRETCHES = {
+    "passage": ("⟦", "⟧", "black on bright_yellow"),
+    "undecided": ("⟨", "⟩", "italic"),
+    "plain": ("", "", ""),
+}
+# A longer text is shown as its places, with a little of what surrounds them.
 _LONGEST_IN_FULL = 8000
-_KEPT_OF_PASSAGES = 1500  # Characters at each end, which the passages share among them.
+_KEPT_OF_PLACES = 1500  # Characters at each end, which the places share among them.
 _KEPT_OF_GAP = 80  # Characters at each end.
 _MOST_QUOTED = 8
 _MOST_LISTED = 30
@@ -28,26 +35,24 @@ def print_report(console: Console, document: CheckedDocument) -> None:
     document = document.for_sharing()
     headline = (wording.headline(document), _VERDICT_STYLES[document.result.verdict])
     console.print(Text.assemble((visible_line(document.name), "bold"), ": ", headline))
+    if caution := wording.caution(document):
+        console.print(Text(caution, "bold red"))
     console.print(Text(wording.explanation(document)), end="\n\n")
     findings = wording.findings(document, name_other_files=True)
-    figures = wording.figures(document)
-    for lines in filter(None, (findings, figures)):
+    details = figures(document)
+    for lines in filter(None, (findings, details)):
         grid = Table.grid(padding=(0, 2))
-        grid.add_column(min_width=max(map(len, findings | figures)))
+        grid.add_column(min_width=max(map(len, findings | details)))
         for label, value in lines.items():
             grid.add_row(Text(label, style="dim"), Text(visible_line(value)))
         console.print(grid, "")
-    if document.passages:
-        console.print(_passage_table(document), "")
-    underline_legend = wording.underline_legend(document)
-    if document.passages or underline_legend or document.undid_hiding:
+    if document.places:
+        console.print(_table_of_places(document), "")
+    is_shaded = document.places or document.undecided_spans
+    if is_shaded or wording.underline_legend(document) or document.undid_hiding:
         console.print(_highlighted_text(document), end="\n\n")
-        legend = "Passages stand between ⟦ and ⟧."
-        if underline_legend and console.is_terminal:
-            legend += f" Underlined: {underline_legend}."
-        if document.undid_hiding and console.is_terminal:
-            legend += f" In reverse: {wording.HIDDEN_LEGEND}."
-        console.print(Text(legend, style="dim"))
+        if legend := _legend(document, has_styles=console.is_terminal):
+            console.print(Text(legend, style="dim"))
     console.print(Text(" ".join(wording.caveats(document)), style="dim"))
 
 
@@ -62,8 +67,8 @@ def print_files(console: Console, rows: Sequence[files.FileRow], *, suggest_deta
         padding = " " * (max(width - cell_len(name), 0) + 2)
         style = _VERDICT_STYLES["watermarked"] if row.is_found else ""
         line = Text.assemble(name, padding, (row.result, style))
-        if row.in_passages:
-            line.append(f" ({row.in_passages})")
+        if row.extent:
+            line.append(f" ({row.extent_and_places})")
         if row.not_checked:
             opening = ". Not checked: " if row.is_found else ": "
             line.append(opening + visible_line(row.not_checked))
@@ -81,7 +86,8 @@ def print_truth(console: Console, document: CheckedDocument) -> None:
     cells = max(10, min(console.width, 80) - 32)
     middles = [(cell + 0.5) * len(document.text) / cells for cell in range(cells)]
     bars = Table.grid(padding=(0, 2))
-    for label, spans in ("Truth", document.truth or []), ("Found", document.passage_spans):
+    found = [(place.start, place.end) for place in document.places]
+    for label, spans in ("Truth", document.truth or []), ("Found", found):
         covered = [any(start <= middle < end for start, end in spans) for middle in middles]
         bar = "".join("█" if is_covered else "·" for is_covered in covered)
         where = ", ".join(f"{start:,}–{end:,}" for start, end in spans)
@@ -89,46 +95,67 @@ def print_truth(console: Console, document: CheckedDocument) -> None:
     console.print(bars)
 
 
-def _passage_table(document: CheckedDocument) -> Table:
-    """Return the table of passages. It has a column of profiles only if several are found."""
-    headers = ["Passage", "Place", "Characters", "p", "Begins"]
+def _table_of_places(document: CheckedDocument) -> Table:
+    """Return the table of places. It has a column of profiles only if several are found."""
+    headers = ["Place", "Where", "Characters", "Passages", "Evidence", "Begins"]
     if document.several_profiles:
         headers.append("Profile")
     table = Table(*headers, box=None, pad_edge=False, header_style="dim", caption_justify="left")
-    for row in islice(wording.passage_rows(document), _MOST_LISTED):
+    for row in islice(places.rows(document), _MOST_LISTED):
         table.add_row(*map(Text, row[: len(headers)]))
-    if (more := len(document.passages) - _MOST_LISTED) > 0:
+    if (more := len(document.places) - _MOST_LISTED) > 0:
         table.caption = f"and {more:,} more"
     return table
 
 
+def _legend(document: CheckedDocument, *, has_styles: bool) -> str:
+    """Say what the brackets in the text stand for, and the styles if the terminal shows them."""
+    sentences = []
+    if document.places:
+        sentences.append(f"Between ⟦ and ⟧: {places.PASSAGE_LEGEND}. A number starts a place.")
+    if document.undecided_spans:
+        sentences.append(f"Between ⟨ and ⟩: {places.UNDECIDED_LEGEND}.")
+    if has_styles and (underline_legend := wording.underline_legend(document)):
+        sentences.append(f"Underlined: {underline_legend}.")
+    if has_styles and document.shows_hidden:
+        sentences.append(f"In reverse: {HIDDEN_LEGEND}.")
+    return " ".join(sentences)
+
+
 def _highlighted_text(document: CheckedDocument) -> Text:
-    """Return the text with its passages highlighted and in brackets. A long one is abridged."""
+    """Return the text with its passages and undecided parts in brackets. A long one is abridged."""
     is_abridged = len(document.text) > _LONGEST_IN_FULL
-    kept_of_passage = _KEPT_OF_PASSAGES // min(max(len(document.passages), 2), _MOST_QUOTED)
+    kept_of_place = _KEPT_OF_PLACES // min(max(len(document.places), 2), _MOST_QUOTED)
     whole = Text()
-    for start, end, passage in document.sections():
-        if is_abridged and passage and passage > _MOST_QUOTED:
-            whole.append("\n[… --html and --json give the other passages …]", style="dim")
+    for start, end, place in document.sections():
+        if is_abridged and place and place > _MOST_QUOTED:
+            whole.append("\n[… --html and --json give the other places …]", style="dim")
             break
-        kept = kept_of_passage if passage else _KEPT_OF_GAP
+        label = f"{places.label_of(document, place)} " if place else ""
+        kept = kept_of_place if place else _KEPT_OF_GAP
         if is_abridged and end - start > 3 * kept:
-            # Of a gap, only an end that touches a passage is kept.
-            head_end = start + kept if passage or start > 0 else start
-            tail_start = end - kept if passage or end < len(document.text) else end
-            section = _styled_range(document, start, head_end)
-            section.append(" […] " if passage else "\n[…]\n", "dim")
-            section.append(_styled_range(document, tail_start, end))
+            # Of a gap, only an end that touches a place is kept.
+            head_end = start + kept if place or start > 0 else start
+            tail_start = end - kept if place or end < len(document.text) else end
+            whole.append(_bracketed_range(document, start, head_end, label))
+            whole.append(" […] " if place else "\n[…]\n", "dim")
+            whole.append(_bracketed_range(document, tail_start, end))
         else:
-            section = _styled_range(document, start, end)
-        if passage:
-            section.style = _PASSAGE_STYLE
-            profile = visible_line(document.profile_of(passage))
-            label = f"{passage}, {profile}:" if document.several_profiles else passage
-            section = Text.assemble((f"⟦{label} ", "bold"), section, ("⟧", "bold"))
-        whole.append(section)
+            whole.append(_bracketed_range(document, start, end, label))
     whole.rstrip()
     return whole
+
+
+def _bracketed_range(document: CheckedDocument, start: int, end: int, label: str = "") -> Text:
+    """Return a range of the text with each stretch in its brackets. `label` opens the first."""
+    bracketed = Text()
+    for left, right, kind in document.stretches(start, end):
+        opening, closing, style = _STRETCHES[kind]
+        words = _styled_range(document, left, right)
+        words.style = style
+        bracketed.append(Text.assemble((opening + label, "bold"), words, (closing, "bold")))
+        label = ""
+    return bracketed
 
 
 def _styled_range(document: CheckedDocument, start: int, end: int) -> Text:

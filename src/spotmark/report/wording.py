@@ -1,25 +1,26 @@
-"""The sentences of a report, so that the terminal and the HTML file say the same.
+"""What a report says of the verdict, so that the terminal and the HTML file say the same.
 
 The caller passes a document whose result is already rounded: see `CheckedDocument.for_sharing`.
 A coarse result has no counts of tokens, so whatever depends on those asks `document.coarse` first.
 """
 
 import math
-import textwrap
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from spotmark._base.arrays import runs_of
+from spotmark.report import places
 from spotmark.report.document import CheckedDocument, SharedText
-from spotmark.report.formatting import counted, format_interval, format_p, listed, percent
-from spotmark.report.provenance import describe_hidden_characters, describe_repairs
-from spotmark.result import MIN_SCORED_FOR_NOT_FOUND, Passage
-from spotmark.text.display import visible, visible_line
+from spotmark.report.formatting import counted, listed, quoted
+from spotmark.report.hidden import describe_hidden_characters
+from spotmark.report.provenance import describe_repairs
+from spotmark.result import MIN_SCORED_FOR_NOT_FOUND
 
 NOTHING_FOUND_PAGE = "spotmark’s manual (docs/nothing-found.md)"
-HIDDEN_LEGEND = "look-alike letters and hidden characters"
+WHAT_A_MARK_DOES_NOT_SHOW = (
+    "It does not show who used the model, or why. Asking a model to polish or translate one's own "
+    "text also leaves the mark, and a quotation carries it too."
+)
 _NEAR_MISS = 0.05  # A p-value that should not be called ordinary.
-_MOST_PLACES = 20
 _MOST_NAMES = 50
 _HEADLINES = {
     "watermarked": "Watermark found",
@@ -28,37 +29,53 @@ _HEADLINES = {
 }
 
 
-class PassageRow(NamedTuple):
-    """The cells of one row in the table of passages."""
-
-    number: str
-    place: str
-    characters: str
-    p_value: str
-    opening: str
-    profile: str
-
-
 def headline(document: CheckedDocument) -> str:
-    """Return the verdict in a few words. Unless a mark is found, it tells of any unread part."""
+    """Return the verdict in a few words, with whatever must never be parted from it."""
     verdict = _HEADLINES[document.result.verdict]
+    if document.is_found:
+        if document.stands is None:
+            return f"{verdict}, but perhaps too weak for so many files"
+        return verdict if document.stands else f"{verdict}, but too weak for so many files"
+
+    cautions = []
     if _is_nearly_all_shared(document):
         verdict = "Too little text of its own to tell"
-    if document.source.not_checked and not document.is_found:
-        return f"{verdict}, but not all was checked"
-    return verdict
+    if is_mostly_unread(document):
+        verdict = "Too little was checked to tell"
+    elif document.source.not_checked:
+        cautions.append("not all was checked")
+    if document.may_be_disguised:
+        cautions.append(f"it has {document.look_alikes:,} look-alike letters")
+    return f"{verdict}, but {listed(cautions)}" if cautions else verdict
+
+
+def caution_among_files(among: int, stands: bool | None) -> str:
+    """Return the warning for a finding that does not stand, or with None is not known to."""
+    opening = f"Do not act on this alone. It is one of {among:,} files that were checked together"
+    if stands is None:
+        return (
+            f"{opening}, and among so many, chance alone may give such a match. An access token "
+            "of a higher level can tell whether it stands."
+        )
+    return f"{opening}, and among so many, chance alone gives such a match too often."
+
+
+def caution(document: CheckedDocument) -> str | None:
+    """Return the warning that goes directly under the headline, if the document needs one."""
+    return caution_among_files(document.among, document.stands) if document.is_in_doubt else None
 
 
 def explanation(document: CheckedDocument) -> str:
     """Return the paragraph under the headline, which gives the reason for the verdict."""
     result = document.result
     if document.is_found:
+        opening = "This text carries" if document.stands else "Checked alone, this text matches"
         text = (
-            f"This text carries the watermark of profile {_quoted(result.profile)}. Text written "
+            f"{opening} the watermark of profile {quoted(result.profile)}. Text written "
             f"without that key matches it this well {_how_often(result.log10_p)}."
         )
-        if others := " and ".join(map(_quoted, document.profiles[1:])):
-            text += f" It also has passages marked by {others}."
+        if others := " and ".join(map(quoted, document.profiles[1:])):
+            text += f" It also has passages under {others}."
         return text
 
     if _is_nearly_all_shared(document):
@@ -82,7 +99,7 @@ def explanation(document: CheckedDocument) -> str:
     elif document.coarse:
         keys = "the key that was tried"
     else:
-        keys = f"the key of profile {_quoted(result.profile)}"
+        keys = f"the key of profile {quoted(result.profile)}"
     text = f"The evidence for {keys} does not reach the level needed to report a watermark."
     if _is_near_miss(document):
         text += (
@@ -90,7 +107,7 @@ def explanation(document: CheckedDocument) -> str:
             f"{_how_often(result.log10_p)}. But a finding needs one that is as rare as once in "
             f"{round(1 / result.method.alpha):,}."
         )
-    if _would_be_missed(document):
+    if would_be_missed(result.power):
         text += (
             " That means little here: this text is so short or so predictable that even a fully "
             "marked one would probably be missed."
@@ -105,15 +122,7 @@ def findings(document: CheckedDocument, *, name_other_files: bool = False) -> di
     the reviewer, and never for a report that is handed to one person.
     """
     result = document.result
-    lines = {}
-    if document.is_found and result.fraction:
-        lines["Where"] = _where(document, result.fraction.estimate)
-        if result.repeats:
-            spans = [document.trimmed(repeat.start, repeat.end) for repeat in result.repeats]
-            lines["Repeated"] = (
-                "some text repeats a passage, and is left out because a copy has no evidence of "
-                f"its own ({document.numbering.places(spans)})"
-            )
+    lines = places.findings(document)
     if result.hidden_characters:
         lines["Hidden"] = describe_hidden_characters(result.hidden_characters)
         if runs := runs_of(document.hidden).tolist():
@@ -128,33 +137,12 @@ def findings(document: CheckedDocument, *, name_other_files: bool = False) -> di
         lines["Shared"] = _shared(document.shared, names, document.is_found)
     if document.source.not_checked:
         lines["Not checked"] = "; ".join(document.source.not_checked)
-    if document.is_found and document.among > 1:
-        verb = "may be" if document.coarse else "is"  # Only the band of its p-value is known.
-        outcome = "still stands" if document.stands else f"{verb} too weak to stand"
+    if document.stands and document.among > 1:
         lines["Other files"] = (
             f"this is one of {document.among:,} that were checked together, and the finding "
-            f"{outcome} after allowing for their number"
+            "still stands after allowing for their number"
         )
     return lines
-
-
-def _where(document: CheckedDocument, marked_fraction: float) -> str:
-    """Say where the passages are, and warn if they hold less than half of the mark."""
-    if not document.passages:
-        return "no passage: the mark is there, but too weak in any one part to say which"
-    result = document.result
-    text = (
-        f"{passage_places(document, _MOST_PLACES)} ({counted(len(document.passages), 'passage')}, "
-        f"{percent(document.share_in_passages)} of the text)"
-    )
-    if document.coarse:
-        # Without the counts, take all tokens to be scored. That fails where text is repeated.
-        marked_share = 0 if result.repeats else marked_fraction
-    else:
-        marked_share = marked_fraction * (result.n_scored / result.n_tokens)
-    if document.share_in_passages < marked_share / 2:
-        text += "; most of the mark is elsewhere, too weak in any one part to place"
-    return text
 
 
 def _shared(shared: SharedText, names: Sequence[str], is_found: bool) -> str:
@@ -172,70 +160,30 @@ def _shared(shared: SharedText, names: Sequence[str], is_found: bool) -> str:
     return f"{where}. It does not show who wrote it first, and it is evidence only once"
 
 
-def figures(document: CheckedDocument) -> dict[str, str]:
-    """Return the statistics behind the verdict, by label."""
-    result = document.result
-    lines = {"Evidence": f"{_evidence(document)} (threshold {result.method.alpha:g})"}
-    if document.is_found and (fraction := result.fraction):
-        mark = f"the mark of {_quoted(result.profile)}" if document.several_profiles else "the mark"
-        share = f"about {percent(fraction.estimate)}"
-        if document.coarse and not fraction.estimate:  # It is rounded to tenths.
-            share = "5% or less"
-        lines["Marked"] = (
-            f"{share} of the whole text's scored tokens carry {mark} "
-            f"(95% interval: {format_interval(fraction.low, fraction.high)})"
-        )
-        if 0 < document.share_in_passages < 0.9 or document.several_profiles:
-            lines["Marked"] += (
-                ". That counts the text outside the passages too, so it does not measure editing"
-            )
-        if document.show_tokens and result.tokens is not None:
-            marked = sum(int(tokens.marked.sum()) for tokens in document.tokens.values())
-            lines["Tokens"] = f"{marked:,} can be singled out as marked; weaker marks cannot"
-    if result.power is not None:
-        chance = "over 99%" if result.power > 0.99 else f"about {result.power:.0%}"
-        if result.power < 0.1:
-            chance = "under 10%"
-        lines["Power"] = f"a mark on all of such a text would be found in {chance} of cases"
-    read = []
-    if not document.coarse:
-        read.append(f"{counted(result.n_tokens, 'token')}, {result.n_scored:,} of them scored")
-    if document.is_found and (repairs := describe_repairs(result)):
-        read.append(f"after undoing {repairs}")
-    if read:
-        lines["Read"] = ", ".join(read)
-    return lines
-
-
-def _evidence(document: CheckedDocument) -> str:
-    """Give the p-value and what it is corrected for. For a coarse result, give only its band."""
-    p_value = format_p(document.result.log10_p)
-    if document.coarse:
-        return f"p ≤ {p_value}" if document.is_found else "p is too large for a finding"
-    method = document.result.method
-    tried = {"profiles": method.profiles_tried, "readings": method.readings_tried}
-    several = " and ".join(f"{count} {noun}" for noun, count in tried.items() if count > 1)
-    return f"p = {p_value}, corrected for {several}" if several else f"p = {p_value}"
-
-
 def conclusions(document: CheckedDocument) -> list[str]:
     """Return the sentences that say what the result shows."""
-    if document.is_found:
-        is_firm = any(not _is_weak(passage, document) for passage in document.passages)
-        where = "The passages hold" if is_firm else "The text holds"
+    if document.is_in_doubt:
         return [
-            f"{where} wording that very probably came from a model that used this key.",
+            "Nothing for certain: the match is unusual for one text, but this text was not the "
+            "only one tried. Another text of the same origin, checked by itself, may tell."
+        ]
+    if document.is_found:
+        return [
+            "The text holds wording that very probably came from a model that used this key.",
+            *places.conclusions(document),
             "The finding rests on that key alone, and not on how the writing sounds. A profile is "
             "the name under which a model's secret key is kept.",
         ]
+    if is_mostly_unread(document):
+        return ["Nothing either way. The parts that were not checked may tell."]
     if _is_nearly_all_shared(document):
         return [
             "Nothing either way. The shared text may be a form that matches by chance, or a copy "
             "of a model's answer. A check with an assist model can find more evidence."
         ]
-    if document.result.verdict == "inconclusive" or _would_be_missed(document):
+    if document.result.verdict == "inconclusive" or would_be_missed(document.result.power):
         return ["Nothing either way. A longer part of the same text may tell."]
-    if document.coarse:
+    if document.coarse or document.may_be_disguised:
         return ["What was checked does not match the keys well enough to report a watermark."]
     if _is_near_miss(document):
         return ["Nothing for certain: the match is unusual, but too weak. More text may tell."]
@@ -245,26 +193,7 @@ def conclusions(document: CheckedDocument) -> list[str]:
 def caveats(document: CheckedDocument) -> list[str]:
     """Return the sentences that say what the result does not show."""
     if document.is_found:
-        lines = ["It does not show who used the model, or why. A quotation carries the mark too."]
-        if document.result.fraction is None:
-            lines.append("It does not show which part of the text carries it, or how much.")
-        else:
-            lines += [
-                "The edges of a passage are estimates, and it may hold words, or a short line, "
-                "that a person wrote.",
-                "Text outside the passages may be a model's too: a paragraph is left out unless "
-                "it has evidence of its own.",
-                "The share of tokens (word pieces) that carry the mark is not the share that a "
-                "model wrote.",
-            ]
-        weak = [_is_weak(passage, document) for passage in document.passages]
-        if any(weak):
-            lines.append(
-                "A passage that is “weak alone” matches the key, but would prove nothing without "
-                "the rest of the text."
-            )
-            if not all(weak):
-                lines[-1] += " It is the likeliest to be a person's."
+        lines = [WHAT_A_MARK_DOES_NOT_SHOW, *places.caveats(document)]
     else:
         lines = [
             "It does not show that a person wrote the text.",
@@ -272,7 +201,12 @@ def caveats(document: CheckedDocument) -> list[str]:
             "edited passage can go unnoticed.",
             f"If you expected a mark, see “Why was nothing found?” in {NOTHING_FOUND_PAGE}.",
         ]
-    if document.undid_look_alikes:
+    if document.may_be_disguised:
+        lines.append(
+            "Swapping letters for look-alikes is a way to hide a mark. Those that spotmark knows "
+            "were undone, but other changes may have gone with them."
+        )
+    if document.look_alikes:
         lines.append(
             "Look-alike letters are seldom typed by accident, but do not show who put them in."
         )
@@ -291,43 +225,10 @@ def underline_legend(document: CheckedDocument) -> str | None:
     return None
 
 
-def passage_rows(document: CheckedDocument) -> Iterator[PassageRow]:
-    """Yield the rows of the table of passages."""
-    for index, passage in enumerate(document.passages):
-        start, end = document.passage_spans[index]
-        first_words = " ".join(document.text[start:end][:200].split()[:6])
-        opening = textwrap.wrap(first_words, 36)[0] if first_words else ""
-        p_value = f"≤ {format_p(passage.log10_p)}" if document.coarse else format_p(passage.log10_p)
-        yield PassageRow(
-            number=str(index + 1),
-            place=document.numbering.place(start, end),
-            characters=f"{passage.start:,}–{passage.end:,}",
-            p_value="weak alone" if _is_weak(passage, document) else p_value,
-            opening=visible(opening) + "…",
-            profile=visible_line(passage.profile),
-        )
-
-
-def passage_places(document: CheckedDocument, most: int) -> str:
-    """List up to `most` places of passages. Weak ones go apart, so as not to pass for firm."""
-    pairs = list(zip(document.passages, document.passage_spans, strict=True))
-    firm = [span for passage, span in pairs if not _is_weak(passage, document)]
-    weak = [span for passage, span in pairs if _is_weak(passage, document)]
-    places = [document.numbering.places(spans, most) for spans in (firm, weak) if spans]
-    return "; less surely, ".join(places)
-
-
-def _is_weak(passage: Passage, document: CheckedDocument) -> bool:
-    """Return whether a passage is known to fall short of a finding by itself.
-
-    One that is nearly all of the text has the verdict behind it. A coarse result does not give
-    the length of the text in tokens, so there the characters are counted.
-    """
-    if document.coarse:
-        is_part = len(document.text[passage.start : passage.end]) < 0.9 * len(document.text)
-    else:
-        is_part = passage.token_end - passage.token_start < 0.9 * document.result.n_tokens
-    return is_part and passage.log10_p > math.log10(document.result.method.alpha)
+def is_mostly_unread(document: CheckedDocument) -> bool:
+    """Return whether there was too little text for a verdict, while some went unchecked."""
+    is_too_little = document.result.verdict == "inconclusive" and document.shared is None
+    return is_too_little and bool(document.source.not_checked)
 
 
 def _is_nearly_all_shared(document: CheckedDocument) -> bool:
@@ -340,9 +241,9 @@ def _is_near_miss(document: CheckedDocument) -> bool:
     return not document.coarse and document.result.log10_p <= math.log10(_NEAR_MISS)
 
 
-def _would_be_missed(document: CheckedDocument) -> bool:
+def would_be_missed(power: float | None) -> bool:
     """Return whether a mark on all of such a text is known to be missed more often than found."""
-    return document.result.power is not None and document.result.power < 0.5
+    return power is not None and power < 0.5
 
 
 def _how_often(log10_p: float) -> str:
@@ -352,8 +253,3 @@ def _how_often(log10_p: float) -> str:
     # Rounded down to one digit, so that the evidence is never overstated.
     scale = 10 ** math.floor(-log10_p)
     return f"at most once in {int(10**-log10_p / scale) * scale:,} times"
-
-
-def _quoted(profile: str) -> str:
-    """Return a profile's name in quotation marks, made safe to show."""
-    return f"“{visible_line(profile)}”"

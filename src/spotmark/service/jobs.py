@@ -13,7 +13,7 @@ from spotmark.pipeline.inputs import Prompt
 from spotmark.pipeline.shared_text import FEWEST_SHARING
 from spotmark.report.document import CheckedDocument
 from spotmark.report.html import render_html
-from spotmark.service.disclosure import answer_of, coarsened
+from spotmark.service.disclosure import answer_of, disclosed
 from spotmark.service.receipts import claims_of, document_of_ids, fingerprint
 from spotmark.service.refusals import Refusal
 from spotmark.service.schemas import Detection, Options
@@ -75,6 +75,7 @@ def check(
     if level == "verdict" or not options.localize:
         localize = "never"
 
+    among = max(options.among, len(submissions))
     documents = []
     inputs = []
     for submitted, messages in zip(submissions, prompts, strict=True):
@@ -83,7 +84,7 @@ def check(
         content = as_token_ids(submitted) if isinstance(submitted, list) else source
         inputs.append((content, Prompt(messages=messages)))
         result = engine.check(*inputs[-1], localize=localize)
-        documents.append(CheckedDocument(name=name, source=source, result=result))
+        documents.append(CheckedDocument(name=name, source=source, result=result, among=among))
 
     # One chance match in text that several documents share must not flag them all.
     found = {n: (*inputs[n], doc.result) for n, doc in enumerate(documents) if doc.is_found}
@@ -103,9 +104,8 @@ def _answer(
     document: CheckedDocument, options: Options, level: Level, tried: list[str], *, is_ids: bool
 ) -> _Checked:
     """Cut a document's result to the level, and add the report and claims that were asked for."""
-    if level != "full":
-        document = replace(document, result=coarsened(document.result, level), coarse=True)
-    elif options.tokens:
+    document = disclosed(document, level)
+    if level == "full" and options.tokens:
         document = replace(document, show_tokens=True)
     # A wrong hint must not give what looks like a clean bill.
     if left_out := ", ".join(name for name in _engine.setup.keyring.profiles if name not in tried):
@@ -114,8 +114,7 @@ def _answer(
         document = replace(document, source=source)
     answer = answer_of(document, level)
     if options.report:
-        reported = replace(document, reference=options.reference, among=options.among)
-        answer["report"] = render_html([reported])
+        answer["report"] = render_html([replace(document, reference=options.reference)])
     if not options.receipt:
         return answer, None
     rounded = answer_of(document.for_sharing(), level)

@@ -17,6 +17,10 @@ _SCHEMA_PATH = "#/components/schemas/{name}"
 
 _TokenIds: TypeAlias = list[Annotated[int, Meta(ge=0, le=2**32 - 1)]]
 _Band: TypeAlias = Annotated[float, Meta(description="The p-value's band: 1, alpha, 1e-6 or 1e-9.")]
+_Stands: TypeAlias = Annotated[
+    bool | None,
+    Meta(description="Whether a finding stands among so many files. Null if the level can't tell."),
+]
 _Prompt: TypeAlias = Annotated[
     str | list[dict[str, Any]] | None,
     Meta(description="What the model was asked: a text, or chat messages. Needs level full."),
@@ -44,7 +48,7 @@ class Options(Struct, kw_only=True, forbid_unknown_fields=True):
     report: Annotated[bool, Meta(description="Add the HTML report. Not for token ids.")] = False
     reference: Annotated[str, Meta(max_length=MAX_REFERENCE, description="For the report.")] = ""
     among: Annotated[
-        int, Meta(ge=1, le=10**6, description="The files checked together, for the report.")
+        int, Meta(ge=1, le=10**6, description="How many files you are checking together.")
     ] = 1
 
 
@@ -104,12 +108,13 @@ _TokenValues = _json_type(
 )
 _AnswerPassage = _json_type(
     "AnswerPassage",
-    "A stretch of the text that carries the mark.",
+    "A stretch of the text that passed a test for the mark.",
     {**json_fields(Passage), "p_at_most": _Band, "text": str, "first_page": int, "last_page": int},
     required="start end profile p_at_most",
 )
 _ADDED_FIELDS = {"id": str | int, "schema_version": int, "level": Level, "p_at_most": _Band}
 _ADDED_FIELDS |= {"alpha": float, "shared_with": int, "receipt": str, "report": str}
+_ADDED_FIELDS |= {"among": int, "stands_among_files": _Stands}
 _RETYPED_FIELDS = {"profile": str | None, "tokens": _TokenValues | None}
 _RETYPED_FIELDS["passages"] = list[_AnswerPassage] | None  # type: ignore[valid-type]
 Answer = _json_type(

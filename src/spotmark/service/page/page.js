@@ -127,7 +127,7 @@ async function checkFiles(options, request) {
   const among = outcomes.filter((one) => one.answer).length;
   for (const [i, { answer }] of outcomes.entries()) {
     if (among === files.length || stopped || answer?.verdict !== "watermarked") continue;
-    if ((answer.p_value ?? answer.p_at_most) * files.length <= answer.alpha) continue;
+    if (answer.stands_among_files) continue;
     outcomes[i] = await checkFile(files[i], { ...options, among }, request).catch(() => outcomes[i]);
   }
   if (!stopped) await allowForSharedText(outcomes, { ...options, among }, request);

@@ -6,6 +6,8 @@ const count = (number) => number.toLocaleString("en");
 const OUTCOMES = {
   watermarked: "Found",
   not_checked: "Not checked",
+  mostly_unread: "Too little was checked to tell",
+  disguised: "None found, but with look-alike letters",
   partly_checked: "None found, but checked only in part",
   inconclusive: "Too little text to tell",
   not_found: "None found",
@@ -39,7 +41,7 @@ function rowOf(checked) {
   const { name, answer, fault } = checked;
   if (!answer) return { name, outcome: "not_checked", result: "Not checked", unread: fault };
   const article = articleOf(checked);
-  return { name, article, unread: answer.not_checked.join("; "), ...article.dataset };
+  return { name, article, verdict: answer.verdict, unread: answer.not_checked.join("; "), ...article.dataset };
 }
 
 function articleOf({ name, answer, text }) {
@@ -78,7 +80,7 @@ function listOf(rows, reference) {
   const having = (outcome) => rows.filter((row) => row.outcome === outcome).length;
   const [found, stand] = [having("watermarked"), rows.filter((row) => "stands" in row).length];
   const files = `${count(rows.length)} files`;
-  const none = having("not_found") + having("partly_checked");
+  const none = rows.filter((row) => row.verdict === "not_found").length;
   let headline = `No watermark found in ${count(none)} of ${files}${rows.some((row) => row.unread) ? ", but not all was checked" : ""}`;
   if (!none) headline = `Nothing could be told from ${files}`;
   if (found) headline = `Watermark found in ${count(found)} of ${files}`;
@@ -89,13 +91,13 @@ function listOf(rows, reference) {
   date.textContent = new Date().toLocaleDateString("en-GB", { dateStyle: "long" }) + (reference && ` · Reference: ${reference}`);
   tally.textContent = counts.filter(Boolean).join(" ");
   standing.textContent = found ? `Shown to stand after allowing for the number of files: ${count(stand)}.` : "";
-  for (const { name, article, outcome, result, inPassages, unread } of rows) {
+  for (const { name, article, outcome, result, extent, unread } of rows) {
     const row = part("row");
     row.className = outcome;
     row.querySelector("bdi").textContent = name.replace(/[\u202d\u202e]/g, "\ufffd");
     if (article) row.querySelector("a").href = `#${article.id}`;
     else row.querySelector("a").replaceWith(row.querySelector("bdi"));
-    [result, inPassages, unread].forEach((words, i) => (row.cells[i + 1].textContent = words ?? ""));
+    [result, extent, unread].forEach((words, i) => (row.cells[i + 1].textContent = words ?? ""));
     list.querySelector("tbody").append(row);
   }
   offer(list.querySelector(".downloads a"), csvOf(list.querySelector("table")), "results.csv", "text/csv");
