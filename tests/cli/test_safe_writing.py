@@ -54,7 +54,11 @@ def die_at(step):
 
 
 def fill_disk_at(size):
-    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+    def fill():
+        sys.dont_write_bytecode = True  # Python would keep a cut-off .pyc, and fail on it later.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+    return fill
 
 
 def files():
