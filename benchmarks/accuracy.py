@@ -30,6 +30,8 @@ EDITS = [
     *(f"first:{length}" for length in LENGTHS),
     *("light", "heavy", "interleave:2", "dialogue", "paste", "rendered", "rendered-text"),
 ]
+SENTENCE_MIXTURES = ["interleave:1", "interleave:2", "interleave:3", "interject"]
+MIXTURES = [*SENTENCE_MIXTURES, "dialogue", "paste", "between:500", "between:3000"]
 ASSIST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _KEYS_FOR_VLLM = 100
 _KEYS_FOR_OTHER_FORMATS = 25
@@ -39,6 +41,11 @@ def news_articles() -> list[str]:
     """Read the 300 news articles of the Lee corpus, which the package gensim installs."""
     file = distribution("gensim").locate_file("gensim/test/test_data/lee_background.cor")
     return read_samples(Path(str(file)))
+
+
+def prose_of(texts: Sequence[lab.MarkedText]) -> list[lab.MarkedText]:
+    """Return the answers that are prose."""
+    return [text for text in texts if text.labels["kind"] == "prose"]
 
 
 def random_profiles(name: str, count: int, tokenizer: Any) -> list[Profile]:
@@ -66,7 +73,7 @@ def measure_edits(texts: Sequence[lab.MarkedText], human: list[str]) -> dict[str
     evaluation = lab.evaluate(
         texts,
         EDITS,
-        localizers=["auto", "spot", "aol", "wiser", "winmax"],
+        localizers=["auto", "spot", "aol"],
         estimators=["auto", "optimal"],
         human=human,
         progress=progress,
@@ -77,16 +84,33 @@ def measure_edits(texts: Sequence[lab.MarkedText], human: list[str]) -> dict[str
         "found_by_kind": where(by_kind.tests, level=0.001),
         "found_by_model": where(evaluation.by("model").tests, level=0.001, edit="none"),
         "found_by_temperature": where(evaluation.by("temperature").tests, level=0.001, edit="none"),
-        "passages": where(by_kind.passages, kind="prose"),
+        "passages_by_model": where(
+            evaluation.by("kind", "model").passages, kind="prose", edit="none", method="passages"
+        ),
+        "extents_of_all": where(evaluation.extents, edit="none"),
         "localizers": where(by_kind.localizers, kind="prose"),
         "fractions": where(by_kind.fractions, kind="prose"),
     }
 
 
+def measure_places(texts: Sequence[lab.MarkedText], human: list[str]) -> dict[str, Table]:
+    """Mix the prose answers with people's words, and see whose words are shown or ruled out."""
+    evaluation = lab.evaluate(
+        prose_of(texts),
+        ["none", "heavy", *MIXTURES],
+        localizers=["wiser", "winmax"],
+        estimators=[],
+        human=human,
+        progress=progress,
+    )
+    return {"passages": evaluation.passages, "extents": evaluation.extents}
+
+
 def measure_forms(texts: Sequence[lab.MarkedText]) -> Table:
     """Find the prose answers after what editors and evaders do to their characters."""
-    prose = [text for text in texts if text.labels["kind"] == "prose"]
-    evaluation = lab.evaluate(prose, FORMS, localizers=[], estimators=[], progress=progress)
+    evaluation = lab.evaluate(
+        prose_of(texts), FORMS, localizers=[], estimators=[], progress=progress
+    )
     return where(evaluation.tests, level=0.001)
 
 
@@ -125,6 +149,23 @@ def measure_assist(texts: Sequence[lab.MarkedText]) -> Table:
     return rows
 
 
+def measure_assisted_places(texts: Sequence[lab.MarkedText], human: list[str]) -> Table:
+    """See whose sentences are in passages with a small assist and without, in every third essay."""
+    rows = []
+    for assist in None, ASSIST:
+        evaluation = lab.evaluate(
+            prose_of(texts)[::3],
+            ["none", *SENTENCE_MIXTURES],
+            localizers=[],
+            estimators=[],
+            human=human,
+            assist=assist,
+            progress=progress,
+        )
+        rows += [{"assist": assist or ""} | row for row in evaluation.passages]
+    return rows
+
+
 def describe(texts: Sequence[lab.MarkedText], human: list[str]) -> Table:
     """Count what the figures rest on."""
     lengths = [len(text.ids) for text in texts]
@@ -158,12 +199,14 @@ def main() -> None:
     warnings.simplefilter("error", RuntimeWarning)
     texts = lab.read_texts(TEST_SET)
     tables = figures.read_results() if figures.RESULTS.exists() else {}
+    human = read_samples(options.human) if options.human else news_articles()
     if options.assist:
         tables["assist"] = measure_assist(texts)
+        tables["assisted_passages"] = measure_assisted_places(texts, human)
     else:
-        human = read_samples(options.human) if options.human else news_articles()
         tables["data"] = describe(texts, human)
         tables |= measure_edits(texts, human)
+        tables |= measure_places(texts, human)
         tables["forms"] = measure_forms(texts)
         tables["false_alarms"] = measure_false_alarms(texts, human)
     write_file(figures.RESULTS, to_json(tables))

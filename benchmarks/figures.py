@@ -41,6 +41,19 @@ _EDITS = {
     "dialogue": "in a dialogue",
     "paste": "pasted into 780 words",
 }
+# The mixtures, by their edit and its amount.
+_MIXTURES = {
+    ("none", 0): _EDITS["none"],
+    ("heavy", 0): _EDITS["heavy"],
+    ("interleave", 1): "a person's sentence after each",
+    ("interleave", 2): _EDITS["interleave"],
+    ("interleave", 3): "a person's sentence after every three",
+    ("interject", 0): "just one sentence of a person's",
+    ("dialogue", 0): _EDITS["dialogue"],
+    ("between", 500): "between two texts of 500 characters",
+    ("between", 3000): "between two texts of 3,000 characters",
+    ("paste", 0): _EDITS["paste"],
+}
 _METHODS = {
     "passages": "spotmark",
     "edit-model": "spotmark",
@@ -69,7 +82,9 @@ def one(table: Table, **wanted: Any) -> Row:
 
 
 def percent(row: Row, figure: str, digits: int = 0) -> str:
-    """Write a share with its interval, like "62% (57–66)"."""
+    """Write a share with its interval, like "62% (57–66)". A missing one is left blank."""
+    if row[figure] is None:
+        return ""
     value, low, high = (f"{100 * row[name]:.{digits}f}" for name in interval_columns(figure))
     return f"{value}% ({low}–{high})"
 
@@ -119,17 +134,20 @@ def headline(results: Results) -> str:
     ]
     alarms = one(results["false_alarms"], format="vllm", text="human", level=0.001)
     passages = where(results["passages"], method="passages")
-    mixed = one(passages, edit="interleave")
-    dialogue = one(passages, edit="dialogue")
+    mixed = one(passages, edit="interleave", amount=2)
+    [whole] = results["extents_of_all"]
     assisted = where(results["assist"], test="combined", edit="heavy")
     alone, helped = (percent(row, "flagged") for row in assisted)
     return (
         f"{found_table(cases)}\n\n"
         f"- **False alarms:** {percent(alarms, 'flagged', 2)} of people's texts are flagged, at "
         "the default level of 0.1%.\n"
-        f"- **A person's words can land in a passage:** {percent(mixed, 'persons')} of them where "
-        f"their sentences lie between the model's, and {percent(dialogue, 'persons')} in a "
-        "dialogue.\n"
+        f"- **Passages** hold {percent(one(passages, edit='none'), 'models')} of unedited prose. "
+        f"With a person's sentence after every two of the model's, they hold "
+        f"{percent(mixed, 'models')} of the model's words, and **{percent(mixed, 'persons', 1)} "
+        "of the person's**.\n"
+        f"- **The rest is shown as undecided.** For {percent(whole, 'whole')} of the unedited "
+        "answers that are found, the result says that the mark may cover nearly all of the text.\n"
         f"- **A small [assist model](docs/assist.md)** took {assisted[0]['trials']} heavily edited "
         f"prose answers from {alone} found to {helped}."
     )
@@ -176,17 +194,49 @@ def forms(results: Results) -> str:
     )
 
 
+def mixtures(table: Table) -> list[Case]:
+    """List the cases of prose that is mixed with a person's words, as far as a table has them."""
+    cases = []
+    for (edit, amount), caption in _MIXTURES.items():
+        if rows := where(table, edit=edit, amount=amount):
+            cases.append((f"Prose, {caption}", rows))
+    return cases
+
+
 def passages(results: Results) -> str:
-    """Tabulate how much of each author's text lies in passages, ours and published methods'."""
+    """Tabulate how much of each author's text lies in passages."""
+    cases = mixtures(where(results["passages"], method="passages"))
+    for row in results["passages_by_model"]:
+        cases.insert(1, (f"Prose, unedited, by {row['model'].split('/')[1]}", [row]))
+    rows = [[name, percent(row, "persons", 1), percent(row, "models")] for name, [row] in cases]
+    return markdown(["Text", "Of a person's characters", "Of the model's"], rows)
+
+
+def assisted_passages(results: Results) -> str:
+    """Tabulate the same for single sentences, with an assist and without."""
     rows = []
-    for edit in "none", "interleave", "dialogue", "paste":
-        for method in "passages", "wiser", "winmax":
-            row = one(results["passages"], edit=edit, method=method)
-            persons = "" if row["persons"] is None else percent(row, "persons", 1)
-            rows.append(
-                [f"Prose, {_EDITS[edit]}", _METHODS[method], persons, percent(row, "models")]
-            )
-    return markdown(["Text", "Method", "Of a person's characters", "Of the model's"], rows)
+    for caption, (alone, helped) in mixtures(results["assisted_passages"]):
+        persons = percent(alone, "persons", 1), percent(helped, "persons", 1)
+        rows.append([caption, *persons, percent(alone, "models"), percent(helped, "models")])
+    return markdown(["Text", "A person's", "With the assist", "The model's", "With it"], rows)
+
+
+def extents(results: Results) -> str:
+    """Tabulate how closely the upper end of the extent follows the truth, and what a cut leaves."""
+    rows = []
+    cases = [("All kinds, unedited", results["extents_of_all"]), *mixtures(results["extents"])]
+    for caption, [row] in cases:
+        kept = percent(row, "persons_ruled_out"), percent(row, "models_ruled_out", 1)
+        rows.append([caption, row["texts"], percent(row, "whole"), percent(row, "error"), *kept])
+    header = [
+        "Text",
+        "Found",
+        "Reaches 0.95",
+        "Median error",
+        "A person's kept",
+        "The model's left",
+    ]
+    return markdown(header, rows)
 
 
 def token_marks(results: Results) -> str:
@@ -252,6 +302,8 @@ BLOCKS: dict[str, Callable[[Results], str]] = {
     "rendered": rendered,
     "forms": forms,
     "passages": passages,
+    "assisted-passages": assisted_passages,
+    "extents": extents,
     "token-marks": token_marks,
     "fractions": fractions,
     "false-alarms": false_alarms,
@@ -295,11 +347,8 @@ def plots(results: Results) -> dict[str, Figure]:
     tests = {"combined": "spotmark", "engine": "The engines' sum test"}
     found = {"Found, by length": by_length(results), "Found, by kind": by_kind(results)}
     edited = {"Found, after edits": edited_prose(results)}
-    mixtures = [
-        (f"Prose, {_EDITS[edit]}", where(results["passages"], edit=edit))
-        for edit in ("interleave", "dialogue", "paste")
-    ]
-    shown = {"A person's text in passages": mixtures, "The model's text in passages": mixtures}
+    mixed = [case for case in mixtures(results["passages"]) if case[1][0]["persons"] is not None]
+    shown = {"A person's text in passages": mixed, "The model's text in passages": mixed}
     methods = {name: _METHODS[name] for name in ("passages", "wiser", "winmax")}
     return {
         "found.png": plot_shares(found, "test", tests, ["flagged", "flagged"]),

@@ -38,6 +38,8 @@ def test_the_results_file_has_what_the_code_finds_today():
         stored = figures.one(recorded["found"], edit=row["edit"], test=row["test"])
         assert stored["trials"] == row["trials"]
         assert stored["flagged"] == pytest.approx(row["flagged"], abs=1e-4), "Run make accuracy."
+    [stored] = recorded["extents_of_all"]
+    assert stored["whole"] == pytest.approx(evaluation.extents[0]["whole"], abs=1e-4)
     for row in where(evaluation.by("kind").passages, kind="prose"):
         stored = figures.one(recorded["passages"], edit=row["edit"], method=row["method"])
         assert stored["models"] == pytest.approx(row["models"], abs=0.002), "Run make accuracy."

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from mixtures import BLOCKS, dialogue, joined, with_block
-from support import PROSE_AFTER, PROSE_BEFORE, marked_prose, profile_of, shared, shared_rows
+from support import PROSE_AFTER, PROSE_BEFORE, ROOT, marked_prose, profile_of, shared, shared_rows
 
 import spotmark
+from spotmark import lab
+from spotmark.lab.study import where
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +78,82 @@ def test_the_reported_files(name, start, end):
     result = spotmark.Verifier(profile).check(text)
     answer, block = shares(result, text, [(0, start), (start + 2, end)])
     assert (answer > 0.7, block) == (True, 0)
+    undecided = sum(
+        max(0, min(u.end, end or u.end) - max(u.start, start)) for u in result.undecided
+    )
+    assert undecided < 0.2 * len(text[start:end])
+
+
+@pytest.fixture(scope="module")
+def answers():
+    return lab.read_texts(ROOT / "benchmarks/data/fit.jsonl")
+
+
+def test_a_persons_sentences_stay_out_of_real_essays(answers):
+    essays = [text for text in answers if text.labels["kind"] == "prose"]
+    edits = ["none", "interleave:1", "interleave:2", "interleave:3"]
+    evaluation = lab.evaluate(essays, edits, localizers=[], human=[PROSE_BEFORE, PROSE_AFTER])
+    untouched, *mixed = evaluation.passages
+    assert untouched["models"] > 0.5
+    assert all(row["persons_low"] < 0.04 and row["persons"] < 0.07 for row in mixed)
+    assert mixed[1]["models"] > 0.45
+    [extent] = where(evaluation.extents, edit="none")
+    assert extent["whole"] >= 0.92
+    assert extent["models_ruled_out"] < 0.1
+
+
+def test_passages_and_undecided_text_fit_together_and_give_the_extent(answers, rng):
+    for answer in answers[::2]:
+        text = (
+            PROSE_BEFORE[: rng.integers(400)] + answer.text + rng.choice(["", "\r\n", PROSE_AFTER])
+        )
+        result = spotmark.Verifier(answer.profile).check(text)
+        if result.verdict != "watermarked":
+            assert (result.passages, result.undecided) == ([], [])
+            assert result.extent == spotmark.Extent(low=0, high=1)
+            continue
+        counts = np.zeros(len(text), dtype=int)
+        for place in result.passages + result.undecided:
+            assert text[place.start : place.end].strip()
+            counts[place.start : place.end] += 1
+        assert counts.max() == 1
+        in_passages = sum(each.end - each.start for each in result.passages)
+        assert result.extent.low == pytest.approx(in_passages / len(text))
+        # All else that the upper end counts is the white space between them.
+        blanks = np.array([character.isspace() for character in text])
+        assert counts.mean() <= result.extent.high <= (blanks | (counts > 0)).mean()
+
+
+def test_the_second_copy_of_a_weak_essay_is_undecided_from_end_to_end(answers):
+    shown = []
+    for answer in answers[:32]:
+        mixture = joined([(True, answer.text), (False, PROSE_BEFORE * 2), (True, answer.text)])
+        result = spotmark.Verifier(answer.profile).check(mixture.text)
+        if result.passages:
+            start, end = mixture.models[1]
+            copied = sum(max(0, each.end - max(each.start, start)) for each in result.undecided)
+            shown.append(copied / (end - start))
+    assert np.mean(np.greater(shown, 0.95)) > 0.9
+
+
+def test_token_ids_have_an_extent_in_tokens(verifier, answer, rng):
+    ids = spotmark.lab.MarkedText(answer, profile_of("vllm")).ids
+    noise = rng.integers(20_000, size=2 * len(ids))
+    result = verifier.check(token_ids=np.r_[noise, ids])
+    assert (result.extent.low, result.extent.high) == pytest.approx((1 / 3, 1 / 3), abs=0.03)
+    assert verifier.check(token_ids=ids, localize=False).extent is None
+
+
+def test_a_chinese_sentence_is_protected_as_an_english_one_is():
+    text = shared("inputs/zh.txt").read_text(encoding="utf-8")
+    profile = spotmark.Profile("vllm", {"key": 20261225}, "HuggingFaceTB/SmolLM2-135M-Instruct")
+    first, stop, rest = text.partition("。")
+    own = "我上个星期和妹妹去海边住了三天。", "那里的风很大，我们几乎没有出门。", "后来雨停了！"
+    for sentence in own:
+        mixture = joined([(True, first + stop), (False, sentence), (True, rest)], "")
+        result = spotmark.Verifier(profile).check(mixture.text)
+        assert shares(result, mixture.text, mixture.persons) == [0]
+        assert result.extent.low > 0.6
 
 
 @pytest.mark.slow

@@ -69,7 +69,7 @@ def test_a_persons_share_counts_the_characters_in_a_verifiers_passages(prose):
     assert row["persons"] == pytest.approx(taken / (30 * len(prose)))
 
 
-@pytest.mark.parametrize("edit", ["interleave", "dialogue", "paste"])
+@pytest.mark.parametrize("edit", ["interleave", "interject", "dialogue", "paste", "between"])
 def test_a_mixture_keeps_the_models_words_and_knows_the_persons(prose, edit):
     from spotmark.lab.text_edits import HumanText, select_edits
 
@@ -81,6 +81,25 @@ def test_a_mixture_keeps_the_models_words_and_knows_the_persons(prose, edit):
             assert set(document.text[start:end].split()) <= set(" ".join(HUMAN).split())
             models[start:end] = " " * (end - start)
         assert "".join(models).split() == text.text.split()
+
+
+def test_the_extents_are_those_of_the_texts_that_a_verifier_finds(prose):
+    def prefaced(text):
+        return lab.Mixture.of([(PROSE_BEFORE, True), (text, False)], "\n\n")
+
+    [row] = lab.evaluate(prose, [prefaced], localizers=[]).extents
+    errors, ruled_out = [], []
+    for text in prose:
+        whole = prefaced(text.text).text
+        result = spotmark.Verifier(text.profile).check(whole)
+        if result.verdict == "watermarked":
+            errors.append(abs(result.extent.high - 1 + len(PROSE_BEFORE) / len(whole)))
+            places = result.passages + result.undecided
+            cut = sum(max(0, min(each.end, len(PROSE_BEFORE)) - each.start) for each in places)
+            ruled_out.append(1 - cut / len(PROSE_BEFORE))
+    assert row["texts"] == len(errors)
+    assert row["error_low"] <= row["error"] == pytest.approx(np.median(errors))
+    assert row["persons_ruled_out"] == pytest.approx(np.mean(ruled_out))
 
 
 def test_one_seed_gives_one_result_whatever_other_edits_are_run(prose):

@@ -7,24 +7,35 @@ from support import assert_holds_level, gumbel_pivots, simulated_uniforms
 
 from spotmark import lab, stats
 from spotmark.stats.localization import passages
-from spotmark.stats.localization.passages import PARAGRAPH_LEVEL, passages_in, repeats_of
+from spotmark.stats.localization.passages import SENTENCE_LEVEL, Placer
 
 
-class Paragraphs:
-    def __init__(self, *bounds):
-        self.bounds = np.array(bounds)
+class Sentences:
+    """An outline with a sentence every so many tokens, and a line every so many sentences."""
 
-    def paragraphs(self):
+    def __init__(self, n_tokens, length=25, a_line=4):
+        self.bounds = np.r_[0:n_tokens:length, n_tokens]
+        self.a_line = a_line
+
+    def sentences(self):
         return self.bounds
 
-    lines = paragraphs
+    def lines(self):
+        return np.r_[self.bounds[: -1 : self.a_line], self.bounds[-1]]
 
     def whole_words(self, start, end):
         return start, end
 
 
 def search(uniforms, level, outline=None):
-    return passages_in(gumbel_pivots(uniforms, width=4), math.log(level), outline)
+    return Placer(gumbel_pivots(uniforms, width=4), outline).passages(math.log(level))
+
+
+def in_passages(uniforms, outline):
+    mask = np.zeros(len(uniforms), dtype=bool)
+    for each in search(uniforms, 0.001, outline):
+        mask[each.start : each.end] = True
+    return mask
 
 
 def test_p_values_hold_for_the_best_of_all_starts(rng):
@@ -52,15 +63,19 @@ def test_the_p_value_pays_for_every_possible_start(rng):
     assert long - short == pytest.approx(math.log(100))
 
 
-@pytest.mark.parametrize("scored", [30, 10])
-def test_the_bound_on_a_persons_paragraph_holds_whatever_is_proposed(scored, rng, monkeypatch):
-    monkeypatch.setattr(passages, "chances_inside", lambda pivots: np.ones(len(pivots.scored)))
-    monkeypatch.setattr(passages, "_NEARBY", 10**9)
-    pivots = gumbel_pivots(rng.random(30 * 6000), 4)
-    pivots = replace(pivots, scored=np.arange(30 * 6000) % (30 // scored) == 0)
-    found = passages_in(pivots, 0, Paragraphs(*range(0, 30 * 6000 + 1, 30)))
-    share = sum(each.end - each.start for each in found) / (30 * 6000)
-    assert 0.5 < share / (PARAGRAPH_LEVEL * scored / 30) < 1.15
+@pytest.mark.parametrize(("scored", "level"), [(30, SENTENCE_LEVEL), (10, SENTENCE_LEVEL / 1.8**2)])
+def test_the_bound_on_a_persons_sentence_holds_whatever_is_proposed(
+    scored, level, rng, monkeypatch
+):
+    """It fails if the level is a fifth too high, and the lower end shows that little is wasted."""
+    n = 30 * 20_000
+    monkeypatch.setattr(passages, "chances_by_sentence", lambda *_: np.ones(n))
+    monkeypatch.setattr(passages._Search, "log_p", lambda *_: 0.0)
+    pivots = gumbel_pivots(rng.random(n), 4)
+    pivots = replace(pivots, scored=np.arange(n) % (30 // scored) == 0)
+    found = Placer(pivots, Sentences(n, 30)).passages(0)
+    share = sum(each.end - each.start for each in found) / n
+    assert 0.7 < share / level < 1.1
 
 
 def test_a_real_passage_brings_no_false_one_with_it(rng):
@@ -90,9 +105,9 @@ def test_a_loop_joins_a_passage_only_if_all_that_it_copies_is_in_it(origin, end,
     pivots = gumbel_pivots(simulated_uniforms(np.arange(600) < 100, rng, concentration=0.1), 4)
     pivots = replace(pivots, origins=np.r_[:last, origin + np.arange(600 - last) % 20])
     pivots.scored[last:] = False
-    [found] = passages_in(pivots, math.log(0.001))
+    [found] = Placer(pivots).passages(math.log(0.001))
     assert found.end == pytest.approx(end, abs=5)
-    assert repeats_of(pivots, np.arange(600) < found.end) == []
+    assert Placer(pivots).repeats(np.arange(600) < found.end) == []
 
 
 def test_two_passages_come_out_apart_and_bridge_their_edits(rng):
@@ -110,21 +125,39 @@ def test_a_long_document_hides_no_strong_passage(rng):
     assert [found.start, found.end] == pytest.approx([69_947, 70_050], abs=8)
 
 
-def test_a_short_line_does_not_pass_on_its_neighbours_evidence(rng):
-    outline, taken = Paragraphs(0, 100, 130, 230), []
-    outline.lines = lambda: np.array([0, 100, 122, 130, 230])
-    truth = ~np.isin(np.arange(230), range(122, 134))
-    for _ in range(200):
-        found = search(simulated_uniforms(truth, rng), 0.001, outline)
-        taken.append([any(each.start <= t < each.end for each in found) for t in (110, 126)])
-    models, persons = np.mean(taken, axis=0)
-    assert persons < 0.2 < 0.9 < models
+@pytest.mark.parametrize("concentration", [0.15, 0.6, 1.5])
+@pytest.mark.parametrize("every", [2, 3, 4, 12])
+def test_no_sentence_passes_on_its_neighbours_evidence(every, concentration, rng):
+    is_persons = np.arange(400) // 25 % every == every - 1
+    truth = ~is_persons & ~np.roll(is_persons, 3)
+    rows = (simulated_uniforms(truth, rng, concentration=concentration) for _ in range(150))
+    taken = np.array([in_passages(row, Sentences(400)) for row in rows])
+    sentences = 150 * is_persons.sum() / 25
+    assert taken[:, is_persons].mean() <= SENTENCE_LEVEL + 2 * math.sqrt(SENTENCE_LEVEL / sentences)
+    assert taken[:, ~is_persons].mean() > 5 * SENTENCE_LEVEL
 
 
-def test_a_weak_passage_does_not_run_to_the_ends_of_a_long_paragraph(rng):
-    truth, taken = abs(np.arange(420) - 210) < 150, np.zeros((300, 420), dtype=bool)
-    for row in taken:
-        uniforms = simulated_uniforms(truth, rng, concentration=1.5)
-        for each in search(uniforms, 0.001, Paragraphs(0, 420)):
-            row[each.start : each.end] = True
-    assert taken[:, ~truth].mean() < 0.28 < 0.8 < taken[:, truth].mean()
+def test_a_paste_is_found_inside_one_endless_sentence(rng):
+    truth = abs(np.arange(2000) - 1000) < 150
+    taken = in_passages(simulated_uniforms(truth, rng, concentration=0.2), Sentences(2000, 2000))
+    assert lab.token_metrics(taken, truth).iou > 0.9
+
+
+def test_a_weak_answer_is_not_ruled_out_beside_a_long_strong_one(rng):
+    is_possible = []
+    for _ in range(20):
+        strong = simulated_uniforms(np.ones(3000), rng, concentration=0.1)
+        weak = simulated_uniforms(np.ones(400), rng, concentration=1)
+        pivots = gumbel_pivots(np.r_[strong, rng.random(1000), weak], 4)
+        is_possible.append(Placer(pivots, Sentences(4400)).possible)
+    assert np.mean(is_possible, axis=0)[4000:].mean() > 0.9
+    assert np.mean(is_possible, axis=0)[3000:4000].mean() < 0.1
+
+
+@pytest.mark.parametrize("outline", [None, Sentences(1500)], ids=["ids", "text"])
+def test_only_what_lies_near_a_paste_stays_possible(outline, rng):
+    truth = abs(np.arange(1500) - 750) < 150
+    rows = (simulated_uniforms(truth, rng, concentration=0.6) for _ in range(50))
+    is_possible = np.array([Placer(gumbel_pivots(row, 4), outline).possible for row in rows])
+    assert is_possible[:, ~truth].mean() < 0.03
+    assert is_possible[:, truth].mean() > 0.95

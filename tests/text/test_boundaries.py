@@ -32,16 +32,31 @@ def test_a_range_is_cut_to_whole_words_in_scripts_that_have_them(marked, expecte
     assert text[start:end] == expected
 
 
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "Tides rise. |Do they? |Yes! |Well… |no.",
+        "He said “go.” |She left (at once.) |**Then what?** |Nothing.[12] |Quite.",
+        "i think so. |you do not.|The space was lost.",
+        "Dr. Lee paid 3.50, e.g. in coins. |It was vitamin C. |See example.com now.",
+        "Steps:\n|1. Mix it. |Wait.\n|## 12. Bake\n\n|It was 12. |Then more.",
+        "one\t|two",
+        "潮水上涨。|真的吗？|「是的！」|好。",
+        "पानी बढ़ता है। |हाँ।",
+        "هل هذا صحيح؟ |نعم۔ |لا",
+        "น้ำขึ้นแล้ว |ฉันจะไป",
+        "ဒီရေတက်သည်။|ဟုတ်ကဲ့။",
+    ],
+)
+def test_sentences_end_where_a_reader_would_end_them(marked):
+    bounds = by_characters(marked.replace("|", "")).sentences()
+    assert np.diff(bounds).tolist() == list(map(len, marked.split("|")))
+
+
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r", "\u2029"])
-def test_long_lines_stand_alone_and_short_ones_in_groups_that_no_blank_line_divides(newline):
-    long, short = "a line that is long enough by itself\n", "a short line\n"
-    parts = ["Title\n \n", short, long, long, short * 2, short * 2, short + "\n", "The end"]
+def test_every_line_ends_a_sentence(newline):
+    parts = ["Title\n \n", "Ann: ok\n", "Ask the Dr.\n", "1.\n", "a line. \n", "The end"]
     parts = [part.replace("\n", newline) for part in parts]
-    bounds = by_characters("".join(parts)).paragraphs()
-    assert np.diff(bounds).tolist() == list(map(len, parts))
-
-
-@pytest.mark.parametrize("turn", ["Me: go on\n", "[10:01] Ann: ok\n", "**User:** no\n", "我：好\n"])
-def test_a_speakers_turn_is_never_grouped(turn):
-    parts = ["1. One\n- B: c\n", turn, "2. Two\n", turn, turn]
-    assert np.diff(by_characters("".join(parts)).paragraphs()).tolist() == list(map(len, parts))
+    outline = by_characters("".join(parts))
+    assert np.diff(outline.lines()).tolist() == list(map(len, parts))
+    assert outline.sentences().tolist() == outline.lines().tolist()

@@ -50,6 +50,7 @@ VIEWS = {
     ),
     "passages": View("passages", "method", "models", "Share of the model's characters shown"),
     "persons": View("passages", "method", "persons", "Share of a person's characters shown"),
+    "extents": View("extents", "method", "error", "Median error of the upper end of the extent"),
     "fractions": View("fractions", "estimator", "mean_error", "Mean error of the fraction"),
     "type-1": View("type_1", "test", "flagged", "Share flagged under wrong keys, at {level:g}"),
 }
@@ -99,6 +100,11 @@ class Evaluation:
         return self._table(tables.passage_rows)
 
     @cached_property
+    def extents(self) -> Table:
+        """How closely the texts that are found have their mark bounded from above."""
+        return self._table(tables.extent_rows)
+
+    @cached_property
     def fractions(self) -> Table:
         """Each estimator's error in the share of marks that survives."""
         return self._table(partial(tables.fraction_rows, default=_EDIT_MODEL))
@@ -113,7 +119,7 @@ class Evaluation:
         """Plot one figure of each method, with its intervals.
 
         Args:
-            name: "tests", "localizers", "passages", "persons", "fractions" or "type-1".
+            name: "tests", "localizers", "passages", "persons", "extents", "fractions" or "type-1".
 
         Returns:
             A matplotlib figure. Call its `savefig`, or let a notebook show it.

@@ -1,7 +1,7 @@
 """From a group of trials to the rows of an evaluation's tables, each figure with its 95% interval.
 
-A share of texts has Clopper and Pearson's interval. Any other figure is a ratio of two sums over
-the texts, and has a bootstrap interval for which whole texts are resampled.
+A share of texts has Clopper and Pearson's interval. Any other figure is a median, or a ratio of two
+sums over the texts, and has a bootstrap interval for which whole texts are resampled.
 """
 
 import math
@@ -14,13 +14,14 @@ from numpy.typing import ArrayLike
 from spotmark._base.arrays import Floats, Mask
 from spotmark.lab.metrics import relative_rmse, threshold_at_fpr, token_metrics
 from spotmark.lab.study import Row
-from spotmark.lab.trials import BASELINE, Trial
+from spotmark.lab.trials import BASELINE, PASSAGES, Trial
 from spotmark.stats.proportions import Rate
 
 _RESAMPLES = 1000
 _NORMAL_QUANTILE = 1.96
 # Unedited text has only a stray few unmarked positions, which are too few to tune a threshold on.
 _LEAST_UNMARKED = 0.01
+_NEARLY_ALL = 0.95
 
 
 def flagged_rows(p_values: Mapping[str, ArrayLike], levels: Sequence[float]) -> Iterator[Row]:
@@ -94,6 +95,24 @@ def passage_rows(trials: Sequence[Trial]) -> Iterator[Row]:
         )
 
 
+def extent_rows(trials: Sequence[Trial]) -> Iterator[Row]:
+    """Yield how well the default result bounds the mark from above, in the texts that it finds."""
+    found = [trial for trial in trials if trial.extent is not None]
+    if not found:
+        return
+    highs = np.array([trial.extent.high for trial in found if trial.extent])
+    persons, models = np.transpose([trial.characters for trial in found])
+    persons_out, models_out = np.transpose([trial.ruled_out for trial in found if trial.ruled_out])
+    whole = Rate.of(highs >= _NEARLY_ALL)
+    yield (
+        {"method": PASSAGES, "texts": len(found)}
+        | dict(zip(interval_columns("whole"), (whole.rate, whole.low, whole.high), strict=True))
+        | _median("error", np.abs(highs - models / (persons + models)))
+        | _ratio("persons_ruled_out", persons_out, persons)
+        | _ratio("models_ruled_out", models_out, models)
+    )
+
+
 def fraction_rows(trials: Sequence[Trial], default: str) -> Iterator[Row]:
     """Yield each estimator's errors. The one named `default` also has its interval's coverage."""
     shares = np.array([trial.share for trial in trials])
@@ -126,6 +145,13 @@ def _ratio(name: str, parts: ArrayLike, wholes: ArrayLike, if_empty: float = mat
     resampled = resampled[resampled[:, 1] > 0]
     low, high = np.quantile(resampled[:, 0] / resampled[:, 1], [0.025, 0.975]).tolist()
     return dict(zip(interval_columns(name), (part / whole, low, high), strict=True))
+
+
+def _median(name: str, values: Floats) -> Row:
+    """Return the median of one value a text, and its interval."""
+    resampled = [np.median(values.repeat(row.astype(np.int64))) for row in _resamples(len(values))]
+    low, high = np.quantile(resampled, [0.025, 0.975]).tolist()
+    return dict(zip(interval_columns(name), (float(np.median(values)), low, high), strict=True))
 
 
 @lru_cache(maxsize=1)

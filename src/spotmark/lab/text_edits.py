@@ -22,6 +22,7 @@ from spotmark.text.tokenizer import Tokenizer
 
 _WORDS_AROUND_A_PASTE = 780  # About 1,000 tokens of English.
 _WORDS_A_TURN = 20  # The fewest in a person's turn of a dialogue.
+_CHARACTERS_A_PARAGRAPH = 400  # The fewest in a paragraph that is made of people's sentences.
 _SENTENCE_END = re.compile(r"[^\W\d][.!?][\"”)]?$")  # After a letter, so not a list's number.
 
 
@@ -114,6 +115,21 @@ class HumanText:
             sentences.append(self._sentences[(start + len(sentences)) % len(self._sentences)])
             words -= len(sentences[-1].split())
         return sentences
+
+    def draw_paragraphs(self, rng: np.random.Generator, characters: int) -> str:
+        """Return sentences in a row, set in paragraphs, until they hold this many characters."""
+        text = ""
+        paragraph_start = 0
+        for sentence in self.draw(rng, characters):  # A word has at least one character.
+            if len(text) >= characters:
+                break
+            if len(text) - paragraph_start >= _CHARACTERS_A_PARAGRAPH:
+                text += "\n\n"
+                paragraph_start = len(text)
+            elif text:
+                text += " "
+            text += sentence
+        return text
 
 
 def select_edits(choices: EditChoices, texts: Sequence[MarkedText], human: HumanText) -> list[Edit]:
@@ -229,6 +245,24 @@ def _paste(text: MarkedText, rng: np.random.Generator, amount: int, human: Human
     return Mixture.of([part for part in parts if part[0]], " " if amount else "\n\n")
 
 
+def _between(text: MarkedText, rng: np.random.Generator, amount: int, human: HumanText) -> Mixture:
+    """Put the text between two runs of people's paragraphs, each of `amount` characters or more."""
+    before = human.draw_paragraphs(rng, amount)
+    after = human.draw_paragraphs(rng, amount)
+    return Mixture.of([(before, True), (text.text, False), (after, True)], "\n\n")
+
+
+def _interject(
+    text: MarkedText, rng: np.random.Generator, amount: int, human: HumanText
+) -> Mixture:
+    """Put just one of a person's sentences after a random one of the model's."""
+    parts = [(piece, False) for piece in split_sentences(text.text)]
+    ends = [at for at, (piece, _) in enumerate(parts, 1) if _SENTENCE_END.search(piece)]
+    at = int(rng.choice(ends or [len(parts)]))
+    parts[at:at] = [(" ", False), (human.draw(rng, 1)[0], True)]
+    return Mixture.of(parts)
+
+
 def _interleave(
     text: MarkedText, rng: np.random.Generator, amount: int, human: HumanText
 ) -> Mixture:
@@ -280,9 +314,11 @@ _BUILT_IN: dict[str, tuple[Callable[..., str | Mixture], float, str | None]] = {
     "delete": (_delete, 0.1, "rate"),
     "largest": (_largest, 20, "count"),
     "paste": (_paste, 0, "count"),
+    "between": (_between, 3000, "count"),
+    "interject": (_interject, 0, None),
     "interleave": (_interleave, 2, "count"),
     "dialogue": (_dialogue, 0, None),
     "rendered": (_rendered, 0, None),
     "rendered-text": (_rendered_text, 0, None),
 }
-_MIXING = "paste", "interleave", "dialogue"  # These need people's texts.
+_MIXING = "paste", "between", "interject", "interleave", "dialogue"  # They need people's texts.

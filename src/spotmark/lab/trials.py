@@ -17,7 +17,7 @@ from spotmark.pipeline.engine import Engine
 from spotmark.pipeline.inputs import NO_PROMPT, Prompt
 from spotmark.profiles.keyring import Keyring
 from spotmark.profiles.profile import Profile
-from spotmark.result import Result
+from spotmark.result import Extent, Passage, Result, Undecided
 from spotmark.stats import DocumentTest, Estimator, Localizer, Pivots
 from spotmark.stats.detection import TESTS
 from spotmark.stats.fraction import ESTIMATORS
@@ -73,6 +73,9 @@ class Trial:
     interval: tuple[float, float]  # The default result's, for that share.
     characters: Covered  # All that each author has in the text.
     covered: dict[str, Covered]
+    # These two are None unless the default check finds the text.
+    extent: Extent | None
+    ruled_out: Covered | None  # The characters that are neither in a passage nor undecided.
 
 
 def run_trial(
@@ -110,6 +113,10 @@ def run_trial(
 
     is_persons = _spans_as_mask(edited.persons, document)
     shown = _shown_characters(result, rankings, document)
+    extent = ruled_out = None
+    if result.verdict == "watermarked":
+        extent = result.extent
+        ruled_out = _count_by_author(_ruled_out_characters(result, document), is_persons)
     return Trial(
         labels=labels,
         p_values=p_values,
@@ -120,6 +127,8 @@ def run_trial(
         interval=(result.fraction.low, result.fraction.high),
         characters=_count_by_author(np.ones_like(is_persons), is_persons),
         covered={name: _count_by_author(mask, is_persons) for name, mask in shown.items()},
+        extent=extent,
+        ruled_out=ruled_out,
     )
 
 
@@ -154,6 +163,12 @@ def _shown_characters(
         marked = spans[ranking.marked].tolist() if result.verdict == "watermarked" else []
         shown[name] = _spans_as_mask(marked, document)
     return shown
+
+
+def _ruled_out_characters(result: Result, document: Document) -> Mask:
+    """Return the characters that a cut would leave: those in no passage or undecided stretch."""
+    places: list[Passage | Undecided] = [*(result.passages or []), *(result.undecided or [])]
+    return ~_spans_as_mask([(place.start or 0, place.end or 0) for place in places], document)
 
 
 def _spans_as_mask(spans: Sequence[Sequence[int]], document: Document) -> Mask:

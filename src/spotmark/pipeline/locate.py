@@ -1,9 +1,9 @@
 """From evidence to places: how much of the mark survives, at which tokens, in which passages."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,11 +17,13 @@ from spotmark.pipeline.verdict import Localization
 from spotmark.pipeline.windows import Window, windows_of
 from spotmark.result import UNKNOWN_EXTENT, Extent, Passage, Repeat, Tokens, Undecided, to_log10
 from spotmark.stats.fraction.interval import EditEstimator, Fraction, estimate_fraction
-from spotmark.stats.localization.passages import Stretch, passages_in, repeats_of
+from spotmark.stats.localization.passages import Placer, Stretch
 from spotmark.stats.pivots import Pivots
 from spotmark.text.boundaries import TextOutline, boundary_odds
 
 _MAPPED_AT_ONCE = 2**18
+
+_Place: TypeAlias = Passage | Undecided | Repeat
 
 
 class _WindowView(NamedTuple):
@@ -30,6 +32,7 @@ class _WindowView(NamedTuple):
     window: Window
     pivots: Pivots
     outline: TextOutline | None
+    placer: Placer
 
 
 class _ProfileView:
@@ -56,7 +59,8 @@ class _ProfileView:
             pivots = self._reader.pivots(self._profile, self._candidate, window)
             visible = _visible_text(self._candidate, window)
             pivots = pivots.with_boundary_odds(boundary_odds(len(pivots.scored), *visible or ()))
-            self._latest = _WindowView(window, pivots, TextOutline(*visible) if visible else None)
+            outline = TextOutline(*visible) if visible else None
+            self._latest = _WindowView(window, pivots, outline, Placer(pivots, outline))
         return self._latest
 
     def place(self, start: int, end: int) -> dict[str, Any]:
@@ -68,10 +72,10 @@ class _ProfileView:
             "token_end": end,
         }
 
-    def covered(self, passages: list[Passage]) -> Mask:
-        """Return which tokens these passages overlap, whichever profile found them."""
+    def covered(self, places: Iterable[_Place]) -> Mask:
+        """Return which tokens these places overlap, whichever profile found them."""
         mask = np.zeros(self.length, dtype=np.bool_)
-        for first, last in map(_span, passages):
+        for first, last in map(_span, places):
             if self.starts is not None and self.ends is not None:
                 first = int(self.ends.searchsorted(first, "right"))
                 last = int(self.starts.searchsorted(last))
@@ -80,32 +84,27 @@ class _ProfileView:
 
 
 def locate(setup: Setup, ranked: Sequence[ScoredCandidate], reader: PivotReader) -> Localization:
-    """Find the best profile's fraction and token marks, and every profile's passages."""
+    """Find the best profile's fraction and token marks, and where any profile's mark is."""
     best = _ProfileView(setup, ranked[0], reader)
     fraction, tokens = _marks(setup, best)
-    passages = _passages(setup, best, []) if best.finds_mark else []
+    if not best.finds_mark:
+        return Localization(fraction, [], [], UNKNOWN_EXTENT, [], tokens, {})
+    passages, possible = _places(setup, best, [])
     other_tokens = {}
     for scored in ranked[1:]:
         if scored.finds_mark(setup):
             view = _ProfileView(setup, scored, reader)
-            passages += _passages(setup, view, passages)
+            own_passages, own_possible = _places(setup, view, passages)
+            passages += own_passages
+            possible |= best.covered(Undecided(**view.place(*s)) for s in spans_of(own_possible))
             other_tokens[scored.name] = _marks(setup, view)[1]
     passages.sort(key=_span)
-    undecided, extent = [], UNKNOWN_EXTENT
-    if best.finds_mark:
-        covered = best.covered(passages)
-        possible = np.ones_like(covered)
-        if passages:
-            where = np.flatnonzero(covered)
-            possible[: max(where[0] - 60, 0)] = False
-            possible[where[-1] + 60 :] = False
-        undecided = [Undecided(**best.place(*span)) for span in spans_of(possible & ~covered)]
-        sizes = np.ones(best.length) if best.ends is None else np.diff(best.ends, prepend=0)
-        extent = Extent(
-            low=float(sizes[covered].sum() / sizes.sum()),
-            high=float(sizes[possible].sum() / sizes.sum()),
-        )
-    repeats = _repeats(best, passages)
+    in_passage = best.covered(passages)
+    possible |= in_passage
+    if not possible.any():  # The mark was found, so it cannot be ruled out everywhere.
+        possible.fill(True)
+    undecided, repeats = _outside_passages(best, in_passage, possible)
+    extent = _extent(best, passages, possible | best.covered(repeats))
     return Localization(fraction, passages, undecided, extent, repeats, tokens, other_tokens)
 
 
@@ -136,7 +135,7 @@ def _marks(setup: Setup, view: _ProfileView) -> tuple[Fraction, Tokens]:
     """Return the share of marked positions, and each token's values, over all the windows."""
     arrays: dict[str, Any] = {"pivot": None}
     fractions, counts = [], []
-    for window, pivots, _ in map(view.read, view.windows):
+    for window, pivots, _, _ in map(view.read, view.windows):
         fraction, own = _window_marks(setup, pivots, _has_mark(setup, view, pivots))
         if len(view.windows) == 1:
             return fraction, Tokens(start=view.starts, end=view.ends, **own)
@@ -181,23 +180,28 @@ def _has_mark(setup: Setup, view: _ProfileView, pivots: Pivots) -> bool:
     return math.exp(min(log_p, 0)) <= setup.alpha
 
 
-def _passages(setup: Setup, view: _ProfileView, earlier: list[Passage]) -> list[Passage]:
-    """Find one profile's passages, clear of the `earlier` ones of profiles with more evidence."""
+def _places(setup: Setup, view: _ProfileView, earlier: list[Passage]) -> tuple[list[Passage], Mask]:
+    """Find one profile's passages, and the tokens at which its mark is not ruled out.
+
+    The passages keep clear of the `earlier` ones, which profiles with more evidence found.
+    """
     taken = view.covered(earlier)
     log_level = math.log(setup.alpha) - view.log_correction
     stretches = []
-    for (start, end, _, _), pivots, outline in map(view.read, view.windows):
+    possible = np.zeros(view.length, dtype=np.bool_)
+    for window, pivots, _, placer in map(view.read, view.windows):
+        start = window.start
+        possible[window.own_start : window.own_end] = placer.possible[window.own]
         if _has_mark(setup, view, pivots):
-            for found in passages_in(pivots, log_level, outline, taken[start:end]):
+            for found in placer.passages(log_level, taken[start : window.end]):
                 stretches.append(Stretch(found.start + start, found.end + start, found.log_p))
     passages = []
     for start, end, log_p in _merge_overlaps(stretches):
         log10_p = to_log10(min(0.0, log_p + view.log_correction))
         passage = Passage(**view.place(start, end), profile=view.name, log10_p=log10_p)
-        # One that lies wholly in markup that was put back has no words to show.
-        if passage.start is None or passage.start != passage.end:
+        if _has_words(passage):
             passages.append(passage)
-    return passages
+    return passages, possible
 
 
 def _merge_overlaps(stretches: list[Stretch]) -> list[Stretch]:
@@ -211,20 +215,45 @@ def _merge_overlaps(stretches: list[Stretch]) -> list[Stretch]:
     return merged
 
 
-def _repeats(view: _ProfileView, passages: list[Passage]) -> list[Repeat]:
-    """Find the stretches that are in no passage, but copy from one."""
-    covered = view.covered(passages)
+def _outside_passages(
+    view: _ProfileView, in_passage: Mask, possible: Mask
+) -> tuple[list[Undecided], list[Repeat]]:
+    """Find the stretches in no passage that are `possible` or copy one, and the copies apart."""
+    undecided = np.zeros(view.length, dtype=np.bool_)
     repeated = np.zeros(view.length, dtype=np.bool_)
     for window in view.windows:
-        if spans_of(in_passage := covered[window.start : window.end]):
-            _, pivots, outline = view.read(window)
-            for start, end in repeats_of(pivots, in_passage, outline):
-                repeated[window.start + start : window.start + end] = True
-    return [Repeat(**view.place(*span)) for span in spans_of(repeated)]
+        here = slice(window.start, window.end)
+        if not possible[here].any():
+            continue
+        _, _, outline, placer = view.read(window)
+        for start, end in placer.repeats(in_passage[here]):
+            repeated[here][start:end] = True
+        for span in spans_of((possible[here] | repeated[here]) & ~in_passage[here]):
+            start, end = outline.without_blanks(*span) if outline else span
+            undecided[here][start:end] = True
+    stretches = (Undecided(**view.place(*span)) for span in spans_of(undecided))
+    repeats = [Repeat(**view.place(*span)) for span in spans_of(repeated)]
+    return list(filter(_has_words, stretches)), repeats
 
 
-def _span(passage: Passage) -> tuple[int, int]:
-    """Return a passage's range in characters, or else in token ids, which every profile shares."""
-    if passage.start is None or passage.end is None:
-        return passage.token_start, passage.token_end
-    return passage.start, passage.end
+def _extent(view: _ProfileView, passages: list[Passage], possible: Mask) -> Extent:
+    """Measure the passages and the `possible` tokens, in characters if the text has them."""
+    least = sum(end - start for start, end in map(_span, passages))
+    if view.starts is None or view.ends is None:
+        most, whole = int(np.count_nonzero(possible)), view.length
+    else:
+        most, whole = int((view.ends - view.starts)[possible].sum()), int(view.ends[-1])
+    return Extent(low=least / whole, high=most / whole)
+
+
+def _has_words(place: _Place) -> bool:
+    """Return False for a place that lies wholly in markup that was put back, and so is empty."""
+    start, end = _span(place)
+    return start < end
+
+
+def _span(place: _Place) -> tuple[int, int]:
+    """Return a place's range in characters, or else in token ids, which every profile shares."""
+    if place.start is None or place.end is None:
+        return place.token_start, place.token_end
+    return place.start, place.end

@@ -24,7 +24,7 @@ from spotmark.stats.laws.continuous import GumbelLaw
 from spotmark.stats.localization.aol import Aol
 from spotmark.stats.localization.base import Marks
 from spotmark.stats.localization.edit import EditLocalizer
-from spotmark.stats.localization.passages import Stretch, passages_in
+from spotmark.stats.localization.passages import Placer, Stretch
 from spotmark.stats.localization.spot import Spot, SpotMarks, fraction_lower_bound
 from spotmark.stats.localization.windows import WinMax, Wiser
 from spotmark.stats.pivots import Pivots
@@ -443,4 +443,4 @@ def find_passages(
     log_level = math.log(require_between("alpha", alpha, 0, 1))
     if CombinedTest().evidence(wrapped).log_p > log_level:
         return []
-    return passages_in(wrapped, log_level)
+    return Placer(wrapped).passages(log_level)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -13,11 +14,25 @@ _GAPS = (
     (re.compile(r"[.!?。！？](?:(?<=[。！？])()|[\"'”’)]?(\s+))"), 10.0),
     (re.compile(r"([\r\n]+)"), _LINE_ODDS),
 )
-_LINE_BREAK = re.compile(r"[\r\n\v\f\x85\u2028\u2029]\s*")
-_LONG_LINE = 24  # Tokens. A shorter one has too little evidence to be judged alone.
-_SPEAKER = re.compile(
-    r"(?:\[[^\]\n]{1,30}\] ?)?\*{0,2}[^\W\d][\w .'’-]{0,24}\*{0,2}(?::\*{0,2} |：)"
+_LINE_BREAKS = "\r\n\v\f\x85\u2028\u2029"
+_CLOSERS = r"""[\])"'’”»«“*_」』）】]*"""  # Quotation marks, brackets and Markdown's emphasis.
+_THAI_OR_LAO = "[\u0e01-\u0e5b\u0e81-\u0edf]"
+# Each match ends where a sentence begins. In doubt it cuts: that can only leave words undecided.
+_SENTENCE_GAP = re.compile(
+    rf"""
+    [{_LINE_BREAKS}\t]\s*
+    | [.!?…\u037e]{_CLOSERS}(?:\[\d+\])*\s+  # A note's number may follow.
+    | (?<=[a-z])[.!?](?=[A-Z][a-z ])  # The space was left out.
+    | [。．｡！？؟۔।॥։።፧။។៕།]+{_CLOSERS}\s*  # These need no space.
+    | (?<={_THAI_OR_LAO})\ +(?={_THAI_OR_LAO})  # These scripts end a sentence with a space alone.
+    """,
+    re.VERBOSE,
 )
+# What a full stop follows without ending a sentence: a list's number, a title, or a Latin phrase.
+_NO_SENTENCE = re.compile(
+    rf"(?:(?:^|[{_LINE_BREAKS}])[ #*]*\d{{1,2}}|\b(?:Mrs?|Ms|Dr|Prof|vs|e\.g|i\.e))\Z"
+)
+_LINE_GAP = re.compile(rf"[{_LINE_BREAKS}]\s*")
 _CLOSING = re.compile(r"\S[.,;:!?)”。！？]")
 _MID_WORD = re.compile(".ww.|.wjw|wjw.")
 # Thai to Myanmar, Khmer, and Chinese and Japanese.
@@ -48,39 +63,28 @@ def boundary_odds(n_tokens: int, text: str | None = None, ends: Indices | None =
 
 
 class TextOutline:
-    """A text's paragraphs and words, in tokens. `ends` is where in `text` each token ends."""
+    """A text's lines, sentences and words, in tokens. `ends` is where in `text` each token ends."""
 
     def __init__(self, text: str, ends: Indices) -> None:
         self._text = text
         self._ends = ends
-        self._breaks = list(_LINE_BREAK.finditer(text))
-        after = ends.searchsorted([each.end() for each in self._breaks], "right")
-        self._line_ends = [*after.tolist(), len(ends)]
-
-    def paragraphs(self) -> Indices:
-        """Return where each paragraph begins, and where the last ends.
-
-        Short lines in a row count as one, up to a blank line. A line that opens like "Ann: " may
-        be another speaker's turn, and so stands alone.
-        """
-        before_blank = [len(f"{gap[0]}.".splitlines()) > 2 for gap in self._breaks] + [True]
-        line_starts = [0, *(gap.end() for gap in self._breaks)]  # In characters.
-        bounds = {0}
-        start = 0  # Of the line, in tokens.
-        opened = 0  # Where the lines began that are still too short to judge.
-        for at, end, closes in zip(line_starts, self._line_ends, before_blank, strict=True):
-            is_turn = _SPEAKER.match(self._text, at)
-            if is_turn or end - start >= _LONG_LINE:
-                bounds.add(start)
-            if closes or is_turn or end - opened >= _LONG_LINE:
-                bounds.add(end)
-                opened = end
-            start = end
-        return np.array(sorted(bounds))
 
     def lines(self) -> Indices:
         """Return where each line begins, and where the last ends."""
-        return np.unique([0, *self._line_ends])
+        return self._bounds(gap.end() for gap in _LINE_GAP.finditer(self._text))
+
+    def sentences(self) -> Indices:
+        """Return where each sentence begins, and where the last ends. No sentence spans lines."""
+        gaps = _SENTENCE_GAP.finditer(self._text)
+        return self._bounds(gap.end() for gap in gaps if self._ends_sentence(gap))
+
+    def without_blanks(self, start: int, end: int) -> tuple[int, int]:
+        """Trim any white space from the ends of a range."""
+        while start < end and self._is_blank(start):
+            start += 1
+        while start < end and self._is_blank(end - 1):
+            end -= 1
+        return start, end
 
     def whole_words(self, start: int, end: int) -> tuple[int, int]:
         """Trim any white space and parts of words from the ends of a range."""
@@ -92,13 +96,25 @@ class TextOutline:
             end -= 1
         return start, end
 
+    def _bounds(self, offsets: Iterable[int]) -> Indices:
+        """Return the tokens that hold these characters, with the text's two ends, each once."""
+        tokens = self._ends.searchsorted(np.fromiter(offsets, np.int64), "right")
+        return np.unique(np.concatenate([[0], tokens, [len(self._ends)]]))
+
+    def _ends_sentence(self, gap: re.Match[str]) -> bool:
+        """Return whether a gap is a sentence's end, and not that of the like of "Dr." or "1."."""
+        if gap[0] != ". ":
+            return True
+        return not _NO_SENTENCE.search(self._text, max(gap.start() - 12, 0), gap.start())
+
     def _start_of(self, token: int) -> int:
         """Return the offset of a token's first character."""
         return int(self._ends[token - 1]) if token else 0
 
     def _is_blank(self, token: int) -> bool:
-        """Return whether a token is all white space."""
-        return self._text[self._start_of(token) : self._start_of(token + 1)].isspace()
+        """Return whether a token is all white space, or is empty and follows some."""
+        end = self._start_of(token + 1)
+        return self._text[min(self._start_of(token), max(end - 1, 0)) : end].isspace()
 
     def _closes(self, token: int) -> bool:
         """Return whether a token is the full stop, or the like, of the word before."""

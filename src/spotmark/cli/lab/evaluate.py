@@ -58,8 +58,9 @@ def evaluate(
     edit: Annotated[
         list[str] | None,
         typer.Option(
-            help="none, first, substitute, insert, delete, largest, paste, interleave, dialogue, "
-            f"rendered, rendered-text, translate, or a ready edit. With an amount: first:50. {_OWN}"
+            help="none, first, substitute, insert, delete, largest, paste, between, interject, "
+            "interleave, dialogue, rendered, rendered-text, translate, or a ready edit. "
+            f"With an amount: first:50. {_OWN}"
         ),
     ] = None,
     rate: Annotated[

@@ -1,29 +1,33 @@
-"""Passages: the stretches of a text whose own evidence says that they are the model's.
+"""Where a mark is: the passages that show it, and the wider stretches that may hold it.
 
-The edit model proposes them, and each rule after that can only leave words out, or add a copy of
-words that were kept. docs/methods.md has the guarantees.
+A model of the whole text proposes passages. Each rule after that can only leave words out, or add a
+copy of words that were kept. docs/methods.md has the guarantees.
 """
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from spotmark._base.arrays import Indices, Mask, spans_of
-from spotmark.stats.detection.combined import CombinedTest
+from spotmark._base.arrays import Floats, Indices, Mask, spans_of
+from spotmark.stats.detection.ratio import log_tails
 from spotmark.stats.edit_model.hypotheses import hypotheses
-from spotmark.stats.edit_model.posterior import chances_inside
+from spotmark.stats.edit_model.posterior import chances_inside, posterior_of
 from spotmark.stats.edit_model.running import log_peak
+from spotmark.stats.localization.sentences import chances_by_sentence
 from spotmark.stats.pivots import Pivots
 
 PLACER = "own-evidence"
-PARAGRAPH_LEVEL = 0.04  # The most often that any of a person's paragraph is in a passage.
-_SURE = 0.75  # A token with a lower chance of being inside a passage is doubtful.
+SENTENCE_LEVEL = 0.04  # The most often that any of a person's sentence is in a passage.
+# Chances of lying inside marked text.
+_SURE_OF_A_SENTENCE = 0.85
+_SURE_OF_TOKENS = 0.75
+_RULED_OUT = 0.25
+_FRESH = 0.6  # A sentence that is less fresh than this is tested at a lower level.
 _LONG_RUN = 17  # Fewer unscored or doubtful tokens in a row go with their neighbours.
-_LONG_PARAGRAPH = 120  # Tokens. Of a chat model's paragraphs, 99% are shorter.
-_ERASED = 0.4  # The share of its marks that a line may have lost to edits.
-_NEARBY = 100  # Passages at most this many tokens apart are found together.
+_NEARBY = 100  # Passages are found together unless more tokens than this divide them.
 _WEIGHT_OF_THE_OPENING = 0.25  # Many texts are a model's from their first token.
 
 
@@ -38,8 +42,8 @@ class Stretch(NamedTuple):
 class Outline(Protocol):
     """How a text is laid out, in tokens. It must not depend on the key."""
 
-    def paragraphs(self) -> Indices:
-        """Return where each paragraph begins, and where the last ends."""
+    def sentences(self) -> Indices:
+        """Return where each sentence begins, and where the last ends. No sentence spans lines."""
 
     def lines(self) -> Indices:
         """Return where each line begins, and where the last ends."""
@@ -48,94 +52,142 @@ class Outline(Protocol):
         """Trim any white space and parts of words from the ends of a range."""
 
 
-def passages_in(
-    pivots: Pivots, log_level: float, outline: Outline | None = None, taken: Mask | None = None
-) -> list[Stretch]:
-    """Return the passages of a text that is known to be marked, in order, clear of `taken` tokens.
+class Placer:
+    """Says where the mark is in one text. Token ids have no outline, and so no sentences."""
 
-    Besides the strongest group of nearby passages, a group must have a p-value within the level.
-    """
-    search = _Search(pivots)
-    groups: list[list[Stretch]] = []
-    for start, end in _word_spans(_propose(pivots, outline, taken), outline):
-        if end - start <= pivots.context_width:  # Not one of its contexts is its own.
-            continue
-        if not groups or start - groups[-1][-1].end > _NEARBY:
-            groups.append([])
-        groups[-1].append(Stretch(start, end, search.log_p(start, end)))
-    if len(groups) > 1:
-        log_ps = [search.log_p_of_group(group) for group in groups]
-        strongest = log_ps.index(min(log_ps))
-        groups = [g for i, g in enumerate(groups) if i == strongest or log_ps[i] <= log_level]
-    return [stretch for group in groups for stretch in group]
+    def __init__(self, pivots: Pivots, outline: Outline | None = None) -> None:
+        self._pivots = pivots
+        self._outline = outline
+        self._unscored_runs = list(_long_unscored_runs(pivots))
 
+    def passages(self, log_level: float, taken: Mask | None = None) -> list[Stretch]:
+        """Return the passages of a text that is known to be marked, clear of `taken` tokens.
 
-def repeats_of(
-    pivots: Pivots, in_passage: Mask, outline: Outline | None = None
-) -> list[tuple[int, int]]:
-    """Return the ranges of tokens that are in no passage, but mostly copy from one."""
-    n = len(in_passage)
-    repeats = np.zeros(n, dtype=np.bool_)
-    for start, end, copied in _long_unscored_runs(pivots):
-        if 2 * in_passage[copied].sum() > len(copied) and not in_passage[start:end].all():
-            # A context repeats one step after its tokens do.
-            repeats[max(start - pivots.context_width, 0) : end - 1 if end < n else n] = True
-    return _word_spans(repeats & ~in_passage, outline)
+        Besides the strongest group of nearby passages, a group needs a p-value within the level.
+        """
+        search = _Search(self._pivots)
+        groups: list[list[Stretch]] = []
+        for start, end in self._word_spans(self._propose(taken)):
+            if end - start <= self._pivots.context_width:  # Not one of its contexts is its own.
+                continue
+            if not groups or self._distance(groups[-1][-1].end, start) > _NEARBY:
+                groups.append([])
+            groups[-1].append(Stretch(start, end, search.log_p(start, end)))
+        if len(groups) > 1:
+            log_ps = [search.log_p_of_group(group) for group in groups]
+            strongest = log_ps.index(min(log_ps))
+            groups = [g for i, g in enumerate(groups) if i == strongest or log_ps[i] <= log_level]
+        return [stretch for group in groups for stretch in group]
 
+    @cached_property
+    def possible(self) -> Mask:
+        """The tokens that the evidence does not rule out of the marked text."""
+        possible = self._chances > _RULED_OUT
+        # A copy has no evidence of its own, so it is ruled out with its original.
+        for start, end, copied in self._unscored_runs:
+            if 2 * possible[copied].sum() < len(copied):
+                possible[start:end] = False
+        if self._outline is None:
+            return possible
+        for start, end in spans_of(possible):
+            first, last = self._outline.whole_words(start, end)
+            # Nothing is ruled out by trimming the text's own ends.
+            if start > 0:
+                possible[start:first] = False
+            if end < len(possible):
+                possible[last:end] = False
+        return possible
 
-def _propose(pivots: Pivots, outline: Outline | None, taken: Mask | None) -> Mask:
-    """Return the tokens that the edit model puts in a passage, less any that may be a person's."""
-    chances = chances_inside(pivots)
-    inside = chances > 0.5
-    allowed = np.ones_like(inside) if taken is None else ~taken
-    doubtful = inside & (chances < _SURE)
-    if outline is not None:
-        # A paragraph's own test protects its author, unless it is so long that it may have two.
-        sizes = np.diff(outline.paragraphs())
-        doubtful &= np.repeat(sizes > _LONG_PARAGRAPH, sizes)
-    for start, end in spans_of(doubtful, _LONG_RUN):
-        allowed[start:end] = False
-    if outline is not None:
-        for start, end in _unsupported_paragraphs(pivots, inside, outline.paragraphs()):
-            allowed[start:end] = False
-        allowed &= ~_in_unmarked_lines(pivots, inside & allowed, outline)
-    inside &= allowed
-    # A long run with no evidence stays only as a loop: it follows a passage, and copies from one.
-    for start, end, copied in _long_unscored_runs(pivots):
-        is_loop = len(copied) > 0 and inside[start - 1] and inside[copied].all()
-        inside[start:end] = allowed[start:end] & is_loop
-    return inside
+    def repeats(self, in_passage: Mask) -> list[tuple[int, int]]:
+        """Return the ranges of tokens that are in no passage, but copy from one.
 
+        The copy of a weak answer holds its undecided words too, so those count towards it.
+        """
+        if not self._unscored_runs:
+            return []
+        repeats = np.zeros_like(in_passage)
+        for start, end, copied in self._unscored_runs:
+            may_be_marked = self.possible[copied] | in_passage[copied]
+            is_copy = in_passage[copied].any() and 2 * may_be_marked.sum() > len(copied)
+            if is_copy and not in_passage[start:end].all():
+                # A context repeats one step after its tokens do.
+                first = max(start - self._pivots.context_width, 0)
+                repeats[first : end - 1 if end < len(repeats) else end] = True
+        return self._word_spans(repeats & ~in_passage)
 
-def _unsupported_paragraphs(
-    pivots: Pivots, inside: Mask, bounds: Indices
-) -> Iterator[tuple[int, int]]:
-    """Yield the ranges of the proposed paragraphs that fail a test on their own positions.
+    @cached_property
+    def _sentences(self) -> Indices:
+        """Where each sentence begins, and where the last ends."""
+        assert self._outline is not None
+        return self._outline.sentences()
 
-    Paragraphs are cut without the key, so the test has its level however they were proposed. The
-    level is lower where words recur: a scored position counts once, shared among all its copies.
-    """
-    origins = _origins(pivots)
-    copies = np.bincount(origins, minlength=len(origins))
-    shares = pivots.scored[origins] / copies[origins]
-    for at in np.flatnonzero(np.logical_or.reduceat(inside, bounds[:-1])):
-        start, end = bounds[at : at + 2]
-        level = PARAGRAPH_LEVEL * shares[start:end].mean()
-        if CombinedTest().evidence(pivots.part(start, end)).p_value > level:
-            yield start, end
+    @cached_property
+    def _freshness(self) -> Floats:
+        """Each sentence's mean share of a pivot: one that is scored is shared among its copies."""
+        origins = _origins(self._pivots)
+        copies = np.bincount(origins, minlength=len(origins))
+        shares = self._pivots.scored[origins] / copies[origins]
+        return np.asarray(self._sum_by_sentence(shares) / np.diff(self._sentences))
 
+    @cached_property
+    def _chances(self) -> Floats:
+        """Each token's chance of lying inside marked text, however heavily that was edited."""
+        if self._outline is None:
+            return posterior_of(self._pivots).inside
+        lines = self._outline.lines()
+        return chances_by_sentence(self._pivots, self._sentences, lines, self._freshness)
 
-def _in_unmarked_lines(pivots: Pivots, inside: Mask, outline: Outline) -> Mask:
-    """Return the tokens of short lines that passed with their neighbours, but look unmarked.
+    def _propose(self, taken: Mask | None) -> Mask:
+        """Return the tokens that may form passages."""
+        inside = self._sure_tokens() if self._outline is None else self._sure_sentences()
+        if taken is not None:
+            inside &= ~taken
+        # A long unscored run stays only as a loop: it follows a passage, and copies from one.
+        for start, end, copied in self._unscored_runs:
+            inside[start:end] = len(copied) > 0 and inside[start - 1] and inside[copied].all()
+        return inside if taken is None else inside & ~taken
 
-    Such a line has a likelihood ratio below 1, at the strength that best fits the `inside` tokens.
-    """
-    lines, paragraphs = outline.lines(), outline.paragraphs()
-    is_paragraph = np.isin(lines[:-1], paragraphs) & np.isin(lines[1:], paragraphs)
-    strength = np.log(_ERASED + (1 - _ERASED) * pivots.ratios[inside]).sum(axis=0).argmax()
-    terms = np.log(_ERASED + (1 - _ERASED) * pivots.ratios[:, strength])
-    looks_unmarked = np.add.reduceat(terms, lines[:-1]) < 0
-    return np.repeat(looks_unmarked & ~is_paragraph, np.diff(lines))
+    def _sure_tokens(self) -> Mask:
+        """Return the tokens that the edit model puts in a passage, less any long doubtful run."""
+        chances = chances_inside(self._pivots)
+        inside = chances > 0.5
+        for start, end in spans_of(inside & (chances < _SURE_OF_TOKENS), _LONG_RUN):
+            inside[start:end] = False
+        return inside
+
+    def _sure_sentences(self) -> Mask:
+        """Return the likely tokens of the sentences that pass a test on their own positions.
+
+        Sentences are cut without the key, so the test has its level however they were proposed.
+        The level is lower where most words recur, since one lucky pivot would stand for many.
+        """
+        likely = self._chances > 0.5
+        margins = self._sum_by_sentence(likely * (self._chances - _SURE_OF_A_SENTENCE))
+        passes = margins > 0
+        lengths = np.diff(self._sentences)
+        if passes.any():
+            proposed = self._pivots.only(passes.repeat(lengths))
+            tails = log_tails(proposed, np.cumsum([0, *lengths[passes]]))
+            levels = SENTENCE_LEVEL * np.minimum(self._freshness[passes] / _FRESH, 1) ** 2
+            passes[passes] = np.exp([log_p for _, log_p in tails]) <= levels
+        return np.asarray(likely & passes.repeat(lengths))
+
+    def _sum_by_sentence(self, values: Floats) -> Floats:
+        """Add up the values of each sentence's tokens."""
+        return np.add.reduceat(values, self._sentences[:-1])
+
+    def _distance(self, start: int, end: int) -> int:
+        """Count the tokens that divide two passages. In a text, those not ruled out do not."""
+        if self._outline is None:
+            return end - start
+        return int(np.count_nonzero(~self.possible[start:end]))
+
+    def _word_spans(self, mask: Mask) -> list[tuple[int, int]]:
+        """Return the runs of a mask, trimmed to whole words if there is an outline."""
+        if self._outline is None:
+            return spans_of(mask)
+        trimmed = (self._outline.whole_words(start, end) for start, end in spans_of(mask))
+        return [(start, end) for start, end in trimmed if start < end]
 
 
 def _origins(pivots: Pivots) -> Indices:
@@ -148,14 +200,6 @@ def _long_unscored_runs(pivots: Pivots) -> Iterator[tuple[int, int, Indices]]:
     for start, end in spans_of(~pivots.scored, _LONG_RUN):
         origins = _origins(pivots)[start:end]
         yield start, end, origins[origins < start]
-
-
-def _word_spans(mask: Mask, outline: Outline | None) -> list[tuple[int, int]]:
-    """Return the runs of a mask, trimmed to whole words if there is an outline."""
-    if outline is None:
-        return spans_of(mask)
-    trimmed = (outline.whole_words(start, end) for start, end in spans_of(mask))
-    return [(start, end) for start, end in trimmed if start < end]
 
 
 class _Search:

@@ -1,0 +1,203 @@
+"""The sentence model, which gives each part of a text its chance of lying inside marked text.
+
+A text is cut into *pieces* of a few tokens, which never cross the end of a sentence. Each piece is
+inside marked text or outside it, and those states form a hidden Markov chain. People mix text at
+the ends of lines and sentences, so the chance of a switch depends on the *gap* before a piece.
+
+The model does not know how the text was mixed, so it averages over a list of *layouts*. Nor does it
+know how strong the mark is, or how much of it survived editing. Each pair of those is a *lane*, and
+the lane can change at a gap, since one answer can be weaker than the next. docs/methods.md has the
+formulas.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from spotmark._base.arrays import Floats, Floats32, Indices
+from spotmark._base.kernels import summing_kernel
+from spotmark.stats.pivots import Pivots
+
+_PIECE = 5  # Tokens, on average.
+_IN_SENTENCE, _AFTER_SENTENCE, _AFTER_LINE = range(3)  # The kinds of gap.
+_SURVIVAL_RATES = np.array([0.97, 0.6, 0.35], dtype=np.float32)
+_SURVIVAL_ODDS = np.array([3, 1, 0.5])
+_NEW_LANE = np.array([1e-5, 0.001, 0.01])  # The chance that the lane is drawn anew, by kind of gap.
+_STALE = 0.2  # The freshness of a line whose words each stand five times in the text.
+_LEAVE_IF_STALE = 0.85
+_LARGEST_RATIO = 1e15  # Of one piece. It is decisive, and keeps the sums within float32's range.
+
+
+class Layout(NamedTuple):
+    """One way in which marked text can lie among other text."""
+
+    odds: float  # Its prior weight, relative to the others.
+    opens_inside: float  # The chance that the first piece is inside.
+    enter: tuple[float, float, float]  # The chance of going inside, at each kind of gap.
+    leave: tuple[float, float, float]  # That of going outside.
+
+
+_LAYOUTS = (
+    Layout(3, 0.999, (1e-4, 1e-4, 1e-4), (1e-5, 1e-4, 0.001)),  # All of the text is marked.
+    Layout(2, 0.3, (0.001, 0.005, 0.1), (0.001, 0.005, 0.1)),  # Some paragraphs are.
+    Layout(1, 0.1, (1e-4, 0.001, 0.01), (0.002, 0.01, 0.15)),  # A few, in a long text.
+    Layout(1, 0.2, (0.01, 0.03, 0.03), (0.01, 0.03, 0.03)),  # Stretches that start anywhere.
+    Layout(1, 0.3, (5e-4, 0.005, 0.6), (5e-4, 0.005, 0.6)),  # Turns of a dialogue.
+    Layout(1, 0.7, (0.001, 0.8, 0.8), (0.001, 0.45, 0.3)),  # Many other sentences lie between.
+    Layout(1, 0.8, (0.001, 0.6, 0.6), (0.001, 0.1, 0.1)),  # A few do.
+)
+_LOG_ODDS = np.log([layout.odds for layout in _LAYOUTS])
+_OPENS_INSIDE = np.array([layout.opens_inside for layout in _LAYOUTS])
+_ENTER = np.array([layout.enter for layout in _LAYOUTS])
+_LEAVE = np.array([layout.leave for layout in _LAYOUTS])
+
+
+def chances_by_sentence(
+    pivots: Pivots, sentences: Indices, lines: Indices, freshness: Floats
+) -> Floats:
+    """Return each token's chance of lying inside marked text, given all the pivots.
+
+    `sentences` and `lines` say where each of those begins, and where the last ends. `freshness`
+    says of each sentence how far its words stand only once in the text, from 0 to 1.
+    """
+    bounds, sentence_of_piece = _cut_into_pieces(sentences)
+    gaps = np.full(len(sentence_of_piece), _IN_SENTENCE)
+    gaps[bounds.searchsorted(sentences[:-1])] = _AFTER_SENTENCE
+    gaps[bounds.searchsorted(lines[:-1])] = _AFTER_LINE
+
+    priors = np.outer(_SURVIVAL_ODDS, pivots.reference.odds).ravel()
+    priors /= priors.sum()
+    ratios = np.empty((2, len(gaps), len(priors)), dtype=np.float32)
+    _multiply_ratios(pivots.ratios, bounds, _SURVIVAL_RATES, pivots.context_width - 1, ratios)
+
+    # Repeated words were not chosen by the key, and give no evidence either way. So that a long log
+    # or table is not taken along with its neighbours, marked text tends to end at a stale line.
+    freshness = freshness[sentence_of_piece]
+    staleness = np.interp(freshness, (_STALE, 2 * _STALE), (_LEAVE_IF_STALE, 0))
+    least_leave = np.where(gaps == _AFTER_LINE, staleness, 0)
+
+    switches = np.empty((3, len(gaps)))
+    switches[2] = _NEW_LANE[gaps]
+    chances = np.empty((len(_LAYOUTS), len(gaps)))
+    log_weights = _LOG_ODDS.copy()
+    forward = np.empty_like(ratios[0])
+    states = np.empty((2, len(priors)))
+    scales = np.empty(len(gaps))
+    for layout in range(len(_LAYOUTS)):
+        switches[0] = _ENTER[layout, gaps] * freshness**2
+        switches[1] = np.maximum(_LEAVE[layout, gaps], least_leave)
+        states[0] = priors * _OPENS_INSIDE[layout] * (1 - staleness[0])
+        states[1] = priors - states[0]
+        log_weights[layout] += _forward(ratios, switches, priors, states, forward, scales)
+        states.fill(1)
+        _backward(ratios, switches, priors, states, forward, scales, chances[layout])
+    weights = np.exp(log_weights - log_weights.max())
+    return np.repeat(weights @ chances / weights.sum(), np.diff(bounds))
+
+
+def _cut_into_pieces(sentences: Indices) -> tuple[Indices, Indices]:
+    """Cut each sentence evenly. Return the bounds of the pieces, and each one's sentence."""
+    lengths = np.diff(sentences)
+    counts = np.maximum((lengths + _PIECE // 2) // _PIECE, 1)
+    sentence = np.repeat(np.arange(len(lengths)), counts)
+    rank = np.arange(len(sentence)) - (counts.cumsum() - counts)[sentence]
+    starts = sentences[sentence] + lengths[sentence] * rank // counts[sentence]
+    return np.append(starts, sentences[-1]), sentence
+
+
+@summing_kernel
+def _multiply_ratios(
+    ratios: Floats32, bounds: Indices, survival_rates: Floats32, skipped: int, out: Floats32
+) -> None:
+    """Fill in each piece's likelihood ratio in each lane, from the tokens' ratios by strength.
+
+    out[0] is for a piece that continues marked text. out[1] is for one that begins it, and leaves
+    out the `skipped` first tokens, whose contexts reach into the other text.
+    """
+    n_strengths = ratios.shape[1]
+    for piece in range(len(bounds) - 1):
+        for lane in range(out.shape[2]):
+            out[0, piece, lane] = out[1, piece, lane] = 1
+        for t in range(bounds[piece + 1] - 1, bounds[piece] - 1, -1):
+            for row in range(len(survival_rates)):
+                rate = survival_rates[row]
+                for strength in range(n_strengths):
+                    lane = row * n_strengths + strength
+                    product = out[0, piece, lane] * (1 - rate + rate * ratios[t, strength])
+                    out[0, piece, lane] = product if product < _LARGEST_RATIO else _LARGEST_RATIO
+            if t - bounds[piece] == skipped:
+                for lane in range(out.shape[2]):
+                    out[1, piece, lane] = out[0, piece, lane]
+
+
+@summing_kernel
+def _forward(
+    ratios: Floats32,
+    switches: Floats,
+    priors: Floats,
+    states: Floats,
+    forward: Floats32,
+    scales: Floats,
+) -> float:
+    """Run the forward algorithm under one layout, and return the text's log-likelihood ratio.
+
+    `switches` has each piece's chances of entering, of leaving and of a new lane. `states` starts
+    with each lane's chances of opening inside and outside. `forward` gets each piece's chances of
+    inside given the text so far, and `scales` what the chances were multiplied by to sum to 1.
+    """
+    log_ratio = 0.0
+    all_inside = 0.0
+    for piece in range(len(scales)):
+        enter = leave = new_lane = 0.0
+        if piece > 0:
+            enter, leave, new_lane = switches[0, piece], switches[1, piece], switches[2, piece]
+        total = 0.0
+        for lane in range(len(priors)):
+            redrawn = new_lane * priors[lane]
+            inside = (1 - new_lane) * states[0, lane] + redrawn * all_inside
+            outside = (1 - new_lane) * states[1, lane] + redrawn * max(1 - all_inside, 0.0)
+            stayed = inside * (1 - leave) * ratios[0, piece, lane]
+            states[0, lane] = stayed + outside * enter * ratios[1, piece, lane]
+            states[1, lane] = inside * leave + outside * (1 - enter)
+            total += states[0, lane] + states[1, lane]
+        scales[piece] = scale = 1 / total
+        log_ratio += math.log(total)
+        all_inside = 0.0
+        for lane in range(len(priors)):
+            states[0, lane] *= scale
+            states[1, lane] *= scale
+            forward[piece, lane] = states[0, lane]
+            all_inside += states[0, lane]
+    return log_ratio
+
+
+@summing_kernel
+def _backward(
+    ratios: Floats32,
+    switches: Floats,
+    priors: Floats,
+    states: Floats,
+    forward: Floats32,
+    scales: Floats,
+    chances: Floats,
+) -> None:
+    """Run the backward algorithm after `_forward`, and fill in each piece's chance of inside.
+
+    `states` starts at 1, and says how well each state of each lane explains the pieces that follow.
+    """
+    for piece in range(len(scales) - 1, -1, -1):
+        enter, leave, new_lane = switches[0, piece], switches[1, piece], switches[2, piece]
+        chance = mean_inside = mean_outside = 0.0
+        for lane in range(len(priors)):
+            chance += forward[piece, lane] * states[0, lane]
+            inside = states[0, lane] * scales[piece]
+            outside = states[1, lane] * scales[piece]
+            states[0, lane] = (1 - leave) * ratios[0, piece, lane] * inside + leave * outside
+            states[1, lane] = enter * ratios[1, piece, lane] * inside + (1 - enter) * outside
+            mean_inside += priors[lane] * states[0, lane]
+            mean_outside += priors[lane] * states[1, lane]
+        chances[piece] = chance
+        for lane in range(len(priors)):
+            states[0, lane] = (1 - new_lane) * states[0, lane] + new_lane * mean_inside
+            states[1, lane] = (1 - new_lane) * states[1, lane] + new_lane * mean_outside
