@@ -151,7 +151,7 @@ def test_a_weak_answer_is_not_ruled_out_beside_a_long_strong_one(rng):
         pivots = gumbel_pivots(np.r_[strong, rng.random(1000), weak], 4)
         is_possible.append(Placer(pivots, Sentences(4400)).possible)
     assert np.mean(is_possible, axis=0)[4000:].mean() > 0.9
-    assert np.mean(is_possible, axis=0)[3000:4000].mean() < 0.1
+    assert np.mean(is_possible, axis=0)[3000:4000].mean() < 0.2  # A weak mark can fit both.
 
 
 @pytest.mark.parametrize("outline", [None, Sentences(1500)], ids=["ids", "text"])

@@ -11,7 +11,9 @@ def compile_kernels() -> None:
     from spotmark._base.kernels import writable_cache_folder
     from spotmark.formats.registry import BUILT_IN, format_named
     from spotmark.formats.rivals import Replayable
+    from spotmark.pipeline.pivots import read_pivots
     from spotmark.profiles.profile import Profile, loaded
+    from spotmark.stats.localization.sentences import chances_by_sentence
     from spotmark.stats.prior.boilerplate import frequent_phrases
     from spotmark.text.readings import find_readings
     from spotmark.verifier import Verifier
@@ -43,6 +45,9 @@ def compile_kernels() -> None:
     for test in "optimal", "trgof":
         verifier = Verifier(profiles, test=test, localizer="aol", fraction="optimal")
         verifier.check(token_ids=ids[200:])
+    one_sentence = np.array([0, len(ids)])
+    pivots = read_pivots(loaded(profiles[0]), ids)
+    chances_by_sentence(pivots, one_sentence, one_sentence, np.ones(1))
     frequent_phrases([ids], 4)
     find_readings("Plain prose.", len)
     print(f"The kernels are in {folder}.")

@@ -39,7 +39,7 @@ class Layout(NamedTuple):
 
 
 _LAYOUTS = (
-    Layout(3, 0.999, (1e-4, 1e-4, 1e-4), (1e-5, 1e-4, 0.001)),  # All of the text is marked.
+    Layout(3, 0.999, (0.001, 0.005, 0.1), (1e-5, 1e-4, 0.001)),  # Nearly all the text is marked.
     Layout(2, 0.3, (0.001, 0.005, 0.1), (0.001, 0.005, 0.1)),  # Some paragraphs are.
     Layout(1, 0.1, (1e-4, 0.001, 0.01), (0.002, 0.01, 0.15)),  # A few, in a long text.
     Layout(1, 0.2, (0.01, 0.03, 0.03), (0.01, 0.03, 0.03)),  # Stretches that start anywhere.
