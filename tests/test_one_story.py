@@ -156,6 +156,8 @@ def test_no_output_is_firmer_than_the_full_result(name, level, cli):
         assert not re.search(NEVER, words), output
         if case.tentative and re.search(r"\blines? \d", words):
             assert f"tentatively {case.tentative}" in words, output
+        if "too weak" in case.cautions:
+            assert not re.search(r"(?<!if the match is not chance, )at least \d", words), output
         for low in re.findall(r"at least ([\d.]+)%", words):
             assert float(low) <= 100 * extent.low, output
         for high in re.findall(r"at most about (\d+)%", words):

@@ -15,6 +15,7 @@ from spotmark.report import files, places
 from spotmark.report.html import render_html
 from spotmark.report.terminal import print_report
 from spotmark.result import Extent
+from spotmark.stats.localization.passages import SENTENCE_LEVEL
 
 ESSAY = [UNDECIDED, -0.1, UNDECIDED, 0, -0.2, UNDECIDED, PLAIN, -8, UNDECIDED, 0, PLAIN]
 
@@ -30,6 +31,10 @@ def test_neighbouring_passages_are_one_place_with_the_least_p_value():
         "Where": "lines 8–10; tentatively lines 2–5",
         "Undecided": "text in lines 1, 3, 6 and 9, which may or may not carry the mark",
     }
+
+
+def test_the_caveat_gives_the_level_at_which_sentences_are_tested():
+    assert f"up to 1 time in {1 / SENTENCE_LEVEL:g}," in places.caveats(constructed(ESSAY))[0]
 
 
 def test_passages_of_different_profiles_are_different_places():

@@ -25,7 +25,7 @@ _NOT_IN_JSON = {"in_json": False}
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Passage:
-    """A stretch of the text that carries the mark. Its ranges are half-open, as slices are.
+    """A stretch of the text that passed a test for the mark. Its ranges are half-open.
 
     Attributes:
         start: Where it starts, in characters of the caller's text. None for token ids.

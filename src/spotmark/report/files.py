@@ -55,7 +55,8 @@ class FileRow:
     profiles: Sequence[str] = ()
     passages: int = 0
     extent: Extent | None = None  # Only with a finding.
-    where: str = ""  # Its places.
+    how_much: str = ""  # The extent in words.
+    where: str = ""  # The places in words.
     hidden: str = ""  # Its hidden characters, in words.
     sha256: str = ""
     shared_with: Sequence[str] = ()
@@ -75,6 +76,7 @@ class FileRow:
             profiles=document.profiles if document.is_found else (),
             passages=len(document.passages),
             extent=document.extent,
+            how_much=places.how_much(document),
             where=places.describe_places(document, 3),
             hidden=describe_hidden_characters(document.result.hidden_characters or {}),
             sha256=document.source.sha256,
@@ -91,7 +93,7 @@ class FileRow:
         """How much the mark covers and where, in words. It is empty if that is not known."""
         if self.extent is None:
             return ""
-        return f"{places.describe_extent(self.extent)}; {self.where or 'too weak to place'}"
+        return f"{self.how_much}; {self.where or 'too weak to place'}"
 
     @property
     def rank(self) -> tuple[int, float]:
@@ -214,7 +216,7 @@ def render_csv(rows: Sequence[FileRow], reference: str) -> bytes:
             cells["share_in_passages"] = f"{row.extent.low if row.extent else 0:.4f}"
         if row.extent:
             shown = places.rounded_outwards(row.extent)
-            cells["extent"] = places.describe_extent(row.extent)
+            cells["extent"] = row.how_much
             cells["extent_low"] = shown.low
             cells["extent_high"] = shown.high
         writer.writerow(cells)

@@ -18,10 +18,6 @@ from spotmark.text.display import visible, visible_line
 PASSAGE_LEGEND = "passages, whose sentences each passed a test for the mark"
 UNDECIDED_LEGEND = "undecided text, which may or may not carry the mark"
 PLAIN_LEGEND = "The evidence is against this mark in the rest, which does not show who wrote it."
-SENTENCE_CAVEAT = (
-    "No single sentence is proof. One that was written without the key gets into a passage up to "
-    "1 time in 25."
-)
 _MOST_PLACES = 20
 _SLACK = 1e-9  # So that 0.29, which a float holds as a little less, is not rounded down to 28%.
 
@@ -72,6 +68,14 @@ def describe_extent(extent: Extent) -> str:
     return f"{least}, and at most about {percent(extent.high)}"
 
 
+def how_much(document: CheckedDocument) -> str:
+    """Say how much of a document the mark covers, or return "" if that is not known."""
+    if document.extent is None:
+        return ""
+    words = describe_extent(document.extent)
+    return f"if the match is not chance, {words}" if document.is_in_doubt else words
+
+
 def describe_places(document: CheckedDocument, most: int) -> str:
     """List up to `most` firm places, and apart from them as many tentative ones."""
     firm = [(place.start, place.end) for place in document.places if document.is_firm(place)]
@@ -88,9 +92,7 @@ def findings(document: CheckedDocument) -> dict[str, str]:
     """Return the lines on how much and where, by label. With no text, there is only the first."""
     if document.extent is None:
         return {}
-    lines = {"How much": describe_extent(document.extent)}
-    if document.is_in_doubt:
-        lines["How much"] = f"if the match is not chance, {lines['How much']}"
+    lines = {"How much": how_much(document)}
     if not document.text:
         return lines
     numbering = document.numbering
@@ -124,7 +126,11 @@ def caveats(document: CheckedDocument) -> list[str]:
         return ["It does not show which part of the text carries the mark, or how much."]
     lines = []
     if document.places:
-        lines.append(SENTENCE_CAVEAT)
+        each = " for each profile" if document.several_profiles else ""
+        lines.append(
+            "No single sentence is proof. One that was written without the key gets into a passage "
+            f"up to 1 time in 25{each}, and a passage can hold words that were changed later."
+        )
     if not all(map(document.is_firm, document.places)):
         lines.append(
             "A tentative place is only where the mark shows best. None of its passages can be "

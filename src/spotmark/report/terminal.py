@@ -86,8 +86,7 @@ def print_truth(console: Console, document: CheckedDocument) -> None:
     cells = max(10, min(console.width, 80) - 32)
     middles = [(cell + 0.5) * len(document.text) / cells for cell in range(cells)]
     bars = Table.grid(padding=(0, 2))
-    found = [(place.start, place.end) for place in document.places]
-    for label, spans in ("Truth", document.truth or []), ("Found", found):
+    for label, spans in ("Truth", document.truth or []), ("Found", document.passage_spans):
         covered = [any(start <= middle < end for start, end in spans) for middle in middles]
         bar = "".join("█" if is_covered else "·" for is_covered in covered)
         where = ", ".join(f"{start:,}–{end:,}" for start, end in spans)
