@@ -13,6 +13,7 @@ import spotmark
 from spotmark import lab, stats
 from spotmark.errors import ConfigError, InputError
 from spotmark.lab import tables
+from spotmark.lab.evaluation import VIEWS
 from spotmark.lab.study import where
 
 FIT_SET = ROOT / "benchmarks/data/fit.jsonl"
@@ -191,3 +192,8 @@ def test_the_tutorial_runs_and_its_comparison_takes_under_20_lines(tmp_path, mon
     assert "drop_words moving-mean 0." in capsys.readouterr().out
     compared = {row["localizer"] for row in names["evaluation"].localizers}
     assert compared == {"moving-mean", "spot", "edit-model"}
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_every_plot_can_be_drawn(prose, name):
+    assert lab.evaluate(prose[:3], ["interleave"], human=HUMAN).plot(name).axes

@@ -31,6 +31,7 @@ _FIGURE_LABELS = {
     "tpr": "TPR",
     "models": "share of characters",
     "persons": "share of characters",
+    "error": "median error",
     "mean_error": "mean error",
 }
 
