@@ -222,3 +222,13 @@ def test_the_search_names_a_match_no_more_often_than_alpha(rng):
         match = Diagnosis(subject, answers, ServerFacts(), None, 0.6).search(silently)
         p_values.append(10**match.log10_p if match else 1)
     assert_holds_level(np.array(p_values), catches=5)
+
+
+def test_the_tokens_needed_in_all_do_not_depend_on_the_kinds(audit, set_up):
+    rows = shared_rows("data/chat-answers.jsonl")
+    set_up("vllm", rows[0]["config"], CHAT_MODEL)
+    log = save({"text": row["text"], "topic": str(n)} for n, row in enumerate(rows[::11]))
+    plain = audit(log)["tokens_needed"]
+    by_topic = audit(log, "--kind-column", "topic")["tokens_needed"]
+    assert len(by_topic) > len(plain)
+    assert by_topic["all"] == plain["all"]

@@ -106,6 +106,8 @@ def test_an_evaluation_takes_a_file_of_texts_and_a_users_own_functions(cli, tmp_
     ("arguments", "cause"),
     [
         (["lab", "plan"], "--delta"),
+        (["lab", "evaluate", "--model", MODEL, "--localizer", "mine.py"], "FILE.py:NAME"),
+        (["lab", "evaluate", "--model", MODEL, "--edit", "mine.py"], "FILE.py:NAME"),
         (["lab", "plan", "--delta", "1"], "delta must be"),
         (["lab", "errors", "--out", "bad.jsonl"], "is a file"),
         (["lab", "errors", "--model", MODEL, "--per-token"], "--per-token"),

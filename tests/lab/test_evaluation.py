@@ -3,7 +3,9 @@
 import json
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,10 +13,11 @@ from support import PROSE_AFTER, PROSE_BEFORE, ROOT
 
 import spotmark
 from spotmark import lab, stats
-from spotmark.errors import ConfigError, InputError
+from spotmark.errors import ConfigError, InputError, SpotmarkWarning
 from spotmark.lab import tables
 from spotmark.lab.evaluation import VIEWS
 from spotmark.lab.study import where
+from spotmark.lab.texts import ids_spell_text
 
 FIT_SET = ROOT / "benchmarks/data/fit.jsonl"
 HUMAN = [PROSE_BEFORE, PROSE_AFTER]
@@ -170,7 +173,7 @@ def test_a_wrong_option_is_named(prose, options, cause):
         ('{"text": "a", "config": {"key": 771234567890123}}', '"format"'),
         ('{"text": "a"}', "no profile"),
         ('{"text": "a", "version": 2}', "version"),
-        ("[1]", "not an object"),
+        ("1", "not an object"),
     ],
 )
 def test_a_bad_row_is_named_and_its_key_is_not(tmp_path, line, cause):
@@ -197,3 +200,93 @@ def test_the_tutorial_runs_and_its_comparison_takes_under_20_lines(tmp_path, mon
 @pytest.mark.parametrize("name", VIEWS)
 def test_every_plot_can_be_drawn(prose, name):
     assert lab.evaluate(prose[:3], ["interleave"], human=HUMAN).plot(name).axes
+
+
+@pytest.mark.parametrize("human", ["human.txt", Path("human.txt"), [Path("human.txt")]])
+def test_a_files_name_is_not_taken_for_peoples_prose(prose, human):
+    with pytest.raises(InputError, match="list of people's texts"):
+        lab.evaluate(prose[:1], human=human)
+
+
+def test_only_the_ids_of_another_text_are_refused(prose):
+    for path in FIT_SET, FIT_SET.with_name("test.jsonl"):
+        assert all(map(ids_spell_text, lab.read_texts(path)))
+    with pytest.raises(InputError, match="token_ids of text 2"):
+        lab.evaluate([prose[0], replace(prose[1], token_ids=prose[2].token_ids)])
+
+
+def test_a_wrong_profile_draws_a_warning(prose):
+    row = json.loads(FIT_SET.read_text(encoding="utf-8").split("\n")[0])
+    wrong = spotmark.Profile("vllm", {"key": 2**40 + 7}, row["tokenizer"])
+    with pytest.warns(SpotmarkWarning, match="No text shows a mark"):
+        lab.evaluate([replace(text, profile=wrong) for text in prose], [])
+
+
+@pytest.mark.parametrize(
+    ("marks", "cause"),
+    [
+        (lambda ones: ones, "stats.Marks"),
+        (lambda ones: stats.Marks(score=ones * np.nan, marked=ones > 0), "NaN"),
+        (lambda ones: stats.Marks(score=ones, marked=ones / 3), "true or false"),
+    ],
+)
+def test_a_localizers_wrong_result_is_refused(prose, marks, cause):
+    def localize(pivots, *, fdr, fraction):
+        return marks(np.ones(len(pivots.scored)))
+
+    with pytest.raises(ConfigError, match=cause):
+        lab.evaluate(prose[:1], localizers=[SimpleNamespace(name="mine", localize=localize)])
+
+
+@pytest.mark.parametrize("estimate", [37, -0.1, math.nan, None])
+def test_an_estimate_must_be_a_share(prose, estimate):
+    estimator = SimpleNamespace(name="mine", estimate=lambda pivots: estimate)
+    with pytest.raises(ConfigError, match="share from 0 to 1"):
+        lab.evaluate(prose[:1], estimators=[estimator])
+
+
+def test_no_label_can_take_the_place_of_a_column(prose):
+    plain = lab.evaluate(prose[:2], human=HUMAN)
+    columns = {name for view in VIEWS.values() for name in getattr(plain, view.table)[0]}
+    evaluation = lab.evaluate([replace(prose[0], labels=dict.fromkeys(columns, "a"))])
+    for name in columns:
+        with pytest.raises(ConfigError, match="another name"):
+            evaluation.by(name)
+
+
+def test_small_slips_are_accepted_or_explained(prose, tmp_path):
+    evaluation = lab.evaluate(prose[:2], fprs=0.1)
+    assert {row["level"] for row in evaluation.localizers} == {0.1}
+    with pytest.raises(ConfigError, match="substitute"):
+        evaluation.plot()
+    with pytest.raises(ConfigError, match="its own string"):
+        evaluation.by(["temperature"])
+    (tmp_path / "a.json").write_text(json.dumps([{"text": "a"}], indent=1))
+    with pytest.raises(InputError, match="JSON array"):
+        lab.read_texts(tmp_path / "a.json")
+
+
+def test_a_users_score_can_be_evaluated(prose):
+    evaluation = lab.evaluate(prose[:4], tests=[stats.SumTest(np.log), "log"])
+    [own, built_in] = (where(evaluation.tests, test=name)[0] for name in ("sum-of-log", "log"))
+    assert own["flagged"] == built_in["flagged"] > 0
+
+
+def test_plots_keep_their_colours_their_zeros_and_their_titles_apart(prose):
+    texts = [replace(text, labels={"model": "a-long-name/" * 5}) for text in prose[:3]]
+    edits = ["interleave:3", "interleave:1", "between:500", "between:3000"]
+    evaluation = lab.evaluate(texts, edits, human=HUMAN).by("model")
+    colours = {}
+    for name in "localizers", "passages", "extents", "fractions":
+        figure = evaluation.plot(name)
+        for bars in figure.axes[0].containers:
+            line = bars.lines[0]
+            assert colours.setdefault(bars.get_label(), line.get_color()) == line.get_color()
+            assert list(line.get_xdata()) == [1, 3]
+    figure.draw_without_rendering()
+    left, right = figure.axes
+    assert not left.title.get_window_extent().overlaps(right.title.get_window_extent())
+    assert all(tick == round(tick) for tick in left.get_xticks())
+    alarms = evaluation.plot("type-1").axes[-1]
+    assert alarms.get_title() == "people's texts"
+    assert alarms.get_ylim()[0] <= 0

@@ -5,10 +5,11 @@ import math
 import numpy as np
 import pytest
 from scipy import stats
-from support import assert_holds_level
+from support import assert_holds_level, random_profile
 
 import spotmark
 from spotmark.stats import InverseLaw, combined_test, sum_test, tokens_needed, trgof_test
+from spotmark.stats.functions import as_pivots
 
 SCORES = {
     "smooth": np.sqrt,
@@ -89,3 +90,38 @@ def test_each_text_has_its_own_mask(rng):
     assert [each.n_scored for each in combined_test(texts, 4, scored=scored)] == list(scored.sum(1))
     with pytest.raises(spotmark.InputError, match="one row for each text"):
         combined_test(texts, 4, scored=scored[0])
+
+
+@pytest.mark.slow
+def test_a_heavy_tailed_score_can_be_planned_for():
+    needed = tokens_needed(lambda r: 1 / (1 - r), 0.3)
+    assert needed > 100 * tokens_needed("sum", 0.3)
+
+
+def test_a_function_in_a_sum_test_object_is_given_r_in_any_format(rng):
+    test = spotmark.stats.SumTest(np.sqrt)
+    r = rng.random(50)
+    assert test.evidence(as_pivots(r)).log_p == pytest.approx(sum_test(r, np.sqrt).log_p)
+    distances = as_pivots(1 - np.sqrt(r), InverseLaw())
+    assert test.evidence(distances).log_p == pytest.approx(sum_test(r, np.sqrt).log_p)
+    assert tokens_needed(test, 0.3) == tokens_needed(np.sqrt, 0.3)
+    inverse = tokens_needed(test, 0.3, watermark="inverse")
+    assert inverse == pytest.approx(tokens_needed("neg", 0.3), abs=1)
+
+
+@pytest.mark.parametrize("dtype", [bool, int, float])
+def test_a_mask_is_not_taken_for_a_sample_of_marked_pivots(dtype, rng):
+    pivots = rng.random(50)
+    for function in spotmark.stats.spot, spotmark.stats.surviving_fraction:
+        with pytest.raises(spotmark.InputError, match="not a mask"):
+            function(pivots, marked=(pivots > 0.5).astype(dtype))
+
+
+def test_on_counts_a_function_holds_its_level_and_must_not_fall(rng):
+    profile = random_profile("sglang-synthid", rng)
+    verifier = spotmark.Verifier(profile, test=spotmark.stats.SumTest(np.sqrt))
+    texts = rng.integers(1000, size=(200, 30))
+    assert_holds_level([verifier.check(token_ids=ids).p_value for ids in texts], levels=(0.3, 0.1))
+    falling = spotmark.stats.SumTest(np.negative)
+    with pytest.raises(spotmark.ConfigError, match="must not fall"):
+        spotmark.Verifier(profile, test=falling).check(token_ids=texts[0])

@@ -210,10 +210,8 @@ class Audit:
                 kind: [tokens for tokens, label in zip(ids, kinds, strict=True) if label == kind]
                 for kind in findings.found["key_alone"].by_kind
             }
-            mixes = {ALL_KINDS: list(groups.values()) or [ids]}
-            mixes |= {kind: [group] for kind, group in groups.items()}
-            for name, mix in mixes.items():
-                findings.tokens_needed[name] = measuring.tokens_needed(profile, mix, alpha)
+            for name, group in ({ALL_KINDS: ids} | groups).items():
+                findings.tokens_needed[name] = measuring.tokens_needed(profile, group, alpha)
             changed = texts[:_MOST_CHANGED]
             findings.after_changes = measuring.found_after_changes(profile, changed, alpha)
         self._measure_unmarked(findings, answers, unmarked)

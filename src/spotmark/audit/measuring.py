@@ -1,7 +1,6 @@
 """Measures of how many texts `check` would flag: whole, cut short, edited or rendered."""
 
 import html
-import math
 import random
 import re
 from collections import Counter
@@ -118,23 +117,21 @@ def pooled(groups: Iterable[Sequence[TokenIds]], most: int) -> TokenIds:
     return whole[:most]
 
 
-def tokens_needed(
-    profile: LoadedProfile, categories: Sequence[Sequence[TokenIds]], alpha: float
-) -> Needed:
+def tokens_needed(profile: LoadedProfile, answers: Sequence[TokenIds], alpha: float) -> Needed:
     """Estimate the least length, in tokens, at which 95% of texts are found.
 
-    `categories` has the token ids of each category's answers. Each gives its share of about 200
-    texts, and an answer that is too short is continued with the next ones of its category.
+    Up to 200 of the answers are measured, evenly spaced. One that is too short is continued with
+    the next ones.
     """
-    total = sum(map(len, categories))
+    n_joined = min(len(answers), _MOST_JOINED)
     longest = _JOINED_LENGTHS[-1]
     joined = []
-    for answers in categories:
-        for start in range(math.ceil(len(answers) * min(total, _MOST_JOINED) / total)):
-            following = [*answers[start:], *answers[:start]][:100]
-            joined.append(np.concatenate([ids[:longest] for ids in following])[:longest])
+    for number in range(n_joined):
+        start = number * len(answers) // n_joined
+        following = [*answers[start:], *answers[:start]][:100]
+        joined.append(np.concatenate([ids[:longest] for ids in following])[:longest])
     # At more than half of all the tokens, the texts would be nearly one and the same.
-    all_tokens = sum(len(ids) for answers in categories for ids in answers)
+    all_tokens = sum(map(len, answers))
     most = min(max(map(len, joined)), all_tokens // 2)
     lengths = [n for n in _JOINED_LENGTHS if n <= most] or [max(most, 1)]
     for length in lengths:

@@ -198,7 +198,8 @@ def _length_section(findings: Findings) -> Section:
         headings=["Kind", "Tokens, with the key alone"],
         rows=[[kind, _token_count(needed)] for kind, needed in kinds.items()],
         note=f"Reliable means that {RELIABLE:.0%} of texts are found. These are estimates: an "
-        "answer that was too short was continued with others of its kind.",
+        "answer that was too short was continued with the next ones, and in a kind's row "
+        "with those of that kind.",
     )
 
 

@@ -1,5 +1,6 @@
 """The evaluation, which compares tests, localizers and estimators on marked texts after edits."""
 
+import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,11 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from spotmark.documents.document import Document
-from spotmark.errors import ConfigError, InputError, require_between, require_whole
+from spotmark.errors import ConfigError, InputError, SpotmarkWarning, require_between, require_whole
 from spotmark.lab import tables
 from spotmark.lab.study import Row, Table, Tracker, format_table, silently
 from spotmark.lab.text_edits import EditChoices, HumanText, select_edits
-from spotmark.lab.texts import MarkedText
+from spotmark.lab.texts import MarkedText, ids_spell_text
 from spotmark.lab.trials import BASELINE, ORACLE, PASSAGES, Methods, Trial, run_trial
 from spotmark.pipeline.engine import Engine
 from spotmark.pipeline.pivots import unclassified_pivots
@@ -39,7 +40,7 @@ class View(NamedTuple):
 
     table: str  # An attribute of `Evaluation`.
     method: str  # The column that names the method.
-    figure: str  # The column that is shown.
+    column: str  # The column whose values are plotted or printed.
     title: str
 
 
@@ -53,6 +54,17 @@ VIEWS = {
     "extents": View("extents", "method", "error", "Median error of the upper end of the extent"),
     "fractions": View("fractions", "estimator", "mean_error", "Mean error of the fraction"),
     "type-1": View("type_1", "test", "flagged", "Share flagged under wrong keys, at {level:g}"),
+}
+# What an evaluation must have for each plot to show anything.
+_NEEDS = {
+    "tests": "an edit, if only none",
+    "localizers": "a localizer, and an edit that erases some marks, such as substitute:0.1. "
+    'For unedited texts, try plot("tests")',
+    "passages": "an edit that keeps some of the model's words",
+    "persons": "an edit that mixes in people's texts, such as interleave",
+    "extents": "a text in which the mark is found",
+    "fractions": "an edit and an estimator",
+    "type-1": "texts under several keys, or people's texts, or wrong_profiles",
 }
 
 
@@ -74,7 +86,7 @@ class Evaluation:
         """Return the same measurements, with separate rows for each value of these labels.
 
         Raises:
-            ConfigError: No text has one of the labels.
+            ConfigError: No text has one of the labels, or a table has a column of that name.
         """
         require_labels(labels, [trial.labels for trial in self._trials])
         return replace(self, _labels=labels)
@@ -132,28 +144,37 @@ class Evaluation:
 
         if name not in VIEWS:
             raise ConfigError(f"The plots are: {', '.join(VIEWS)}.")
-        title, rows = self.shown(name)
+        title, rows = self._title_and_rows(name)
         if not rows:
-            raise ConfigError(f"This evaluation measured nothing for the plot {name}.")
+            raise ConfigError(
+                f"This evaluation measured nothing for the plot {name}. It needs {_NEEDS[name]}."
+            )
         if name == "type-1":
-            return plots.false_alarms(self.type_1, (*self._labels, "text"))
-        return plots.evaluation(rows, self._labels, VIEWS[name].method, VIEWS[name].figure, title)
+            return plots.false_alarms(self.type_1, self._labels)
+        view = VIEWS[name]
+        # A method's place in this list sets its colour, which is thus the same in every plot.
+        trial = self._trials[0]
+        if name == "tests":
+            methods = list(trial.p_values)
+        else:
+            methods = list(dict.fromkeys([*trial.rankings, PASSAGES, *trial.estimates]))
+        return plots.evaluation(rows, self._labels, view.method, view.column, title, methods)
 
-    def shown(self, name: str) -> tuple[str, Table]:
+    def _title_and_rows(self, name: str) -> tuple[str, Table]:
         """Return a plot's title and its rows: those at one level that have its figure."""
         view = VIEWS[name]
         level = self._alpha
         if name == "localizers":
             level = min(self._fprs, key=lambda fpr: abs(fpr - 0.05))
         rows = [row for row in getattr(self, view.table) if row.get("level", level) == level]
-        return view.title.format(level=level), [r for r in rows if not np.isnan(r[view.figure])]
+        return view.title.format(level=level), [r for r in rows if not np.isnan(r[view.column])]
 
     def summary(self, name: str) -> str:
         """Return what a plot shows as a table in plain text, or "" if it has nothing to show."""
-        title, rows = self.shown(name)
+        title, rows = self._title_and_rows(name)
         view = VIEWS[name]
         labels = (*self._labels, "text") if name == "type-1" else (*self._labels, "edit", "amount")
-        return format_table(title, rows, labels, view.method, tables.interval_columns(view.figure))
+        return format_table(title, rows, labels, view.method, tables.interval_columns(view.column))
 
     def __str__(self) -> str:
         return "\n".join(filter(None, (self.summary(name) for name in VIEWS if name != "type-1")))
@@ -184,7 +205,7 @@ def evaluate(
     wrong_profiles: Iterable[Profile] | None = None,
     alpha: float = 0.001,
     fdr: float = 0.05,
-    fprs: Iterable[float] = (0.05,),
+    fprs: float | Iterable[float] = (0.05,),
     readings: str = "auto",
     assist: str | Path | None = None,
     use_prompts: bool = False,
@@ -200,7 +221,7 @@ def evaluate(
         tests: Names or objects, as for a `Verifier`. The engines' sum test is always added.
         localizers: The same. "spot-oracle" is SPOT with the true fraction.
         estimators: The same.
-        human: People's texts. Edits mix them in, and false alarms are counted on them too.
+        human: A list of people's texts. Edits mix them in, and false alarms are counted on them.
         wrong_profiles: The keys under which false alarms are counted. By default they are up to 16
             of the texts' own. No text is counted under the key that marked it.
         alpha: The level of a verdict.
@@ -217,21 +238,29 @@ def evaluate(
 
     Raises:
         ConfigError: An option is not valid, or an edit or a method returns the wrong thing.
-        InputError: There is no text, or one is too long to be checked in one window.
+        InputError: There is no text, or one is too long to be checked in one window, or its
+            `token_ids` are another text's, or `human` is not a list of strings.
+
+    Warns:
+        SpotmarkWarning: No text shows a mark even before it is edited.
     """
     texts = list(texts)
     if not texts or not all(isinstance(text, MarkedText) for text in texts):
         raise InputError("Pass a list of lab.MarkedText, such as lab.read_texts returns.")
     if use_prompts and assist is None:
         raise ConfigError("Prompts are read by an assist model. Name one with assist.")
-    human = [human] if isinstance(human, str) else list(human)
+    human = _human_texts(human)
     chosen_edits = select_edits(edits, texts, HumanText(human))
+    if not isinstance(fprs, Iterable):
+        fprs = [fprs]
     fprs = sorted({require_between("fpr", fpr, 0, 1) for fpr in fprs})
     seed = require_whole("seed", seed, 0, 2**63)
     chosen = select_methods(tests, localizers, estimators)
     keyring = Keyring.of([texts[0].profile])
     engine = Engine.of(keyring, alpha, fdr=fdr, readings=readings, assist=assist)
     methods = Methods(*chosen, engine, use_prompts)
+    _require_own_ids(texts)
+    _warn_if_unmarked(texts)
 
     trials = []
     steps = [(edit, number) for edit in chosen_edits for number in range(len(texts))]
@@ -246,6 +275,42 @@ def evaluate(
     return Evaluation(trials, lambda: null_trials.p_values, alpha, fprs or [0.05])
 
 
+def _human_texts(human: Iterable[str]) -> list[str]:
+    """Return people's texts as a list. Refuse a file's name, which would pass for prose."""
+    if not isinstance(human, str | Path):
+        texts = list(human)
+        if all(isinstance(text, str) for text in texts):
+            return texts
+    raise InputError(
+        "human takes a list of people's texts, and not one string or a path. For a file, "
+        "pass [Path(name).read_text()]."
+    )
+
+
+def _require_own_ids(texts: Sequence[MarkedText]) -> None:
+    """Raise InputError if a text's token ids, which the truth rests on, are not its own."""
+    for number, text in enumerate(texts, 1):
+        if not ids_spell_text(text):
+            raise InputError(
+                f"The token_ids of text {number} do not spell it under its profile's tokenizer. "
+                "Give the ids that were sampled for it, without the prompt's, or leave them out."
+            )
+
+
+def _warn_if_unmarked(texts: Sequence[MarkedText]) -> None:
+    """Warn unless some unedited text shows a mark, at a level of 0.01 for all of them together."""
+    for text in texts:
+        pivots = unclassified_pivots(loaded(text.profile), text.ids)
+        if TESTS["sum"].evidence(pivots).p_value <= 0.01 / len(texts):
+            return
+    warnings.warn(
+        "No text shows a mark even before it is edited, so the figures may mean nothing. Check "
+        "that the profile has the key, format and tokenizer that the texts were written with.",
+        SpotmarkWarning,
+        stacklevel=3,
+    )
+
+
 def select_methods(
     tests: Iterable[Any], localizers: Iterable[Any], estimators: Iterable[Any]
 ) -> tuple[dict[str, DocumentTest], dict[str, Localizer], dict[str, Estimator]]:
@@ -257,8 +322,13 @@ def select_methods(
     )
 
 
-def require_labels(wanted: Iterable[str], labels: Iterable[Mapping[str, Any]]) -> None:
-    """Raise ConfigError unless each wanted label is among those of some text."""
+def require_labels(wanted: Sequence[str], labels: Iterable[Mapping[str, Any]]) -> None:
+    """Raise ConfigError unless each wanted label is some text's, and is no column's name."""
+    for name in wanted:
+        if not isinstance(name, str):
+            raise ConfigError('Give each label as its own string, as in by("model", "kind").')
+        if name.removesuffix("_low").removesuffix("_high") in tables.COLUMNS:
+            raise ConfigError(f"The tables have a column {name}. Give the label another name.")
     known = {name for of_text in labels for name in of_text} - {"edit", "amount"}
     if not set(wanted) <= known:
         raise ConfigError(f"The texts' labels are: {', '.join(sorted(known)) or 'none'}.")
@@ -324,6 +394,7 @@ class _NullTrials:
 
 def _key_identity(profile: Profile) -> bytes:
     """Return some of a profile's pivots, which are equal for two profiles with the same key."""
+    # Any fixed ids would do. Steps of 37 modulo the prime 101 give small ones that differ.
     probe = np.arange(profile.context_width + 64, dtype=np.uint32) * 37 % 101
     return unclassified_pivots(loaded(profile), probe).scored_surprisals().tobytes()
 
@@ -333,7 +404,8 @@ def _grouped(
 ) -> list[tuple[Row, list[Any]]]:
     """Group labelled items by the values of some labels. An item that lacks one has "" for it.
 
-    The groups come in the order in which their first label's values, and then they, first appear.
+    Return each group's labels and its items. Groups that differ only in `edit` and `amount` stand
+    together, such as all those of one temperature. Otherwise they are in order of appearance.
     """
     groups: dict[tuple[Any, ...], list[Any]] = {}
     for labels, item in items:

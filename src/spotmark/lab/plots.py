@@ -1,5 +1,6 @@
 """Drawing each experiment's figure from its table. Importing this needs the extra "plots"."""
 
+import textwrap
 from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
@@ -15,6 +16,7 @@ from spotmark.lab.tables import interval_columns
 with needs_extra("plots"):
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
 
 # Lines differ in more than colour.
 _STYLES = "o-", "s--", "^-.", "v:", "D-", "P--", "X-.", "*:"
@@ -24,8 +26,11 @@ _AMOUNT_LABELS = {
     "first": "tokens kept",
     "largest": "largest pivots replaced",
     "paste": "tokens pasted into about 1,000",
-    "interleave": "the model's sentences to each of a person's",
+    "interleave": "model's sentences to one of a person's",
+    "between": "people's characters on each side",
 }
+_AUTHORS = {"model": "the model's texts", "human": "people's texts"}
+_TITLE_CHARACTERS = 34  # The most that fit on one line above a panel.
 _FIGURE_LABELS = {
     "flagged": "share of texts",
     "tpr": "TPR",
@@ -195,53 +200,73 @@ def largest_probabilities(probabilities: Floats, delta: float, title: str) -> Fi
     return figure
 
 
-def evaluation(table: Table, labels: Sequence[str], by: str, y: str, title: str) -> Figure:
+def evaluation(
+    table: Table, labels: Sequence[str], by: str, y: str, title: str, all_methods: Sequence[str]
+) -> Figure:
     """Plot column `y` with its intervals for each method in column `by`, in rows by `labels`.
 
     An edit with several amounts gets a panel of lines. The other edits share a panel of points.
+    A method's place in `all_methods` sets its colour and marker.
     """
+    styles = {name: all_methods.index(name) for name in distinct(table, by)}
     edits = distinct(table, "edit")
     swept = [edit for edit in edits if len(distinct(where(table, edit=edit), "amount")) > 1]
     n_single = len(edits) - len(swept)
     widths = [1.0] * len(swept)
     if n_single:
-        widths.append(max(1.0, n_single * (len(distinct(table, by)) + 3) / 22))
+        # An edit needs room for its cluster of points, and for its name under them.
+        longest_name = max(len(edit) for edit in edits if edit not in swept)
+        widths.append(max(1.0, n_single * max((len(styles) + 3) / 22, (longest_name + 2) / 40)))
     groups = _groups(table, labels)
     title = f"{title}, with 95% intervals"
     figure, grid = _panels(len(groups), len(widths), title, sharey="row", width_ratios=widths)
     figure.set_figwidth(max(3.7 * sum(widths) + 1, 7.5))
     for row, (group, rows) in zip(grid, groups.items(), strict=True):
         for axes, edit in zip(row, swept, strict=False):
-            for number, name in enumerate(distinct(table, by)):
-                points = where(rows, edit=edit, **{by: name})
-                _intervals(axes, column(points, "amount"), points, y, name, number, is_line=True)
-            axes.set_title(", ".join(filter(None, [edit, group])), parse_math=False)
+            _lines_by_amount(axes, where(rows, edit=edit), styles, by, y)
+            _set_title(axes, [edit, *group])
             axes.set_xlabel(_AMOUNT_LABELS.get(edit, "share of tokens edited"))
         if n_single:
             singles = [point for point in rows if point["edit"] not in swept]
-            _points_by_edit(row[-1], singles, distinct(table, by), by, y)
-            row[-1].set_title(group, parse_math=False)
+            _points_by_edit(row[-1], singles, styles, by, y)
+            _set_title(row[-1], group)
         row[0].set_ylabel(_FIGURE_LABELS[y])
         row[0].set_ylim(bottom=0)
     _shared_legend(figure, grid[0][0])
     return figure
 
 
-def _groups(table: Table, labels: Sequence[str]) -> dict[str, Table]:
-    """Split a table by the values of some labels, under a caption such as "temperature 0.7"."""
-    groups: dict[str, Table] = {}
+def _groups(table: Table, labels: Sequence[str]) -> dict[tuple[str, ...], Table]:
+    """Split a table by some labels. Each key has a caption a label, such as "temperature 0.7"."""
+    groups: dict[tuple[str, ...], Table] = {}
     for row in table:
         named = (f"{name} {format_label(row[name])}" for name in labels if row[name] != "")
-        groups.setdefault(", ".join(named), []).append(row)
+        groups.setdefault(tuple(named), []).append(row)
     return groups
 
 
-def _points_by_edit(axes: Axes, table: Table, methods: list[str], by: str, y: str) -> None:
+def _set_title(axes: Axes, captions: Sequence[str]) -> None:
+    """Give a panel a title with a line for each caption, wrapped to the panel's width."""
+    lines = (textwrap.fill(caption, _TITLE_CHARACTERS) for caption in captions)
+    axes.set_title("\n".join(lines), parse_math=False, fontsize="medium")
+
+
+def _lines_by_amount(axes: Axes, table: Table, styles: dict[str, int], by: str, y: str) -> None:
+    """Plot a line for each method, over the amounts of one edit."""
+    rows = sorted(table, key=lambda row: row["amount"])
+    for name, number in styles.items():
+        points = where(rows, **{by: name})
+        _intervals(axes, column(points, "amount"), points, y, name, number, is_line=True)
+    are_counts = all(isinstance(amount, int) for amount in column(rows, "amount"))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=are_counts))
+
+
+def _points_by_edit(axes: Axes, table: Table, styles: dict[str, int], by: str, y: str) -> None:
     """Plot a cluster of points for each edit, in which each method has one."""
     edits = list(dict.fromkeys((row["edit"], row["amount"]) for row in table))
-    for number, name in enumerate(methods):
+    for place, (name, number) in enumerate(styles.items()):
         points = where(table, **{by: name})
-        shift = 0.6 * ((number + 0.5) / len(methods) - 0.5)
+        shift = 0.6 * ((place + 0.5) / len(styles) - 0.5)
         places = [edits.index((row["edit"], row["amount"])) + shift for row in points]
         _intervals(axes, places, points, y, name, number, is_line=False)
     names = [f"{edit}\n{amount:g}" if amount else edit for edit, amount in edits]
@@ -275,7 +300,14 @@ def _intervals(
 
 def false_alarms(table: Table, labels: Sequence[str]) -> Figure:
     """Plot each test's Type I error against its level, in a panel for each set of labels."""
-    groups = _groups(table, labels)
+    groups = {
+        (author, *group): rows
+        for text, author in _AUTHORS.items()
+        for group, rows in _groups(where(table, text=text), labels).items()
+    }
+    # The axis is linear below every level and every rate but 0, so that 0 has a place on it.
+    least = min(value for value in column(table, "level") + column(table, "flagged") if value > 0)
+    linear_below = 10 ** np.floor(np.log10(least))
     title = "False alarms under wrong keys, with 95% intervals"
     figure, [row] = _panels(1, len(groups), title, sharey=True)
     for axes, (group, rows) in zip(row, groups.items(), strict=True):
@@ -284,8 +316,10 @@ def false_alarms(table: Table, labels: Sequence[str]) -> Figure:
             _intervals(axes, column(points, "level"), points, "flagged", name, number, is_line=True)
         levels = distinct(rows, "level")
         axes.plot(levels, levels, color="black", linewidth=1, label="the level")
-        axes.set(xlabel="level", xscale="log", yscale="log")
-        axes.set_title(group, parse_math=False, wrap=True)
+        axes.set(xlabel="level", xscale="log")
+        axes.set_yscale("symlog", linthresh=linear_below, linscale=0.5)
+        _set_title(axes, group)
+    row[0].set_ylim(-0.15 * linear_below, 1.5 * max(column(table, "high") + column(table, "level")))
     row[0].set_ylabel("share flagged")
     _shared_legend(figure, row[0])
     return figure

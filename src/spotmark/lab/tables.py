@@ -23,6 +23,15 @@ _NORMAL_QUANTILE = 1.96
 _LEAST_UNMARKED = 0.01
 _NEARLY_ALL = 0.95
 
+# The names of all the tables' columns, less any ending in "_low" or "_high".
+COLUMNS = frozenset(
+    {"edit", "amount", "text", "texts", "test", "localizer", "method", "estimator", "level"}
+    | {"flagged", "trials", "low", "high", "gain"}
+    | {"tpr", "iou", "fpr", "untuned_mfdr", "untuned_missed"}
+    | {"persons", "models", "whole", "error", "persons_ruled_out", "models_ruled_out"}
+    | {"true_share", "mean_error", "relative_rmse", "coverage"}
+)
+
 
 def flagged_rows(p_values: Mapping[str, ArrayLike], levels: Sequence[float]) -> Iterator[Row]:
     """Yield the share of texts that each test flags at each level, and its gain on the baseline."""
@@ -86,8 +95,8 @@ def localizer_rows(trials: Sequence[Trial], fprs: Sequence[float]) -> Iterator[R
 def passage_rows(trials: Sequence[Trial]) -> Iterator[Row]:
     """Yield the share of a person's characters, and of the model's, that each method shows."""
     persons, models = np.transpose([trial.characters for trial in trials])
-    for name in trials[0].covered:
-        persons_shown, models_shown = np.transpose([trial.covered[name] for trial in trials])
+    for name in trials[0].shown:
+        persons_shown, models_shown = np.transpose([trial.shown[name] for trial in trials])
         yield (
             {"method": name, "texts": len(trials)}
             | _ratio("persons", persons_shown, persons)
@@ -116,7 +125,8 @@ def extent_rows(trials: Sequence[Trial]) -> Iterator[Row]:
 def fraction_rows(trials: Sequence[Trial], default: str) -> Iterator[Row]:
     """Yield each estimator's errors. The one named `default` also has its interval's coverage."""
     shares = np.array([trial.share for trial in trials])
-    coverage = Rate.of(trial.interval[0] <= trial.share <= trial.interval[1] for trial in trials)
+    lows, highs = np.transpose([trial.share_interval for trial in trials])
+    coverage = Rate.of((lows <= shares) & (shares <= highs))
     for name in trials[0].estimates:
         estimates = np.array([trial.estimates[name] for trial in trials])
         row: Row = {"estimator": name, "texts": len(trials), "true_share": float(shares.mean())}

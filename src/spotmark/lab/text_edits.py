@@ -20,6 +20,7 @@ from spotmark.pipeline.pivots import unclassified_pivots
 from spotmark.profiles.profile import loaded
 from spotmark.text.tokenizer import Tokenizer
 
+_NO_AMOUNT = 0  # The tables' amount for an edit that was given none. A count is at least 1.
 _WORDS_AROUND_A_PASTE = 780  # About 1,000 tokens of English.
 _WORDS_A_TURN = 20  # The fewest in a person's turn of a dialogue.
 _CHARACTERS_A_PARAGRAPH = 400  # The fewest in a paragraph that is made of people's sentences.
@@ -69,7 +70,7 @@ class Edit(NamedTuple):
     """One edit of an evaluation."""
 
     name: str
-    amount: float  # A rate or a count, or 0 for an edit that has none.
+    amount: float  # A rate or a count, or _NO_AMOUNT for an edit that has none.
     # It returns None for a text that has no ready-edited form of this name.
     apply: Callable[[MarkedText, np.random.Generator], str | Mixture | None]
 
@@ -101,7 +102,8 @@ class HumanText:
     """People's writing, from which sentences are drawn to mix with a model's."""
 
     def __init__(self, texts: Iterable[str]) -> None:
-        pieces = (piece.strip() for text in texts for piece in split_sentences(text)[::2])
+        pieces = (piece.strip() for text in texts for piece in split_sentences(text))
+        # The pieces between the sentences are white space, and so are now empty.
         self._sentences = [piece for piece in pieces if piece]
 
     def __bool__(self) -> bool:
@@ -146,9 +148,9 @@ def select_edits(choices: EditChoices, texts: Sequence[MarkedText], human: Human
     for name, choice in named:
         if callable(choice):
             own_name = getattr(choice, "__name__", type(choice).__name__)
-            edit = Edit(own_name, 0, partial(_call_on_text, choice))
+            edit = Edit(own_name, _NO_AMOUNT, partial(_call_on_text, choice))
         elif choice in ready:
-            edit = Edit(choice, 0, _ReadyEdit(choice))
+            edit = Edit(choice, _NO_AMOUNT, _ReadyEdit(choice))
         else:
             edit = _built_in(str(choice), list(ready), human)
         edit = edit._replace(name=name or edit.name)
@@ -237,12 +239,20 @@ def _largest(text: MarkedText, rng: np.random.Generator, amount: int) -> str:
 
 
 def _paste(text: MarkedText, rng: np.random.Generator, amount: int, human: HumanText) -> Mixture:
-    """Put the text, as paragraphs, or its first tokens, inline, between two people's sentences."""
+    """Put the text between two of people's sentences.
+
+    With no amount, the whole text goes in as paragraphs. Otherwise so many tokens go in inline.
+    """
     sentences = human.draw(rng, _WORDS_AROUND_A_PASTE)
     cut = rng.integers(len(sentences) + 1)
-    pasted = _first(text, rng, amount) if amount else text.text
+    if amount == _NO_AMOUNT:
+        pasted = text.text
+        separator = "\n\n"
+    else:
+        pasted = _first(text, rng, amount)
+        separator = " "
     parts = [(" ".join(sentences[:cut]), True), (pasted, False), (" ".join(sentences[cut:]), True)]
-    return Mixture.of([part for part in parts if part[0]], " " if amount else "\n\n")
+    return Mixture.of([part for part in parts if part[0]], separator)
 
 
 def _between(text: MarkedText, rng: np.random.Generator, amount: int, human: HumanText) -> Mixture:
@@ -307,18 +317,18 @@ def _rendered_text(text: MarkedText, rng: np.random.Generator, amount: int) -> s
 
 # Each edit's function, its default amount, and what that amount is.
 _BUILT_IN: dict[str, tuple[Callable[..., str | Mixture], float, str | None]] = {
-    "none": (_none, 0, None),
+    "none": (_none, _NO_AMOUNT, None),
     "first": (_first, 100, "count"),
     "substitute": (_substitute, 0.1, "rate"),
     "insert": (_insert, 0.1, "rate"),
     "delete": (_delete, 0.1, "rate"),
     "largest": (_largest, 20, "count"),
-    "paste": (_paste, 0, "count"),
+    "paste": (_paste, _NO_AMOUNT, "count"),
     "between": (_between, 3000, "count"),
-    "interject": (_interject, 0, None),
+    "interject": (_interject, _NO_AMOUNT, None),
     "interleave": (_interleave, 2, "count"),
-    "dialogue": (_dialogue, 0, None),
-    "rendered": (_rendered, 0, None),
-    "rendered-text": (_rendered_text, 0, None),
+    "dialogue": (_dialogue, _NO_AMOUNT, None),
+    "rendered": (_rendered, _NO_AMOUNT, None),
+    "rendered-text": (_rendered_text, _NO_AMOUNT, None),
 }
 _MIXING = "paste", "between", "interject", "interleave", "dialogue"  # They need people's texts.

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -68,6 +69,25 @@ class MarkedText:
         return loaded(self.profile).tokenizer.tokenize([self.text], offsets=False)[0].ids
 
 
+def ids_spell_text(text: MarkedText) -> bool:
+    """Return whether a text's `token_ids`, if it has any, are those of its words.
+
+    A few tokens may differ, such as an end-of-text token or a character that was cut in two.
+    """
+    if text.token_ids is None:
+        return True
+    tokenizer = loaded(text.profile).tokenizer
+    spelled, _ = tokenizer.decode(text.ids)
+    if spelled.strip() == text.text.strip():
+        return True
+    # Both are tokenized afresh, since a model may have split the same words in another way.
+    first, second = tokenizer.tokenize([spelled, text.text], offsets=False)
+    matcher = SequenceMatcher(None, first.ids.tolist(), second.ids.tolist(), autojunk=False)
+    n_shared = sum(block.size for block in matcher.get_matching_blocks())
+    n_tokens = max(len(first.ids), len(second.ids))
+    return n_tokens - n_shared <= 2 + n_tokens // 10
+
+
 def read_texts(path: str | Path, profile: Profile | None = None) -> list[MarkedText]:
     """Read marked texts from JSON Lines.
 
@@ -88,6 +108,8 @@ def read_texts(path: str | Path, profile: Profile | None = None) -> list[MarkedT
     place = str(path)
     try:
         content = decode(read_bytes(Path(path), (MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES)))
+        if content.lstrip().startswith("["):
+            raise InputError("It is a JSON array. Write JSON Lines: one object a line, with no [].")
         for number, line in enumerate(content.split("\n"), 1):
             place = f"{path}: Line {number}"
             if line.strip():

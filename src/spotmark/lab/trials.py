@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from spotmark.pipeline.inputs import NO_PROMPT, Prompt
 from spotmark.profiles.keyring import Keyring
 from spotmark.profiles.profile import Profile
 from spotmark.result import Extent, Passage, Result, Undecided
-from spotmark.stats import DocumentTest, Estimator, Localizer, Pivots
+from spotmark.stats import DocumentTest, Estimator, Localizer, Marks, Pivots
 from spotmark.stats.detection import TESTS
 from spotmark.stats.fraction import ESTIMATORS
 from spotmark.stats.localization.spot import Spot
@@ -53,8 +54,8 @@ class Ranking(NamedTuple):
     marked: Mask  # At the target false discovery rate.
 
 
-class Covered(NamedTuple):
-    """How many characters of each author a method shows as marked."""
+class CharacterCounts(NamedTuple):
+    """How many of some characters are a person's, and how many the model's."""
 
     persons: int
     models: int
@@ -70,12 +71,12 @@ class Trial:
     rankings: dict[str, Ranking]
     share: float  # Of the scored positions, those at which it survives.
     estimates: dict[str, float]
-    interval: tuple[float, float]  # The default result's, for that share.
-    characters: Covered  # All that each author has in the text.
-    covered: dict[str, Covered]
+    share_interval: tuple[float, float]  # The default result's confidence interval for `share`.
+    characters: CharacterCounts  # All that each author has in the text.
+    shown: dict[str, CharacterCounts]  # The characters that each method shows as marked.
     # These two are None unless the default check finds the text.
     extent: Extent | None
-    ruled_out: Covered | None  # The characters that are neither in a passage nor undecided.
+    ruled_out: CharacterCounts | None  # The characters that are neither in a passage nor undecided.
 
 
 def run_trial(
@@ -100,7 +101,7 @@ def run_trial(
 
     truth = true_marks(text.ids, ids, text.profile.context_width)[pivots.scored]
     share = float(truth.mean()) if len(truth) else 0.0
-    estimates = {name: float(each.estimate(pivots)) for name, each in methods.estimators.items()}
+    estimates = {name: _estimate(each, pivots) for name, each in methods.estimators.items()}
     rankings = {}
     for name, localizer in methods.localizers.items():
         if name == ORACLE:
@@ -124,12 +125,20 @@ def run_trial(
         rankings=rankings,
         share=share,
         estimates=estimates,
-        interval=(result.fraction.low, result.fraction.high),
+        share_interval=(result.fraction.low, result.fraction.high),
         characters=_count_by_author(np.ones_like(is_persons), is_persons),
-        covered={name: _count_by_author(mask, is_persons) for name, mask in shown.items()},
+        shown={name: _count_by_author(mask, is_persons) for name, mask in shown.items()},
         extent=extent,
         ruled_out=ruled_out,
     )
+
+
+def _estimate(estimator: Estimator, pivots: Pivots) -> float:
+    """Run an estimator, and refuse a result that is not a share."""
+    estimate = estimator.estimate(pivots)
+    if not isinstance(estimate, Real) or not 0 <= float(estimate) <= 1:
+        raise ConfigError(f"The estimator {estimator.name} must return a share from 0 to 1.")
+    return float(estimate)
 
 
 def _ranking(localizer: Localizer, pivots: Pivots, fdr: float, fraction: float) -> Ranking:
@@ -139,10 +148,22 @@ def _ranking(localizer: Localizer, pivots: Pivots, fdr: float, fraction: float) 
         targets = localizer.smallest_targets(pivots.scored_surprisals(), fraction)
         return Ranking(-targets, targets <= fdr)
     marks = localizer.localize(pivots, fdr=fdr, fraction=fraction)
+    if not isinstance(marks, Marks):
+        raise ConfigError(
+            f"The localizer {localizer.name} must return stats.Marks(score=..., marked=...)."
+        )
     if not np.shape(marks.score) == np.shape(marks.marked) == pivots.scored.shape:
         raise ConfigError("A localizer's marks must have one entry a token: see Pivots.spread.")
-    scores = np.asarray(marks.score, dtype=np.float64)
-    return Ranking(scores[pivots.scored], np.asarray(marks.marked, dtype=np.bool_)[pivots.scored])
+    scores = np.asarray(marks.score, dtype=np.float64)[pivots.scored]
+    if np.isnan(scores).any():
+        raise ConfigError(f"The localizer {localizer.name} gave a scored token the score NaN.")
+    marked = np.asarray(marks.marked)[pivots.scored]
+    if not np.isin(marked, (0, 1)).all():
+        raise ConfigError(
+            f"The localizer {localizer.name} must give true or false for each token in marked, "
+            "such as score > threshold."
+        )
+    return Ranking(scores, marked.astype(np.bool_))
 
 
 def _shown_characters(
@@ -179,6 +200,8 @@ def _spans_as_mask(spans: Sequence[Sequence[int]], document: Document) -> Mask:
     return mask
 
 
-def _count_by_author(characters: Mask, is_persons: Mask) -> Covered:
+def _count_by_author(characters: Mask, is_persons: Mask) -> CharacterCounts:
     """Count some of a text's characters, the person's apart from the model's."""
-    return Covered(int((characters & is_persons).sum()), int((characters & ~is_persons).sum()))
+    return CharacterCounts(
+        int((characters & is_persons).sum()), int((characters & ~is_persons).sum())
+    )

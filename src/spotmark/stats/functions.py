@@ -55,6 +55,17 @@ def as_pivots(pivots: ArrayLike, law: Law = _GUMBEL) -> Pivots:
     return Pivots(values=values, scored=np.ones_like(valid), context_width=0, law=law)
 
 
+def _marked_sample(marked: ArrayLike, law: Law) -> Pivots:
+    """Validate and wrap a sample of marked pivots. A mask would pass for one, and is refused."""
+    sample = as_pivots(np.ravel(marked), law)
+    if sample.values.size and np.isin(sample.values, (0, 1)).all():
+        raise InputError(
+            "marked takes a sample of pivots from fully marked text, and not a mask. "
+            "If you have a mask of the marked pivots, pass pivots[mask]."
+        )
+    return sample
+
+
 def _rows(pivots: Any) -> list[Any] | None:
     """Return the texts in a 2-D array or in a list of arrays, or None for anything else."""
     if getattr(pivots, "ndim", None) == 2:
@@ -175,8 +186,8 @@ def surviving_fraction(
         A share from 0 to 1, which is 0 if there are no pivots.
 
     Raises:
-        InputError: A pivot is not a number from 0 to 1, or the sample is empty, or "refined" finds
-            that the sample does not look marked.
+        InputError: A pivot is not a number from 0 to 1, or the sample is empty or a mask, or
+            "refined" finds that the sample does not look marked.
         ConfigError: The estimator is unknown, or a parameter is out of range.
 
     Example:
@@ -184,7 +195,7 @@ def surviving_fraction(
         >>> round(surviving_fraction(pivots, "initial"), 3)
         0.5
     """
-    sample = None if marked is None else as_pivots(np.ravel(marked), law)
+    sample = None if marked is None else _marked_sample(marked, law)
     return FractionEstimator(estimator, **parameters).estimate(as_pivots(pivots, law), sample)
 
 
@@ -216,7 +227,7 @@ def spot(
         `threshold`, the `estimated_fdr` there, and the `fraction` that was used.
 
     Raises:
-        InputError: A pivot is not a number from 0 to 1, or the sample is empty.
+        InputError: A pivot is not a number from 0 to 1, or the sample is empty or a mask.
         ConfigError: `fdr` or a parameter is out of range.
 
     Example:

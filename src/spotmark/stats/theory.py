@@ -210,6 +210,10 @@ def tokens_needed(
     if isinstance(test, str):
         test = score_for(test, float(np.median(deltas)))
     power_at: Callable[[int], float]
+    if isinstance(test, SumTest) and callable(test.score):
+        # It is a function of x for either watermark, and x is the Gumbel-max pivot.
+        of_x = test.score
+        test = (lambda distances: of_x((1 - distances) ** 2)) if watermark == "inverse" else of_x
     if isinstance(test, SumTest):
         power_at = partial(
             worst_case_power, test, deltas, alpha=alpha, share=share, watermark=watermark
@@ -275,10 +279,18 @@ def _lattice_power(
 ) -> float:
     """Return the power on n positions, given each deficit's chance without the mark and with it."""
     mixed_masses = null_masses + share * (marked_masses - null_masses)
-    null_mean = n * (null_masses @ np.arange(len(null_masses)))
-    totals = range(int(2 * null_mean) + len(null_masses))
+    deficits = np.arange(len(null_masses))
+    mean = null_masses @ deficits
+    deviation = math.sqrt(n * (null_masses @ (deficits - mean) ** 2))
+    # By Cantelli's inequality, the critical total lies between these two. The search must stay
+    # there, since the work for a total grows with its distance above the mean.
+    lowest = max(0, math.floor(n * mean - deviation * math.sqrt((1 - alpha) / alpha)) - 1)
+    highest = math.ceil(n * mean + deviation * math.sqrt(alpha / (1 - alpha))) + 1
     n_rejected = bisect_right(
-        totals, math.log(alpha), key=lambda total: log_lattice_cdf(null_masses, n, total)
+        range(highest),
+        math.log(alpha),
+        lo=lowest,
+        key=lambda total: log_lattice_cdf(null_masses, n, total),
     )
     return math.exp(log_lattice_cdf(mixed_masses, n, n_rejected - 1))
 

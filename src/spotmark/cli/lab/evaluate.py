@@ -66,7 +66,10 @@ def evaluate(
     rate: Annotated[
         list[float] | None, typer.Option(help="Share of tokens edited. May be repeated.")
     ] = None,
-    human: Annotated[Path | None, typer.Option(help="People's texts, read as --prompts.")] = None,
+    human: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="People's texts: one a line, plain or JSON with text."),
+    ] = None,
     translators: Annotated[
         tuple[str, str] | None,
         typer.Option(metavar="THERE BACK", help="To French and back. By default, Opus-MT."),
@@ -194,6 +197,8 @@ def _with_own(choices: list[str]) -> list[Any]:
     """Replace each "FILE.py:NAME" by that name's object in that file, or by a class's instance."""
     loaded: list[Any] = []
     for choice in dict.fromkeys(choices):
+        if choice.endswith(".py"):
+            raise ConfigError(f"Say what to take from {choice}, in the form FILE.py:NAME.")
         file, _, name = choice.rpartition(":")
         if not file.endswith(".py"):
             loaded.append(choice)

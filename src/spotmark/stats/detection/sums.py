@@ -5,7 +5,7 @@ Detection Efficiency and Optimal Rules", arXiv 2404.01245.
 """
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,8 @@ from spotmark._base.arrays import Floats
 from spotmark.errors import ConfigError, require_between
 from spotmark.stats.detection.base import Evidence, Exactness
 from spotmark.stats.detection.lattice import LatticeScore
-from spotmark.stats.laws.continuous import limit_distances
+from spotmark.stats.detection.user_scores import ArrayFunction, UserScore, call_user_score
+from spotmark.stats.laws.continuous import GumbelLaw, limit_distances
 from spotmark.stats.laws.tails import log_binomial_tail, log_gamma_tails
 from spotmark.stats.options import spell
 from spotmark.stats.pivots import Pivots
@@ -82,7 +83,8 @@ class SumTest:
     of the total is Gamma for sum and log, binomial for ind, and otherwise found on a lattice.
 
     Args:
-        score: One of the names above. "ars", the paper's name for sum, is accepted too.
+        score: One of the names above. "ars", the paper's name for sum, is accepted too. Or your own
+            function of r, as for `sum_test`. Where pivots are counts, it must never fall.
         delta: For ind, the threshold, 1/e by default. For the two optimal scores, the choice that
             the model is taken to have: no token is more probable than 1 - delta, 0.01 by default.
         clip: For optimal-inverse, the bound on the score's size, 10 by default.
@@ -96,16 +98,20 @@ class SumTest:
         ('ind:delta=0.5', [0.0, 1.0])
     """
 
-    score: str = "sum"
+    score: str | ArrayFunction = "sum"
     _: KW_ONLY
     delta: float | None = None
     clip: float | None = None
 
     def __post_init__(self) -> None:
+        if callable(self.score):
+            if self.delta is not None or self.clip is not None:
+                raise ConfigError("A score function takes no delta and no clip.")
+            return
         if self.score == "ars":
             object.__setattr__(self, "score", "sum")
         if self.score not in SCORES:
-            raise ConfigError(f"score must be one of {', '.join(SCORES)}.")
+            raise ConfigError(f"score must be one of {', '.join(SCORES)}, or a function.")
         if self.delta is not None:
             if self.score not in _DEFAULT_DELTAS:
                 raise ConfigError(f"The {self.score} score takes no delta.")
@@ -117,7 +123,9 @@ class SumTest:
 
     @cached_property
     def name(self) -> str:
-        """The text that selects this test in an option, such as "optimal:delta=0.1"."""
+        """The test's name in an option, such as "optimal:delta=0.1", or "sum-of-FUNCTION"."""
+        if callable(self.score):
+            return f"sum-of-{getattr(self.score, '__name__', type(self.score).__name__)}"
         return spell(self.score, self)
 
     @property
@@ -127,6 +135,8 @@ class SumTest:
 
     def scores(self, surprisals: Floats) -> Floats:
         """Return each position's score, from its surprisal, -ln t."""
+        if callable(self.score):
+            return call_user_score(self.score, -np.expm1(-surprisals))
         if self.score == "sum":
             return surprisals
         if self.watermark == "inverse":
@@ -145,6 +155,8 @@ class SumTest:
 
     def evidence(self, pivots: Pivots) -> Evidence:
         """Test one text. The statistic is the sum of its scored positions' scores."""
+        if callable(self.score):
+            return self._function_evidence(pivots)
         law = pivots.law
         if self.score == "sum":
             terms = law.terms(pivots.values[pivots.scored])
@@ -172,9 +184,29 @@ class SumTest:
         """The score tabulated for convolution, which gives the law of its sum."""
         return LatticeScore(lambda p_values: self.scores(-np.log(p_values)))
 
+    @cached_property
+    def _function_table(self) -> UserScore:
+        """The user's score function, tabulated for a uniform r."""
+        assert callable(self.score)
+        return UserScore(self.score, GumbelLaw())
+
+    def _function_evidence(self, pivots: Pivots) -> Evidence:
+        """Test one text with the user's score function."""
+        table = self._function_table
+        # The r of a count runs smaller than a uniform, which is safe only if the score rises.
+        if not pivots.law.continuous and (np.diff(table.scores) < -1e-9).any():
+            raise ConfigError("In this format, a score function must not fall as r grows.")
+        r = -np.expm1(-pivots.scored_surprisals())
+        scored = np.ones(len(r), dtype=np.bool_)
+        evidence = table.evidence(Pivots(values=r, scored=scored, context_width=0, law=GumbelLaw()))
+        if pivots.law.continuous:
+            return evidence
+        return replace(evidence, calibration="conservative")
+
     @property
     def _delta(self) -> float:
         """The delta that was given, or else the score's default."""
+        assert isinstance(self.score, str)
         return self.delta or _DEFAULT_DELTAS[self.score]
 
     def _score_distances(self, distances: Floats) -> Floats:
