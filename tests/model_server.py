@@ -15,6 +15,7 @@ class ModelServer(ThreadingHTTPServer):
         self.writer, self.engine, self.requests = writer, engine, []
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.models, self.window, self.max_logprobs, self.key = [writer.name], 8192, 20, None
+        self.from_logits = lambda logits: logits.log_softmax(-1)  # What is sent as logprobs.
         self.mishaps = []  # For the next requests: a status and a body, or seconds to hang for.
 
     def answer(self, path, body):
@@ -51,7 +52,7 @@ class ModelServer(ThreadingHTTPServer):
     def steps(self, ids, count):
         """For each token but the first, its own entry and the likeliest's, each with its rank."""
         with torch.inference_mode():
-            rows = self.writer.model(torch.tensor([ids])).logits[0, :-1].log_softmax(-1)
+            rows = self.from_logits(self.writer.model(torch.tensor([ids])).logits[0, :-1])
 
         def entry(row, token):
             return (

@@ -32,7 +32,7 @@ class TokenizerMismatchError(ConfigError):
 
 
 class AssistError(SpotmarkError):
-    """An assist's server failed. No result is given without the help that was asked for."""
+    """An assist or its server failed. No result is given without the help that was asked for."""
 
 
 class MissingExtraError(SpotmarkError, ImportError):

@@ -134,3 +134,32 @@ def test_loopback_is_never_reached_through_a_proxy(engine, monkeypatch, host):
         proxy.setblocking(False)
         with pytest.raises(BlockingIOError):
             proxy.accept()
+
+
+def less_the_largest(logits):
+    return logits - logits.max(-1, keepdim=True).values
+
+
+@pytest.mark.parametrize("kind", ["vllm", "sglang"])
+@pytest.mark.parametrize(
+    ("from_logits", "message"),
+    [
+        (lambda logits: logits, "almost no probability.*raw_logits"),  # GPT-2's are far below 0.
+        (lambda logits: less_the_largest(logits) + 20, "positive.*--logprobs-mode raw_logprobs"),
+        (lambda logits: less_the_largest(logits) - 0.1, "sum to more than 1.*raw_logits"),
+        (lambda logits: logits * float("nan"), "NaN.*--dtype"),
+    ],
+)
+def test_values_that_are_not_log_probabilities_are_refused(engine, kind, from_logits, message):
+    engine.engine, engine.from_logits = kind, from_logits
+    with pytest.raises(spotmark.AssistError, match=message):
+        check(engine.url, PROSE_BEFORE[:200])
+
+
+def test_log_probabilities_in_half_precision_or_clamped_are_taken(engine, answer):
+    def as_served(logits):
+        logs = logits.bfloat16().log_softmax(-1).float()
+        return logs.masked_fill(logs < -12, -9999.0)  # vLLM's stand-in for minus infinity.
+
+    engine.from_logits = as_served
+    assert check(engine.url, answer).verdict == "watermarked"

@@ -10,8 +10,9 @@ import transformers
 from spotmark._base.models import load_model, window_of
 from spotmark.assist.base import ROLES_REFUSED, Assist
 from spotmark.assist.prompts import Messages
+from spotmark.assist.validation import has_nan
 from spotmark.assist.view import CANDIDATES, View
-from spotmark.errors import InputError
+from spotmark.errors import AssistError, InputError
 
 _LONGEST_WINDOW = 8192
 _ROWS_AT_ONCE = 64
@@ -57,7 +58,13 @@ class LocalAssist(Assist):
         candidates = listed.cpu().numpy().astype(np.uint32)
         candidates[:, 0] = ids[-count:]
         pieces = self._tokenizer.batch_decode(actual.tolist(), clean_up_tokenization_spaces=False)
-        return View(candidates, log_probabilities.cpu().numpy().astype(np.float64), pieces)
+        view = View(candidates, log_probabilities.cpu().numpy().astype(np.float64), pieces)
+        if has_nan(view):
+            raise AssistError(
+                f"The assist model {self.name!r} gave NaN for log-probabilities, which would hide "
+                "a mark. Its weights may be damaged, or it may overflow in float16."
+            )
+        return view
 
     def __reduce__(self) -> tuple[object, ...]:
         """Pickle only the model's name, so that another process loads the model itself."""

@@ -10,8 +10,9 @@ import numpy as np
 from spotmark.assist.base import ROLES_REFUSED, Assist
 from spotmark.assist.client import ASSIST, Client, Refused, ServerRole
 from spotmark.assist.prompts import Messages
+from spotmark.assist.validation import has_nan, sign_of_logits
 from spotmark.assist.view import CANDIDATES, View
-from spotmark.errors import ConfigError, InputError, SpotmarkWarning
+from spotmark.errors import AssistError, ConfigError, InputError, SpotmarkWarning
 
 _DEFAULT_WINDOW = 2048
 _LONGEST_WINDOW = 16_384
@@ -70,7 +71,23 @@ class ServerAssist(Assist):
             for row, (_, pairs) in zip(range(count), steps, strict=True):
                 at = row, slice(len(pairs))
                 listed[at], log_probabilities[at] = zip(*pairs, strict=True)
-        return View(listed, log_probabilities, [spelling for spelling, _ in steps])
+        view = View(listed, log_probabilities, [spelling for spelling, _ in steps])
+        self._require_log_probabilities(view)
+        return view
+
+    def _require_log_probabilities(self, view: View) -> None:
+        """Raise `AssistError` if the server gave numbers that cannot be log-probabilities."""
+        if has_nan(view):
+            raise AssistError(
+                f"The model {self.name} gave NaN for log-probabilities, which would hide a mark. "
+                "It may overflow in float16: restart the server with --dtype bfloat16."
+            )
+        if sign := sign_of_logits(view):
+            raise AssistError(
+                f"The model {self.name} gave values that are not log-probabilities ({sign}), "
+                "which would hide a mark. vLLM does so under --logprobs-mode raw_logits or "
+                "processed_logits. Restart it with --logprobs-mode raw_logprobs, the default."
+            )
 
     def _vllm_steps(self, ids: list[int], count: int) -> list[_Step]:
         """Ask vLLM for the log probabilities at each of the last `count` tokens.
