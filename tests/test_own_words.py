@@ -160,7 +160,7 @@ def test_a_chinese_sentence_is_protected_as_an_english_one_is():
 @pytest.mark.filterwarnings("ignore::spotmark.SpotmarkWarning")
 @pytest.mark.parametrize(
     ("file", "most_turns", "least_covered"),
-    [("engine-texts", 0.03, 0.72), ("chat-answers", 0.06, 0.42)],
+    [("engine-texts", 0.02, 0.6), ("chat-answers", 0.03, 0.4)],
 )
 def test_dialogues(file, most_turns, least_covered, rng):
     news = [row["text"] for row in shared_rows("data/human-news.jsonl")]

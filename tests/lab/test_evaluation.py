@@ -146,6 +146,7 @@ def test_intervals_cover_the_truth(rng):
         gains += row["gain_low"] <= 0.05 <= row["gain_high"]
     assert 0.9 < ratios / 300 < 0.99
     assert gains / 300 > 0.92
+    assert tables._ratio("x", [0] * 30, [99] * 30)["x_high"] > 0.1
 
 
 @pytest.mark.parametrize(

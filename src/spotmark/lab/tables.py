@@ -151,6 +151,9 @@ def _ratio(name: str, parts: ArrayLike, wholes: ArrayLike, if_empty: float = mat
     part, whole = counts.sum(axis=0).tolist()
     if not whole:
         return dict.fromkeys(interval_columns(name), if_empty)
+    if not part:  # Every resample would give 0 too. At most this share of texts has any at all.
+        most = Rate.of([False] * np.count_nonzero(counts[:, 1])).high
+        return dict(zip(interval_columns(name), (0.0, 0.0, most), strict=True))
     resampled = _resamples(len(counts)) @ counts
     resampled = resampled[resampled[:, 1] > 0]
     low, high = np.quantile(resampled[:, 0] / resampled[:, 1], [0.025, 0.975]).tolist()
