@@ -29,6 +29,7 @@ CLAIMS = {
     "a firm place": r"firm, p|(is|are) firm",
     "an extent": r"at least [\d.]+%|an unknown share",
     "ordinary": r"no better than",
+    "an assist may tell": r"may tell more\)|\(--assist\) may tell",
 }
 CAUTIONS = {
     "too weak": r"too weak for so many files|Do not act on this alone",
@@ -79,7 +80,7 @@ CASES = {
     ),
     "found in a part": Case(MIXED, FIRM, {"unread"}, "line 3", {"not_checked": ("page 2",)}),
     "nothing": Case(NOTHING, {"ordinary"}, arguments={"log10_p": -0.2}),
-    "a near miss": Case(NOTHING, set(), arguments={"log10_p": -2.7}),
+    "a near miss": Case(NOTHING, {"an assist may tell"}, arguments={"log10_p": -2.7}),
     "nothing in a part": Case(
         NOTHING, {"ordinary"}, {"unread"}, arguments={"log10_p": 0, "not_checked": ("page 2",)}
     ),
@@ -169,7 +170,7 @@ def test_a_report_with_passages_says_all_that_may_be_said(name):
     """This also shows that the patterns above still match the wording."""
     case = CASES[name]
     full = document_of(case)
-    for level, unknown in ("full", set()), ("passages", {"ordinary"}):
+    for level, unknown in ("full", set()), ("passages", {"ordinary", "an assist may tell"}):
         words = " ".join(words_of(render_html([disclosed(full, level)])).split())
         assert said(CLAIMS, words) == case.claims - unknown
         assert said(CAUTIONS, words) == case.cautions
@@ -192,3 +193,60 @@ def test_no_answer_is_firmer_than_the_full_one(name, level):
         assert answer.get(same) == full.get(same)
     for banded, exact in zip(answer["passages"], full["passages"], strict=True):
         assert banded["p_at_most"] >= 10 ** exact["log10_p"]
+
+
+def with_assist(document):
+    method = replace(document.result.method, assist="a/b", assist_gave="probabilities")
+    return replace(document, result=replace(document.result, method=method))
+
+
+@pytest.mark.parametrize(
+    ("log10_p", "fields", "is_advised"),
+    [
+        (-2.9, {}, True),
+        (-1.0, {}, True),
+        (-0.99, {}, False),
+        (-3.5, {}, False),
+        (-1.5, {"alpha": 1e-6}, False),
+        (-1.9, {"verdict": "inconclusive", "n_scored": 30}, False),
+        (-2.1, {"verdict": "inconclusive", "n_scored": 30}, True),
+    ],
+)
+def test_every_output_advises_an_assist_where_one_might_find_a_mark(
+    log10_p, fields, is_advised, cli
+):
+    document = constructed(NOTHING, log10_p, among=3, **fields)
+    assert document.result.assist_may_help == is_advised
+    outputs = outputs_of(document, "full", cli)
+    del outputs["receipt"]  # It attests, and does not advise.
+    for output, words in outputs.items():
+        assert ("an assist may tell" in said(CLAIMS, words)) == is_advised, output
+    for output in "report", "terminal", "list":
+        assert ("no ground for suspicion" in outputs[output]) == is_advised, output
+    assert not with_assist(document).result.assist_may_help
+
+
+@pytest.mark.parametrize("level", ["verdict", "passages"])
+def test_a_lower_level_does_not_tell_which_texts_came_close(level):
+    close, far = (disclosed(constructed(NOTHING, log10_p), level) for log10_p in (-2.7, 0))
+    assert render_html([close]) == render_html([far])
+    assert "with an assist model" in render_html([far])
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("not_checked", [(), ("page 2",)])
+@pytest.mark.parametrize("verdict", ["not_found", "inconclusive"])
+@pytest.mark.parametrize("power", [0.3, 0.5, 0.98])
+def test_the_verdict_never_contradicts_the_power(power, verdict, not_checked, level, cli):
+    fields = {"verdict": verdict, "n_scored": 30 if verdict == "inconclusive" else 70}
+    document = constructed(NOTHING, 0, power=power, not_checked=not_checked, among=2, **fields)
+    outputs = outputs_of(with_assist(document), level, cli)
+    everything = " ".join(outputs.values())
+    says_likely = bool(re.search(r"found in about [5-9]\d%", everything))
+    says_unlikely = bool(
+        re.search(r"Too little|easily missed|be missed|Nothing either", everything)
+    )
+    assert says_likely != says_unlikely
+    assert says_likely == (power >= 0.5 and not (not_checked and verdict == "inconclusive"))
+    for output in "report", "terminal":
+        assert ("Greedy decoding" in outputs[output]) == says_likely

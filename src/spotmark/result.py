@@ -203,6 +203,20 @@ class Result(_SourceSlot):
     )
     was_hidden: bool = field(default=False, repr=False, metadata=_NOT_IN_JSON)
 
+    @property
+    def assist_may_help(self) -> bool:
+        """Whether no mark was found and no assist was used, but one might well find a mark.
+
+        It is no finding: it holds for up to one unmarked text in ten. It goes by the rounded
+        p-value, so that it tells no more than a report does.
+        """
+        if self.verdict == "watermarked" or self.method.assist is not None:
+            return False
+        # At an alpha of 0.001, this asks for p <= 0.1, and of a short text p <= 0.01.
+        thirds = 1 if self.verdict == "not_found" else 2
+        needed = thirds * min(math.log10(self.method.alpha) / 3, -1)
+        return round_log10_p(self.log10_p, _steps_a_decade(self)) <= needed + 1e-9
+
     def to_dict(self, *, tokens: bool = False) -> dict[str, Any]:
         """Return the result in JSON's types, with a `schema_version`.
 
@@ -281,8 +295,7 @@ def rounded(result: Result) -> Result:
     An exact p-value can be solved for the pivots behind it, and those for the key. So p is rounded
     up to a tenth of a decade, and to a whole decade where it rests on only a few pivots.
     """
-    steps_a_decade = 10 if result.n_scored >= MIN_SCORED_FOR_NOT_FOUND else 1
-    log10_p = round_log10_p(result.log10_p, steps_a_decade)
+    log10_p = round_log10_p(result.log10_p, _steps_a_decade(result))
     p_value = p_value_of(log10_p)
     if result.verdict == "watermarked" and p_value > result.method.alpha:
         p_value = result.method.alpha
@@ -292,6 +305,11 @@ def rounded(result: Result) -> Result:
         return result
     passages = [replace(each, log10_p=round_log10_p(each.log10_p)) for each in result.passages]
     return replace(result, fraction=round_fraction(result.fraction, 100), passages=passages)
+
+
+def _steps_a_decade(result: Result) -> int:
+    """Return how finely a result's p-value may be passed on."""
+    return 10 if result.n_scored >= MIN_SCORED_FOR_NOT_FOUND else 1
 
 
 def round_fraction(fraction: Fraction, steps: int) -> Fraction:

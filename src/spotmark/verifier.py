@@ -38,7 +38,8 @@ class Verifier:
         localizer: The method that marks tokens, given in the same way.
         fraction: The estimator of how much of the mark survives, given in the same way.
         assist: A language model that helps to find weak marks: a hub name, a folder, or the URL
-            of a server. It never sees a key.
+            of a server. It never sees a key. By default each profile has the one that it names,
+            if any, and "none" turns those off.
         readings: With "auto", the text is also tried with editors' and evaders' changes undone.
             With "as_written", it is not.
 
@@ -107,7 +108,8 @@ class Verifier:
             text: The text, or what `read_document` returned.
             token_ids: A list, array or tensor of token ids, in place of a text.
             prompt: What the model was asked, for the assist: a user's message, or a list of chat
-                messages. It is not scored.
+                messages. If the last is the assistant's, only its reasoning is read. It is not
+                scored.
             prompt_ids: The prompt's tokens, which give the first tokens their context in formats
                 whose context runs into the prompt. They are not scored.
             localize: If false, only the verdict is worked out, which is faster.
@@ -120,13 +122,13 @@ class Verifier:
         Raises:
             InputError: The text or the ids are not valid, or are over the limit.
             ConfigError: The hints leave no profile, or a profile has no tokenizer for a text.
-            AssistError: The assist's server failed.
+            AssistError: An assist or its server failed.
         """
         if (text is None) == (token_ids is None):
             raise InputError("Pass either a text or token_ids.")
         engine = self._engine.hinted(profiles, date)
         before = None if prompt_ids is None else as_token_ids(prompt_ids, "prompt_ids")
-        if (messages := as_messages(prompt)) and engine.setup.assist is None:
+        if (messages := as_messages(prompt)) and not engine.setup.uses_assist:
             warnings.warn(
                 "With no assist model, the prompt is not used.", SpotmarkWarning, stacklevel=2
             )

@@ -59,6 +59,18 @@ def test_requests_are_bounded_and_have_the_named_settings_and_key(audit, server,
     assert not any(word in json.dumps([found, rows()]) for word in ("letmein", "some secret"))
 
 
+def test_the_profiles_system_prompt_is_sent_and_the_reasoning_is_kept(audit, server, answer):
+    config = Path("spotmark.toml")
+    config.write_text(f'{config.read_text()}system_prompt = "You are Harbourbot."\n')
+    thinking = {"choices": [{"message": {"content": answer, "reasoning_content": "Hm."}}]}
+    server.interfere = lambda number, _: number == 1 and (200, thinking)
+    found = audit("--endpoint", server.url, *QUICK)
+    openings = [body["messages"][0] for path, body in server.requests if "chat" in path]
+    assert openings == [{"role": "system", "content": "You are Harbourbot."}] * 42
+    assert "Harbourbot" not in json.dumps([found, rows()])
+    assert [row["text"] for row in rows() if row["reasoning"] == "Hm."] == [answer]
+
+
 def test_a_dead_server_loses_no_answer_and_a_finished_run_is_not_reused(cli, audit, server):
     server.interfere = lambda number, _: number > 5 and (None, None)
     died = cli("audit", "--endpoint", server.url, *QUICK, "--fail-under", "0.5")

@@ -47,6 +47,22 @@ class Refused(AssistError):
         self.status = status
 
 
+def root_of(url: str, role: ServerRole) -> str:
+    """Return a server's URL without /v1, or raise a `ConfigError` that does not quote it."""
+    try:
+        parts = urlsplit(url)
+        valid = bool(parts.hostname) and parts.port != 0 and url.isascii() and " " not in url
+    except ValueError:
+        valid = False
+    if not valid or parts.scheme not in ("http", "https") or "@" in parts.netloc or parts.query:
+        raise ConfigError(
+            f"The {role.name}'s URL must be like http://HOST:8000/v1, with no password or "
+            f"query. An API key goes in the environment variable {role.variable_prefix}_KEY."
+        )
+    path = parts.path.rstrip("/").removesuffix("/completions").removesuffix("/chat")
+    return f"{parts.scheme}://{parts.netloc}{path.removesuffix('/v1')}"
+
+
 class Client:
     """A client of one OpenAI-compatible server, with retries and a deadline for each request.
 
@@ -59,18 +75,7 @@ class Client:
         self._role = role
         self._key_variable = f"{role.variable_prefix}_KEY"
         self._timeout_variable = f"{role.variable_prefix}_TIMEOUT"
-        try:
-            parts = urlsplit(url)
-            valid = bool(parts.hostname) and parts.port != 0 and url.isascii() and " " not in url
-        except ValueError:
-            valid = False
-        if not valid or parts.scheme not in ("http", "https") or "@" in parts.netloc or parts.query:
-            raise ConfigError(
-                f"The {role.name}'s URL must be like http://HOST:8000/v1, with no password or "
-                f"query. An API key goes in the environment variable {self._key_variable}."
-            )
-        path = parts.path.rstrip("/").removesuffix("/completions").removesuffix("/chat")
-        self.root = f"{parts.scheme}://{parts.netloc}{path.removesuffix('/v1')}"
+        self.root = root_of(url, role)
         seconds: Any = os.environ.get(self._timeout_variable, role.timeout)
         with suppress(ValueError):
             seconds = float(seconds)

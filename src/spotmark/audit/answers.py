@@ -29,6 +29,7 @@ class Reply:
 
     text: str
     prompt: Messages = ()
+    reasoning: str = ""  # What the model thought first. A logged text may open with it.
     kind: str = NO_KIND  # A label to break results down by, such as a product.
     purpose: Purpose = "answer"
     token_ids: tuple[int, ...] = ()  # As the server gave them.

@@ -7,7 +7,7 @@ import numpy as np
 
 from spotmark._base.arrays import TokenIds
 from spotmark.assist.base import Assist
-from spotmark.assist.prompts import Messages
+from spotmark.assist.prompts import Messages, with_system_prompt
 from spotmark.assist.view import View
 from spotmark.audit.answers import Reply
 from spotmark.audit.measuring import engine_of, flags, openings, tokenized
@@ -16,6 +16,7 @@ from spotmark.pipeline.assist_features import read_features
 from spotmark.pipeline.inputs import Prompt
 from spotmark.pipeline.pivots import unclassified_pivots
 from spotmark.profiles.loaded import LoadedProfile
+from spotmark.records.chats import reading_order
 
 _CACHED_TEXTS = 16
 _UNLIKELY_SURPRISAL = 3.0  # In nats.
@@ -53,26 +54,35 @@ class CachingAssist(Assist):
 
 
 def assisted_hits(
-    assist: Assist, profile: LoadedProfile, text: str, prompt: Messages, alpha: float
+    assist: Assist, profile: LoadedProfile, answer: Reply, alpha: float, *, with_prompt: bool
 ) -> dict[int | None, bool]:
     """Return whether the assisted check finds each opening of a text, by its length in tokens.
 
-    The entry under None is for the whole text.
+    The entry under None is for the whole text. Reasoning that is not part of the text counts as
+    part of the prompt.
     """
     engine = engine_of(profile, alpha).changed(assist=assist)
+    text = answer.text
+    reasoning = answer.reasoning if with_prompt or text.startswith(answer.reasoning) else ""
+    turns = reading_order(text, answer.prompt if with_prompt else (), reasoning)
     versions = dict([(None, text), *openings(profile, text).items()])
-    documents = map(Document, versions.values())
-    results = engine.check_many(documents, Prompt(messages=prompt), localize="never")
+    results = []
+    for version in versions.values():
+        prompt = Prompt.of_turns([turn for turn in turns if turn.start <= len(version)])
+        results.append(engine.check(Document(version), prompt, localize="never"))
     return dict(zip(versions, flags(results), strict=True))
 
 
-def share_of_first_choices(assist: Assist, answer: Reply) -> float:
+def share_of_first_choices(assist: Assist, profile: LoadedProfile, answer: Reply) -> float:
     """Return the share of an answer's first 400 tokens that were the model's likeliest, or tied.
 
     Under greedy decoding, all of them are.
     """
     ids: TokenIds = np.array(answer.token_ids or assist.encode(answer.text), dtype=np.uint32)[:400]
-    logs = assist.read(ids, answer.prompt).log_probabilities
+    prompt = with_system_prompt(answer.prompt, profile.system_prompt)
+    if not answer.token_ids:  # The server's ids begin with the reasoning.
+        prompt = reading_order(answer.text, prompt, answer.reasoning)[0].messages
+    logs = assist.read(ids, prompt).log_probabilities
     return float(np.mean(logs[:, 0] >= logs.max(axis=1) - 0.05))
 
 
@@ -87,7 +97,9 @@ def share_of_other_keys(
     """
     below: list[bool] = []
     for answer, ids in zip(answers, tokenized(profile, [a.text for a in answers]), strict=True):
-        features = read_features(assist, profile, [(ids, answer.prompt)])
+        prompt = with_system_prompt(answer.prompt, profile.system_prompt)
+        first_part = reading_order(answer.text, prompt, answer.reasoning)[0]
+        features = read_features(assist, profile, [(ids, first_part.messages)])
         pivots = unclassified_pivots(profile, ids)
         if features.view is not None and answer.prompt:
             unlikely = pivots.scored & (features.surprisals > _UNLIKELY_SURPRISAL)

@@ -76,6 +76,7 @@ class Collection:
         self.failures: dict[Purpose, list[AssistError]] = {}
         server = self.endpoint
         identity = json.dumps([server.client.root, server.model, server.settings, self.prompts])
+        identity += json.dumps(server.system_prompt) if server.system_prompt else ""
         digest = hashlib.sha256(identity.encode()).hexdigest()
         self.path = self.folder / f"unfinished-{digest[:12]}.jsonl"
         if not self.folder.exists():
@@ -165,7 +166,9 @@ class Collection:
         numbered = enumerate(prompts[: COUNTS.get(purpose)])
         return [ProbeRequest(purpose, number, kind, prompt) for number, (kind, prompt) in numbered]
 
-    def _save(self, probe: ProbeRequest, text: str, token_ids: tuple[int, ...]) -> None:
+    def _save(
+        self, probe: ProbeRequest, text: str, reasoning: str, token_ids: tuple[int, ...]
+    ) -> None:
         """Append an answer to the file, and remember it."""
         request = self.endpoint.request_body(probe)
         row = {
@@ -175,7 +178,8 @@ class Collection:
             "kind": probe.kind,
             "model": request["model"],
             "temperature": request.get("temperature"),
-            "prompt": request["messages"],
+            "prompt": [turn._asdict() for turn in probe.prompt],
+            "reasoning": reasoning,
             "text": text,
             "token_ids": token_ids,
         }

@@ -168,7 +168,7 @@ class Diagnosis:
         first_choices = None
         if self.assist and sample:
             with suppress(SpotmarkError):
-                first_choices = share_of_first_choices(self.assist, sample[0])
+                first_choices = share_of_first_choices(self.assist, self.subject.profile, sample[0])
         if first_choices is not None and first_choices >= _GREEDY:
             evidence = f"{first_choices:.0%} of an answer's tokens were the model's likeliest."
             return faults.greedy(evidence)

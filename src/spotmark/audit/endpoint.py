@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from spotmark.assist.client import Refused, ServerRole
-from spotmark.assist.prompts import Messages
+from spotmark.assist.prompts import REASONING_FIELDS, Messages, with_system_prompt
 from spotmark.assist.server import ServerAssist
 from spotmark.audit.answers import Purpose
 from spotmark.audit.logs import ids_of_choice
@@ -27,14 +27,18 @@ class ProbeRequest(NamedTuple):
 class Endpoint:
     """The chat server that is audited."""
 
-    def __init__(self, url: str, settings: Mapping[str, Any], default_engine: str) -> None:
+    def __init__(
+        self, url: str, settings: Mapping[str, Any], default_engine: str, system_prompt: str | None
+    ) -> None:
         """Connect to the server at `url`. `settings` are sent as fields of every request.
 
         A server that does not say whether it is vLLM or SGLang is taken to be `default_engine`.
+        `system_prompt` goes before each prompt that has none.
         """
         self.assist = ServerAssist(url, ENDPOINT)
         self.client = self.assist.client
         self.settings = dict(settings)
+        self.system_prompt = system_prompt
         card = self.assist.card
         self.model = str(card["id"])
         self.weights = str(card.get("root") or card["id"])  # What the model's name is an alias of.
@@ -45,7 +49,8 @@ class Endpoint:
     def request_body(self, probe: ProbeRequest) -> dict[str, Any]:
         """Return the JSON body for one of the audit's requests, with its purpose's settings."""
         purpose = probe.purpose
-        body = self.settings | {"messages": [turn._asdict() for turn in probe.prompt]}
+        messages = with_system_prompt(probe.prompt, self.system_prompt)
+        body = self.settings | {"messages": [turn._asdict() for turn in messages]}
         if purpose not in ("answer", "opted_out"):
             body["max_tokens"] = min(body["max_tokens"], _SHORT_ANSWER)
         if purpose == "warm":
@@ -55,10 +60,10 @@ class Endpoint:
             body |= {"watermark": {"enabled": on}} if self._is_sglang else {"watermarking": on}
         return body | {"model": self.model}
 
-    def ask(self, probe: ProbeRequest) -> tuple[str, tuple[int, ...]]:
-        """Send a request, and return the answer's text, without any reasoning, and its token ids.
+    def ask(self, probe: ProbeRequest) -> tuple[str, str, tuple[int, ...]]:
+        """Send a request, and return the answer's text, the reasoning before it, and token ids.
 
-        The ids are empty if the server does not give them.
+        The last two are empty if the server does not give them.
         """
         ids_field = {"return_token_ids": True} if self._asks_for_ids else {}
         try:
@@ -75,4 +80,7 @@ class Endpoint:
             content = choice["message"]["content"] or ""
             if isinstance(content, list):
                 content = "".join(part.get("text", "") for part in content)
-            return "" + content, ids_of_choice(choice)  # The sum refuses content that is no text.
+            text = "" + content  # The sum refuses content that is no text.
+            thoughts = map(choice["message"].get, REASONING_FIELDS)
+            reasoning = next((each for each in thoughts if isinstance(each, str) and each), "")
+            return text, reasoning, ids_of_choice(choice)

@@ -98,11 +98,18 @@ class Audit:
     """The measurement of how much of a server's output one profile finds."""
 
     def __init__(
-        self, subject: Subject, alpha: float, assist: Assist | None, progress: Tracker
+        self,
+        subject: Subject,
+        alpha: float,
+        assist: Assist | None,
+        progress: Tracker,
+        writer: Assist | None = None,
     ) -> None:
+        """Prepare an audit. `writer` is the model that wrote the answers, if `assist` is not."""
         self._subject, self._alpha, self._progress = subject, alpha, progress
         self._profile = subject.profile
         self._assist = CachingAssist(assist) if assist else None
+        self._writer = writer or self._assist  # It tells greedy decoding, and a second key.
 
     def of_log(self, answers: _Replies, unmarked: _Replies, names: Sequence[str]) -> Findings:
         """Audit the answers from the logs in `names`. False alarms are counted on `unmarked`."""
@@ -232,7 +239,7 @@ class Audit:
         if not (is_poor or (missed and self._subject.others)):
             return
         answers, server = (missed, ServerFacts()) if findings.marked else probe()
-        diagnosis = Diagnosis(self._subject, answers, server, self._assist, self._alpha)
+        diagnosis = Diagnosis(self._subject, answers, server, self._writer, self._alpha)
         findings.causes = diagnosis.causes(findings.marked, self._progress, in_full=is_poor)
         findings.settings_tried = diagnosis.tried
         if findings.marked and are_unmarked and not findings.causes:
@@ -254,12 +261,14 @@ class Audit:
         try:
             for answer in self._progress(traffic, "Checking with the assist"):
                 for way, found in rows.items():
-                    prompt = answer.prompt if way == "assist_and_prompt" else ()
-                    hit_at = assisted_hits(assist, self._profile, answer.text, prompt, self._alpha)
+                    with_prompt = way == "assist_and_prompt"
+                    hit_at = assisted_hits(
+                        assist, self._profile, answer, self._alpha, with_prompt=with_prompt
+                    )
                     found.append(hit_at)
             if self._profile.keyed.name == "sglang" and not self._subject.config.get("key_b"):
                 marked = [answer for answer, hit in zip(traffic, hits, strict=False) if hit]
-                share = share_of_other_keys(assist, self._profile, marked[:10])
+                share = share_of_other_keys(self._writer or assist, self._profile, marked[:10])
                 if share is not None and share > _SECOND_KEY_SHARE:
                     findings.causes.append(second_key(share, self._subject))
         except (AssistError, InputError) as error:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from spotmark.assist.prompts import Messages, messages_in
+from spotmark.assist.prompts import REASONING_FIELDS, Messages, messages_in, split_reasoning
 from spotmark.audit.answers import NO_KIND, Purpose, Reply
 from spotmark.errors import InputError, SpotmarkWarning, errors_at
 from spotmark.records.chats import as_prompt, turns_in
@@ -43,7 +43,7 @@ def answers_in(name: str, columns: LogColumns) -> list[Reply]:
     options = ReadOptions(
         text_columns=columns.text or ("text",),
         other_text_columns=() if columns.text else ANSWER_COLUMNS,
-        kept_columns=(*sources.values(), *_OTHER_FIELDS),
+        kept_columns=(*sources.values(), *_OTHER_FIELDS, *REASONING_FIELDS),
     )
     answers: list[Reply] = []
     failures: list[str] = []
@@ -88,7 +88,8 @@ def prompts_in(path: Path) -> list[tuple[str, Messages]]:
         with errors_at(sample.place):
             sample.require_readable()
             cells = *map(sample.fields.get, _PROMPT_COLUMNS), *sample.cells
-            if not (messages := messages_in(next(filter(None, cells), None))):
+            messages, _ = split_reasoning(messages_in(next(filter(None, cells), None)))
+            if not messages:
                 raise InputError("It has no 'prompt' and no 'messages'.")
         kinds.setdefault(messages, _kind(sample.fields))
     return [(kind, messages) for messages, kind in kinds.items()]
@@ -104,9 +105,12 @@ def answers_of(row: Mapping[str, Any]) -> Iterator[Reply]:
     request = row["request"] if isinstance(row.get("request"), Mapping) else row
     is_ours = row.get(VERSION_FIELD) and row.get("purpose") in get_args(Purpose)
     temperature = request.get("temperature")
+    asked, reasoning = split_reasoning(_prompt(row.get("prompt") or request.get("messages")))
+    in_columns = (row[name] for name in REASONING_FIELDS if isinstance(row.get(name), str))
     empty = Reply(
         text="",
-        prompt=_prompt(row.get("prompt") or request.get("messages")),
+        prompt=asked,
+        reasoning=reasoning or next(in_columns, ""),
         kind=_kind(row),
         purpose=row["purpose"] if is_ours else "answer",
         temperature=temperature if isinstance(temperature, int | float) else None,
@@ -117,7 +121,8 @@ def answers_of(row: Mapping[str, Any]) -> Iterator[Reply]:
     for turn, cell in turns:
         prompt = _prompt(as_prompt(turn.earlier(_MOST_TURNS))) or empty.prompt
         ids = _token_ids(row, cell) if len(turns) == 1 else ()
-        yield replace(empty, text=turn.text, prompt=prompt, token_ids=ids)
+        reasoning = turn.reasoning or (empty.reasoning if len(turns) == 1 else "")
+        yield replace(empty, text=turn.text, prompt=prompt, reasoning=reasoning, token_ids=ids)
     if not turns:
         yield empty
 

@@ -71,7 +71,9 @@ def audit(
     ] = None,
     assist: Annotated[
         str | None,
-        typer.Option(metavar="MODEL", help="As in check, or none. By default, the endpoint."),
+        typer.Option(
+            metavar="MODEL", help="As in check. By default the profile's, or else the endpoint."
+        ),
     ] = None,
     unmarked: Annotated[
         list[str] | None,
@@ -101,6 +103,7 @@ def audit(
     from spotmark.audit.endpoint import Endpoint
     from spotmark.audit.findings import Audit
     from spotmark.audit.logs import LogColumns, prompts_in
+    from spotmark.profiles.assists import ProfileAssists
     from spotmark.profiles.file import secret_finder
 
     has_url = any(log.startswith("http") and "://" in log for log in logs or ())
@@ -117,13 +120,12 @@ def audit(
     without_mark = SampleSet.read(unmarked or [], LogColumns())
     finder = secret_finder(config)
     model = None
-    if assist is not None and assist != "none":
-        common.prepare_assist(assist)
-        model = open_assist(assist)
+    if common.prepare_assist(assist, [subject.profile.assist_source]):
+        model = ProfileAssists().of(subject.profile) if assist is None else open_assist(assist)
 
     if logs:
         marked = SampleSet.read(logs, columns)
-        if model and any(finder.finds(f"{a.prompt}{a.text}") for a in marked.answers):
+        if model and any(finder.finds(f"{a.prompt}{a.reasoning}{a.text}") for a in marked.answers):
             raise InputError("The log holds a key, which must not reach a model.")
         auditor = Audit(subject, alpha, model, common.progress)
         findings = auditor.of_log(marked.answers, without_mark.answers, logs)
@@ -132,7 +134,8 @@ def audit(
         settings = _request_fields(subject, sampling, request)
         if finder.finds(json.dumps([asked, settings])):
             raise InputError("A prompt or --request holds a key, which must not be sent.")
-        server = Endpoint(str(endpoint), settings, subject.profile.keyed.name.partition("-")[0])
+        engine = subject.profile.keyed.name.partition("-")[0]
+        server = Endpoint(str(endpoint), settings, engine, subject.profile.system_prompt)
         folder = out or config.with_name(f"{config.stem}-audit")
         run = Collection(server, asked, folder, concurrency, common.progress)
         resumed = f" {run.resumed:,} are already in {run.path}." if run.resumed else ""
@@ -140,9 +143,9 @@ def audit(
             f"Asking {server.model} for {len(asked):,} answers and at most "
             f"{sum(COUNTS.values())} more for comparison, {concurrency} at a time.{resumed}"
         )
-        model = server.assist if assist is None else model
+        writer = server.assist if assist is None else None
         try:
-            auditor = Audit(subject, alpha, model, common.progress)
+            auditor = Audit(subject, alpha, model or writer, common.progress, writer)
             findings = auditor.of_endpoint(run, without_mark.answers, is_gate=least is not None)
         except KeyboardInterrupt:
             common.say(f"Stopped. The same command goes on from the answers in {run.path}.")

@@ -78,11 +78,13 @@ def check(
     secrets = secret_finder(config)
     if len(reference) > MAX_REFERENCE or secrets.finds(reference):
         raise ConfigError(f"--reference takes up to {MAX_REFERENCE} characters, and never a key.")
-    request = Prompt(messages=() if prompt is None else _read_prompt(prompt, assist, secrets))
+    assists = common.prepare_assist(assist, (each.assist for each in profiles))
+    if prompt is not None and not assists:
+        raise ConfigError("--prompt is read by an assist model. Name one with --assist.")
+    request = Prompt(messages=() if prompt is None else _read_prompt(prompt, secrets))
     if any(map(is_misplaced_key, files)):
         raise ConfigError("One of the files does not exist, and its name looks like a key.")
     inputs = gather(files)
-    common.prepare_assist(assist)
     methods = {"test": test, "localizer": localizer, "fraction": fraction}
     keyring = Keyring.of(profiles)
     engine = Engine.of(keyring, alpha, fdr=fdr, assist=assist, readings=readings, **methods)
@@ -138,13 +140,11 @@ def demo(as_json: common.JsonOption = False, html: common.HtmlOption = None) -> 
     common.write_report(html, render_html([document]))
 
 
-def _read_prompt(path: Path, assist: str | None, secrets: SecretFinder) -> Messages:
+def _read_prompt(path: Path, secrets: SecretFinder) -> Messages:
     """Read the file that --prompt names, which holds a text or chat messages as JSON."""
     from spotmark.assist.prompts import as_messages, messages_in
     from spotmark.documents import load_document
 
-    if assist is None:
-        raise ConfigError("--prompt is read by an assist model. Name one with --assist.")
     try:
         text = load_document(path, str(path)).text
         if secrets.finds(text):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -12,7 +12,7 @@ import typer
 
 from spotmark._base.secrets import NOT_SHOWN, is_misplaced_key, others_can_read
 from spotmark._base.writing import was_edited, write_file
-from spotmark.errors import ConfigError, needs_extra
+from spotmark.errors import ConfigError, MissingExtraError, needs_extra
 from spotmark.text.display import visible_line
 
 if TYPE_CHECKING:
@@ -39,8 +39,21 @@ AssistOption = Annotated[
     typer.Option(
         metavar="MODEL",
         help="A language model that helps to find weak marks: a hub name, a folder, "
-        "or the URL of a vLLM or SGLang server, to which the text is sent.",
+        "or the URL of a vLLM or SGLang server, to which the text is sent. "
+        "By default each profile's own, which none turns off.",
     ),
+]
+ProfileAssistOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="MODEL",
+        help="The language model that checks will use to find weak marks: a hub name, a folder, "
+        "or the URL of a vLLM or SGLang server, to which texts are then sent. Or none.",
+    ),
+]
+SystemPromptOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The model's usual system prompt, for the assist."),
 ]
 TextColumnOption = Annotated[
     list[str] | None,
@@ -159,12 +172,25 @@ def progress(steps: Sequence[_Step], description: str) -> Iterator[_Step]:
         yield step
 
 
-def prepare_assist(assist: str | None) -> None:
-    """If the assist is a local model, require the libraries that run it, and quieten them."""
-    from spotmark.assist import is_url
+def prepare_assist(
+    assist: str | None, of_profiles: Iterable[str | Path | None] = ()
+) -> list[str | Path]:
+    """Return the assists that a command will use, given --assist and those that profiles name.
 
-    if assist is not None and not is_url(assist):
-        quieten_models()
+    If any is a local model, require the libraries that run it, and quieten them.
+    """
+    from spotmark.assist import assists_in_use, is_url
+
+    assists = assists_in_use(assist, of_profiles)
+    if not all(map(is_url, assists)):
+        try:
+            quieten_models()
+        except MissingExtraError as error:
+            if assist is not None:
+                raise
+            advice = "A profile names a local assist, which --assist none turns off."
+            raise MissingExtraError(f"{advice} {error}") from None
+    return assists
 
 
 def quieten_models() -> None:

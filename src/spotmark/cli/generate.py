@@ -68,7 +68,10 @@ def generate(
     else:  # Windows would escape what its code page lacks, and change the line ends.
         sys.stdout.buffer.write(f"{text}\n".encode())
         sys.stdout.buffer.flush()
-    if Verifier(chosen).check(token_ids=ids, localize=False).verdict != "watermarked":
+    if (
+        Verifier(chosen, assist="none").check(token_ids=ids, localize=False).verdict
+        != "watermarked"
+    ):
         common.say(
             f"Warning: this answer ({len(ids)} tokens) is too short or too predictable for its "
             "mark to be found. Ask for more text, or raise --temperature."

@@ -72,6 +72,8 @@ def init(
         float | None, typer.Option(help="That the model usually samples with, if you know it.")
     ] = None,
     top_p: Annotated[float | None, typer.Option(help="The same for top-p.")] = None,
+    assist: common.ProfileAssistOption = None,
+    system_prompt: common.SystemPromptOption = None,
     active_from: Annotated[
         str | None, typer.Option(metavar="YYYY-MM-DD", help="The key's first day of service.")
     ] = None,
@@ -113,6 +115,7 @@ def init(
         active_from=as_date("--active-from", active_from),
         active_until=as_date("--active-until", active_until),
     )
+    entry = file.with_assist_options(entry, assist, system_prompt, config)
     # All checks come first, so that a refusal leaves no file behind.
     if vocab_size is not None and not format_class.needs_vocab_size:
         raise ConfigError(f"The {entry.format} format needs no --vocab-size.")
@@ -168,6 +171,8 @@ def init(
         print(visible_line(f"Its key is in {key_path}. Keep that file secret, and back it up."))
     if device is not None:
         print(visible_line(f"It reads text that was generated on this device: {device}."))
+    if entry.assist is not None:
+        print(visible_line(f"Checks will have {entry.assist} read each text, as the assist."))
     if entry.format in VARIETY and not fmt.routes_by_chance:
         advice = VARIETY[entry.format]
         print(f"Under this key, identical requests get few different answers. {advice}")

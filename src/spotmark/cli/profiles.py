@@ -9,7 +9,7 @@ import typer
 from spotmark.cli import common
 from spotmark.profiles import DEFAULT_PATH
 
-_HEADINGS = "Name", "Format", "Tokenizer", "In service", "Calibrated"
+_HEADINGS = "Name", "Format", "Tokenizer", "In service", "Calibrated", "Assist"
 
 
 def profiles(
@@ -23,11 +23,16 @@ def profiles(
     for entry in read_entries(config):
         calibrated = calibration_path(config, entry.name).exists()
         if as_json:
-            print(json.dumps(asdict(entry) | {"calibrated": calibrated}, default=str))
+            # A system prompt may be confidential, so this says only whether there is one.
+            has_system_prompt = bool(entry.system_prompt or entry.system_prompt_file)
+            flags = {"system_prompt": has_system_prompt, "calibrated": calibrated}
+            print(json.dumps(asdict(entry) | flags, default=str))
         limits = ("from", entry.active_from), ("until", entry.active_until)
         period = " ".join(f"{word} {day}" for word, day in limits if day) or "always"
         answer = "yes" if calibrated else "no"
         device = f" on {entry.device}" if entry.device else ""
-        rows.append((entry.name, entry.format + device, entry.tokenizer or "none", period, answer))
+        tokenizer = entry.tokenizer or "none"
+        assist = entry.assist or "none"
+        rows.append((entry.name, entry.format + device, tokenizer, period, answer, assist))
     if not as_json:
         common.print_table(rows)

@@ -35,9 +35,11 @@ def rotate(
         str | None,
         typer.Option(metavar="YYYY-MM-DD", help="The day of the change. By default, today."),
     ] = None,
+    assist: common.ProfileAssistOption = None,
+    system_prompt: common.SystemPromptOption = None,
     config: common.ConfigOption = DEFAULT_PATH,
 ) -> None:
-    """Replace a key. The old one's text stays checkable, and its calibration carries over."""
+    """Replace a key. The old one's text stays checkable, and its other settings carry over."""
     from spotmark.formats.fields import own_part
     from spotmark.profiles import file
     from spotmark.profiles.keys import new_key_files
@@ -66,6 +68,7 @@ def rotate(
                 key_file = str(beside.absolute()) if is_absolute else beside.name
         relative_path = file.relative_to_file(config_path, config)
         new = replace(old, name=name, engine_config=relative_path, active_from=day)
+        new = file.with_assist_options(new, assist, system_prompt, config)
         text = file.with_entry(config, new, succeeds=old.name)
         after = loaded(new.open(config, fresh)).keyed
         if after.assumes_cpu and not before.keyed.assumes_cpu:

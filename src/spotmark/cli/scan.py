@@ -14,6 +14,7 @@ from spotmark.errors import AssistError, ConfigError, needs_extra, require_betwe
 from spotmark.profiles import DEFAULT_PATH
 
 _INTERRUPTED = 130  # The exit status after Ctrl-C.
+_DEFAULT_ASSIST_BELOW = 0.01  # For a profile's assist, which nobody chose for this scan.
 _HOW_TO_RESUME = "Finished shards are kept: run the same command to go on."
 
 
@@ -68,8 +69,13 @@ def scan(
     ] = None,
     assist: common.AssistOption = None,
     assist_below: Annotated[
-        float, typer.Option(metavar="P", help="Assist only rows whose own p-value is at most this.")
-    ] = 1.0,
+        float | None,
+        typer.Option(
+            metavar="P",
+            help="Assist only rows whose own p-value is at most this. "
+            "By default 0.01 for a profile's assist, and 1 for --assist.",
+        ),
+    ] = None,
     config: common.ConfigOption = DEFAULT_PATH,
     profile: common.ProfileOption = None,
     date: common.DateOption = None,
@@ -101,9 +107,8 @@ def scan(
     require_between("--corpus-fdr", corpus_fdr, 0, 1)
     if (scheduler and workers) or (worker_config and not scheduler):
         raise ConfigError("--workers is for this machine, and --worker-config for --scheduler.")
-    require_between("--assist-below", assist_below, min(alpha, 1), 1, ends=True)
-    if assist is None and (prompt_column or assist_below < 1):
-        raise ConfigError("--prompt-column and --assist-below need an --assist.")
+    if assist_below is not None:
+        require_between("--assist-below", assist_below, min(alpha, 1), 1, ends=True)
     if clean is None and (clean_mode, clean_by) != ("drop", "fdr"):
         raise ConfigError("--clean-mode and --clean-by need a --clean folder.")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # Threads would not survive a fork.
@@ -114,6 +119,11 @@ def scan(
         from spotmark.corpus.plan import ScanSettings
 
     profiles = common.hinted_profiles(config, profile, date)
+    assists = common.prepare_assist(assist, (each.assist for each in profiles))
+    if assist_below is None:
+        assist_below = max(_DEFAULT_ASSIST_BELOW, alpha) if assists and assist is None else 1.0
+    if not assists and (prompt_column or assist_below < 1):
+        raise ConfigError("--prompt-column and --assist-below need an --assist, or a profile's.")
     columns = tuple(dict.fromkeys(text_column or ["text"]))
     settings = ScanSettings(
         input_format=input_format,
@@ -132,12 +142,8 @@ def scan(
         assist_below=assist_below,
         prompt_column=prompt_column,
     )
-    common.prepare_assist(assist)
-    if assist is not None:
-        which = "every row, which is hundreds of times slower than a plain scan. See --assist-below"
-        if assist_below < 1:
-            which = f"the rows that look marked, and up to {100 * assist_below:g}% of unmarked ones"
-        common.say(f"The assist model will read {which}.")
+    if assists:
+        common.say(_assist_notice(assist_below, is_of_profiles=assist is None))
     resources = scanning.Resources(
         config=config,
         worker_config=worker_config or config.absolute(),
@@ -163,3 +169,17 @@ def scan(
     has_faulty_copy = copy and (copy.uncopied_files or copy.unchecked or copy.unplaced)
     if summary.unread_files or has_faulty_copy or summary.errors == summary.rows:
         raise typer.Exit(common.BAD_INPUT)
+
+
+def _assist_notice(assist_below: float, *, is_of_profiles: bool) -> str:
+    """Say which rows an assist will read, what that costs, and how to change it."""
+    if assist_below < 1:
+        which = f"the rows that look marked, and up to {100 * assist_below:g}% of unmarked ones"
+    else:
+        which = "every row"
+    whose = "The profile's assist" if is_of_profiles else "The assist"
+    options = "--assist-below, or use --assist none" if is_of_profiles else "--assist-below"
+    return (
+        f"{whose} model will read {which}. Each is hundreds of times slower than in a plain scan. "
+        f"See {options}."
+    )

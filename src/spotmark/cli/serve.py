@@ -44,6 +44,8 @@ def serve(
     max_batch: Annotated[int, typer.Option(min=1, help="Documents in a request.")] = 100,
 ) -> None:
     """Serve checks and a web page, without handing out the key."""
+    from spotmark.profiles.file import read_entries
+
     with needs_extra("service"):
         from spotmark.service import server
         from spotmark.service.schemas import Limits
@@ -51,7 +53,8 @@ def serve(
 
     if anonymous == "full" and trusted_proxy:
         raise ConfigError("--anonymous full is for this machine alone, and not for a proxy.")
-    common.prepare_assist(assist)
+    entries = read_entries(config)
+    common.prepare_assist(assist, (entry.assist_source(config.parent) for entry in entries))
     body_bytes = round(max_body_mb * 1e6)
     settings = ServiceSettings(
         config=config,

@@ -5,11 +5,11 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from pathlib import Path
 
 import numpy as np
 
 from spotmark._base.secrets import NOT_SHOWN, SecretFinder
-from spotmark.assist import open_assist
 from spotmark.corpus.plan import ProfileHash, ScanSettings
 from spotmark.corpus.rows import Row, RowContent, as_json, content_of, origin_of, result_fields
 from spotmark.corpus.tally import Tally
@@ -45,11 +45,11 @@ class Checker:
         self._finder = finder
         self._settings = settings
         keyring = Keyring.of(profiles)
-        self._engine = Engine.of(
-            keyring, settings.alpha, test=settings.test, readings=settings.readings
-        )
-        self._assist = None if settings.assist is None else open_assist(settings.assist)
-        self._with_assist = self._engine.changed(assist=self._assist)
+        options = {"test": settings.test, "readings": settings.readings, "assist": settings.assist}
+        self._with_assist = Engine.of(keyring, settings.alpha, **options)
+        self._with_assist.setup.open_assists()
+        self._uses_assist = self._with_assist.setup.uses_assist
+        self._engine = self._with_assist.changed(assist=None)
         loaded = keyring.profiles.values()
         tokenizers = [None if settings.token_ids_column else each.tokenizer for each in loaded]
         takes_short_cuts = settings.tokenizer == "auto"
@@ -62,7 +62,7 @@ class Checker:
         self._second_pass_below = near_alpha if any(self._fast.values()) else settings.alpha
         self._first_test = self._engine.setup.test
         if takes_short_cuts and isinstance(self._first_test, CombinedTest):
-            assist_below = settings.assist_below if self._assist else 0
+            assist_below = settings.assist_below if self._uses_assist else 0
             self._first_test = ScreenedTest(min(max(near_alpha, assist_below), 1))
         self.marks = tuple(map(self._fingerprint, loaded, tokenizers))
 
@@ -75,12 +75,18 @@ class Checker:
         first_pass = None
         if tokenizer is not None:
             first_pass = "tokie" if self._fast[tokenizer] else "reference"
+        assist = profile.assist_source if self._settings.assist is None else None
+        if isinstance(assist, Path):
+            assist = assist.name  # Workers may have the folder in another place.
+        is_assisted = self._with_assist.setup.has_assist(profile)
         return ProfileHash(
             name=profile.name,
             key=f"{profile.keyed.version}-{digest}",
             calibration=profile.calibration.name,
             tokenizer=tokenizer.fingerprint if tokenizer else None,
             first_pass_tokenizer=first_pass,
+            assist=_short_hash(assist),
+            system_prompt=_short_hash(profile.system_prompt) if is_assisted else None,
         )
 
     def warm_up(self) -> None:
@@ -130,7 +136,7 @@ class Checker:
 
     def review(self, content: RowContent, row: Row, shared: PhraseCounts) -> tuple[Review, Row]:
         """Judge a flagged row again, given the shared phrases. Return its new fields too."""
-        prompt = content.prompt() if self._assist else NO_PROMPT
+        prompt = content.prompt() if self._uses_assist else NO_PROMPT
         review = self._with_assist.review(
             content.content, prompt, row["log10_p"], self.phrases(content), shared
         )
@@ -150,7 +156,7 @@ class Checker:
 
         The p-values are left out, since the scan's thresholds rest on those that it has stored.
         """
-        prompt = content.prompt() if self._assist else NO_PROMPT
+        prompt = content.prompt() if self._uses_assist else NO_PROMPT
         result = self._with_assist.check(content.content, prompt, localize="if_found")
         if result.verdict != "watermarked":
             return {}
@@ -173,7 +179,7 @@ class Checker:
         assist_below = max(self._settings.assist_below, self._second_pass_below)
         for row, first in zip(rows, firsts, strict=True):
             result = first
-            if self._assist and first.p_value <= assist_below:
+            if self._uses_assist and first.p_value <= assist_below:
                 result = self._assisted(row, tally)
             elif first.p_value <= self._second_pass_below:
                 result = second_pass.check(row.content, localize="if_found")
@@ -193,6 +199,11 @@ class Checker:
         tally.assisted += 1
         tally.assist_seconds += time.perf_counter() - start
         return result
+
+
+def _short_hash(text: str | None) -> str | None:
+    """Return 32 bits of a text's hash, which show that it has changed. None stays None."""
+    return None if text is None else hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
 
 
 @dataclass

@@ -16,6 +16,7 @@ from typing import Any, Literal, Self, TypeAlias
 import msgspec
 
 from spotmark._base.batching import batches_by_size
+from spotmark.assist import NO_ASSIST
 from spotmark.errors import ConfigError, InputError
 from spotmark.records import Piece, format_of, json_lines, with_sizes
 from spotmark.records.records import InputFormat, QuotingChoice, ReadOptions
@@ -42,7 +43,7 @@ class ScanSettings:
     test: str = "auto"
     readings: str = "auto"
     tokenizer: TokenizerChoice = "auto"
-    assist: str | None = None
+    assist: str | None = None  # With None, each profile has its own.
     assist_below: float = 1.0
     prompt_column: str | None = None
     quoting: QuotingChoice = "auto"
@@ -82,6 +83,8 @@ class ProfileHash:
     calibration: str
     tokenizer: str | None
     first_pass_tokenizer: str | None
+    assist: str | None = None  # Of its own, if the scan uses that.
+    system_prompt: str | None = None  # If an assist reads it.
 
 
 @dataclass(frozen=True)
@@ -122,6 +125,8 @@ class Plan:
 
         Another release may finish a scan: its p-values are as valid, and each row names it.
         """
+        if {self.settings.assist, settings.assist} == {None, NO_ASSIST}:
+            settings = replace(settings, assist=self.settings.assist)  # The profiles' hashes tell.
         for name, before, now in _changed_fields(self.settings, settings):
             yield f"--{name.replace('_', '-')} was {before or 'unset'}, and is now {now or 'unset'}"
         if self.settings == settings:  # Otherwise tokenizers may differ for that reason alone.

@@ -5,7 +5,7 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
 from spotmark.assist.prompts import Messages, as_messages, messages_in
@@ -13,7 +13,15 @@ from spotmark.corpus.plan import ScanSettings
 from spotmark.documents.document import Document
 from spotmark.errors import InputError
 from spotmark.pipeline.inputs import Content, Prompt, Turn
-from spotmark.records.chats import BETWEEN_STRINGS, Utterance, as_prompt, decoded, strings_in
+from spotmark.records.chats import (
+    BETWEEN_STRINGS,
+    Utterance,
+    as_prompt,
+    decoded,
+    joined_turns,
+    reading_order,
+    strings_in,
+)
 from spotmark.records.records import Record
 from spotmark.result import Result, rounded
 from spotmark.text.limits import as_text
@@ -36,12 +44,11 @@ class RowContent(NamedTuple):
         """Return what an assist is told. In a chat, a turn's prompt is the turns before it."""
         turns = []
         start = 0
-        for _, group in groupby(self.strings, lambda pair: (pair[0], pair[1].turn)):
-            strings = [string for _, string in group]
-            turns.append(Turn(start, as_messages(as_prompt(strings[0].earlier())) or self.messages))
-            start += sum(len(string.text) + len(BETWEEN_STRINGS) for string in strings)
-        first, *later = turns or [Turn(0, self.messages)]
-        return Prompt(messages=first.messages, later_turns=tuple(later))
+        for turn in joined_turns(self.strings):
+            messages = as_messages(as_prompt(turn.earlier())) or self.messages
+            turns += reading_order(turn.text, messages, turn.reasoning, start)
+            start += len(turn.text) + len(BETWEEN_STRINGS)
+        return Prompt.of_turns(turns or [Turn(0, self.messages)])
 
 
 def content_of(record: Record, settings: ScanSettings) -> RowContent | InputError:

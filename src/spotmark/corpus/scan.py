@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
-from spotmark.assist import is_url
+from spotmark.assist import assists_in_use, is_url
 from spotmark.corpus import executors
 from spotmark.corpus.checker import Checker
 from spotmark.corpus.cleaning.cleaner import Cleaner, CleanRequest
@@ -92,7 +92,7 @@ def scan(
             shard_bytes=shard_bytes,
         )
         urls = outputs + [file.url for file in files]
-        with _workers(job, checker, resources, urls) as (executor, slots):
+        with _workers(job, checker, profiles, resources, urls) as (executor, slots):
             if plan is None:
                 pieces = tuple(split(files, settings, shard_bytes, executor))
                 plan = Plan(settings, job.profiles, shard_bytes, pieces)
@@ -114,7 +114,7 @@ def scan(
 
 
 def _workers(
-    job: Job, checker: Checker, resources: Resources, urls: list[str]
+    job: Job, checker: Checker, profiles: list[Profile], resources: Resources, urls: list[str]
 ) -> AbstractContextManager[tuple[Executor, int]]:
     """Return the cluster or the pool of processes to run on. `urls` are all that the scan uses."""
     if resources.scheduler is not None:
@@ -124,7 +124,8 @@ def _workers(
     # A remote file system has threads and connections that do not survive a fork.
     is_remote = any("://" in url for url in urls)
     # Nor do torch's. A model uses every core by itself, and each worker would load a copy.
-    has_model = job.settings.assist is not None and not is_url(job.settings.assist)
+    assists = assists_in_use(job.settings.assist, (profile.assist for profile in profiles))
+    has_model = not all(map(is_url, assists))
     workers = resources.workers or (1 if has_model else executors.usable_cores())
     return executors.processes(workers, may_fork=not (is_remote or has_model))
 

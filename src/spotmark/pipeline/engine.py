@@ -88,7 +88,7 @@ class Engine:
 
     def _check_alone(self, candidates: Candidates, prompt: Prompt, localize: Localize) -> Result:
         """Score one document by itself, and return its result."""
-        reader = PivotReader(prompt, self.setup.assist)
+        reader = PivotReader(prompt, self.setup.assist_for)
         ranked = scoring.score_candidates(self.setup, candidates, reader)
         return self._result(candidates, ranked, reader, localize)
 
@@ -113,7 +113,7 @@ class Engine:
     def verdict_and_sum(self, content: Content) -> tuple[Result, float]:
         """Return the verdict, and the plain sum of scores that vLLM's detector would report."""
         [candidates] = tokenize(self.setup, [content], offsets=False)
-        reader = PivotReader(assist=self.setup.assist)
+        reader = PivotReader(NO_PROMPT, self.setup.assist_for)
         ranked = scoring.score_candidates(self.setup, candidates, reader)
         total = scoring.plain_sum(self.setup, ranked[0], reader)
         return self._result(candidates, ranked, reader, "never"), total
@@ -123,7 +123,7 @@ class Engine:
     ) -> tuple[Result, TokenIds, Pivots]:
         """Return the whole result, and the tokens and pivots of the reading that it rests on."""
         [candidates] = tokenize(self.setup, [content], offsets=True)
-        reader = PivotReader(prompt, self.setup.assist)
+        reader = PivotReader(prompt, self.setup.assist_for)
         ranked = scoring.score_candidates(self.setup, candidates, reader)
         name, candidate, _ = ranked[0]
         (_, pivots), *others = reader.by_window(self.setup.keyring.profiles[name], candidate)

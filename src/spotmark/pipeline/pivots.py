@@ -1,6 +1,6 @@
 """From tokens to the pivots that count, each with what a mark would look like there."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -78,9 +78,13 @@ def joined_pivots(profile: LoadedProfile, ids: TokenIds, bounds: Indices) -> Piv
 class PivotReader:
     """Gives the pivots of some candidates, and has an assist read each only once."""
 
-    def __init__(self, prompt: Prompt = NO_PROMPT, assist: Assist | None = None) -> None:
+    def __init__(
+        self,
+        prompt: Prompt = NO_PROMPT,
+        assist_for: Callable[[LoadedProfile], Assist | None] = lambda _: None,
+    ) -> None:
         self.prompt = prompt
-        self.assist = assist
+        self.assist_for = assist_for
         self._features: dict[object, AssistFeatures] = {}
         # Only the latest pivots are kept, so that memory does not grow with the keyring.
         self._latest: dict[tuple[LoadedProfile, Candidate, Window], Pivots] = {}
@@ -117,12 +121,12 @@ class PivotReader:
         self, profile: LoadedProfile, candidate: Candidate, window: Window
     ) -> AssistFeatures | None:
         """Return the assist's features for a window, or None if there is no assist."""
-        if self.assist is None:
+        if (assist := self.assist_for(profile)) is None:
             return None
-        key = candidate, window, profile.tokenizer if profile.tokenizer_source else None
+        key = assist, candidate, window, profile.tokenizer if profile.tokenizer_source else None
         if key not in self._features:
             turns = self._turns(candidate, window)
-            self._features[key] = read_features(self.assist, profile, turns)
+            self._features[key] = read_features(assist, profile, turns)
         return self._features[key]
 
     def _turns(self, candidate: Candidate, window: Window) -> list[tuple[TokenIds, Messages]]:

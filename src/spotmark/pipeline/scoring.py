@@ -65,7 +65,7 @@ def score_candidates(
             for name, candidate in pairs
         ]
         pairs = [pairs[i] for i in screening.worth_testing(scores)]
-    if reader.assist is not None and len(pairs) > len(candidates):
+    if setup.uses_assist and len(pairs) > len(candidates):
         # The model is too slow for every reading. It gets the first, and the best without it.
         unassisted = PivotReader(reader.prompt)
         ranked = best_first(_score(setup, *pair, unassisted) for pair in pairs)
@@ -95,7 +95,7 @@ def _should_screen(setup: Setup) -> bool:
 
     A mark that only an assist can find would not show in that score.
     """
-    return setup.assist is None and len(setup.keyring.profiles) > 2 * screening.ALWAYS_TESTED
+    return not setup.uses_assist and len(setup.keyring.profiles) > 2 * screening.ALWAYS_TESTED
 
 
 def _screening_score(
@@ -134,7 +134,7 @@ def score_in_bulk(
     A `reader` is given their pivots to keep.
     """
     test = setup.bulk_test
-    if test is None or setup.assist is not None or _should_screen(setup):
+    if test is None or setup.uses_assist or _should_screen(setup):
         return None
     evidence = {}
     for name, profile in setup.keyring.profiles.items():

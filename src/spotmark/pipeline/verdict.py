@@ -5,9 +5,12 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from spotmark.assist.prompts import has_request, has_system_message, split_reasoning
+from spotmark.pipeline.inputs import Prompt
 from spotmark.pipeline.pivots import PivotReader
 from spotmark.pipeline.scoring import ScoredCandidate
 from spotmark.pipeline.setup import Setup
+from spotmark.profiles.loaded import LoadedProfile
 from spotmark.result import (
     MIN_SCORED_FOR_NOT_FOUND,
     Extent,
@@ -41,8 +44,9 @@ class Localization(NamedTuple):
 
 
 class AssistSummary(NamedTuple):
-    """What an assist model gave to a check, and the check's power if nothing was found."""
+    """Which assist model a result had, what it gave, and the power if nothing was found."""
 
+    name: str | None = None
     gave: str | None = None
     power: float | None = None
 
@@ -53,19 +57,33 @@ _NO_ASSIST = AssistSummary()
 
 def summarize_assist(setup: Setup, best: ScoredCandidate, reader: PivotReader) -> AssistSummary:
     """Name what the assist gave. If no mark was found, estimate the chance of finding one."""
-    if reader.assist is None:
-        return _NO_ASSIST
     profile = setup.keyring.profiles[best.name]
+    if (assist := reader.assist_for(profile)) is None:
+        return _NO_ASSIST
     _, pivots = next(reader.by_window(profile, best.candidate))
     gave = ["probabilities"]
     if pivots.law != profile.keyed.law:
         gave.append("rivals")
-    if reader.prompt.messages or reader.prompt.later_turns:
-        gave.append("prompt")
-    if best.finds_mark(setup):
-        return AssistSummary("+".join(gave))
+    gave += _context_given(profile, reader.prompt)
+    summary = AssistSummary(assist.name, "+".join(gave))
+    # One profile's power says nothing of another that had no assist.
+    if best.finds_mark(setup) or not all(map(setup.has_assist, setup.keyring.profiles.values())):
+        return summary
     log_level = math.log(setup.alpha) - best.log_correction(setup)
-    return AssistSummary("+".join(gave), chance_of_finding(pivots, log_level, profile.decoding))
+    return summary._replace(power=chance_of_finding(pivots, log_level, profile.decoding))
+
+
+def _context_given(profile: LoadedProfile, prompt: Prompt) -> list[str]:
+    """Name what the assist read before the text, or before any turn of it."""
+    prompts = [prompt.messages, *(turn.messages for turn in prompt.later_turns)]
+    given = []
+    if profile.system_prompt is not None and not all(map(has_system_message, prompts)):
+        given.append("system_prompt")
+    if any(map(has_request, prompts)) or any(map(has_system_message, prompts)):
+        given.append("prompt")
+    if any(split_reasoning(messages)[1] for messages in prompts):
+        given.append("reasoning")
+    return given
 
 
 def build_result(
@@ -117,7 +135,7 @@ def build_result(
             test=setup.test.name,
             calibration=evidence.calibration,
             reference=profile.calibration.name,
-            assist=setup.assist.name if setup.assist else None,
+            assist=assist.name,
             assist_gave=assist.gave,
             localizer=setup.localizer.name if localization else None,
             passages=PLACER if localization else None,

@@ -20,6 +20,7 @@ import tomlkit
 
 from spotmark._base.secrets import KEY_FOLDER, SecretFinder, quote_unless_secret
 from spotmark._base.writing import write_file
+from spotmark.assist import NO_ASSIST, is_url, require_assist_name
 from spotmark.errors import ConfigError, errors_at, require_whole
 from spotmark.formats.fields import server_fields
 from spotmark.profiles.calibration import Calibration
@@ -48,6 +49,9 @@ class ProfileEntry(Dated):
     active_until: datetime.date | None = None
     temperature: float | None = None
     top_p: float | None = None
+    assist: str | None = None
+    system_prompt: str | None = None
+    system_prompt_file: str | None = None
 
     def config_path(self, folder: Path) -> Path:
         """Return the path of the engine's config."""
@@ -75,6 +79,32 @@ class ProfileEntry(Dated):
             return f"{self.tokenizer.partition('@')[0]}@{self.tokenizer_revision}"
         return self.tokenizer
 
+    def assist_source(self, folder: Path) -> str | Path | None:
+        """Return the assist's folder if it has one, and otherwise its URL or hub name, or None."""
+        if self.assist is None or self.assist == NO_ASSIST:
+            return None
+        if is_url(self.assist):
+            return self.assist
+        local = folder / os.path.expanduser(self.assist)  # noqa: PTH111 - It keeps an unknown ~user.
+        if local.exists() or self.assist.startswith((".", "~")):
+            return local.resolve()
+        return self.assist
+
+    def read_system_prompt(self, path: Path) -> str | None:
+        """Return the system prompt, from the entry or from its file. Refuse one with a key."""
+        text = self.system_prompt
+        if self.system_prompt_file is not None:
+            text = _read_config_text(path.parent / Path(self.system_prompt_file).expanduser())
+        if text is None:
+            return None
+        if not text.strip():
+            raise ConfigError("The system prompt is empty.")
+        # A new entry's config is not yet among the file's.
+        configs = [self.config_path(path.parent), *(key_files(path) if path.exists() else [])]
+        if _finder_of(configs).finds(text):
+            raise ConfigError("The system prompt holds a key, which must not reach a model.")
+        return text
+
     def open(self, path: Path, fresh: dict[str, Any] | None = None) -> Profile:
         """Read this entry's key and any calibration, and return the profile.
 
@@ -94,6 +124,8 @@ class ProfileEntry(Dated):
             active_until=self.active_until,
             temperature=self.temperature,
             top_p=self.top_p,
+            assist=self.assist_source(folder),
+            system_prompt=self.read_system_prompt(path),
         )
 
 
@@ -175,8 +207,13 @@ def key_files(path: Path) -> list[Path]:
 
 def secret_finder(path: Path) -> SecretFinder:
     """Make a finder of all the keys that are at hand for the profile file at `path`."""
+    return _finder_of(key_files(path))
+
+
+def _finder_of(files: list[Path]) -> SecretFinder:
+    """Make a finder of the keys in those of the files that can be read."""
     contents = []
-    for file in key_files(path):
+    for file in files:
         with suppress(ConfigError, ValueError):  # The last is for YAML that contains itself.
             contents.append(_read_config_text(file))
             # YAML has many ways to spell a key, and no mark where it ends. JSON has one.
@@ -193,6 +230,8 @@ def files_named_by(path: Path) -> list[Path]:
             for name in filter(None, (entry.sampling_table, entry.tokenizer)):
                 local = path.parent / Path(name).expanduser()
                 files += local, local / "tokenizer.json"
+            if entry.system_prompt_file is not None:
+                files.append(path.parent / Path(entry.system_prompt_file).expanduser())
         files += key_files(path)
     return files
 
@@ -210,7 +249,10 @@ def with_entry(path: Path, entry: ProfileEntry, succeeds: str | None = None) -> 
         old["active_until"] = entry.active_from
         text = tomlkit.dumps(document)
     # Two profiles that differ only in these fields would find the same text.
-    incidental = "name", "active_from", "active_until", "temperature", "top_p", "tokenizer_revision"
+    incidental = (
+        *("name", "active_from", "active_until", "temperature", "top_p", "tokenizer_revision"),
+        *("assist", "system_prompt", "system_prompt_file"),
+    )
     incidental_values = {name: getattr(entry, name) for name in incidental}
     for other in _parse_entries(text, path):
         if other.name == entry.name:
@@ -227,6 +269,32 @@ def with_entry(path: Path, entry: ProfileEntry, succeeds: str | None = None) -> 
     text = f"{text.rstrip()}\n\n[[profile]]\n{tomlkit.dumps(table)}"
     _parse_entries(text, path)  # Profiles written as an inline array cannot be appended to.
     return text
+
+
+def with_assist_options(
+    entry: ProfileEntry, assist: str | None, system_prompt: Path | None, path: Path
+) -> ProfileEntry:
+    """Return an entry with the --assist and --system-prompt that were given, if any were.
+
+    Those are relative to the working folder, and the entry's are relative to the file.
+    """
+    if assist == NO_ASSIST:
+        entry = replace(entry, assist=None)
+    elif assist is not None:
+        require_assist_name(assist)
+        if not is_url(assist) and Path(assist).exists():
+            # With ./ before it, a folder that goes missing is never looked for on the hub.
+            relative = relative_to_file(Path(assist), path)
+            assist = relative if Path(relative).is_absolute() else f"./{relative}"
+        elif assist.startswith((".", "/", "~")):
+            raise ConfigError(f"There is no folder {assist} for --assist.")
+        entry = replace(entry, assist=assist.strip())
+    if system_prompt is not None:
+        if not os.path.isfile(system_prompt):  # noqa: PTH113 - A name that is too long is no error.
+            raise ConfigError("--system-prompt takes a file with the text, and there is none.")
+        file = relative_to_file(system_prompt, path)
+        entry = replace(entry, system_prompt=None, system_prompt_file=file)
+    return entry
 
 
 def require_profile_name(name: str) -> None:
@@ -334,10 +402,17 @@ def _parse_entry(table: dict[str, Any], where: str) -> ProfileEntry:
             table[name] = str(value)
         elif name in ("temperature", "top_p"):
             continue  # The profile checks them.
+        elif name == "system_prompt":
+            if not isinstance(value, str):
+                raise ConfigError(f"{where}: {name!r} must be text in quotes.")
         elif not (isinstance(value, str) and value.strip() and min(value) >= " "):
             raise ConfigError(
                 f"{where}: {name!r} must be one line of text in quotes. In a path, use / for \\."
             )
+    if "assist" in table:
+        require_assist_name(table["assist"])
+    if "system_prompt" in table and "system_prompt_file" in table:
+        raise ConfigError(f"{where} has both 'system_prompt' and 'system_prompt_file'. Drop one.")
     for field in fields(ProfileEntry):
         if field.default is MISSING and field.name not in table:
             raise ConfigError(f"{where} has no {field.name!r}.")

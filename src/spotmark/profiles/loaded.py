@@ -25,6 +25,8 @@ class LoadedProfile:
     tokenizer_source: str | Path | None
     tokenizer_fingerprint: str | None
     decoding: Decoding
+    assist_source: str | Path | None = None
+    system_prompt: str | None = None
     ignored_phrases: Digests | None = None  # Left unscored, besides the calibration's boilerplate.
 
     @cached_property

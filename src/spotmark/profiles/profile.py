@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from spotmark.assist import NO_ASSIST, require_assist_name
 from spotmark.errors import ConfigError, SpotmarkError, SpotmarkWarning, require_between
 from spotmark.formats.base import Format
 from spotmark.formats.registry import format_named
@@ -14,6 +15,7 @@ from spotmark.profiles.calibration import Calibration, load_calibration
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.stats.prior.reference import Decoding
 from spotmark.text.hub import parse_hub_name
+from spotmark.text.rewriting import clean
 
 
 class Dated:
@@ -46,6 +48,9 @@ class Profile(Dated):
         active_until: The last such day.
         temperature: The temperature that the model usually samples with, if it is known.
         top_p: The same for top-p.
+        assist: The language model that helps to find this profile's mark: a hub name, a folder, or
+            the URL of a server, to which texts are sent. It is opened at the first check.
+        system_prompt: The system prompt that the model usually has, which an assist reads first.
 
     Raises:
         ConfigError: If the format is unknown, or the config or another argument is invalid.
@@ -68,6 +73,8 @@ class Profile(Dated):
         active_until: datetime.date | str | None = None,
         temperature: float | None = None,
         top_p: float | None = None,
+        assist: str | Path | None = None,
+        system_prompt: str | None = None,
     ) -> None:
         if not isinstance(config, Mapping):
             raise ConfigError("config must be a dict of the format's fields, such as 'key'.")
@@ -75,6 +82,10 @@ class Profile(Dated):
             raise ConfigError("tokenizer must be a hub name, a folder or a tokenizer.json's path.")
         if name is not None and not (isinstance(name, str) and name):
             raise ConfigError("A profile's name must be a string that is not empty.")
+        if assist is not None:
+            require_assist_name(assist)
+        if not isinstance(system_prompt, str | None):
+            raise ConfigError("system_prompt must be a string.")
         fmt = build_format(format, config, Path(config_folder))
         self.name = name or format
         self.active_from = as_date("active_from", active_from)
@@ -95,6 +106,8 @@ class Profile(Dated):
             tokenizer_source=tokenizer,
             tokenizer_fingerprint=tokenizer_fingerprint,
             decoding=Decoding(temperature, top_p),
+            assist_source=None if assist == NO_ASSIST else assist,
+            system_prompt=clean(system_prompt or "").text.strip() or None,
         )
         if fmt.key_is_published:
             self._warn("uses a published key: anyone can forge or remove its mark.")
@@ -116,6 +129,11 @@ class Profile(Dated):
         source = self._loaded.tokenizer_source
         place = parse_hub_name(source) if source else None
         return place.name if place else source
+
+    @property
+    def assist(self) -> str | Path | None:
+        """Return the name, folder or URL of the profile's assist, or None if it has none."""
+        return self._loaded.assist_source
 
     @property
     def context_width(self) -> int:

@@ -2,12 +2,14 @@
 
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain, groupby
+from itertools import chain, groupby, takewhile
 from typing import Any, NamedTuple, TypeAlias
 
+from spotmark.assist.prompts import REASONING_FIELDS, Messages, for_reasoning, with_reasoning
 from spotmark.errors import InputError
+from spotmark.pipeline.inputs import Turn
 from spotmark.text.files import decode
 from spotmark.text.limits import as_text
 
@@ -37,6 +39,7 @@ class Utterance(NamedTuple):
     turn: int | None = None  # Its message's place in the list, from 0.
     chat: Sequence[Any] = ()  # That list. A copy for each turn would take quadratic time.
     copies: tuple[Steps, ...] = ()  # Where else its message has the very same string.
+    reasoning: str = ""  # For a whole turn: what the model thought first. `text` may open with it.
 
     def earlier(self, most: int = sys.maxsize) -> Sequence[Any]:
         """Return the messages before this one's, or only the latest `most` of them."""
@@ -46,10 +49,45 @@ class Utterance(NamedTuple):
 
 def turns_in(cell: Any) -> Iterator[Utterance]:
     """Yield each of the assistant's turns in a cell, its strings joined. A plain text is one."""
-    for _, group in groupby(strings_in(cell), lambda string: string.turn):
-        strings = list(group)
-        text = BETWEEN_STRINGS.join(string.text for string in strings)
-        yield strings[0]._replace(text=as_text(text, "Its text"))
+    return joined_turns(("", string) for string in strings_in(cell))
+
+
+def joined_turns(strings: Iterable[tuple[str, Utterance]]) -> Iterator[Utterance]:
+    """Join the strings of each turn, which come with their column's name, and find its reasoning.
+
+    Reasoning that is logged by itself, as an item or in a column, belongs to the next turn too.
+    """
+    earlier_reasoning = ""
+    for _, group in groupby(strings, lambda pair: (pair[0], pair[1].turn)):
+        pairs = list(group)
+        texts = [string.text for _, string in pairs]
+        thoughts = [string.text for _, string in takewhile(lambda p: _is_reasoning(*p), pairs)]
+        reasoning = BETWEEN_STRINGS.join(thoughts) or earlier_reasoning
+        text = as_text(BETWEEN_STRINGS.join(texts), "Its text")
+        yield pairs[0][1]._replace(text=text, reasoning=reasoning)
+        earlier_reasoning = reasoning if len(thoughts) == len(texts) else ""
+
+
+def _is_reasoning(column: str, string: Utterance) -> bool:
+    """Return whether a string is reasoning, by its field, its item's type or its column's name."""
+    if string.chat and string.chat[string.turn or 0].get("type") == "reasoning":
+        return True
+    return any(name in REASONING_FIELDS for name in (column.rpartition(".")[2], *string.steps))
+
+
+def reading_order(text: str, prompt: Messages, reasoning: str, start: int = 0) -> list[Turn]:
+    """Return the parts in which an assist reads one turn: any reasoning in it, then the answer.
+
+    `start` is where the turn begins in the text that is checked.
+    """
+    after_reasoning = with_reasoning(prompt, reasoning)
+    if not (reasoning and text.startswith(reasoning)):
+        return [Turn(start, after_reasoning)]
+    parts = [Turn(start, for_reasoning(prompt))]
+    answer_start = len(reasoning) + len(BETWEEN_STRINGS)
+    if answer_start < len(text):
+        parts.append(Turn(start + answer_start, after_reasoning))
+    return parts
 
 
 def strings_in(cell: Any) -> list[Utterance]:
@@ -145,12 +183,19 @@ def _strings(value: Any, steps: Steps) -> Iterator[tuple[Steps, str]]:
 
 
 def as_prompt(messages: Sequence[Any]) -> list[dict[str, Any]]:
-    """Convert a log's messages to the role and content pairs that an assist takes."""
+    """Convert a log's messages to the role and content pairs that an assist takes.
+
+    The reasoning of these earlier turns is left out, as chat templates leave it out.
+    """
     roles = {"human": "user", **dict.fromkeys(_ASSISTANT, "assistant")}
     prompt = []
     for message in messages:
         if isinstance(message, Mapping) and (speaker := _speaker(message)):
             content = message.get("content") or message.get("value") or message.get("parts")
-            text = "\n".join(string for _, string in _strings(content, ()))
+            text = "\n".join(
+                string
+                for steps, string in _strings(content, ())
+                if set(steps).isdisjoint(REASONING_FIELDS)
+            )
             prompt.append({"role": roles.get(speaker, speaker), "content": text})
     return prompt

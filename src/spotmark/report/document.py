@@ -272,6 +272,11 @@ class CheckedDocument:
         return not self.is_found and self.look_alikes >= _FEWEST_IN_A_DISGUISE
 
     @property
+    def assist_may_help(self) -> bool:
+        """Whether to advise an assist. A coarse result has a p-value of 1, so it never does."""
+        return self.result.assist_may_help and self.shared is None
+
+    @property
     def shows_hidden(self) -> bool:
         """Whether a report points out the look-alike letters and hidden characters."""
         return self.undid_hiding or self.may_be_disguised

@@ -3,6 +3,7 @@
 from spotmark.report.document import CheckedDocument
 from spotmark.report.formatting import counted, format_interval, format_p, percent, quoted
 from spotmark.report.provenance import describe_repairs
+from spotmark.report.wording import shown_power
 
 
 def figures(document: CheckedDocument) -> dict[str, str]:
@@ -22,9 +23,9 @@ def figures(document: CheckedDocument) -> dict[str, str]:
         if document.show_tokens and result.tokens is not None:
             marked = sum(int(tokens.marked.sum()) for tokens in document.tokens.values())
             lines["Tokens"] = f"{marked:,} can be singled out as marked; weaker marks cannot"
-    if result.power is not None:
-        chance = "over 99%" if result.power > 0.99 else f"about {result.power:.0%}"
-        if result.power < 0.1:
+    if (power := shown_power(document)) is not None:
+        chance = "over 99%" if power > 0.99 else f"about {power:.0%}"
+        if power < 0.1:
             chance = "under 10%"
         lines["Power"] = f"a mark on all of such a text would be found in {chance} of cases"
     read = []

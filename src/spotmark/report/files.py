@@ -24,6 +24,7 @@ _OUTCOMES = {
     "mostly_unread": "Too little was checked to tell",
     "disguised": "None found, but with look-alike letters",
     "partly_checked": "None found, but checked only in part",
+    "short": "None found, but short",
     "inconclusive": "Too little text to tell",
     "not_found": "None found",
 }
@@ -60,6 +61,7 @@ class FileRow:
     hidden: str = ""  # Its hidden characters, in words.
     sha256: str = ""
     shared_with: Sequence[str] = ()
+    assist_may_help: bool = False
 
     @classmethod
     def of(cls, document: CheckedDocument) -> Self:
@@ -81,6 +83,7 @@ class FileRow:
             hidden=describe_hidden_characters(document.result.hidden_characters or {}),
             sha256=document.source.sha256,
             shared_with=document.shared.names if document.shared else (),
+            assist_may_help=document.assist_may_help,
         )
 
     @property
@@ -109,6 +112,8 @@ def _outcome(document: CheckedDocument) -> str:
         return "disguised"
     if document.result.verdict == "not_found" and document.source.not_checked:
         return "partly_checked"
+    if wording.is_short_but_telling(document):
+        return "short"
     return document.result.verdict
 
 
@@ -120,6 +125,8 @@ def _qualified_headline(document: CheckedDocument) -> str:
     if document.shared:
         words += ", with" if document.is_found else ", leaving aside"
         words += f" text that it shares with {counted(document.shared.count, 'other file')}"
+    if document.assist_may_help:
+        words += " (an assist model may tell more)"
     return words
 
 
@@ -139,10 +146,11 @@ def headline(rows: Sequence[FileRow]) -> str:
     files = counted(len(rows), "file")
     if verdicts["watermarked"]:
         return f"Watermark found in {verdicts['watermarked']:,} of {files}"
-    if not verdicts["not_found"]:
+    none_found = verdicts["not_found"] + sum(row.outcome == "short" for row in rows)
+    if not none_found:
         return f"Nothing could be told from {files}"
     caveat = ", but not all was checked" if any(row.not_checked for row in rows) else ""
-    return f"No watermark found in {verdicts['not_found']:,} of {files}{caveat}"
+    return f"No watermark found in {none_found:,} of {files}{caveat}"
 
 
 def tally(rows: Sequence[FileRow]) -> str:
@@ -165,6 +173,8 @@ def remarks(rows: Sequence[FileRow]) -> Iterator[str]:
         )
     if disguised := [row for row in rows if row.outcome == "disguised"]:
         yield f"Many look-alike letters, which can hide a mark: {_names(disguised)}."
+    if any(row.assist_may_help for row in rows):
+        yield wording.ASSIST_ADVICE
     already_named: set[str] = set()
     for row in ranked(rows):
         if not row.shared_with or row.name in already_named:

@@ -73,7 +73,7 @@ def _describe_method(result: Result) -> dict[str, str]:
         f"reference {visible_line(method.reference)}",
     }
     if method.assist:
-        features = listed(str(method.assist_gave).split("+"))
+        features = listed(str(method.assist_gave).replace("_", " ").split("+"))
         lines["Assist"] = f"{visible_line(method.assist)}, with {features}"
     if method.localizer:
         lines["Passages"] = (

@@ -20,7 +20,15 @@ WHAT_A_MARK_DOES_NOT_SHOW = (
     "It does not show who used the model, or why. Asking a model to polish or translate one's own "
     "text also leaves the mark, and a quotation carries it too."
 )
+ASSIST_ADVICE = (
+    "An assist model can find weaker marks, so a check with one (--assist) may tell more. Up to "
+    "one unmarked text in ten gets this note too, so it is no ground for suspicion."
+)
 _NEAR_MISS = 0.05  # A p-value that should not be called ordinary.
+_GREEDY_DECODING = (
+    "Greedy decoding (temperature 0) leaves no mark either, even with this key. The power supposes "
+    "that the model sampled its words."
+)
 _MOST_NAMES = 50
 _HEADLINES = {
     "watermarked": "Watermark found",
@@ -38,6 +46,9 @@ def headline(document: CheckedDocument) -> str:
         return verdict if document.stands else f"{verdict}, but too weak for so many files"
 
     cautions = []
+    if is_short_but_telling(document):
+        verdict = _HEADLINES["not_found"]
+        cautions.append("the text is short")
     if _is_nearly_all_shared(document):
         verdict = "Too little text of its own to tell"
     if is_mostly_unread(document):
@@ -87,8 +98,16 @@ def explanation(document: CheckedDocument) -> str:
         few = f"only {counted(result.n_scored, 'token')}" if result.n_scored else "no tokens"
         text = (
             f"No watermark showed, but {'few tokens' if document.coarse else few} could be scored. "
-            f"Below {MIN_SCORED_FOR_NOT_FOUND}, a real one is easily missed."
         )
+        if is_short_but_telling(document):
+            text += (
+                "A mark on all of them would probably have shown, but a few edits could hide it, "
+                f"so below {MIN_SCORED_FOR_NOT_FOUND} the verdict is “inconclusive”."
+            )
+        elif document.result.power is None or would_be_missed(document.result.power):
+            text += f"Below {MIN_SCORED_FOR_NOT_FOUND}, a real one is easily missed."
+        else:
+            text += "They are only a part of the document."
         is_mostly_unscored = not document.coarse and result.n_tokens > 2 * result.n_scored
         if is_mostly_unscored and result.method.reference.startswith("calibrated"):
             text += " Boilerplate that was learned by calibration is not scored."
@@ -137,6 +156,8 @@ def findings(document: CheckedDocument, *, name_other_files: bool = False) -> di
         lines["Shared"] = _shared(document.shared, names, document.is_found)
     if document.source.not_checked:
         lines["Not checked"] = "; ".join(document.source.not_checked)
+    if document.assist_may_help:
+        lines["No assist"] = ASSIST_ADVICE[0].lower() + ASSIST_ADVICE[1:-1]
     if document.stands and document.among > 1:
         lines["Other files"] = (
             f"this is one of {document.among:,} that were checked together, and the finding "
@@ -181,6 +202,8 @@ def conclusions(document: CheckedDocument) -> list[str]:
             "Nothing either way. The shared text may be a form that matches by chance, or a copy "
             "of a model's answer. A check with an assist model can find more evidence."
         ]
+    if is_short_but_telling(document):
+        return ["The text probably does not carry an unedited mark. A longer part may tell more."]
     if document.result.verdict == "inconclusive" or would_be_missed(document.result.power):
         return ["Nothing either way. A longer part of the same text may tell."]
     if document.coarse or document.may_be_disguised:
@@ -201,6 +224,11 @@ def caveats(document: CheckedDocument) -> list[str]:
             "edited passage can go unnoticed.",
             f"If you expected a mark, see “Why was nothing found?” in {NOTHING_FOUND_PAGE}.",
         ]
+        if shown_power(document) is not None and not would_be_missed(document.result.power):
+            lines.insert(2, _GREEDY_DECODING)
+        if document.coarse and document.result.power is None:
+            # Said of every such text, since which ones came close would tell of the key.
+            lines.append("The operator may find weaker marks with an assist model.")
     if document.may_be_disguised:
         lines.append(
             "Swapping letters for look-alikes is a way to hide a mark. Those that spotmark knows "
@@ -229,6 +257,20 @@ def is_mostly_unread(document: CheckedDocument) -> bool:
     """Return whether there was too little text for a verdict, while some went unchecked."""
     is_too_little = document.result.verdict == "inconclusive" and document.shared is None
     return is_too_little and bool(document.source.not_checked)
+
+
+def shown_power(document: CheckedDocument) -> float | None:
+    """Return the power, unless it is high for a small part that cannot speak for the document."""
+    power = document.result.power
+    is_small_part = is_mostly_unread(document) or _is_nearly_all_shared(document)
+    return None if is_small_part and not would_be_missed(power) else power
+
+
+def is_short_but_telling(document: CheckedDocument) -> bool:
+    """Return whether a text is too short for `not_found`, yet a mark would probably have shown."""
+    power = shown_power(document)
+    is_short = document.result.verdict == "inconclusive"
+    return is_short and power is not None and not would_be_missed(power)
 
 
 def _is_nearly_all_shared(document: CheckedDocument) -> bool:

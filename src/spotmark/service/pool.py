@@ -42,6 +42,7 @@ class _WorkerConfig:
     """What a worker is started with. It is kept, to replace workers while the files are broken."""
 
     names: list[str]  # Of the profiles.
+    uses_assist: bool
     pickled: bytes = field(repr=False)  # A worker's first job.
 
 
@@ -71,14 +72,16 @@ class Pool:
     def _load(self) -> _WorkerConfig:
         """Build an engine from the profiles, and return it pickled as a worker's first job.
 
-        The tokenizers are loaded too, so that a wrong one fails here and not in a worker.
+        The tokenizers and assists are loaded too, so that a wrong one fails here, not in a worker.
         """
         engine = Engine.of(Keyring.of(load_profiles(self._config)), **self._options)
         profiles = engine.setup.keyring.profiles
         for profile in profiles.values():
             if profile.tokenizer_source is not None:
                 profile.tokenizer  # noqa: B018 - A wrong one must fail here.
-        return _WorkerConfig(list(profiles), pickle.dumps((use_engine, engine)))
+        engine.setup.open_assists()
+        pickled = pickle.dumps((use_engine, engine))
+        return _WorkerConfig(list(profiles), engine.setup.uses_assist, pickled)
 
     @property
     def ready(self) -> bool:

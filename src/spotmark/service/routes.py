@@ -119,7 +119,7 @@ async def _check_in_worker(
     if options.receipt and signer is None:
         raise Refusal(501, "This service has no key to sign receipts with.")
     job = jobs.check, documents, chats, options, token.level, most
-    is_slow = len(inline) < len(documents) or bool(service.settings.assist)
+    is_slow = len(inline) < len(documents) or service.pool.serving.uses_assist
     checked = await service.pool.run(*job, gone=request.receive, slow=is_slow)
     for answer, claims in checked:
         if claims and signer:
@@ -132,7 +132,7 @@ def _prompt_messages(service: Service, token: Token, prompt: Any) -> Messages:
     if not prompt:
         return ()
     _require_full(token, "Trying prompts is a search for a small p-value")
-    if service.settings.assist is None:
+    if not service.pool.serving.uses_assist:
         raise Refusal(422, "This service has no assist model, and so no use for a prompt.")
     try:
         return messages_in(prompt)

@@ -9,6 +9,7 @@ const OUTCOMES = {
   mostly_unread: "Too little was checked to tell",
   disguised: "None found, but with look-alike letters",
   partly_checked: "None found, but checked only in part",
+  short: "None found, but short",
   inconclusive: "Too little text to tell",
   not_found: "None found",
 };
@@ -80,7 +81,7 @@ function listOf(rows, reference) {
   const having = (outcome) => rows.filter((row) => row.outcome === outcome).length;
   const [found, stand] = [having("watermarked"), rows.filter((row) => "stands" in row).length];
   const files = `${count(rows.length)} files`;
-  const none = rows.filter((row) => row.verdict === "not_found").length;
+  const none = rows.filter((row) => row.verdict === "not_found" || row.outcome === "short").length;
   let headline = `No watermark found in ${count(none)} of ${files}${rows.some((row) => row.unread) ? ", but not all was checked" : ""}`;
   if (!none) headline = `Nothing could be told from ${files}`;
   if (found) headline = `Watermark found in ${count(found)} of ${files}`;
@@ -90,7 +91,8 @@ function listOf(rows, reference) {
   list.querySelector("h1").textContent = headline;
   date.textContent = new Date().toLocaleDateString("en-GB", { dateStyle: "long" }) + (reference && ` · Reference: ${reference}`);
   tally.textContent = counts.filter(Boolean).join(" ");
-  standing.textContent = found ? `Shown to stand after allowing for the number of files: ${count(stand)}.` : "";
+  const standingNote = found && `Shown to stand after allowing for the number of files: ${count(stand)}.`;
+  standing.textContent = [standingNote, rows.find((row) => row.advice)?.advice].filter(Boolean).join(" ");
   for (const { name, article, outcome, result, extent, unread } of rows) {
     const row = part("row");
     row.className = outcome;
