@@ -89,7 +89,8 @@ def test_the_service_takes_a_prompt_at_the_level_full_only(tmp_path, engine, ans
         assert single["method"]["assist_gave"].endswith("prompt")
         documents = [{"text": text, "prompt": MESSAGES}, {"text": text}]
         batch = server.check(full, "/v1/check/batch", documents=documents).json()["results"]
-        assert batch[0] == single != batch[1]
+        assert batch[0] == single | {"among": 2, "stands_among_files": True}
+        assert batch[1]["method"]["assist_gave"] == "probabilities+rivals"
         assert server.check(lower, text=text, prompt=PROMPT).status_code == 403
         assert server.check(lower, "/v1/check/batch", documents=documents).status_code == 403
         assert server.check(full, text=text, prompt=[{"content": "a"}]).status_code == 422

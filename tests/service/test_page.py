@@ -120,6 +120,17 @@ def test_only_the_files_that_were_checked_count_against_a_finding(page, verifier
     assert '"\'=weak.txt"' in download(page, "this list").read_text(encoding="utf-8")
 
 
+def test_the_list_and_the_report_advise_an_assist(page, verifier, answer):
+    endings = (f"{PROSE_BEFORE} {answer[:length]}" for length in range(20, len(answer)))
+    close = next(each for each in endings if 2e-3 < verifier.check(each).p_value <= 0.05)
+    choose(page, {"close.txt": close.encode(), "other.txt": b"Words."})
+    expect(check(page)).to_have_text("No watermark found in 1 of 2 files")
+    expect(page.locator("#files header")).to_contain_text("no ground for suspicion")
+    expect(page.locator("#files tr.not_found")).to_contain_text("an assist model may tell more")
+    page.get_by_role("link", name="close.txt").click()
+    expect(page.locator("article:visible header")).to_contain_text("no ground for suspicion")
+
+
 def test_a_finding_that_is_too_weak_says_so_in_its_downloads(page, server, verifier, answer, cli):
     openings = (answer[:length] for length in range(20, len(answer)))
     weak = next(each for each in openings if 1e-4 < verifier.check(each).p_value <= 1e-3)

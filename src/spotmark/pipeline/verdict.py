@@ -57,6 +57,8 @@ _NO_ASSIST = AssistSummary()
 
 def summarize_assist(setup: Setup, best: ScoredCandidate, reader: PivotReader) -> AssistSummary:
     """Name what the assist gave. If no mark was found, estimate the chance of finding one."""
+    if not setup.uses_assist:
+        return _NO_ASSIST
     profile = setup.keyring.profiles[best.name]
     if (assist := reader.assist_for(profile)) is None:
         return _NO_ASSIST
