@@ -11,8 +11,11 @@ from hypothesis import strategies as st
 from rich.console import Console
 from support import accessibility_faults
 
+from spotmark.documents import typed_document
 from spotmark.report import files, places
+from spotmark.report.document import SharedText
 from spotmark.report.html import render_html
+from spotmark.report.provenance import provenance
 from spotmark.report.terminal import print_report
 from spotmark.result import Extent
 from spotmark.stats.localization.passages import SENTENCE_LEVEL
@@ -34,7 +37,42 @@ def test_neighbouring_passages_are_one_place_with_the_least_p_value():
 
 
 def test_the_caveat_gives_the_level_at_which_sentences_are_tested():
-    assert f"up to 1 time in {1 / SENTENCE_LEVEL:g}," in places.caveats(constructed(ESSAY))[0]
+    bound, exception, *_ = places.caveats(constructed(ESSAY))
+    assert re.search(rf"A whole sentence .* up to 1 time in {1 / SENTENCE_LEVEL:g}\.", bound)
+    assert "inside a model's sentence, or run on to it" in exception
+
+
+def test_a_line_with_a_firm_and_a_tentative_place_is_not_called_both():
+    document = constructed([-8, PLAIN, 0])
+    one_line = replace(document, source=typed_document(document.text.replace("\n", " ")))
+    assert places.findings(one_line)["Where"] == "line 1; tentatively other text in line 1"
+
+
+@pytest.mark.parametrize(("count", "ending"), [(4, "7"), (5, "2 more")])
+def test_a_single_place_that_is_left_over_is_named(count, ending):
+    document = constructed([-8, PLAIN] * count)
+    assert files.FileRow.of(document).where == f"lines 1, 3, 5 and {ending}"
+
+
+def test_the_table_counts_the_files_that_share_text_if_it_cannot_name_them():
+    document = replace(constructed(ESSAY), shared=SharedText(count=10, was_discounted=False))
+    table = files.render_csv([files.FileRow.of(document)], "").decode("utf-8-sig")
+    [row] = csv.DictReader(table.splitlines())
+    assert row["shared_with"] == "10 other files"
+
+
+def test_a_bar_with_undecided_text_is_not_solid():
+    document = constructed([*[-8] * 8, *[UNDECIDED] * 8, *[-8] * 8])
+    pattern = r'<a href="#[^"]*-stretch-\d+" (class="found)?'
+    solid = "".join("#" if each else "." for each in re.findall(pattern, render_html([document])))
+    assert re.fullmatch(r"#+\.+#+\.", solid)  # The last line break lies outside the place.
+
+
+def test_the_passages_of_a_text_are_said_to_come_from_the_sentence_model():
+    document = constructed(ESSAY)
+    assert "a sentence model, and a test of each sentence" in provenance(document)["Passages"]
+    without_text = replace(document, source=typed_document(""))
+    assert provenance(without_text)["Passages"].endswith(": the edit model")
 
 
 def test_passages_of_different_profiles_are_different_places():

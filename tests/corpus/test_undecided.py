@@ -8,6 +8,7 @@ from dataclasses import replace
 from email.message import EmailMessage
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -15,7 +16,7 @@ from corpora import json_lines
 from documents import needs_pandoc
 from hypothesis import given
 from hypothesis import strategies as st
-from support import PROSE_BEFORE
+from support import PROSE_BEFORE, marked_ids, profile_of
 
 from spotmark.corpus.cleaning.deletions import with_gaps, without
 from spotmark.corpus.output import read_rows, write_rows
@@ -109,6 +110,7 @@ def test_neighbouring_stretches_go_with_the_spaces_between_them(scan, marked, na
     Path(name).write_bytes(FILES[name](text))
     done = cut(scan, name, text, marked, has_passages)
     assert (done.status, done.counts) == (0, [1, 0, 0])
+    assert done.summary["clean"]["emptied"] == 0
     expected = FILES[name](f"{OWN[0]}\n\n{OWN[1]}")
     assert text_in(name, Path("clean", name).read_bytes()) == text_in(name, expected)
 
@@ -120,8 +122,28 @@ def test_a_text_of_which_no_word_is_left_stays_as_an_empty_one(scan, marked, nam
     done = cut(scan, name, text, marked)
     assert (done.status, done.counts) == (0, [1, 0, 0])
     assert text_in(name, Path("clean", name).read_bytes()) == text_in(name, FILES[name](""))
+    assert done.summary["clean"]["emptied"] == 1
     again = scan("clean", out="again")
     assert (again.status, again.summary["inconclusive"]) == (0, 1)
+
+
+def test_emptied_rows_are_shown_unless_the_ledger_did_not_count_them(scan, cli, marked):
+    Path("a.txt").write_text(marked)
+    cut(scan, "a.txt", marked, marked)
+    printed = cli("scan", "a.txt", "--out", "out", "--tokenizer", "reference", *CUT).out
+    assert "0 rows dropped, 1 cut, 1 of them left with an empty text." in printed
+    [ledger] = Path("out/_scan").glob("clean-*/0.json")
+    ledger.write_text(json.dumps(json.loads(ledger.read_text()) | {"counts": {"cut": 1}}))
+    clean = scan("a.txt", *CUT).summary["clean"]
+    assert (clean["cut"], clean["emptied"]) == (1, None)
+
+
+def test_a_row_that_loses_all_its_token_ids_counts_as_emptied(scan):
+    ids = marked_ids(profile_of("vllm"), 200, np.random.default_rng(0))
+    Path("a.jsonl").write_text(json.dumps({"ids": ids}))
+    done = scan("a.jsonl", "--token-ids-column", "ids", *CUT)
+    assert json.loads(Path("clean/a.jsonl").read_text()) == {"ids": []}
+    assert done.summary["clean"]["emptied"] == 1
 
 
 @pytest.mark.parametrize(

@@ -123,6 +123,8 @@ def _cleaning_lines(summary: ScanSummary) -> Iterator[str]:
         changes = f"{counted(clean.dropped, 'row')} dropped"
         if clean.mode == "cut":
             changes += f", {clean.cut:,} cut"
+        if clean.emptied:
+            changes += f", {clean.emptied:,} of them left with an empty text"
         yield f"Cleaned into {folder} by {basis}, p_value <= {clean.threshold}: {changes}."
     if clean.by == "fdr" and (beyond := summary.watermarked - summary.rows_within_threshold):
         yield f"Flagged rows beyond that, and kept: {beyond:,}. --clean-by alpha takes them too."

@@ -35,6 +35,7 @@ class CleanSummary:
     threshold: float | None
     dropped: int
     cut: int
+    emptied: int | None = None  # Of the cut rows. None if an earlier release cut some, uncounted.
     unplaced: int  # Flagged, but kept whole, since it is not known what to cut.
     unchecked: int  # Kept, having an error.
     uncopied_files: list[str]

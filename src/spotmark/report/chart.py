@@ -26,6 +26,7 @@ class Bar(NamedTuple):
     end: int
     level: int  # Standard deviations above chance, from 0 to HIGHEST.
     place: int | None  # The number of the place that it lies in.
+    is_solid: bool  # Whether it lies in a place and holds no undecided text.
 
 
 def bars(document: CheckedDocument) -> list[Bar]:
@@ -46,7 +47,9 @@ def bars(document: CheckedDocument) -> list[Bar]:
             else:
                 level = max(_level(tokens, left, right, _FEWEST_TOKENS // 2) for tokens in usable)
             if left < right:
-                chart.append(Bar(left, right, level, place))
+                kinds = {stretch.kind for stretch in document.stretches(left, right)}
+                is_solid = place is not None and "undecided" not in kinds
+                chart.append(Bar(left, right, level, place, is_solid))
     return chart
 
 

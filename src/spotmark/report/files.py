@@ -60,7 +60,8 @@ class FileRow:
     where: str = ""  # The places in words.
     hidden: str = ""  # Its hidden characters, in words.
     sha256: str = ""
-    shared_with: Sequence[str] = ()
+    shared_with: Sequence[str] = ()  # Empty if no one file has half of its shared text.
+    shared_count: int = 0
     assist_may_help: bool = False
 
     @classmethod
@@ -83,6 +84,7 @@ class FileRow:
             hidden=describe_hidden_characters(document.result.hidden_characters or {}),
             sha256=document.source.sha256,
             shared_with=document.shared.names if document.shared else (),
+            shared_count=document.shared.count if document.shared else 0,
             assist_may_help=document.assist_may_help,
         )
 
@@ -217,6 +219,8 @@ def render_csv(rows: Sequence[FileRow], reference: str) -> bytes:
             "hidden": as_text_cell(row.hidden),
             "checksum": CHECKSUM_PLACEHOLDER,
         }
+        if row.shared_count and not row.shared_with:
+            cells["shared_with"] = counted(row.shared_count, "other file")
         if row.is_found:
             cells["stands_among_files"] = "yes" if row.stands else "no"
         if row.verdict != "not_checked":

@@ -13,12 +13,14 @@ def counted(number: int, noun: str) -> str:
 
 
 def listed(items: Sequence[str], most: int = 99) -> str:
-    """Join items as a sentence does. Those after the first `most` are only counted.
+    """Join items as a sentence does. Those after the first `most` are only counted, if several.
 
     >>> listed(["a", "b", "c"]), listed(["a", "b", "c"], most=1), listed([])
     ('a, b and c', 'a and 2 more', '')
+    >>> listed(["a", "b", "c"], most=2)
+    'a, b and c'
     """
-    if len(items) > most:
+    if len(items) > most + 1:
         items = [*items[:most], f"{len(items) - most:,} more"]
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
 

@@ -56,6 +56,11 @@ class Numbering:
         last = bisect_right(self.starts, max(start, end - 1)) - 1
         return max(first, 0), max(last, 0)
 
+    def units_of(self, spans: Sequence[Span]) -> set[tuple[str, int]]:
+        """Return the noun and the number of every unit that some ranges of characters touch."""
+        ranges = (self.indices(*span) for span in spans)
+        return {self._unit(index) for first, last in ranges for index in range(first, last + 1)}
+
     def place(self, start: int, end: int) -> str:
         """Name a range of characters, like "line 3", "pages 3–6" or "paragraph 3 to table 1"."""
         first, last = map(self._unit, self.indices(start, end))

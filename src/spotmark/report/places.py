@@ -80,11 +80,14 @@ def describe_places(document: CheckedDocument, most: int) -> str:
     """List up to `most` firm places, and apart from them as many tentative ones."""
     firm = [(place.start, place.end) for place in document.places if document.is_firm(place)]
     others = [(place.start, place.end) for place in document.places if not document.is_firm(place)]
+    numbering = document.numbering
     parts = []
     if firm:
-        parts.append(document.numbering.places(firm, most))
-    if others:
-        parts.append(f"tentatively {document.numbering.places(others, most)}")
+        parts.append(numbering.places(firm, most))
+    if numbering.units_of(firm) & numbering.units_of(others):
+        parts.append(f"tentatively other text in {numbering.places(others, most)}")
+    elif others:
+        parts.append(f"tentatively {numbering.places(others, most)}")
     return "; ".join(parts)
 
 
@@ -128,8 +131,13 @@ def caveats(document: CheckedDocument) -> list[str]:
     if document.places:
         each = " for each profile" if document.several_profiles else ""
         lines.append(
-            "No single sentence is proof. One that was written without the key gets into a passage "
-            f"up to 1 time in 25{each}, and a passage can hold words that were changed later."
+            "No single sentence is proof. A whole sentence that was written without the key gets "
+            f"into a passage up to 1 time in 25{each}."
+        )
+        lines.append(
+            "That limit is only for whole sentences. A person's words inside a model's sentence, "
+            "or run on to it with no full stop between, can be in a passage with it. So can words "
+            "that were changed later."
         )
     if not all(map(document.is_firm, document.places)):
         lines.append(

@@ -52,15 +52,16 @@ def provenance(document: CheckedDocument) -> dict[str, str]:
         lines["Profiles"] = f"{method.profiles_tried:,} tried"
         lines["Detail"] = "limited by the access token: evidence is given only in bands"
     else:
-        lines |= _describe_method(document.result)
+        lines |= _describe_method(document)
     lines["Version"] = f"spotmark {method.spotmark_version}"
     if document.result.hidden_characters:
         lines["Hidden"] = list_hidden_characters(document.result.hidden_characters)
     return lines
 
 
-def _describe_method(result: Result) -> dict[str, str]:
+def _describe_method(document: CheckedDocument) -> dict[str, str]:
     """Return the lines on the profile, the reading and the tests behind a result, by label."""
+    result = document.result
     method = result.method
     repairs = describe_repairs(result)
     reading = f"after undoing {repairs}" if repairs else "as written"
@@ -76,9 +77,10 @@ def _describe_method(result: Result) -> dict[str, str]:
         features = listed(str(method.assist_gave).replace("_", " ").split("+"))
         lines["Assist"] = f"{visible_line(method.assist)}, with {features}"
     if method.localizer:
-        lines["Passages"] = (
-            f"{method.passages}: the edit model, and a test of each sentence by itself"
-        )
+        basis = "the edit model"  # Token ids have no sentences.
+        if document.text:
+            basis = "a sentence model, and a test of each sentence by itself"
+        lines["Passages"] = f"{method.passages}: {basis}"
         lines["Token marks"] = f"{method.localizer} localizer"
     return lines
 

@@ -8,7 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from spotmark._base.secrets import SecretFinder
-from spotmark.corpus.cleaning.deletions import Cut, Span, json_values, read_string, with_gaps
+from spotmark.corpus.cleaning.deletions import (
+    Cut,
+    Span,
+    json_values,
+    read_string,
+    with_gaps,
+    without,
+)
 from spotmark.corpus.plan import ScanSettings
 from spotmark.corpus.rows import PLACE_FIELDS, Row, label_of
 from spotmark.errors import InputError
@@ -31,6 +38,7 @@ class Changes:
         settings: The settings of the scan.
         finder: Finds the secrets that must stay out of the copy.
         counts: How many rows were "dropped", "cut", or kept as "unplaced" for lack of places.
+            A cut row in which a text is left empty also counts as "emptied".
         failures: Why single rows had to be left out.
     """
 
@@ -46,7 +54,7 @@ class Changes:
 
     def rewind(self) -> None:
         """Start again from the file's first row."""
-        self.counts = Counter[str]()
+        self.counts = Counter(emptied=0)  # Stored even if 0, to show that they were counted.
         self._rows = self.read_rows()
         self._advance()
 
@@ -75,12 +83,17 @@ class Changes:
 
         The path of each cut begins with the name of a column.
         """
+        row = self.next_row
+        assert row is not None
         stretches = self.take()
         if self.settings.token_ids_column:
             column = columns.content
             spans = [(stretch["token_start"], stretch["token_end"]) for stretch in stretches]
+            if not without(list(range(row["n_tokens"])), spans):
+                self.counts["emptied"] += 1
             return [Cut(column.steps_in(cells[column.name]), spans, of_token_ids=True)]
         cuts = []
+        is_emptied = False
         text_columns = (columns.content, *columns.more)
         for option, column in zip(self.settings.text_columns, text_columns, strict=True):
             cell = cells[column.name]
@@ -94,7 +107,12 @@ class Changes:
                     if path[-1] in ARGUMENTS and steps and string.text.lstrip()[:1] in "{[":
                         cuts += _cuts_in_arguments(path, string.text, spans)
                     else:
-                        cuts.append(Cut(path, with_gaps(string.text, spans)))
+                        cut = Cut(path, with_gaps(string.text, spans))
+                        cuts.append(cut)
+                        if not without(string.text, cut.spans):
+                            is_emptied = True
+        if is_emptied:
+            self.counts["emptied"] += 1
         return cuts
 
 

@@ -132,9 +132,12 @@ class Cleaner:
         root = posixpath.commonprefix(sources).rpartition("/")[0]  # The folder that has them all.
         counts = Counter[str]()
         failures = []
+        is_emptied_known = True
         for entry in executor.map(partial(self._run_task, root, threshold), tasks):
             counts.update(entry.counts)
             failures += entry.failures
+            if entry.counts.get("cut") and "emptied" not in entry.counts:  # An earlier release's.
+                is_emptied_known = False
         for url in dataset_files:
             with noting_failure(url, failures):
                 self._copy_dataset_file(url, root, clean_plan)
@@ -146,6 +149,7 @@ class Cleaner:
             threshold=threshold,
             dropped=counts["dropped"],
             cut=counts["cut"],
+            emptied=counts["emptied"] if is_emptied_known else None,
             unplaced=counts["unplaced"],
             unchecked=summary.errors,
             uncopied_files=failures,

@@ -67,7 +67,11 @@ def _drop_or_cut(content: bytes, name: str, changes: Changes, place: str) -> byt
     with suppress(InputError, LookupError, RecursionError):
         source = parse_document(content, name)
         if source.kind == "text":
-            return cut_bytes(content, [Cut((), with_gaps(source.text, spans))])
+            spans = with_gaps(source.text, spans)
+            left = cut_bytes(content, [Cut((), spans)])
+            if not without(source.text, spans):
+                changes.counts["emptied"] += 1
+            return left
         text = _without_list_markers(source)
         if source.kind == "mail":
             spans += _copies(text, spans + with_gaps(text, spans))
@@ -75,6 +79,8 @@ def _drop_or_cut(content: bytes, name: str, changes: Changes, place: str) -> byt
         left = _cut_file(content, name, text, spans)
         text_left = _without_list_markers(_read_again(left, name, source))
         if "".join(text_left.split()) == "".join(without(text, spans).split()):
+            if not text_left.strip():
+                changes.counts["emptied"] += 1
             return left
     changes.counts.update(cut=-1, dropped=1)
     changes.failures.append(f"{place}: {_CANNOT_CUT}")

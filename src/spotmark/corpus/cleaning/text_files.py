@@ -118,6 +118,8 @@ def copy_crawl(file: InputFile, out: IO[bytes], changes: Changes) -> None:
                     continue
                 spans = with_gaps(content.decode("utf-8", "replace"), spans_of(changes.take()))
                 content = cut_bytes(content, [Cut((), spans)], "utf-8")
+                if not content:
+                    changes.counts["emptied"] += 1
                 header = _WARC_LENGTH.sub(rb"\g<1>%d" % len(content), _WARC_DIGEST.sub(b"", header))
             record = header + content + ending
             copy.write(gzip.compress(record, 3, mtime=0) if packs_records else record)
