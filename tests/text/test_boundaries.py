@@ -41,6 +41,8 @@ def test_a_range_is_cut_to_whole_words_in_scripts_that_have_them(marked, expecte
         "Dr. Lee paid 3.50, e.g. in coins. |It was vitamin C. |See example.com now.",
         "Steps:\n|1. Mix it. |Wait.\n|## 12. Bake\n\n|It was 12. |Then more.",
         "one\t|two",
+        "It grew.¹ |Mine.12 |So it did.(Smith 2020, p. 3) |Yes; |no 😀 |and 2.5 more.",
+        "It says |“the moon’s pull raises the tides twice a day”| and “I” agree.",
         "潮水上涨。|真的吗？|「是的！」|好。",
         "पानी बढ़ता है। |हाँ।",
         "هل هذا صحيح؟ |نعم۔ |لا",

@@ -21,13 +21,18 @@ _THAI_OR_LAO = "[\u0e01-\u0e5b\u0e81-\u0edf]"
 _SENTENCE_GAP = re.compile(
     rf"""
     [{_LINE_BREAKS}\t]\s*
-    | [.!?…\u037e]{_CLOSERS}(?:\[\d+\])*\s+  # A note's number may follow.
+    # Brackets, signs or a note's number may follow a stop. In 3.50, the digits are no such number.
+    | [.!?…;\u037e](?!(?<=\d\.)\d)
+      (?:\([^()\n]{{1,80}}\)|\[[^\[\]\n]{{1,80}}\])? (?:[^\w\s]|[\d_¹²³⁰⁴-⁹]){{0,20}} \s+
+    | [\u2600-\u27bf\U0001f300-\U0001faff]\ufe0f?\s+  # An emoji stands in for a stop.
     | (?<=[a-z])[.!?](?=[A-Z][a-z ])  # The space was left out.
     | [。．｡！？؟۔।॥։።፧။។៕།]+{_CLOSERS}\s*  # These need no space.
     | (?<={_THAI_OR_LAO})\ +(?={_THAI_OR_LAO})  # These scripts end a sentence with a space alone.
     """,
     re.VERBOSE,
 )
+# A long quotation may be the model's, in a sentence that is not.
+_QUOTATION = re.compile(r"""(?<!\w)["“„«「‘][^"“”„«»「」‘\n]{30,2000}?["”“»」’](?![a-z])""")
 # What a full stop follows without ending a sentence: a list's number, a title, or a Latin phrase.
 _NO_SENTENCE = re.compile(
     rf"(?:(?:^|[{_LINE_BREAKS}])[ #*]*\d{{1,2}}|\b(?:Mrs?|Ms|Dr|Prof|vs|e\.g|i\.e))\Z"
@@ -76,7 +81,10 @@ class TextOutline:
     def sentences(self) -> Indices:
         """Return where each sentence begins, and where the last ends. No sentence spans lines."""
         gaps = _SENTENCE_GAP.finditer(self._text)
-        return self._bounds(gap.end() for gap in gaps if self._ends_sentence(gap))
+        starts = [gap.end() for gap in gaps if self._ends_sentence(gap)]
+        for quotation in _QUOTATION.finditer(self._text):
+            starts += quotation.span()
+        return self._bounds(starts)
 
     def without_blanks(self, start: int, end: int) -> tuple[int, int]:
         """Trim any white space from the ends of a range."""
