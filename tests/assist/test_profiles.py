@@ -150,6 +150,7 @@ def test_check_and_audit_need_no_flag_and_calibrate_opens_no_assist(cli, operato
     audited = cli("audit", "log.jsonl", "--json").out
     assert json.loads(audited)["assist"] == checked["method"]["assist"]
     assert all(text.startswith(SYSTEM) for text in texts_read(engine))
+    assert len(texts_read(engine)) < 10  # What the key alone finds is measured without it.
     assert "Harbourbot" not in audited + cli("profiles", "--json").out
 
 

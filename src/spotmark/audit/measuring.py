@@ -16,6 +16,7 @@ from markdown_it import MarkdownIt
 
 from spotmark._base.arrays import TokenIds
 from spotmark._base.batching import batches
+from spotmark.assist import NO_ASSIST
 from spotmark.audit.answers import Reply
 from spotmark.documents import parse_document
 from spotmark.documents.document import Document
@@ -56,8 +57,8 @@ class Variety:
 
 
 def engine_of(profile: LoadedProfile, alpha: float) -> Engine:
-    """Return the engine that `check --profile` would use for this profile."""
-    return Engine.of(Keyring({profile.name: profile}), alpha)
+    """Return the engine that checks with this profile's key alone, and with no assist."""
+    return Engine.of(Keyring({profile.name: profile}), alpha, assist=NO_ASSIST)
 
 
 def checked(profile: LoadedProfile, contents: Iterable[Sample], alpha: float) -> list[Result]:

@@ -107,7 +107,7 @@ def _uniforms(text: MarkedText, wrong_profiles: Sequence[Profile]) -> tuple[Floa
     """
     rows = []
     for profile in text.profile, *wrong_profiles:
-        tokens = Verifier(profile).check(token_ids=text.ids).tokens
+        tokens = Verifier(profile, assist="none").check(token_ids=text.ids).tokens
         assert tokens is not None
         rows.append(tokens.pivot)
         scored = tokens.scored  # It is the same under every key.
