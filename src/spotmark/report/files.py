@@ -183,10 +183,13 @@ def remarks(rows: Sequence[FileRow]) -> Iterator[str]:
             continue
         group = {row.name, *row.shared_with}
         already_named |= group
-        names = _names([member for member in rows if member.name in group])
-        if row.is_found:
+        members = [member for member in rows if member.name in group]
+        # One of them may be found on its own words, while the text is set aside for the others.
+        if all(member.is_found for member in members if member.shared_with):
+            names = _names(members)
             yield f"{len(group):,} files share text, which is evidence only once: {names}."
         else:
+            names = _names([member for member in members if not member.is_found])
             yield (
                 f"{len(group):,} files share text that matches the key, but not well enough to "
                 f"rule out one chance match for all. It is not held against them: {names}."
