@@ -8,6 +8,7 @@ import argparse
 import json
 import math
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from importlib.metadata import distribution
 from pathlib import Path
@@ -17,11 +18,12 @@ import figures
 import numpy as np
 from forms import FORMS
 
-from spotmark import Profile, lab
+from spotmark import Profile, Verifier, lab
 from spotmark._base.writing import write_file
 from spotmark.cli.common import progress, quieten_models
 from spotmark.lab.study import Table, where
 from spotmark.records.samples import read_samples
+from spotmark.stats.proportions import Rate
 
 TEST_SET = Path(__file__).with_name("data") / "test.jsonl"
 LENGTHS = 25, 50, 100, 200
@@ -32,6 +34,7 @@ EDITS = [
 ]
 SENTENCE_MIXTURES = ["interleave:1", "interleave:2", "interleave:3", "interject"]
 MIXTURES = [*SENTENCE_MIXTURES, "dialogue", "paste", "between:500", "between:3000"]
+EXCERPT_WORDS = 25, 25, 50, 100
 ASSIST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _KEYS_FOR_VLLM = 100
 _KEYS_FOR_OTHER_FORMATS = 25
@@ -89,6 +92,9 @@ def measure_edits(texts: Sequence[lab.MarkedText], human: list[str]) -> dict[str
         ),
         "extents_of_all": where(evaluation.extents, edit="none"),
         "localizers": where(by_kind.localizers, kind="prose"),
+        "marks_by_temperature": where(
+            evaluation.by("kind", "temperature").localizers, kind="prose", localizer="edit-model"
+        ),
         "fractions": where(by_kind.fractions, kind="prose"),
     }
 
@@ -166,6 +172,33 @@ def measure_assisted_places(texts: Sequence[lab.MarkedText], human: list[str]) -
     return rows
 
 
+def measure_power(texts: Sequence[lab.MarkedText]) -> Table:
+    """Compare the stated power with the share found, on excerpts of every third answer."""
+    rng = np.random.default_rng(0)
+    [wrong_key] = random_profiles("vllm", 1, texts[0].profile.tokenizer)
+    tenths = defaultdict(list)
+    for text in progress(texts[::3], "Checking excerpts"):
+        words = text.text.split(" ")
+        for count in EXCERPT_WORDS:
+            start = rng.integers(max(len(words) - count, 1))
+            excerpt = " ".join(words[start : start + count])
+            # Only a result with no finding states a power, and the key makes no difference to it.
+            found, missed = (
+                Verifier(profile, assist=ASSIST).check(excerpt, localize=False)
+                for profile in (text.profile, wrong_key)
+            )
+            if missed.power is not None:
+                outcome = missed.power, found.verdict == "watermarked"
+                tenths[min(int(10 * missed.power), 9)].append(outcome)
+    rows = []
+    for tenth, outcomes in sorted(tenths.items()):
+        stated, is_found = zip(*outcomes, strict=True)
+        rate = Rate.of(is_found)
+        row = {"tenth": tenth, "stated": float(np.mean(stated)), "trials": rate.texts}
+        rows.append(row | {"flagged": rate.rate, "low": rate.low, "high": rate.high})
+    return rows
+
+
 def describe(texts: Sequence[lab.MarkedText], human: list[str]) -> Table:
     """Count what the figures rest on."""
     lengths = [len(text.ids) for text in texts]
@@ -202,6 +235,7 @@ def main() -> None:
     human = read_samples(options.human) if options.human else news_articles()
     if options.assist:
         tables["assist"] = measure_assist(texts)
+        tables["power"] = measure_power(texts)
         tables["assisted_passages"] = measure_assisted_places(texts, human)
     else:
         tables["data"] = describe(texts, human)

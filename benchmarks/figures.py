@@ -113,8 +113,10 @@ def found_table(cases: Iterable[Case], subject: str = "Text") -> str:
         baseline = one(table, test="engine")
         ours = one(table, test="combined")
         shares = percent(baseline, "flagged"), percent(ours, "flagged")
-        rows.append([caption, ours["trials"], *shares, compared(ours)])
-    return markdown([subject, "Texts", "Sum test", "spotmark", "Difference, in points"], rows)
+        evidence = f"{ours['mean_log10_p'] / baseline['mean_log10_p']:.2f}×"
+        rows.append([caption, ours["trials"], *shares, compared(ours), evidence])
+    header = [subject, "Texts", "Sum test", "spotmark", "Difference, in points", "Evidence"]
+    return markdown(header, rows)
 
 
 def edited_prose(results: Results, edits: Iterable[str] = _EDITS) -> list[Case]:
@@ -250,6 +252,26 @@ def token_marks(results: Results) -> str:
     return markdown(["Text", "Method", "Found, tuned", "Missed, untuned", "False, untuned"], rows)
 
 
+def false_marks(results: Results) -> str:
+    """Tabulate the share of spotmark's token marks that are false, at each temperature."""
+    table = results["marks_by_temperature"]
+    edits = "light", "heavy", "interleave"
+    rows = []
+    for temperature in sorted(distinct(table, "temperature")):
+        cells = (one(table, temperature=temperature, edit=edit) for edit in edits)
+        rows.append([f"{temperature:g}", *(percent(row, "untuned_mfdr") for row in cells)])
+    return markdown(["Temperature", *(_EDITS[edit] for edit in edits)], rows)
+
+
+def power(results: Results) -> str:
+    """Tabulate the share of excerpts that is found, for each tenth of the stated power."""
+    rows = []
+    for row in results["power"]:
+        tenth = f"{10 * row['tenth']}% to {10 * row['tenth'] + 10}%"
+        rows.append([tenth, row["trials"], f"{row['stated']:.0%}", percent(row, "flagged")])
+    return markdown(["Stated power", "Excerpts", "Its mean", "Found"], rows)
+
+
 def fractions(results: Results) -> str:
     """Tabulate the error of the surviving fraction, and how often its interval holds the truth."""
     rows = []
@@ -305,6 +327,8 @@ BLOCKS: dict[str, Callable[[Results], str]] = {
     "assisted-passages": assisted_passages,
     "extents": extents,
     "token-marks": token_marks,
+    "false-marks": false_marks,
+    "power": power,
     "fractions": fractions,
     "false-alarms": false_alarms,
     "assist": assist,

@@ -25,9 +25,11 @@ def test_the_readme_leads_to_each_page_and_no_link_is_broken(page):
 @pytest.mark.parametrize("name", ["methods.md", "architecture.md"])
 def test_a_page_names_only_modules_that_exist(name):
     page = (ROOT / "docs" / name).read_text(encoding="utf-8")
-    paths = set(re.findall(r"`([\w/]+(?:\.py|/))`", page)) - {"scripts/fit_reference.py"}
+    paths = set(re.findall(r"`([\w/]+(?:\.py|/))`", page))
     assert len(paths) > 20
-    assert [path for path in paths if not (ROOT / "src/spotmark" / path).exists()] == []
+    assert paths == {
+        path for path in paths for at in (ROOT, ROOT / "src/spotmark") if (at / path).exists()
+    }
 
 
 def test_the_reviewers_tutorial_prints_what_it_shows(tmp_path):

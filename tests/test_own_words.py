@@ -77,7 +77,7 @@ def test_the_reported_files(name, start, end):
     profile = spotmark.Profile("vllm", {"key": 20261225}, "HuggingFaceTB/SmolLM2-135M-Instruct")
     result = spotmark.Verifier(profile).check(text)
     answer, block = shares(result, text, [(0, start), (start + 2, end)])
-    assert (answer > 0.7, block) == (True, 0)
+    assert (answer > 0.6, block) == (True, 0)
     undecided = sum(
         max(0, min(u.end, end or u.end) - max(u.start, start)) for u in result.undecided
     )

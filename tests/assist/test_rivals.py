@@ -38,7 +38,7 @@ def view_of(ids, logits):
 
 
 def pivots_of(profile, view, with_rivals=True, kind=PROMPTED):
-    sight = AssistFeatures(view.surprisals, kind, view if with_rivals else None)
+    sight = AssistFeatures(view.surprisals, view.entropies, kind, view if with_rivals else None)
     return read_pivots(loaded(profile), view.ids[:, 0].copy(), None, sight)
 
 

@@ -46,7 +46,10 @@ def test_the_librarys_own_text_is_found_among_prose(case):
     result = verifier.check(f"{PROSE_BEFORE}\n\n{case['text']}\n\n{PROSE_AFTER}")
     start = len(PROSE_BEFORE) + 2
     assert result.verdict == "watermarked"
-    assert overlap(result.passages, start, start + len(case["text"])) > 0.6
+    end = start + len(case["text"])
+    assert result.passages
+    assert all(start <= passage.start < passage.end <= end for passage in result.passages)
+    assert overlap(result.passages + result.undecided, start, end) > 0.6
 
 
 @pytest.mark.slow

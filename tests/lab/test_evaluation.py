@@ -25,7 +25,7 @@ HUMAN = [PROSE_BEFORE, PROSE_AFTER]
 
 @pytest.fixture(scope="module")
 def prose():
-    return [text for text in lab.read_texts(FIT_SET) if text.labels["kind"] == "prose"][:12]
+    return [text for text in lab.read_texts(FIT_SET) if text.labels["kind"] == "prose"][::3][:12]
 
 
 class Everything:

@@ -11,6 +11,8 @@ from spotmark.stats import edit_marks
 from spotmark.stats.edit_model import chain, posterior
 from spotmark.stats.edit_model.hypotheses import hypotheses
 from spotmark.stats.edit_model.running import RunningRatio, log_peak
+from spotmark.stats.localization.edit import share_to_spend
+from spotmark.stats.prior.priors import priors
 from spotmark.stats.prior.reference import plain_reference
 
 
@@ -134,10 +136,9 @@ def test_the_peak_matches_dense_matrices(rng):
     assert running.log_peak == pytest.approx(mixed.max(), abs=1e-3)
 
 
-@pytest.mark.parametrize("purpose", ["verdict", "one_passage"])
 @pytest.mark.parametrize("width", [1, 4, 40])
-def test_rounding_never_makes_evidence_out_of_none(purpose, width):
-    model = hypotheses(purpose, plain_reference(), width)
+def test_rounding_never_makes_evidence_out_of_none(width):
+    model = hypotheses("verdict", plain_reference(), width)
     assert log_peak(model, np.ones((500_000, 12), dtype=np.float32)) < 1e-5
 
 
@@ -155,8 +156,9 @@ def test_a_mark_is_likelier_than_not_whatever_budget_is_left(rng):
     marks = edit_marks(pivots.values, 4, fdr=0.9, scored=pivots.scored)
     assert (marks.marked == (marks.score > 0.5)).all()
     assert not marks.marked[:950].any()
+    spent = share_to_spend(posterior.posterior_of(pivots), **priors()["budget"])
     strict = edit_marks(pivots.values, 4, fdr=0.05, scored=pivots.scored)
-    assert np.mean(1 - strict.score[strict.marked]) == pytest.approx(0.85 * 0.05, abs=0.001)
+    assert np.mean(1 - strict.score[strict.marked]) == pytest.approx(spent * 0.05, abs=0.001)
     assert np.mean(~truth[strict.marked]) < 0.08
 
 

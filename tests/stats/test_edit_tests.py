@@ -32,13 +32,45 @@ def test_the_level_holds_for_inverse_transform_with_any_classes(assisted, rng):
     assert_holds_level(found, levels=(0.5, 0.25, 0.1, 0.01), catches=2)
 
 
-def test_the_default_pays_for_both_of_its_parts(rng):
-    rows = [simulated_uniforms(np.arange(n) < 40, rng) for n in (30, 3000) * 20]
-    shares = np.array([0.9, 0.15] * 20)
-    expected = np.minimum(
-        p_values("ratio", rows) / shares, p_values("edit", rows) / (1 - shares)
-    ).clip(max=1)
-    assert p_values("auto", rows) == pytest.approx(expected, rel=1e-9, abs=0)
+def test_the_default_pays_for_each_of_its_parts(rng):
+    rows = [simulated_uniforms(np.arange(n) < 40, rng, 0.1) for n in (30, 3000) * 20]
+    shares = np.array([0.95, 0.15] * 20)
+    ratio, edit, summed = (p_values(name, rows) for name in ("ratio", "edit", "sum"))
+    parts = ratio / shares, edit / (0.98 - shares), np.where(ratio < 0.02, summed / 0.02, 1)
+    assert set(np.argmin(parts, axis=0)) >= {1, 2}
+    assert p_values("auto", rows) == pytest.approx(np.min(parts, axis=0), rel=1e-9, abs=0)
+
+
+def test_the_default_keeps_up_with_the_sum_where_the_classes_mislead(rng):
+    """Every token is classed as a long repeat, and so as forced, though each was a free choice."""
+    pivots = gumbel_pivots(simulated_uniforms(np.ones(200), rng), width=4)
+    pivots = replace(pivots, reference=builtin_reference(), classes=np.full(200, 12, np.uint8))
+    summed, default = (TESTS[name].evidence(pivots).log_p for name in ("sum", "auto"))
+    assert default < 0.9 * summed
+
+
+def weighted(uniforms, survival, rng):
+    classes = rng.integers(182, size=len(uniforms), dtype=np.uint8)
+    pivots = replace(gumbel_pivots(uniforms, width=4), reference=builtin_reference(assisted=True))
+    return replace(pivots, classes=classes, survival=survival)
+
+
+@pytest.mark.parametrize("n", [8, 40])
+def test_the_level_holds_with_any_chances_of_survival(n, rng):
+    found = [
+        TESTS["ratio"].evidence(weighted(rng.random(n), rng.random(n), rng)).p_value
+        for _ in range(2500)
+    ]
+    assert_holds_level(found, levels=(0.5, 0.3, 0.1, 0.03, 0.01), catches=2)
+
+
+def test_sure_survival_changes_nothing_and_none_leaves_a_position_out(rng):
+    truth = rng.random(200) < 0.5
+    pivots = weighted(simulated_uniforms(truth, rng), truth.astype(float), rng)
+    without = replace(pivots, survival=None, scored=pivots.scored & truth)
+    known, expected = (TESTS["ratio"].evidence(each).log_p for each in (pivots, without))
+    assert known == pytest.approx(expected, abs=0.01)
+    assert TESTS["ratio"].evidence(replace(pivots, survival=np.zeros(200))).p_value == 1
 
 
 def test_a_short_passage_is_found_where_the_sum_misses_it(rng):

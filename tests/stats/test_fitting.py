@@ -1,7 +1,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pytest
 from support import ROOT, gumbel_pivots
 
 import spotmark
@@ -23,17 +22,16 @@ def test_a_fit_corrects_the_fraction_on_traffic_unlike_the_reference(rng):
     fit = fit_reference(samples)
     assert (fit.unmarked > 0.5).tolist() == [True] * 5 + [False] * 55
 
-    marked = np.convolve(rng.random(3000) < 0.05, np.ones(5))[:3000] == 0
-    text = replace(odd_traffic(marked, rng), context_width=4)
-    builtin, fitted = (
-        estimate_fraction(replace(text, reference=reference)).estimate
-        for reference in (
-            builtin_reference(),
-            fitted_reference("", fit.weights, fit.odds, assisted=False),
-        )
-    )
-    assert fitted == pytest.approx(marked.mean(), abs=0.04)
-    assert abs(builtin - marked.mean()) > 2 * abs(fitted - marked.mean())
+    references = builtin_reference(), fitted_reference("", fit.weights, fit.odds, assisted=False)
+    errors = []
+    for _ in range(10):
+        marked = np.convolve(rng.random(3000) < 0.05, np.ones(5))[:3000] == 0
+        text = replace(odd_traffic(marked, rng), context_width=4)
+        estimates = [estimate_fraction(replace(text, reference=r)).estimate for r in references]
+        errors.append(np.abs(np.subtract(estimates, marked.mean())))
+    builtin, fitted = np.mean(errors, axis=0)
+    assert fitted < 0.04
+    assert builtin > 2 * fitted
 
 
 def test_a_stored_calibration_of_version_1_opens_whole():

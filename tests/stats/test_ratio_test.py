@@ -13,7 +13,7 @@ from spotmark.stats.detection import TESTS, ratio
 from spotmark.stats.laws.lattice_sums import LatticeSum
 from spotmark.stats.laws.pair import PairLaw
 from spotmark.stats.laws.rivals import RivalLaw
-from spotmark.stats.prior.reference import builtin_reference
+from spotmark.stats.prior.reference import builtin_reference, for_scoring
 
 LAWS = {
     "gumbel": GumbelLaw(),
@@ -76,7 +76,7 @@ def test_classes_find_what_the_plain_sum_misses(rng):
 
 def test_the_stated_power_is_that_of_the_typical_mark(rng):
     reference, classes = builtin_reference(), rng.integers(13, size=60).astype(np.uint8)
-    weights = np.einsum("s,csp->cp", reference.typical, reference.weights)[classes].cumsum(axis=1)
+    weights = (reference.typical @ for_scoring(reference).weights)[classes].cumsum(axis=1)
     found = []
     for _ in range(2000):
         probabilities = reference.probabilities[(weights > rng.random((60, 1))).argmax(axis=1)]

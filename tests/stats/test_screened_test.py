@@ -19,6 +19,9 @@ def test_it_holds_its_level_and_is_never_below_the_whole_test(rng):
     screened, whole = (p_values(t, values, 200) for t in (ScreenedTest(0.003), CombinedTest()))
     assert_holds_level(screened)
     assert np.all(screened >= whole)
+    # The edit test has enough of the level to show only in longer texts.
+    screened, whole = (p_values(t, values, 1000) for t in (ScreenedTest(0.003), CombinedTest()))
+    assert np.all(screened >= whole)
     assert np.any(screened > whole)
 
 

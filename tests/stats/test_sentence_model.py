@@ -8,6 +8,7 @@ from scipy.special import softmax
 from support import gumbel_pivots, simulated_uniforms
 
 from spotmark.stats.localization import sentences as model
+from spotmark.stats.prior import priors as fitted
 
 
 def plain_chances(pivots, sentences, lines, freshness):
@@ -23,7 +24,7 @@ def plain_chances(pivots, sentences, lines, freshness):
             stale = 0.85 * min(max(2 - 5 * fresh, 0), 1)
             pieces.append((a, b, 2 if a in lines else int(a == start), fresh, stale))
     weights, chances = [], []
-    for layout in model._LAYOUTS:
+    for layout in (model.Layout(**fields) for fields in fitted.priors()["layouts"]):
         steps = []
         for a, b, gap, fresh, stale in pieces:
             whole, entering = terms[a:b].prod(0), terms[a + pivots.context_width - 1 : b].prod(0)

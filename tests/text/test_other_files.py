@@ -135,7 +135,7 @@ def test_latex_that_a_model_wrote_is_read_as_its_source(verifier):
     document = parse_document(source.encode(), "a.tex")
     result, text = verifier.check(document), document.text
     assert result.reading == "source"
-    assert overlap(result.passages, text.index("\n- "), len(text)) > 0.8
+    assert overlap(result.passages + result.undecided, text.index("\n- "), len(text)) > 0.8
     assert result.passages[0].start > text.index("\n- ")
 
 

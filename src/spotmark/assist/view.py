@@ -61,13 +61,10 @@ class View:
         return np.asarray(-np.log(self.weights[:, 0]))
 
     @property
-    def misfits(self) -> Floats:
-        """How much less likely each token was than one that the model would sample there.
-
-        With w the token's row of `weights`, it is sum_j w_j^2 - w_0. That averages about 0 in the
-        model's own text, and more in other text.
-        """
-        return np.asarray((self.weights**2).sum(axis=1) - self.weights[:, 0])
+    def entropies(self) -> Floats:
+        """The surprisal that the model expected at each token, -sum_j w_j ln w_j."""
+        weights = self.weights
+        return np.asarray(-(weights * np.log(np.where(weights > 0, weights, 1))).sum(axis=1))
 
     def shared_out(self, values: Floats, text: str, ends: Indices) -> Floats:
         """Convert one value for each of our tokens into one for each token of another tokenizer.

@@ -247,8 +247,6 @@ def evaluate(
     texts = list(texts)
     if not texts or not all(isinstance(text, MarkedText) for text in texts):
         raise InputError("Pass a list of lab.MarkedText, such as lab.read_texts returns.")
-    if use_prompts and assist is None:
-        raise ConfigError("Prompts are read by an assist model. Name one with assist.")
     human = _human_texts(human)
     chosen_edits = select_edits(edits, texts, HumanText(human))
     if not isinstance(fprs, Iterable):
@@ -258,6 +256,8 @@ def evaluate(
     chosen = select_methods(tests, localizers, estimators)
     keyring = Keyring.of([texts[0].profile])
     engine = Engine.of(keyring, alpha, fdr=fdr, readings=readings, assist=assist)
+    if use_prompts and not engine.setup.uses_assist:
+        raise ConfigError("Prompts are read by an assist model. Name one with assist.")
     methods = Methods(*chosen, engine, use_prompts)
     _require_own_ids(texts)
     _warn_if_unmarked(texts)

@@ -21,12 +21,13 @@ _RESAMPLES = 1000
 _NORMAL_QUANTILE = 1.96
 # Unedited text has only a stray few unmarked positions, which are too few to tune a threshold on.
 _LEAST_UNMARKED = 0.01
+_LEAST_P = 1e-300  # A smaller p-value may have underflowed to 0.
 _NEARLY_ALL = 0.95
 
 # The names of all the tables' columns, less any ending in "_low" or "_high".
 COLUMNS = frozenset(
     {"edit", "amount", "text", "texts", "test", "localizer", "method", "estimator", "level"}
-    | {"flagged", "trials", "low", "high", "gain"}
+    | {"flagged", "trials", "low", "high", "gain", "mean_log10_p"}
     | {"tpr", "iou", "fpr", "untuned_mfdr", "untuned_missed"}
     | {"persons", "models", "whole", "error", "persons_ruled_out", "models_ruled_out"}
     | {"true_share", "mean_error", "relative_rmse", "coverage"}
@@ -50,6 +51,7 @@ def flagged_rows(p_values: Mapping[str, ArrayLike], levels: Sequence[float]) -> 
                 "low": rate.low,
                 "high": rate.high,
                 **gain,
+                "mean_log10_p": float(np.log10(np.maximum(p_values[name], _LEAST_P)).mean()),
             }
 
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from spotmark._base.arrays import Floats, TokenIds
 from spotmark.assist.base import Assist
-from spotmark.assist.prompts import Messages
+from spotmark.assist.prompts import Messages, has_request
 from spotmark.assist.view import View
 from spotmark.errors import SpotmarkWarning
 from spotmark.profiles.loaded import LoadedProfile
-from spotmark.stats.prior.reference import kind_of_assist
+from spotmark.stats.prior.assisted import seems_to_be_writer
+from spotmark.stats.prior.reference import OTHER, PROMPTED, WRITER
 from spotmark.text.rewriting import clean
 from spotmark.text.tokenizer import PROBE, Tokenizer
 
@@ -22,7 +23,8 @@ class AssistFeatures(NamedTuple):
     """What an assist model tells the statistics about a text."""
 
     surprisals: Floats  # For each of the profile's tokens, minus the log of its probability.
-    kind: int  # How closely the model resembles the one that wrote the text: see `kind_of_assist`.
+    entropies: Floats  # For each, the surprisal that the model expected.
+    kind: int  # How closely the model resembles the one that wrote the text: see `reference.OTHER`.
     view: View | None  # Its predictions, if they are in the profile's tokens and so name rivals.
 
 
@@ -38,22 +40,23 @@ def read_features(
             stacklevel=2,
         )
     elif not _tokenizes_alike(assist, profile.tokenizer):
-        parts = [_foreign_surprisals(assist, profile.tokenizer, *turn) for turn in turns]
-        return AssistFeatures(np.concatenate(parts), kind_of_assist(None), None)
+        parts = [_read_foreign(assist, profile.tokenizer, *turn) for turn in turns]
+        surprisals, entropies = np.concatenate(parts, axis=1)
+        return AssistFeatures(surprisals, entropies, OTHER, None)
     view = View.joined([assist.read(ids, prompt) for ids, prompt in turns])
     # A server that lists a single candidate leaves most tokens with no rival.
     has_rivals = np.isfinite(view.log_probabilities[:, 2]).all()
-    kind = kind_of_assist(view.misfits, prompted=all(prompt for _, prompt in turns))
-    return AssistFeatures(view.surprisals, kind, view if has_rivals else None)
+    kind = OTHER
+    if seems_to_be_writer(view.weights):
+        kind = PROMPTED if all(has_request(prompt) for _, prompt in turns) else WRITER
+    return AssistFeatures(view.surprisals, view.entropies, kind, view if has_rivals else None)
 
 
-def _foreign_surprisals(
-    assist: Assist, tokenizer: Tokenizer, ids: TokenIds, prompt: Messages
-) -> Floats:
-    """Have an assist with another tokenizer read a text, and map its surprisals to our tokens."""
+def _read_foreign(assist: Assist, tokenizer: Tokenizer, ids: TokenIds, prompt: Messages) -> Floats:
+    """Return a row of surprisals and one of entropies, from an assist with another tokenizer."""
     text, ends = tokenizer.decode(ids)
     view = assist.read(np.array(assist.encode(text) if text else [], dtype=np.uint32), prompt)
-    return view.shared_out(view.surprisals, text, ends)
+    return np.array([view.shared_out(row, text, ends) for row in (view.surprisals, view.entropies)])
 
 
 @lru_cache(maxsize=64)

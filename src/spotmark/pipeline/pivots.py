@@ -17,6 +17,7 @@ from spotmark.pipeline.tokens import Candidate
 from spotmark.pipeline.windows import Window, windows_of
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.stats.pivots import Pivots
+from spotmark.stats.prior.assisted import edit_chances, survival_chances
 from spotmark.stats.prior.boilerplate import PHRASE_CONTEXT, in_boilerplate
 from spotmark.stats.prior.classes import TokenClassifier, classes_of_each, with_assist
 from spotmark.stats.prior.reference import OTHER
@@ -61,8 +62,14 @@ def read_pivots(
     pivots = unclassified_pivots(profile, ids, prompt, classes)
     if features is None:
         return pivots
-    reference = profile.assisted_reference(features.kind)
-    pivots = replace(pivots, reference=reference, classes=with_assist(classes, features.surprisals))
+    edits = edit_chances(features.surprisals, features.entropies)
+    pivots = replace(
+        pivots,
+        reference=profile.assisted_reference(features.kind),
+        classes=with_assist(classes, features.surprisals),
+        edit_chances=edits,
+        survival=survival_chances(edits, pivots.context_width),
+    )
     if (view := features.view) is None:
         return pivots
     known = ids if prompt is None else np.concatenate([prompt, ids])

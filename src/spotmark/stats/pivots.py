@@ -31,6 +31,9 @@ class Pivots:
         classes: Each token's class in the reference. They never depend on a pivot.
         boundary_odds: Factors on the chances that a passage starts at each token, and that one
             stops just before it.
+        edit_chances: With an assist, each token's chance of being an edit.
+        survival: With an assist, each token's chance that no edit has erased its mark. Neither
+            these nor the chances of an edit depend on a pivot.
 
     Example:
         >>> from spotmark.stats.laws.continuous import GumbelLaw
@@ -48,6 +51,8 @@ class Pivots:
     reference: Reference = field(default_factory=plain_reference)
     classes: Classes | int = 0
     boundary_odds: Floats32 | None = None
+    edit_chances: Floats | None = None
+    survival: Floats | None = None
 
     def scored_surprisals(self) -> Floats:
         """Return minus the log of each scored position's p-value. Unmarked, each is Exp(1)."""
@@ -85,6 +90,8 @@ class Pivots:
             origins=origins,
             reference=self.reference,
             classes=self.classes if isinstance(self.classes, int) else self.classes[at],
+            edit_chances=None if self.edit_chances is None else self.edit_chances[at],
+            survival=None if self.survival is None else self.survival[at],
         )
         if "ratios" in vars(self):
             vars(selected)["ratios"] = self.ratios[at]

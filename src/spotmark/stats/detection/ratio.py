@@ -4,18 +4,20 @@ import math
 from bisect import bisect_right
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
 from spotmark._base.arrays import Classes, Indices, Mask, Scores
 from spotmark._base.kernels import filling_kernel
 from spotmark.stats.detection.base import Evidence
-from spotmark.stats.laws.base import Law, ratios_of_scores
+from spotmark.stats.laws.base import Law, discounted_scores, ratios_of_scores
 from spotmark.stats.laws.lattice_sums import LatticeSum
 from spotmark.stats.pivots import Pivots
 from spotmark.stats.prior.reference import Reference, normalized
 
 _PRECISION = 7.0  # To a thousandth.
+_SURVIVAL_STEPS = 10
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class RatioTest:
 
 def log_tails(pivots: Pivots, bounds: Indices) -> list[tuple[int, float]]:
     """Return the number of scored positions and the log p-value of each text between `bounds`."""
+    if pivots.survival is not None:
+        return [_weighted_log_tail(pivots.part(*span)) for span in pairwise(bounds.tolist())]
     if isinstance(classes := pivots.classes, int):
         classes = np.full(len(pivots.scored), classes, dtype=np.uint8)
     null, best = _null(pivots.law, pivots.reference)
@@ -49,6 +53,33 @@ def log_tails(pivots: Pivots, bounds: Indices) -> list[tuple[int, float]]:
     sums = np.zeros((len(counts), 2), dtype=np.int64)
     _tally(pivots.scores, classes, pivots.scored, bounds, best, counts, sums)
     return [(n, null.log_cdf(counts[i], total)) for i, (n, total) in enumerate(sums.tolist())]
+
+
+def _weighted_log_tail(pivots: Pivots) -> tuple[int, float]:
+    """Do what `log_tails` does for one text, with each score discounted by its chance of survival.
+
+    Those chances are rounded, so that positions fall into groups, each with one null law.
+    """
+    assert pivots.survival is not None
+    scored = pivots.scored
+    if not scored.any():
+        return 0, 0.0
+    steps = np.rint(pivots.survival[scored] * _SURVIVAL_STEPS).astype(np.int64)
+    classes = np.broadcast_to(pivots.classes, scored.shape)[scored]
+    groups, members, counts = np.unique(
+        np.column_stack([classes, steps]), axis=0, return_inverse=True, return_counts=True
+    )
+    null, best = _null(pivots.law, pivots.reference)
+    best = best[groups[:, 0], None]
+    # For each group, what each of its class's deficits becomes once the scores are discounted.
+    scores = np.maximum(best - np.arange(null.masses.shape[1]), 0)
+    discounted = discounted_scores(scores, groups[:, 1:] / _SURVIVAL_STEPS)
+    deficits = discounted[:, :1] - discounted
+    masses = np.zeros(deficits.shape)
+    np.add.at(masses, (np.arange(len(groups))[:, None], deficits), null.masses[groups[:, 0]])
+    own_deficits = np.maximum(best[members, 0] - pivots.scores[scored], 0)
+    total = int(deficits[members, own_deficits].sum())
+    return len(steps), LatticeSum(masses, _PRECISION).log_cdf(counts, total, keep=False)
 
 
 def power(pivots: Pivots, log_level: float, free_share: float = 1) -> float:

@@ -26,7 +26,7 @@ from spotmark._base.kernels import filling_kernel, summing_kernel
 from spotmark._base.vectors import VECTOR_SIZE
 from spotmark.stats.edit_model import chain
 from spotmark.stats.edit_model.chain import LANES
-from spotmark.stats.edit_model.hypotheses import Purpose, hypotheses
+from spotmark.stats.edit_model.hypotheses import hypotheses
 from spotmark.stats.pivots import Pivots
 
 _DRAWS = LANES // 2
@@ -36,7 +36,6 @@ _UP, _DOWN = np.float32(1 + _TILT), np.float32(1 - _TILT)
 # No text follows a hypothesis exactly, and a long one would settle on the wrong one for sure. So
 # passages count for no more than this many tokens in weighing hypotheses.
 _TRUSTED_TOKENS = 600
-_LEAVE_ODDS_IF_UNSCORED = 20  # A passage ends so many times as readily as at a scored position.
 _LOOP_RADIUS = 20  # Repeats within so many tokens of a position show that it is amid a loop.
 _EDIT_ODDS_IN_A_REPEAT = 0.02
 _EDIT_ODDS_AMID_LOOPS = 10
@@ -74,16 +73,11 @@ def posterior_of(pivots: Pivots) -> Posterior:
         odds = _transition_odds(pivots)
         if pivots.origins is not None:
             _set_edit_odds(pivots.origins, odds)
-        posterior = _posteriors[pivots] = _infer(pivots, "marks", odds)
+        if pivots.edit_chances is not None and len(odds):
+            # A hypothesis says how many edits there are, and the assist says where.
+            odds[:, 2] *= pivots.edit_chances / pivots.edit_chances.mean()
+        posterior = _posteriors[pivots] = _infer(pivots, odds)
     return posterior
-
-
-def chances_inside(pivots: Pivots) -> Floats:
-    """Return each position's chance of lying in a passage. An unscored one tends to end it."""
-    odds = _transition_odds(pivots)
-    leave_odds = odds[:, 1]
-    leave_odds[~pivots.scored] *= _LEAVE_ODDS_IF_UNSCORED
-    return _infer(pivots, "passages", odds).inside
 
 
 def _transition_odds(pivots: Pivots) -> Floats32:
@@ -99,13 +93,13 @@ def _transition_odds(pivots: Pivots) -> Floats32:
     return odds
 
 
-def _infer(pivots: Pivots, purpose: Purpose, odds: Floats32) -> Posterior:
-    """Weigh the hypotheses for this purpose, and return the posterior under those weights.
+def _infer(pivots: Pivots, odds: Floats32) -> Posterior:
+    """Weigh the hypotheses, and return the posterior under those weights.
 
     If the passages come to more than `_TRUSTED_TOKENS`, the weights are flattened and the posterior
     is computed again, so that no one hypothesis takes all the weight.
     """
-    model = hypotheses(purpose, pivots.reference, pivots.context_width)
+    model = hypotheses("marks", pivots.reference, pivots.context_width)
     banks = model.banks(len(odds))
     log_weights = model.log_priors.copy()
     advanced = banks.copy()

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from spotmark._base.arrays import Classes, Floats, Floats32, Indices, Scores
 from spotmark.stats.laws.tails import log_gamma_tails
-from spotmark.stats.prior.reference import Reference
+from spotmark.stats.prior.reference import Reference, for_scoring
 
 STEPS_A_NAT = 8
 # A score allows for this share of erased marks, so that no one position can undo the others.
@@ -120,7 +120,7 @@ class TabulatedLaw(CellLaw):
 
     def typical_ratios(self, reference: Reference) -> Floats:
         """Average the strengths' ratios with the weights of the reference's typical mark."""
-        return _ratio_table(self, reference) @ reference.typical
+        return self.cell_ratios(reference) @ reference.typical
 
     def ratios(
         self, values: NDArray[Any], reference: Reference, classes: Classes | int = 0
@@ -134,6 +134,17 @@ def ratios_of_scores(scores: Indices) -> Floats:
     return np.asarray(_ERASED / (1 - _ERASED) * np.expm1(scores / STEPS_A_NAT))
 
 
+def discounted_scores(scores: Indices, survival: Floats) -> Indices:
+    """Return what these scores become if each mark has only this chance of having survived.
+
+    >>> discounted_scores(np.array([0, 18, 60]), np.array([[1], [0.5], [0]])).tolist()
+    [[0, 18, 60], [0, 5, 42], [0, 0, 0]]
+    """
+    kept = np.minimum(survival, 1 - _ERASED)  # A score already allows for that share.
+    nats = np.log1p(kept / (1 - kept) * ratios_of_scores(scores))
+    return np.asarray(np.rint(STEPS_A_NAT * nats), dtype=np.int64)
+
+
 @lru_cache(maxsize=256)
 def _ratio_table(law: TabulatedLaw, reference: Reference) -> Floats32:
     """Tabulate the ratios, with a row for each cell and class, and a column for each strength."""
@@ -144,6 +155,6 @@ def _ratio_table(law: TabulatedLaw, reference: Reference) -> Floats32:
 @lru_cache(maxsize=256)
 def _score_table(law: CellLaw, reference: Reference) -> Scores:
     """Tabulate each cell and class's score, round(8 * ln(1 + 9 R)), for its typical ratio R."""
-    typical = law.typical_ratios(reference).ravel()
+    typical = law.typical_ratios(for_scoring(reference)).ravel()
     nats = np.log(_ERASED + (1 - _ERASED) * typical) - math.log(_ERASED)
     return np.asarray(np.rint(STEPS_A_NAT * nats).clip(0, 255), dtype=np.uint8)

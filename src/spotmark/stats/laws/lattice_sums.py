@@ -42,7 +42,7 @@ class LatticeSum:
         With `keep`, the Fourier transforms are cached for later sums.
         """
         if total == 0:
-            return float(counts @ np.log(self.masses[:, 0]))
+            return min(0.0, float(counts @ np.log(self.masses[:, 0])))
         rate, size = _choose_tilt(self.masses, counts, total, self._precision)
         # With many classes, a transform takes megabytes, and most of them are not needed.
         if keep and len(counts) <= 32:

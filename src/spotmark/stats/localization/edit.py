@@ -4,17 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spotmark._base.arrays import Floats
+from spotmark._base.arrays import Floats, Mask
 from spotmark._base.kernels import filling_kernel
-from spotmark.stats.edit_model.posterior import posterior_of
-from spotmark.stats.fraction.interval import count_margin
+from spotmark.stats.edit_model.posterior import Posterior, posterior_of
 from spotmark.stats.localization.base import Marks
 from spotmark.stats.pivots import Pivots
-
-# The chances come from a model, which no text follows exactly. So only part of the budget is
-# spent, and less where there may be far fewer marks than the model expects.
-_MOST_SPENT = 0.85
-_SPENT_IF_SURE = 1.3
+from spotmark.stats.prior.priors import priors
 
 
 @dataclass(frozen=True)
@@ -30,11 +25,28 @@ class EditLocalizer:
     def localize(self, pivots: Pivots, *, fdr: float, fraction: float) -> Marks:
         """Return each position's chance of being marked, and the marks. `fraction` is not used."""
         posterior = posterior_of(pivots)
-        doubt = count_margin(posterior) / max(posterior.n_marks, 1)
-        budget = fdr * min(_MOST_SPENT, _SPENT_IF_SURE * (1 - doubt))
-        likely = posterior.marked[posterior.marked > 0.5]
-        likely.sort()
-        return Marks(score=posterior.marked, marked=posterior.marked >= _cutoff(likely, budget))
+        marked = marks_within(posterior, fdr * share_to_spend(posterior, **priors()["budget"]))
+        return Marks(score=posterior.marked, marked=marked)
+
+
+def share_to_spend(
+    posterior: Posterior, *, least: float, most: float, weak: float, strong: float
+) -> float:
+    """Return the share of the target false discovery rate that the model's chances may use up.
+
+    Weak marks say little about how much was edited, so there the chances rest on the prior, and
+    are too high for an edited text. The share rises evenly from `least` to `most`, as the evidence
+    for each mark, in nats, rises from `weak` to `strong`.
+    """
+    evidence = posterior.log_ratio / max(posterior.n_marks, 1)
+    return least + (most - least) * min(max((evidence - weak) / (strong - weak), 0), 1)
+
+
+def marks_within(posterior: Posterior, budget: float) -> Mask:
+    """Mark the likeliest positions, up to this mean chance of being unmarked."""
+    likely = posterior.marked[posterior.marked > 0.5]
+    likely.sort()
+    return posterior.marked >= _cutoff(likely, budget)
 
 
 @filling_kernel

@@ -14,7 +14,7 @@ import numpy as np
 from spotmark._base.arrays import Floats, Indices, Mask, spans_of
 from spotmark.stats.detection.ratio import log_tails
 from spotmark.stats.edit_model.hypotheses import hypotheses
-from spotmark.stats.edit_model.posterior import chances_inside, posterior_of
+from spotmark.stats.edit_model.posterior import posterior_of
 from spotmark.stats.edit_model.running import log_peak
 from spotmark.stats.localization.sentences import chances_by_sentence
 from spotmark.stats.pivots import Pivots
@@ -149,9 +149,8 @@ class Placer:
 
     def _sure_tokens(self) -> Mask:
         """Return the tokens that the edit model puts in a passage, less any long doubtful run."""
-        chances = chances_inside(self._pivots)
-        inside = chances > 0.5
-        for start, end in spans_of(inside & (chances < _SURE_OF_TOKENS), _LONG_RUN):
+        inside = self._chances > 0.5
+        for start, end in spans_of(inside & (self._chances < _SURE_OF_TOKENS), _LONG_RUN):
             inside[start:end] = False
         return inside
 
@@ -162,15 +161,17 @@ class Placer:
         The level is lower where most words recur, since one lucky pivot would stand for many.
         """
         likely = self._chances > 0.5
-        margins = self._sum_by_sentence(likely * (self._chances - _SURE_OF_A_SENTENCE))
-        passes = margins > 0
+        n_likely = self._sum_by_sentence(likely.astype(np.float64))
+        mean_chances = self._sum_by_sentence(likely * self._chances) / np.maximum(n_likely, 1)
+        proposed = mean_chances > _SURE_OF_A_SENTENCE
         lengths = np.diff(self._sentences)
-        if passes.any():
-            proposed = self._pivots.only(passes.repeat(lengths))
-            tails = log_tails(proposed, np.cumsum([0, *lengths[passes]]))
-            levels = SENTENCE_LEVEL * np.minimum(self._freshness[passes] / _FRESH, 1) ** 2
-            passes[passes] = np.exp([log_p for _, log_p in tails]) <= levels
-        return np.asarray(likely & passes.repeat(lengths))
+        p_values = np.ones(len(lengths))
+        if proposed.any():
+            own_pivots = self._pivots.only(proposed.repeat(lengths))
+            tails = log_tails(own_pivots, np.cumsum([0, *lengths[proposed]]))
+            p_values[proposed] = np.exp([log_p for _, log_p in tails])
+        levels = SENTENCE_LEVEL * np.minimum(self._freshness / _FRESH, 1) ** 2
+        return np.asarray(likely & (p_values <= levels).repeat(lengths))
 
     def _sum_by_sentence(self, values: Floats) -> Floats:
         """Add up the values of each sentence's tokens."""

@@ -4,7 +4,7 @@ A text is cut into *pieces* of a few tokens, which never cross the end of a sent
 inside marked text or outside it, and those states form a hidden Markov chain. People mix text at
 the ends of lines and sentences, so the chance of a switch depends on the *gap* before a piece.
 
-The model does not know how the text was mixed, so it averages over a list of *layouts*. Nor does it
+The model does not know how the text was mixed, so it averages over fitted *layouts*. Nor does it
 know how strong the mark is, or how much of it survived editing. Each pair of those is a *lane*, and
 the lane can change at a gap, since one answer can be weaker than the next. docs/methods.md has the
 formulas.
@@ -18,6 +18,7 @@ import numpy as np
 from spotmark._base.arrays import Floats, Floats32, Indices
 from spotmark._base.kernels import summing_kernel
 from spotmark.stats.pivots import Pivots
+from spotmark.stats.prior.priors import priors
 
 _PIECE = 5  # Tokens, on average.
 _IN_SENTENCE, _AFTER_SENTENCE, _AFTER_LINE = range(3)  # The kinds of gap.
@@ -34,23 +35,8 @@ class Layout(NamedTuple):
 
     odds: float  # Its prior weight, relative to the others.
     opens_inside: float  # The chance that the first piece is inside.
-    enter: tuple[float, float, float]  # The chance of going inside, at each kind of gap.
-    leave: tuple[float, float, float]  # That of going outside.
-
-
-_LAYOUTS = (
-    Layout(3, 0.999, (0.001, 0.005, 0.1), (1e-5, 1e-4, 0.001)),  # Nearly all the text is marked.
-    Layout(2, 0.3, (0.001, 0.005, 0.1), (0.001, 0.005, 0.1)),  # Some paragraphs are.
-    Layout(1, 0.1, (1e-4, 0.001, 0.01), (0.002, 0.01, 0.15)),  # A few, in a long text.
-    Layout(1, 0.2, (0.01, 0.03, 0.03), (0.01, 0.03, 0.03)),  # Stretches that start anywhere.
-    Layout(1, 0.3, (5e-4, 0.005, 0.6), (5e-4, 0.005, 0.6)),  # Turns of a dialogue.
-    Layout(1, 0.7, (0.001, 0.8, 0.8), (0.001, 0.45, 0.3)),  # Many other sentences lie between.
-    Layout(1, 0.8, (0.001, 0.6, 0.6), (0.001, 0.1, 0.1)),  # A few do.
-)
-_LOG_ODDS = np.log([layout.odds for layout in _LAYOUTS])
-_OPENS_INSIDE = np.array([layout.opens_inside for layout in _LAYOUTS])
-_ENTER = np.array([layout.enter for layout in _LAYOUTS])
-_LEAVE = np.array([layout.leave for layout in _LAYOUTS])
+    enter: list[float]  # The chance of going inside, at each kind of gap.
+    leave: list[float]  # That of going outside.
 
 
 def chances_by_sentence(
@@ -61,14 +47,11 @@ def chances_by_sentence(
     `sentences` and `lines` say where each of those begins, and where the last ends. `freshness`
     says of each sentence how far its words stand only once in the text, from 0 to 1.
     """
-    bounds, sentence_of_piece = _cut_into_pieces(sentences)
-    gaps = np.full(len(sentence_of_piece), _IN_SENTENCE)
-    gaps[bounds.searchsorted(sentences[:-1])] = _AFTER_SENTENCE
-    gaps[bounds.searchsorted(lines[:-1])] = _AFTER_LINE
-
-    priors = np.outer(_SURVIVAL_ODDS, pivots.reference.odds).ravel()
-    priors /= priors.sum()
-    ratios = np.empty((2, len(gaps), len(priors)), dtype=np.float32)
+    bounds, gaps, sentence_of_piece = cut_into_pieces(sentences, lines)
+    layouts = [Layout(**fields) for fields in priors()["layouts"]]
+    lane_odds = np.outer(_SURVIVAL_ODDS, pivots.reference.odds).ravel()
+    lane_odds /= lane_odds.sum()
+    ratios = np.empty((2, len(gaps), len(lane_odds)), dtype=np.float32)
     _multiply_ratios(pivots.ratios, bounds, _SURVIVAL_RATES, pivots.context_width - 1, ratios)
 
     # Repeated words were not chosen by the key, and give no evidence either way. So that a long log
@@ -79,31 +62,36 @@ def chances_by_sentence(
 
     switches = np.empty((3, len(gaps)))
     switches[2] = _NEW_LANE[gaps]
-    chances = np.empty((len(_LAYOUTS), len(gaps)))
-    log_weights = _LOG_ODDS.copy()
+    chances = np.empty((len(layouts), len(gaps)))
+    log_weights = np.log([layout.odds for layout in layouts])
     forward = np.empty_like(ratios[0])
-    states = np.empty((2, len(priors)))
+    states = np.empty((2, len(lane_odds)))
     scales = np.empty(len(gaps))
-    for layout in range(len(_LAYOUTS)):
-        switches[0] = _ENTER[layout, gaps] * freshness**2
-        switches[1] = np.maximum(_LEAVE[layout, gaps], least_leave)
-        states[0] = priors * _OPENS_INSIDE[layout] * (1 - staleness[0])
-        states[1] = priors - states[0]
-        log_weights[layout] += _forward(ratios, switches, priors, states, forward, scales)
+    for number, layout in enumerate(layouts):
+        switches[0] = np.take(layout.enter, gaps) * freshness**2
+        switches[1] = np.maximum(np.take(layout.leave, gaps), least_leave)
+        states[0] = lane_odds * layout.opens_inside * (1 - staleness[0])
+        states[1] = lane_odds - states[0]
+        log_weights[number] += _forward(ratios, switches, lane_odds, states, forward, scales)
         states.fill(1)
-        _backward(ratios, switches, priors, states, forward, scales, chances[layout])
+        _backward(ratios, switches, lane_odds, states, forward, scales, chances[number])
     weights = np.exp(log_weights - log_weights.max())
     return np.repeat(weights @ chances / weights.sum(), np.diff(bounds))
 
 
-def _cut_into_pieces(sentences: Indices) -> tuple[Indices, Indices]:
-    """Cut each sentence evenly. Return the bounds of the pieces, and each one's sentence."""
+def cut_into_pieces(sentences: Indices, lines: Indices) -> tuple[Indices, Indices, Indices]:
+    """Cut each sentence evenly into pieces.
+
+    Return their bounds, the kind of gap before each, and the number of each one's sentence.
+    """
     lengths = np.diff(sentences)
     counts = np.maximum((lengths + _PIECE // 2) // _PIECE, 1)
     sentence = np.repeat(np.arange(len(lengths)), counts)
     rank = np.arange(len(sentence)) - (counts.cumsum() - counts)[sentence]
     starts = sentences[sentence] + lengths[sentence] * rank // counts[sentence]
-    return np.append(starts, sentences[-1]), sentence
+    gaps = np.where(rank == 0, _AFTER_SENTENCE, _IN_SENTENCE)
+    gaps[starts.searchsorted(lines[:-1])] = _AFTER_LINE
+    return np.append(starts, sentences[-1]), gaps, sentence
 
 
 @summing_kernel
@@ -135,7 +123,7 @@ def _multiply_ratios(
 def _forward(
     ratios: Floats32,
     switches: Floats,
-    priors: Floats,
+    lane_odds: Floats,
     states: Floats,
     forward: Floats32,
     scales: Floats,
@@ -153,8 +141,8 @@ def _forward(
         if piece > 0:
             enter, leave, new_lane = switches[0, piece], switches[1, piece], switches[2, piece]
         total = 0.0
-        for lane in range(len(priors)):
-            redrawn = new_lane * priors[lane]
+        for lane in range(len(lane_odds)):
+            redrawn = new_lane * lane_odds[lane]
             inside = (1 - new_lane) * states[0, lane] + redrawn * all_inside
             outside = (1 - new_lane) * states[1, lane] + redrawn * max(1 - all_inside, 0.0)
             stayed = inside * (1 - leave) * ratios[0, piece, lane]
@@ -164,7 +152,7 @@ def _forward(
         scales[piece] = scale = 1 / total
         log_ratio += math.log(total)
         all_inside = 0.0
-        for lane in range(len(priors)):
+        for lane in range(len(lane_odds)):
             states[0, lane] *= scale
             states[1, lane] *= scale
             forward[piece, lane] = states[0, lane]
@@ -176,7 +164,7 @@ def _forward(
 def _backward(
     ratios: Floats32,
     switches: Floats,
-    priors: Floats,
+    lane_odds: Floats,
     states: Floats,
     forward: Floats32,
     scales: Floats,
@@ -189,15 +177,15 @@ def _backward(
     for piece in range(len(scales) - 1, -1, -1):
         enter, leave, new_lane = switches[0, piece], switches[1, piece], switches[2, piece]
         chance = mean_inside = mean_outside = 0.0
-        for lane in range(len(priors)):
+        for lane in range(len(lane_odds)):
             chance += forward[piece, lane] * states[0, lane]
             inside = states[0, lane] * scales[piece]
             outside = states[1, lane] * scales[piece]
             states[0, lane] = (1 - leave) * ratios[0, piece, lane] * inside + leave * outside
             states[1, lane] = enter * ratios[1, piece, lane] * inside + (1 - enter) * outside
-            mean_inside += priors[lane] * states[0, lane]
-            mean_outside += priors[lane] * states[1, lane]
+            mean_inside += lane_odds[lane] * states[0, lane]
+            mean_outside += lane_odds[lane] * states[1, lane]
         chances[piece] = chance
-        for lane in range(len(priors)):
+        for lane in range(len(lane_odds)):
             states[0, lane] = (1 - new_lane) * states[0, lane] + new_lane * mean_inside
             states[1, lane] = (1 - new_lane) * states[1, lane] + new_lane * mean_outside

@@ -14,6 +14,7 @@ import numpy as np
 
 from spotmark._base.arrays import Floats, Indices
 from spotmark.stats.prior.classes import ASSIST_CLASSES, TOKEN_CLASSES
+from spotmark.stats.prior.priors import priors
 
 # How much of a token's true rivals an assist model's candidates may stand for.
 COVERAGES = 0, 0.2, 0.45, 0.7, 0.9, 1
@@ -35,7 +36,6 @@ _KIND_ODDS = {OTHER: (1, 0.1, 0.03), WRITER: (0.2, 2, 0.5), PROMPTED: (0.05, 0.5
 # A larger model, or one that copies from its prompt, forces some tokens that the small ones of
 # the fit leave free. This is their share where every token was free.
 _UNSEEN_FORCED = 0.15
-_MOST_MISFIT = 0.04  # For each token. The writer's mean is about 0, and a smaller model's 0.06.
 
 
 class Decoding(NamedTuple):
@@ -65,6 +65,8 @@ class Reference:
     settings: Indices  # the model and sampling that it was fitted on,
     kinds: Indices  # and the kind of assist model that it assumes.
     coverage: Floats | None = None  # Weights on COVERAGES, by class and strength.
+    # Factors on the weights in a single score, by class and probability: see `for_scoring`.
+    score_factors: Floats | None = None
 
     @property
     def typical(self) -> Floats:
@@ -75,6 +77,18 @@ class Reference:
 def normalized(weights: Floats) -> Floats:
     """Scale weights so that they sum to 1 along the last axis."""
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
+def for_scoring(reference: Reference) -> Reference:
+    """Return the reference from which a single score is made.
+
+    The strengths span base models and chat models. The texts that are hard to find are chat
+    answers, so the built-in reference has factors that bring its typical mark closer to those.
+    """
+    if reference.score_factors is None:
+        return reference
+    weights = normalized(reference.weights * reference.score_factors[:, None])
+    return replace(reference, weights=weights, score_factors=None)
 
 
 @cache
@@ -93,13 +107,16 @@ def builtin_reference(assisted: bool = False) -> Reference:
         weights = _with_unseen_forced(fitted["token_classes"][:, None] * fitted["strengths"])
         coarser = plain.weights[:, _FALLBACKS].repeat(TOKEN_CLASSES, axis=0)
         parts = {OTHER: (plain.settings.tolist(), weights), MISLEADING: (_FALLBACKS, coarser)}
-        return _reference(parts)
+        return replace(_reference(parts), score_factors=np.array(priors()["score_factors"]))
     classes = fitted["assisted_token_classes"][:, None] * fitted["assist_classes"]
     other = classes.reshape(-1, 1, classes.shape[-1]) * fitted["assisted_strengths"]
     writer, prompted = (normalized(_by_class(fitted[name])) for name in ("writer", "prompted"))
     coarser = builtin_reference().weights.repeat(ASSIST_CLASSES, axis=0)
+    # The samples behind those tables are mostly a base model's. These factors are for chat answers.
+    by_token, by_assist = np.split(np.array(priors()["assisted_factors"]), [TOKEN_CLASSES])
+    factors = (by_token[:, None] * by_assist).reshape(len(other), 1, -1)
     tables = {
-        OTHER: _with_unseen_forced(other)[:, ASSISTED_SETTINGS[OTHER]],
+        OTHER: normalized(factors * _with_unseen_forced(other))[:, ASSISTED_SETTINGS[OTHER]],
         WRITER: writer,
         PROMPTED: prompted,
         MISLEADING: coarser[:, ASSISTED_SETTINGS[MISLEADING]],
@@ -117,17 +134,8 @@ def fitted_reference(name: str, weights: Floats, odds: Floats, *, assisted: bool
     factors = (weights / builtin_reference().weights[:, : len(odds)])[:, builtin.settings]
     factors[:, builtin.kinds != OTHER] = 1
     refitted = builtin.weights * factors.repeat(len(builtin.weights) // len(factors), axis=0)
-    return _reweighed(replace(builtin, name=name, weights=normalized(refitted)), odds)
-
-
-def kind_of_assist(misfits: Floats | None, *, prompted: bool = False) -> int:
-    """Tell whether an assist model is the text's writer, and if so whether it had the prompt.
-
-    Only the model that wrote a text finds its tokens about as likely as its own.
-    """
-    if misfits is None or misfits.sum() >= _MOST_MISFIT * len(misfits):
-        return OTHER
-    return PROMPTED if prompted else WRITER
+    adjusted = replace(builtin, name=name, weights=normalized(refitted), score_factors=None)
+    return _reweighed(adjusted, odds)
 
 
 @lru_cache(maxsize=256)
@@ -168,7 +176,7 @@ def _reference(parts: dict[int, tuple[list[int], Floats]]) -> Reference:
     settings = np.concatenate([numbers for numbers, _ in parts.values()])
     kinds = np.repeat(list(parts), [len(numbers) for numbers, _ in parts.values()])
     return Reference(
-        name=f"builtin-{fitted['version']}",
+        name=f"builtin-{fitted['version']}.{priors()['version']}",
         probabilities=fitted["probabilities"][0],
         weights=np.concatenate([weights for _, weights in parts.values()], axis=1),
         odds=np.where(kinds == MISLEADING, _FALLBACK_ODDS, 1.0),

@@ -1,0 +1,1 @@
+"""The stages of scripts/fit_priors.py."""
