@@ -11,9 +11,7 @@ import numpy as np
 from spotmark._base.arrays import Floats
 from spotmark.stats.prior.priors import priors
 
-_RADIUS = (
-    100  # Of the tokens around one, which show how well the assist fits this part of the text.
-)
+_RADIUS = 100  # The tokens this near to one show how well the assist fits there.
 _LARGEST_SURPRISAL = 15.0
 _OUTLYING = 4.0  # Nats of excess surprisal.
 _LIKELY = 0.05
