@@ -11,8 +11,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from priors import assists, places, scenarios, verdict
-from priors.samples import answers
+from prior_stages import assists, places, scenarios, verdict
+from prior_stages.samples import answers
 
 from spotmark.stats.edit_model.hypotheses import hypotheses
 from spotmark.stats.prior.priors import priors
@@ -48,6 +48,8 @@ def to_json(parts: dict[str, Any]) -> str:
 
 def main() -> None:
     """Fit the named parts, or all of them, and save the file after each."""
+    if not set(sys.argv[1:]) <= PARTS.keys():
+        sys.exit(f"{__doc__}\nThe parts are: {', '.join(PARTS)}.")
     for name in sys.argv[1:] or PARTS:
         print(f"Fitting {name}", file=sys.stderr)
         OUTPUT.write_text(to_json(priors() | {"version": VERSION, name: PARTS[name]()}))

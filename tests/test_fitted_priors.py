@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-from support import CHAT_MODEL, ROOT, assert_holds_level, random_profile, shared
+from support import CHAT_MODEL, PROSE_BEFORE, ROOT, assert_holds_level, random_profile, shared
 
 import spotmark
 from spotmark import lab
@@ -70,3 +70,13 @@ def test_the_level_holds_on_an_edited_essay_with_an_assist(essays, rng):
         spotmark.Verifier(p, assist=CHAT_MODEL).check(text, localize=False) for p in profiles
     )
     assert_holds_level([result.p_value for result in results], levels=(0.3, 0.1, 0.03, 0.01))
+
+
+def test_only_a_test_that_the_power_is_for_states_one():
+    profile = spotmark.Profile("vllm", {"key": 20270101}, CHAT_MODEL)
+    default, summed = (
+        spotmark.Verifier(profile, test=name, assist=CHAT_MODEL).check(PROSE_BEFORE).power
+        for name in ("auto", "sum")
+    )
+    assert default > 0.5
+    assert summed is None

@@ -1,6 +1,7 @@
 """This module loads Hugging Face models. Import it only where torch is needed."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -26,6 +27,8 @@ def load_model(
     `loader` is one of transformers' Auto classes. `role` is what an error calls the model.
     """
     target = pick_device(device)
+    if (name.startswith(".") or Path(name).is_absolute()) and not Path(name).is_dir():
+        raise ConfigError(f"Cannot load the {role} {name!r}: there is no such folder.")
     try:
         # Half precision is slow on most CPUs, whatever the checkpoint was saved in.
         model = loader.from_pretrained(

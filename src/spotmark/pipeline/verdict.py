@@ -23,7 +23,8 @@ from spotmark.result import (
     Verdict,
     to_log10,
 )
-from spotmark.stats.detection.combined import chance_of_finding
+from spotmark.stats.detection.combined import CombinedTest, chance_of_finding
+from spotmark.stats.detection.ratio import RatioTest
 from spotmark.stats.fraction.interval import Fraction
 from spotmark.stats.localization.passages import PLACER
 from spotmark.version import __version__
@@ -70,6 +71,8 @@ def summarize_assist(setup: Setup, best: ScoredCandidate, reader: PivotReader) -
     summary = AssistSummary(assist.name, "+".join(gave))
     # One profile's power says nothing of another that had no assist.
     if best.finds_mark(setup) or not all(map(setup.has_assist, setup.keyring.profiles.values())):
+        return summary
+    if not isinstance(setup.test, CombinedTest | RatioTest):  # Any other test's may be far lower.
         return summary
     log_level = math.log(setup.alpha) - best.log_correction(setup)
     return summary._replace(power=chance_of_finding(pivots, log_level, profile.decoding))

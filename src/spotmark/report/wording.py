@@ -224,7 +224,8 @@ def caveats(document: CheckedDocument) -> list[str]:
             "edited passage can go unnoticed.",
             f"If you expected a mark, see “Why was nothing found?” in {NOTHING_FOUND_PAGE}.",
         ]
-        if shown_power(document) is not None and not would_be_missed(document.result.power):
+        is_high = shown_power(document) is not None and not would_be_missed(document.result.power)
+        if is_high and not _is_near_miss(document):  # Greedy text would not come close.
             lines.insert(2, _GREEDY_DECODING)
         if document.coarse and document.result.power is None:
             # Said of every such text, since which ones came close would tell of the key.

@@ -51,7 +51,8 @@ class CombinedTest:
 
     That is valid under any dependence, by Bonferroni's inequality. The ratio test is the strongest
     on short, weak texts, and the edit test on diluted ones, so s falls with the text's length. The
-    sum test covers a strong mark on text that is unlike the reference.
+    sum test covers a strong mark on text that is unlike the reference, and is left out where the
+    ratio test sees next to nothing.
     """
 
     name = "combined"

@@ -110,7 +110,8 @@ def _lane(scenario: EditScenario, countdown: int) -> Floats:
 
     An edit erases e marks on average: one for each foreign token, and `countdown` after them. So
     the chance of an edit at each token, r, is set by (1 - r)**e = survival rate. A chance that
-    depends on the text's length is left at 0.
+    depends on the text's length is left at 0 for `Hypotheses.banks` to fill in, so a real 0 becomes
+    `_NEVER`.
     """
     opens_inside, enter, leave, survival_rate, deleting, burst, _ = scenario
     opens_inside = min(opens_inside, 1 - _NEVER)

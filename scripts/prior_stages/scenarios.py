@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from priors.samples import EDITS_WITHIN, MIXTURES, Sample, answers, as_by_a_base_model, samples
+from prior_stages.samples import (
+    EDITS_WITHIN,
+    MIXTURES,
+    Sample,
+    answers,
+    as_by_a_base_model,
+    samples,
+)
 from spotmark._base.arrays import Floats
 from spotmark.stats.detection import TESTS
 from spotmark.stats.edit_model import chain

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from priors.samples import EDITS_WITHIN, samples
+from prior_stages.samples import EDITS_WITHIN, samples
 from spotmark.stats.detection import TESTS
 from spotmark.stats.edit_model.posterior import posterior_of
 from spotmark.stats.localization.edit import marks_within, share_to_spend

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from priors.samples import EDITS_WITHIN, MIXTURES, rows, samples
+from prior_stages.samples import EDITS_WITHIN, MIXTURES, rows, samples
 from spotmark.formats.contexts import fresh_contexts
 from spotmark.stats.detection import TESTS
 from spotmark.stats.detection.combined import SUM_SHARE

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from priors.samples import answers, rows
+from prior_stages.samples import answers, rows
 from spotmark import lab
 from spotmark._base.arrays import Floats, Mask, TokenIds
 from spotmark.assist import open_assist
