@@ -3,7 +3,7 @@
     python scripts/fit_priors.py [PART ...]
 
 Each part is fitted with the earlier ones in place. It needs the extra `generate` and the dependency
-group `benchmark`. The last four parts run three models, for about 20 minutes of one core.
+group `benchmark`. The last four parts run five models, for about 25 minutes of one core.
 """
 
 import json

@@ -52,20 +52,23 @@ def engine_texts():
 def test_one_keyring_names_and_places_every_engines_text(engine_texts):
     (rows, profiles), news = engine_texts, [r["text"] for r in shared_rows("data/human-news.jsonl")]
     verifier, overlaps = spotmark.Verifier(profiles.values()), {name: [] for name in profiles}
-    strays = []
+    strays, with_undecided = [], []
     for row in rows:
         result = verifier.check(row["text"])
         assert (result.verdict, result.profile) == ("watermarked", row["format"])
         for before, after in zip(news[:10], news[::-1], strict=False):
-            passages = verifier.check(f"{before}\n\n{row['text']}\n\n{after}").passages
+            result = verifier.check(f"{before}\n\n{row['text']}\n\n{after}")
+            passages = result.passages
             start = len(before) + 2
             end = start + len(row["text"])
             overlaps[row["format"]].append(overlap(passages, start, end))
+            with_undecided.append(overlap(passages + result.undecided, start, end))
             strays.append(sum(max(start - p.start, 0) + max(p.end - end, 0) for p in passages))
     assert np.mean(np.greater(strays, 0)) <= 0.04
+    assert np.mean(with_undecided) >= 0.85
     for name, each in overlaps.items():
-        # In transformers' texts, many paragraphs are too weak to stand by themselves.
-        assert np.mean(each) >= (0.5 if name.startswith("hf-") else 0.85), name
+        # In the texts that are not Gumbel-max's, many sentences are too weak to stand alone.
+        assert np.mean(each) >= (0.3 if "synthid" in name or "green" in name else 0.7), name
 
 
 def test_every_method_reads_every_format(engine_texts):

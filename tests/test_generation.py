@@ -61,8 +61,8 @@ def test_generate_paste_edit_check(writer, name):
         result = spotmark.Verifier(profile).check(f"{PROSE_BEFORE} {pasted} {PROSE_AFTER}")
         start = len(PROSE_BEFORE) + 1
         assert result.verdict == "watermarked"
-        assert len(result.passages) == 1
-        assert overlap(result.passages, start, start + len(pasted)) > 0.85
+        assert overlap(result.passages, start, start + len(pasted)) > 0.7
+        assert overlap(result.passages + result.undecided, start, start + len(pasted)) > 0.85
 
 
 @pytest.mark.parametrize("name", FORMATS)

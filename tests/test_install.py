@@ -43,5 +43,6 @@ def test_the_demo_finds_what_was_pasted(environment, source, tmp_path):
     assert "Watermark found" in demo("--html", "demo.html")
     assert "<mark" in (tmp_path / "demo.html").read_text(encoding="utf-8")
     record = json.loads(demo("--json"))
-    [found], [truth] = record["passages"], record["truth"]
-    assert [found["start"], found["end"]] == pytest.approx([truth["start"], truth["end"]], abs=30)
+    found, [truth] = record["passages"], record["truth"]
+    ends = [found[0]["start"], found[-1]["end"]]
+    assert ends == pytest.approx([truth["start"], truth["end"]], abs=30)

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 from functools import cache
+from itertools import product
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from spotmark._base.arrays import Floats, Mask, TokenIds
 from spotmark.assist import open_assist
 from spotmark.assist.prompts import as_messages
 from spotmark.assist.view import View
+from spotmark.formats.contexts import fresh_contexts
 from spotmark.pipeline.assist_features import AssistFeatures
 from spotmark.pipeline.pivots import read_pivots
 from spotmark.profiles.profile import loaded
@@ -27,6 +30,7 @@ from spotmark.stats.prior.priors import priors
 from spotmark.stats.prior.reference import Decoding, builtin_reference, normalized
 
 SMALL, MEDIUM, LARGE = (f"HuggingFaceTB/SmolLM2-{n}-Instruct" for n in ("135M", "360M", "1.7B"))
+BASE, DISTILLED = "openai-community/gpt2", "distilbert/distilgpt2"
 _WIDTH = 4
 _PSEUDOCOUNT = 5  # Tokens at each probability of the grid, which hold a factor near 1.
 _EXCERPT_WORDS = 25, 25, 60
@@ -104,14 +108,30 @@ def _logistic_regression(features: Floats, outcomes: Mask, counts: Floats | int 
     return minimize(loss, np.zeros(features.shape[1])).x.tolist()
 
 
+def _randomly_edited() -> Iterator[tuple[View, Mask]]:
+    """Yield views of texts with random tokens put in or none, and where a mark would survive.
+
+    Chat answers with natural edits cover too little: a base model's text surprises an assist far
+    more, and so does a random token.
+    """
+    with TemporaryDirectory() as folder:
+        written = lab.write_texts(BASE, count=8, temperatures=(1, 0.7), folder=folder)
+    essays = [answer for answer in answers() if answer.edited]
+    plans = (BASE, written, (0, 0.1)), (DISTILLED, written, (0, 0.1)), (SMALL, essays[::2], (0.1,))
+    for model, texts, rates in plans:
+        for (seed, text), rate in product(enumerate(texts), rates):
+            edited = lab.substitute(text.ids, rate, vocab_size=49152, rng=seed)
+            edited = np.asarray(edited, dtype=np.uint32)
+            yield open_assist(model).read(edited), lab.true_marks(text.ids, edited, _WIDTH)
+
+
 def fit_edit_weights() -> list[float]:
     """Return the weights under which the chances of survival best predict the true marks."""
-    readings = _readings()
-    views = (reading.view for reading in readings)
-    features = np.vstack([assisted.edit_features(v.surprisals, v.entropies) for v in views])
-    truth = np.concatenate([reading.truth() for reading in readings])
+    labelled = [*((reading.view, reading.truth()) for reading in _readings()), *_randomly_edited()]
+    features = np.vstack([assisted.edit_features(v.surprisals, v.entropies) for v, _ in labelled])
+    truth = np.concatenate([marks for _, marks in labelled])
     # A text's first tokens are not scored, so no context that counts runs into the text before.
-    scored = np.concatenate([reading.pivots().scored for reading in readings])
+    scored = np.concatenate([fresh_contexts(v.ids[:, 0].copy(), _WIDTH) for v, _ in labelled])
     window = np.ones(_WIDTH + 1)
 
     def loss(weights: Floats) -> tuple[float, Floats]:

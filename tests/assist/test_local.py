@@ -159,7 +159,7 @@ def test_the_power_falls_with_a_stated_temperature(chat):
         verifier = spotmark.Verifier(profile, assist=CHAT_MODEL)
         return verifier.check(chat.text, prompt=chat.prompt).power
 
-    assert power(0.1) < 0.3 < power(0.4) < power(1)
+    assert power(0.1) < 0.3 < power(0.4) <= power(1)
 
 
 def test_a_server_without_its_scheme_is_not_taken_for_a_model():

@@ -16,6 +16,7 @@ from support import KEY, MODEL, PROSE_AFTER, PROSE_BEFORE, ROOT, keyed_of
 import spotmark
 from spotmark.formats import check_format
 from spotmark.formats.registry import format_named
+from spotmark.result import round_log10_p
 from spotmark.text.tokenizer import load_tokenizer
 
 PACKAGE = ROOT / "tests/outside_format"
@@ -75,11 +76,12 @@ def test_an_installed_format_works_in_every_command(site, cli, rng):
 
     Path("rows.jsonl").write_text(f"{json.dumps({'text': text})}\n" * 20)
     # With a URL the workers are not forks, so each must find the format by its name.
+    shown = [each | {"log10_p": round_log10_p(each["log10_p"])} for each in checked["passages"]]
     for out in "forked", f"simplecache::file://{Path.cwd()}/spawned":
         outcome = cli("scan", "rows.jsonl", "--out", out, "--workers", "2", "--shard-mb", "0.01")
         assert outcome.status == 0, outcome.err
         rows = rows_in(out.rpartition("/")[2])
-        assert [row["passages"] for row in rows] == [checked["passages"]] * 20
+        assert [row["passages"] for row in rows] == [shown] * 20
     with serving(Path.cwd(), "--anonymous", "full") as server:
         assert server.check(None, text=text).json()["log10_p"] == checked["log10_p"]
 
