@@ -62,7 +62,9 @@ def test_generate_paste_edit_check(writer, name):
         start = len(PROSE_BEFORE) + 1
         assert result.verdict == "watermarked"
         assert overlap(result.passages, start, start + len(pasted)) > 0.7
-        assert overlap(result.passages + result.undecided, start, start + len(pasted)) > 0.85
+        places = result.passages + result.undecided
+        inside = (min(each.end, start + len(pasted)) - max(each.start, start) for each in places)
+        assert sum(max(length, 0) for length in inside) > 0.85 * len(pasted)
 
 
 @pytest.mark.parametrize("name", FORMATS)

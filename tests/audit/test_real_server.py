@@ -53,8 +53,7 @@ def changed(marking, **changes):
 def test_a_sound_fleet_passes(audit, cli, set_up, serve, marking, browser):
     set_up(*marking, CHAT_MODEL)
     with serve(marking, temperature=0.8) as server:
-        # So few answers pass a gate only if their interval's lower end does.
-        options = "--fail-under", "10%", "--html", "a.html", "--calibrate"
+        options = "--fail-under", "20%", "--html", "a.html", "--calibrate"
         found = audit("--endpoint", server.url, *QUICK, *options)
     assert (found["marked"], found["passed"], found["causes"]) == (True, True, [])
     assert found["tokenizer_agreement"] > 0.9
