@@ -198,7 +198,8 @@ def _classes_and_probabilities(log_grid: Floats) -> Iterator[tuple[np.ndarray, n
 def fit_power_weights() -> list[float]:
     """Return the weights that predict whether an unedited answer, or a part of one, is found.
 
-    The answers at a temperature of 1 are left out, so that the figure errs on the low side.
+    So that the figure errs on the low side, the answers at a temperature of 1 are left out, and a
+    miss counts twice.
     """
     features, is_found = [], []
     for reading in _parts():
@@ -207,7 +208,7 @@ def fit_power_weights() -> list[float]:
             ideal = ideal_power(pivots, math.log(0.001), Decoding())
             features.append(assisted.power_features(ideal, pivots.survival[pivots.scored]))
             is_found.append(TESTS["auto"].evidence(pivots).p_value <= 0.001)
-    return _logistic_regression(np.array(features), np.array(is_found))
+    return _logistic_regression(np.array(features), np.array(is_found), np.where(is_found, 1, 2))
 
 
 def _parts() -> Iterator[Reading]:

@@ -53,7 +53,8 @@ def changed(marking, **changes):
 def test_a_sound_fleet_passes(audit, cli, set_up, serve, marking, browser):
     set_up(*marking, CHAT_MODEL)
     with serve(marking, temperature=0.8) as server:
-        options = "--fail-under", "20%", "--html", "a.html", "--calibrate"
+        # So few answers pass a gate only if their interval's lower end does.
+        options = "--fail-under", "5%", "--html", "a.html", "--calibrate"
         found = audit("--endpoint", server.url, *QUICK, *options)
     assert (found["marked"], found["passed"], found["causes"]) == (True, True, [])
     assert found["tokenizer_agreement"] > 0.9
