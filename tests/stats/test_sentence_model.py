@@ -16,7 +16,9 @@ def plain_chances(pivots, sentences, lines, freshness):
     priors = np.outer([3, 1, 0.5], pivots.reference.odds).ravel()
     priors /= priors.sum()
     n = len(priors)
-    terms = np.hstack([1 - rate + rate * pivots.ratios.astype(float) for rate in (0.97, 0.6, 0.35)])
+    terms = np.hstack(
+        [1 - rate + rate * pivots.ratios.astype(float).clip(max=1e4) for rate in (0.97, 0.6, 0.35)]
+    )
     pieces = []
     for (start, end), fresh in zip(pairwise(sentences), freshness, strict=True):
         count = max(round((end - start) / 5), 1)

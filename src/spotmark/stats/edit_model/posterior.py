@@ -251,18 +251,13 @@ def _average(
                 counts[lane] += chances[0, t, lane]
 
 
-@filling_kernel
 def _moments(counts: Floats, shares: Floats) -> tuple[float, float]:
     """Return the mean and the variance of the number of marks, from each lane's expected number.
 
     The variance is the mean of that within each hypothesis, plus that between their means.
     """
-    mean = within = between = 0.0
-    for lane in range(len(counts)):
-        mean += shares[lane] * counts[lane]
-    for lane in range(0, len(counts), 2):
-        up, down = counts[lane], counts[lane + 1]
-        within += shares[lane] * (up - down) / _TILT
-        deviation = (up + down) / 2 - mean
-        between += 2 * shares[lane] * deviation * deviation
+    up, down = counts[::2], counts[1::2]
+    mean = float(shares @ counts)
+    within = float(shares[::2] @ (up - down)) / _TILT
+    between = 2 * float(shares[::2] @ ((up + down) / 2 - mean) ** 2)
     return mean, max(within, 0.0) + between

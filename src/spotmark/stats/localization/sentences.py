@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spotmark._base.arrays import Floats, Floats32, Indices
-from spotmark._base.kernels import summing_kernel
+from spotmark._base.kernels import filling_kernel
 from spotmark.stats.pivots import Pivots
 from spotmark.stats.prior.priors import priors
 
@@ -27,7 +27,7 @@ _SURVIVAL_ODDS = np.array([3, 1, 0.5])
 _NEW_LANE = np.array([1e-5, 0.001, 0.01])  # The chance that the lane is drawn anew, by kind of gap.
 _STALE = 0.2  # The freshness of a line whose words each stand five times in the text.
 _LEAVE_IF_STALE = 0.85
-_LARGEST_RATIO = 1e15  # Of one piece. It is decisive, and keeps the sums within float32's range.
+_LARGEST_RATIO = 1e4  # Of one token. It is decisive, and keeps a piece's within float32's range.
 
 
 class Layout(NamedTuple):
@@ -51,8 +51,7 @@ def chances_by_sentence(
     layouts = [Layout(**fields) for fields in priors()["layouts"]]
     lane_odds = np.outer(_SURVIVAL_ODDS, pivots.reference.odds).ravel()
     lane_odds /= lane_odds.sum()
-    ratios = np.empty((2, len(gaps), len(lane_odds)), dtype=np.float32)
-    _multiply_ratios(pivots.ratios, bounds, _SURVIVAL_RATES, pivots.context_width - 1, ratios)
+    ratios = _ratios_of_pieces(pivots, bounds)
 
     # Repeated words were not chosen by the key, and give no evidence either way. So that a long log
     # or table is not taken along with its neighbours, marked text tends to end at a stale line.
@@ -94,32 +93,28 @@ def cut_into_pieces(sentences: Indices, lines: Indices) -> tuple[Indices, Indice
     return np.append(starts, sentences[-1]), gaps, sentence
 
 
-@summing_kernel
-def _multiply_ratios(
-    ratios: Floats32, bounds: Indices, survival_rates: Floats32, skipped: int, out: Floats32
-) -> None:
-    """Fill in each piece's likelihood ratio in each lane, from the tokens' ratios by strength.
+def _ratios_of_pieces(pivots: Pivots, bounds: Indices) -> Floats32:
+    """Return each piece's likelihood ratio in each lane, twice.
 
-    out[0] is for a piece that continues marked text. out[1] is for one that begins it, and leaves
-    out the `skipped` first tokens, whose contexts reach into the other text.
+    The first table is for a piece that continues marked text. The second is for one that begins
+    it, and leaves out the first tokens, whose contexts reach into the other text.
     """
-    n_strengths = ratios.shape[1]
-    for piece in range(len(bounds) - 1):
-        for lane in range(out.shape[2]):
-            out[0, piece, lane] = out[1, piece, lane] = 1
-        for t in range(bounds[piece + 1] - 1, bounds[piece] - 1, -1):
-            for row in range(len(survival_rates)):
-                rate = survival_rates[row]
-                for strength in range(n_strengths):
-                    lane = row * n_strengths + strength
-                    product = out[0, piece, lane] * (1 - rate + rate * ratios[t, strength])
-                    out[0, piece, lane] = product if product < _LARGEST_RATIO else _LARGEST_RATIO
-            if t - bounds[piece] == skipped:
-                for lane in range(out.shape[2]):
-                    out[1, piece, lane] = out[0, piece, lane]
+    starts = bounds[:-1]
+    place_in_piece = np.arange(bounds[-1]) - starts.repeat(np.diff(bounds))
+    is_early = place_in_piece < pivots.context_width - 1
+    shape = 2, len(starts), len(_SURVIVAL_RATES), pivots.ratios.shape[1]
+    products = np.empty(shape, dtype=np.float32)
+    for row, rate in enumerate(_SURVIVAL_RATES):
+        terms = np.minimum(pivots.ratios, _LARGEST_RATIO)
+        terms *= rate
+        terms += 1 - rate
+        products[0, :, row] = np.multiply.reduceat(terms, starts)
+        terms[is_early] = 1
+        products[1, :, row] = np.multiply.reduceat(terms, starts)
+    return products.reshape(2, len(starts), -1)
 
 
-@summing_kernel
+@filling_kernel
 def _forward(
     ratios: Floats32,
     switches: Floats,
@@ -160,7 +155,7 @@ def _forward(
     return log_ratio
 
 
-@summing_kernel
+@filling_kernel
 def _backward(
     ratios: Floats32,
     switches: Floats,
