@@ -14,6 +14,7 @@ from typing import Any
 from prior_stages import assists, places, scenarios, verdict
 from prior_stages.samples import answers
 
+from spotmark._base.writing import write_file
 from spotmark.stats.edit_model.hypotheses import hypotheses
 from spotmark.stats.prior.priors import priors
 from spotmark.stats.prior.reference import builtin_reference
@@ -52,7 +53,7 @@ def main() -> None:
         sys.exit(f"{__doc__}\nThe parts are: {', '.join(PARTS)}.")
     for name in sys.argv[1:] or PARTS:
         print(f"Fitting {name}", file=sys.stderr)
-        OUTPUT.write_text(to_json(priors() | {"version": VERSION, name: PARTS[name]()}))
+        write_file(OUTPUT, to_json(priors() | {"version": VERSION, name: PARTS[name]()}))
         for cached in priors, builtin_reference, hypotheses, answers:
             cached.cache_clear()  # A profile keeps its reference, so the answers go too.
 
