@@ -218,7 +218,10 @@ def _merge_overlaps(stretches: list[Stretch]) -> list[Stretch]:
 def _outside_passages(
     view: _ProfileView, in_passage: Mask, possible: Mask
 ) -> tuple[list[Undecided], list[Repeat]]:
-    """Find the stretches in no passage that are `possible` or copy one, and the copies apart."""
+    """Return the undecided stretches, and the parts of them that copy a passage.
+
+    A token outside the passages is undecided if it is `possible`, or belongs to such a copy.
+    """
     undecided = np.zeros(view.length, dtype=np.bool_)
     repeated = np.zeros(view.length, dtype=np.bool_)
     for window in view.windows:

@@ -123,7 +123,11 @@ class Placer:
 
     @cached_property
     def _freshness(self) -> Floats:
-        """Each sentence's mean share of a pivot: one that is scored is shared among its copies."""
+        """How far each sentence's words stand only once in the text, from 0 to 1.
+
+        A position counts 1 over the number of times that its context occurs, or 0 if that context
+        is never scored. This is the mean of those over the sentence.
+        """
         origins = _origins(self._pivots)
         copies = np.bincount(origins, minlength=len(origins))
         shares = self._pivots.scored[origins] / copies[origins]

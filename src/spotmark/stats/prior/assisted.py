@@ -26,6 +26,7 @@ def edit_features(surprisals: Floats, entropies: Floats) -> Floats:
     """
     surprisals = np.minimum(surprisals, _LARGEST_SURPRISAL)
     excess = surprisals - entropies
+    # Dividing by 5 brings the features to a like size, since the fit shrinks all weights alike.
     own = [np.ones_like(excess), surprisals / 5, np.sqrt(surprisals / 5)]
     outliers = _mean_nearby(np.maximum(excess - _OUTLYING, 0))
     others = _mean_nearby(np.minimum(excess, 1))
@@ -62,6 +63,7 @@ def writer_features(weights: Floats) -> Floats:
     misfit, likely_misfit = (((w**2).sum(axis=1) - w[:, 0]).sum() for w in (weights, likely))
     unlikely = len(weights) - len(likely)
     concentration = (weights**2).sum()
+    # The first becomes the constant term, and the factors bring the others to a like size.
     sums = [len(weights), 10 * misfit, 10 * likely_misfit, 5 * unlikely, concentration]
     return np.asarray(np.divide(sums, max(len(weights), 1)))
 
