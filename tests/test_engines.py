@@ -65,10 +65,11 @@ def test_one_keyring_names_and_places_every_engines_text(engine_texts):
             with_undecided.append(overlap(passages + result.undecided, start, end))
             strays.append(sum(max(start - p.start, 0) + max(p.end - end, 0) for p in passages))
     assert np.mean(np.greater(strays, 0)) <= 0.04
-    assert np.mean(with_undecided) >= 0.85
+    assert np.mean(with_undecided) >= 0.9
     for name, each in overlaps.items():
         # In the texts that are not Gumbel-max's, many sentences are too weak to stand alone.
-        assert np.mean(each) >= (0.3 if "synthid" in name or "green" in name else 0.7), name
+        least = {"sglang-synthid": 0.6, "hf-synthid": 0.45, "hf-greenlist": 0.45}.get(name, 0.7)
+        assert np.mean(each) >= least, name
 
 
 def test_every_method_reads_every_format(engine_texts):
