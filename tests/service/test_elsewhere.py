@@ -117,7 +117,9 @@ def in_view(element):
 
 
 @pytest.mark.skipif(not shutil.which("firefox-esr"), reason="needs firefox-esr")
-def test_in_firefox(server, answer, tmp_path):
+def test_in_firefox(server, answer, tmp_path, monkeypatch):
+    # Firefox's sandbox cannot open the other tests' fonts, and it would draw letters as wide boxes.
+    monkeypatch.delenv("FONTCONFIG_FILE")
     files = forty_files(answer)
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
