@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from spotmark._base.secrets import NOT_SHOWN, SecretFinder
+from spotmark.corpus.cells import as_json, origin_of
 from spotmark.corpus.plan import ProfileHash, ScanSettings
-from spotmark.corpus.rows import Row, RowContent, as_json, content_of, origin_of, result_fields
+from spotmark.corpus.rows import Row, RowContent, content_of, result_fields
 from spotmark.corpus.tally import Tally
 from spotmark.errors import InputError
 from spotmark.formats.contexts import keyed_pivots

@@ -10,8 +10,9 @@ import msgspec
 import pyarrow as pa
 
 from spotmark._base.batching import batches_by_size
+from spotmark.corpus.cells import as_string
 from spotmark.corpus.plan import OutputFormat, ScanSettings
-from spotmark.corpus.rows import Row, as_string
+from spotmark.corpus.rows import Row
 from spotmark.result import Method, Passage, Repeat, Result, Undecided, json_fields
 
 _ROWS_A_GROUP = 20_000

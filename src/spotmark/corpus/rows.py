@@ -1,7 +1,5 @@
 """This module turns a record into what is checked, and a result into a scan's output row."""
 
-import json
-import math
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -89,34 +87,6 @@ def _parse_token_ids(cell: Any) -> Any:
         # Twenty digits are out of range already, and Python refuses to convert thousands.
         return [int(digits[:20]) for digits in re.findall(r"\d+", cell)]
     return cell
-
-
-def origin_of(record: Record) -> Row:
-    """Return a record's id, file and position. One with no id is named by its place."""
-    identifier = record.id
-    is_nan = isinstance(identifier, float) and math.isnan(identifier)
-    if identifier is None or identifier == "" or is_nan:
-        identifier = record.place
-    elif not isinstance(identifier, int | float):
-        identifier = as_string(identifier)
-    return {"id": identifier, "file": record.file, "position": record.position}
-
-
-def as_string(value: Any) -> str:
-    """Convert any cell to a string that is valid in UTF-8, so that every output can hold it."""
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    text = json.dumps(value, default=str) if isinstance(value, list | dict) else str(value)
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
-
-
-def as_json(value: Any) -> Any:
-    """Return a cell as it is, but with a string for each part that JSON has no type for."""
-    if isinstance(value, dict):
-        return {as_string(name): as_json(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(as_json, value))
-    return value if isinstance(value, int | float | None) else as_string(value)
 
 
 def result_fields(result: Result, content: RowContent) -> Row:

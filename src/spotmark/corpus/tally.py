@@ -4,7 +4,8 @@ import math
 from bisect import bisect_right
 from dataclasses import dataclass, field
 
-from spotmark.corpus.rows import Row, as_string
+from spotmark.corpus.cells import as_string
+from spotmark.corpus.rows import Row
 
 BINS_A_DECADE = 20
 _LAST_BIN = 40 * BINS_A_DECADE
