@@ -27,6 +27,7 @@ def test_nothing_that_a_release_documented_is_gone():
 def test_the_list_for_a_new_release_has_only_what_the_docs_show():
     lines = set(documented())
     assert {"spotmark.Verifier.check(date)", "$ spotmark check --alpha", "POST /detect"} <= lines
+    assert {"spotmark.scan", "spotmark.scan(out)"} <= lines
     assert "spotmark.formats.Fields.invalid" in set(offered()) - lines
 
 

@@ -15,6 +15,7 @@ from spotmark.errors import (
 from spotmark.version import __version__
 
 if TYPE_CHECKING:
+    from spotmark.corpus.api import scan
     from spotmark.documents import read_document
     from spotmark.generation import watermark
     from spotmark.profiles.profile import Profile
@@ -43,6 +44,7 @@ __all__ = [
     "Verifier",
     "__version__",
     "read_document",
+    "scan",
     "watermark",
 ]
 
@@ -59,6 +61,7 @@ _HOMES = {
     "Tokens": "result",
     "Verifier": "verifier",
     "read_document": "documents",
+    "scan": "corpus.api",
     "watermark": "generation",
 }
 

@@ -134,23 +134,10 @@ def require_config_file(path: str) -> None:
 
 
 def hinted_profiles(config: Path, names: list[str] | None, date: str | None) -> list[Profile]:
-    """Load the profiles that --profile and --date select, which by default are all of them.
+    """Load the profiles that --profile and --date select, which by default are all of them."""
+    from spotmark.profiles.file import selected_profiles
 
-    The key of a profile that is left out need not be at hand.
-    """
-    from spotmark.profiles.file import load_profiles, read_entries
-    from spotmark.profiles.profile import as_date
-
-    if (day := as_date("--date", date)) is None:
-        return load_profiles(config, names or [])
-    entries = read_entries(config)
-    names = names or [entry.name for entry in entries]
-    idle = [entry.name for entry in entries if entry.name in names and not entry.in_service(day)]
-    if idle and set(names) == set(idle):
-        raise ConfigError(f"Nothing is left to try. Not in service on {day}: {', '.join(idle)}.")
-    if idle:
-        say(f"Not tried, as not in service on {day}: {', '.join(idle)}.")
-    return load_profiles(config, [name for name in names if name not in idle])
+    return selected_profiles(config, names or [], date, say)
 
 
 def progress(steps: Sequence[_Step], description: str) -> Iterator[_Step]:

@@ -3,18 +3,16 @@
 import json
 import os
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from spotmark.cli import common
-from spotmark.errors import AssistError, ConfigError, needs_extra, require_between
+from spotmark.errors import AssistError, needs_extra
 from spotmark.profiles import DEFAULT_PATH
 
 _INTERRUPTED = 130  # The exit status after Ctrl-C.
-_DEFAULT_ASSIST_BELOW = 0.01  # For a profile's assist, which nobody chose for this scan.
 _HOW_TO_RESUME = "Finished shards are kept: run the same command to go on."
 
 
@@ -104,82 +102,57 @@ def scan(
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
 ) -> None:
     """Check every row of a corpus, on all cores or on a cluster."""
-    require_between("--corpus-fdr", corpus_fdr, 0, 1)
-    if (scheduler and workers) or (worker_config and not scheduler):
-        raise ConfigError("--workers is for this machine, and --worker-config for --scheduler.")
-    if assist_below is not None:
-        require_between("--assist-below", assist_below, min(alpha, 1), 1, ends=True)
-    if clean is None and (clean_mode, clean_by) != ("drop", "fdr"):
-        raise ConfigError("--clean-mode and --clean-by need a --clean folder.")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # Threads would not survive a fork.
     with needs_extra("corpus"):
         from spotmark.cli.scan_display import ProgressLine, summary_lines, warnings_of
-        from spotmark.corpus import scan as scanning
-        from spotmark.corpus.cleaning.cleaner import CleanRequest
-        from spotmark.corpus.plan import ScanSettings
+        from spotmark.corpus import api
 
-    profiles = common.hinted_profiles(config, profile, date)
-    assists = common.prepare_assist(assist, (each.assist for each in profiles))
-    if assist_below is None:
-        assist_below = max(_DEFAULT_ASSIST_BELOW, alpha) if assists and assist is None else 1.0
-    if not assists and (prompt_column or assist_below < 1):
-        raise ConfigError("--prompt-column and --assist-below need an --assist, or a profile's.")
-    columns = tuple(dict.fromkeys(text_column or ["text"]))
-    settings = ScanSettings(
-        input_format=input_format,
-        text_column=columns[0] if len(columns) == 1 else columns,  # As stored plans have it.
-        quoting=quoting,
-        keep_column=tuple(keep_column or ()),
-        group_by=group_by,
-        id_column=id_column,
-        token_ids_column=token_ids_column,
-        output_format=output_format,
-        alpha=alpha,
-        test=test,
-        readings=readings,
-        tokenizer=tokenizer,
-        assist=assist,
-        assist_below=assist_below,
-        prompt_column=prompt_column,
-    )
-    if assists:
-        common.say(_assist_notice(assist_below, is_of_profiles=assist is None))
-    resources = scanning.Resources(
-        config=config,
-        worker_config=worker_config or config.absolute(),
-        workers=workers,
-        scheduler=scheduler,
-        shard_bytes=None if shard_mb is None else int(shard_mb * 10**6),
-    )
-    request = None if clean is None else CleanRequest(clean, clean_mode, clean_by)
     try:
         with closing(ProgressLine()) as progress:
-            summary = scanning.scan(
-                inputs, out, profiles, settings, resources, corpus_fdr, progress.update, request
+            caller = api.Caller(
+                say=common.say,
+                watch=progress.update,
+                prepare_assist=common.prepare_assist,
+                may_fork=True,
+            )
+            summary = api.scan(
+                inputs,
+                out,
+                output_format=output_format,
+                input_format=input_format,
+                text_column=text_column,
+                quoting=quoting,
+                keep_column=keep_column,
+                group_by=group_by,
+                clean=clean,
+                clean_mode=clean_mode,
+                clean_by=clean_by,
+                id_column=id_column,
+                token_ids_column=token_ids_column,
+                prompt_column=prompt_column,
+                assist=assist,
+                assist_below=assist_below,
+                config=config,
+                profile=profile,
+                date=date,
+                alpha=alpha,
+                corpus_fdr=corpus_fdr,
+                test=test,
+                readings=readings,
+                tokenizer=tokenizer,
+                workers=workers,
+                shard_mb=shard_mb,
+                scheduler=scheduler,
+                worker_config=worker_config,
+                _caller=caller,
             )
     except KeyboardInterrupt:
         common.say(f"Stopped. {_HOW_TO_RESUME}")
         raise typer.Exit(_INTERRUPTED) from None
     except AssistError as error:
         raise AssistError(f"{error} {_HOW_TO_RESUME}") from None
-    print(json.dumps(asdict(summary)) if as_json else "\n".join(summary_lines(summary, out)))
+    print(json.dumps(summary.to_dict()) if as_json else "\n".join(summary_lines(summary, out)))
     for warning in warnings_of(summary):
         common.say(warning)
-    copy = summary.clean
-    has_faulty_copy = copy and (copy.uncopied_files or copy.unchecked or copy.unplaced)
-    if summary.unread_files or has_faulty_copy or summary.errors == summary.rows:
+    if summary.failures():
         raise typer.Exit(common.BAD_INPUT)
-
-
-def _assist_notice(assist_below: float, *, is_of_profiles: bool) -> str:
-    """Say which rows an assist will read, what that costs, and how to change it."""
-    if assist_below < 1:
-        which = f"the rows that look marked, and up to {100 * assist_below:g}% of unmarked ones"
-    else:
-        which = "every row"
-    whose = "The profile's assist" if is_of_profiles else "The assist"
-    options = "--assist-below, or use --assist none" if is_of_profiles else "--assist-below"
-    return (
-        f"{whose} model will read {which}. Each is hundreds of times slower than in a plain scan. "
-        f"See {options}."
-    )

@@ -54,24 +54,16 @@ class ProgressLine:
 
 def summary_lines(summary: ScanSummary, out: str) -> Iterator[str]:
     """Yield the lines that sum up a finished scan, whose rows are in the folder `out`."""
-    yield f"{summary.rows:,} rows and {summary.tokens:,} tokens, written to {visible_line(out)}"
+    yield f"{counted(summary.rows, 'row')}, written to {visible_line(out)}"
     width = len(f"{summary.rows:,}")
     yield f"  {summary.watermarked:{width},} watermarked"
     yield f"  {summary.not_found:{width},} not found"
-    yield f"  {summary.inconclusive:{width},} inconclusive"
-    yield f"  {summary.errors:{width},} with an error"
-    expected = summary.expected_false_alarms
-    most = f"{expected:,.0f}" if expected >= 100 else f"{expected:.2g}"
-    alpha = f"alpha {summary.alpha:g}"
-    yield f"False alarms to expect at {alpha}, on average over keys: at most {most}."
-    rate = f"{100 * summary.corpus_fdr:g}%"
-    if summary.fdr_threshold is None:
-        yield f"No row stands out from chance at a false discovery rate of {rate}."
-    else:
-        yield (
-            f"For a false discovery rate of at most {rate}, take the rows with p_value <= "
-            f"{summary.fdr_threshold}: {summary.rows_within_threshold:,} of them."
-        )
+    if summary.inconclusive:
+        yield f"  {summary.inconclusive:{width},} inconclusive"
+    if summary.errors:
+        yield f"  {summary.errors:{width},} with an error"
+    if summary.watermarked:
+        yield from _threshold_lines(summary)
     if shared := summary.boilerplate:
         yield (
             f"Flagged rows that share text with others, as copies do: {shared.rows:,}, such as "
@@ -82,16 +74,6 @@ def summary_lines(summary: ScanSummary, out: str) -> Iterator[str]:
             f"Rows that match only in text that they share, and are not flagged: "
             f"{summary.set_aside:,}. Each has a shared_with."
         )
-    used = set(summary.tokenizers.values())
-    if fast := used - {"reference", None}:
-        some = " for some profiles" if "reference" in used else ""
-        yield (
-            f"Tokenizer: {fast.pop()}{some}. The reference confirmed each flagged row, "
-            f"overruled {summary.overruled_by_reference:,}, and tokenized "
-            f"{counted(summary.left_to_reference, 'text')} by itself."
-        )
-    else:
-        yield f"Tokenizer: {'the reference' if 'reference' in used else 'none needed'}."
     if summary.assisted_rows:
         yield (
             f"The assist model read {counted(summary.assisted_rows, 'row')}, in "
@@ -99,6 +81,23 @@ def summary_lines(summary: ScanSummary, out: str) -> Iterator[str]:
         )
     yield from _group_lines(summary)
     yield from _cleaning_lines(summary)
+
+
+def _threshold_lines(summary: ScanSummary) -> Iterator[str]:
+    """Yield the lines that say which of the flagged rows to rely on."""
+    if summary.rows_within_threshold < summary.watermarked:
+        expected = summary.expected_false_alarms
+        most = f"{expected:,.0f}" if expected >= 100 else f"{expected:.2g}"
+        alpha = f"alpha {summary.alpha:g}"
+        yield f"False alarms to expect at {alpha}, on average over keys: at most {most}."
+    rate = f"{100 * summary.corpus_fdr:g}%"
+    if summary.fdr_threshold is None:
+        yield f"No row stands out from chance at a false discovery rate of {rate}."
+    else:
+        yield (
+            f"For a false discovery rate of at most {rate}, take the rows with p_value <= "
+            f"{summary.fdr_threshold}: {summary.rows_within_threshold:,} of them."
+        )
 
 
 def _group_lines(summary: ScanSummary) -> Iterator[str]:
@@ -145,21 +144,4 @@ def warnings_of(summary: ScanSummary) -> Iterator[str]:
             yield f"Warning: {example}"
     if (more := summary.errors - len(summary.error_examples)) > 0:
         yield f"Warning: {more:,} more rows have an error."
-    yield from (f"Error: {cause}" for cause in summary.unread_files[:_MOST_FILES_NAMED])
-    if (more := len(summary.unread_files) - _MOST_FILES_NAMED) > 0:
-        yield f"Error: {more:,} more files could not be read. _summary.json lists them."
-    if summary.clean:
-        for cause in summary.clean.uncopied_files[:_MOST_FILES_NAMED]:
-            yield f"Error: The cleaned copy lacks {cause}"
-    if summary.clean and summary.clean.unchecked:
-        yield (
-            f"Error: {counted(summary.clean.unchecked, 'row')} could not be checked. The cleaned "
-            "copy keeps such rows, so it may still hold marked text."
-        )
-    if summary.clean and summary.clean.unplaced:
-        yield (
-            f"Error: In {counted(summary.clean.unplaced, 'flagged row')}, no place to cut was "
-            "found. The cleaned copy keeps such rows whole. --clean-mode drop leaves them out."
-        )
-    if summary.errors == summary.rows and not summary.unread_files:
-        yield "Error: No row could be checked, so this scan says nothing of the corpus."
+    yield from (f"Error: {failure}" for failure in summary.failures())

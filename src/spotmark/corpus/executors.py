@@ -10,16 +10,42 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
+from multiprocessing.context import SpawnContext, SpawnProcess
+from types import ModuleType
 
 from spotmark._base.process import collect_garbage_promptly
 from spotmark.errors import ConfigError, SpotmarkError, SpotmarkWarning, first_line, needs_extra
 
 _SECONDS_TO_CONNECT = 10
 _MOST_WINDOWS_WORKERS = 61  # ProcessPoolExecutor refuses more there.
+_STARTING = threading.Lock()
 
 
 class WorkerLostError(SpotmarkError):
     """A worker was killed, or the cluster went away."""
+
+
+class _FreshProcess(SpawnProcess):
+    """A new interpreter that does not import the user's script, which would start its own scan."""
+
+    def start(self) -> None:
+        """Start the process, with the main module hidden from `multiprocessing` meanwhile."""
+        with _STARTING:
+            main = sys.modules["__main__"]
+            stand_in = ModuleType("__main__")
+            # Other threads still find the script's names. Only its origin is left out.
+            vars(stand_in).update(vars(main), __spec__=None, __file__=None)
+            sys.modules["__main__"] = stand_in
+            try:
+                super().start()
+            finally:
+                sys.modules["__main__"] = main
+
+
+class _FreshContext(SpawnContext):
+    """The way to start a pool's workers where they cannot be forks."""
+
+    Process = _FreshProcess
 
 
 def usable_cores() -> int:
@@ -35,9 +61,15 @@ def processes(workers: int, may_fork: bool) -> Iterator[tuple[Executor, int]]:
     """
     if sys.platform == "win32":
         workers = min(workers, _MOST_WINDOWS_WORKERS)
-    method = "fork" if may_fork and sys.platform == "linux" else "spawn"
+    if multiprocessing.current_process().daemon:
+        raise ConfigError(
+            "A scan starts processes, which a daemonic one, such as a pool's worker, may not do. "
+            "Scan from the main process, or give a --scheduler."
+        )
+    forks = may_fork and sys.platform == "linux"
+    context = multiprocessing.get_context("fork") if forks else _FreshContext()
     others = multiprocessing.active_children()
-    with ProcessPoolExecutor(workers, multiprocessing.get_context(method), _become_worker) as pool:
+    with ProcessPoolExecutor(workers, context, _become_worker) as pool:
         try:
             yield pool, workers
         except BaseException as error:

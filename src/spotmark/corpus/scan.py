@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Executor, wait
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from uuid import uuid4
@@ -44,6 +44,7 @@ class Resources:
     workers: int | None = None
     scheduler: str | None = None
     shard_bytes: int | None = None  # A resumed scan keeps its own.
+    may_fork: bool = False
 
 
 def scan(
@@ -109,7 +110,7 @@ def scan(
             summary = replace(summary, boilerplate=boilerplate, secret_files=left_out)
             if cleaner:
                 summary = replace(summary, clean=cleaner.run(plan, progress, summary, executor))
-        folder.write(SUMMARY, json.dumps(asdict(summary)).encode() + b"\n")
+        folder.write(SUMMARY, json.dumps(summary.to_dict()).encode() + b"\n")
     return summary
 
 
@@ -120,14 +121,16 @@ def _workers(
     if resources.scheduler is not None:
         return executors.cluster(resources.scheduler)
     checker.warm_up()
-    share_with_forks(job, checker)
     # A remote file system has threads and connections that do not survive a fork.
     is_remote = any("://" in url for url in urls)
     # Nor do torch's. A model uses every core by itself, and each worker would load a copy.
     assists = assists_in_use(job.settings.assist, (profile.assist for profile in profiles))
     has_model = not all(map(is_url, assists))
     workers = resources.workers or (1 if has_model else executors.usable_cores())
-    return executors.processes(workers, may_fork=not (is_remote or has_model))
+    may_fork = resources.may_fork and not (is_remote or has_model)
+    if may_fork:
+        share_with_forks(job, checker)
+    return executors.processes(workers, may_fork)
 
 
 def _run(

@@ -1,11 +1,13 @@
 """The summary of a whole scan, which is printed and stored in `_summary.json`."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from spotmark.corpus.plan import Plan
 from spotmark.corpus.tally import Tally, discovery_threshold
 
 VERSION = 1
+_MOST_FILES_NAMED = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +74,37 @@ class ScanSummary:
     groups: dict[str, GroupCounts] | None
     secret_files: list[str] = field(default_factory=list)
     clean: CleanSummary | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the summary as `_summary.json` has it."""
+        return asdict(self)
+
+    def failures(self) -> list[str]:
+        """Say in what ways the scan or its clean copy is incomplete. The list is empty if none."""
+        failures = self.unread_files[:_MOST_FILES_NAMED]
+        if (more := len(self.unread_files) - _MOST_FILES_NAMED) > 0:
+            failures.append(f"{more:,} more files could not be read. _summary.json lists them.")
+        if self.clean:
+            for cause in self.clean.uncopied_files[:_MOST_FILES_NAMED]:
+                failures.append(f"The cleaned copy lacks {cause}")
+        if self.clean and self.clean.unchecked:
+            failures.append(
+                f"{_counted(self.clean.unchecked, 'row')} could not be checked. The cleaned copy "
+                "keeps such rows, so it may still hold marked text."
+            )
+        if self.clean and self.clean.unplaced:
+            failures.append(
+                f"In {_counted(self.clean.unplaced, 'flagged row')}, no place to cut was found. "
+                "The cleaned copy keeps such rows whole. --clean-mode drop leaves them out."
+            )
+        if self.errors == self.rows and not self.unread_files:
+            failures.append("No row could be checked, so this scan says nothing of the corpus.")
+        return failures
+
+
+def _counted(number: int, noun: str) -> str:
+    """Return a number with its noun, like "1 row" or "2,000 rows"."""
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def summarize(tally: Tally, plan: Plan, corpus_fdr: float) -> ScanSummary:

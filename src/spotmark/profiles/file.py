@@ -9,7 +9,7 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import MISSING, asdict, dataclass, fields, replace
 from pathlib import Path
@@ -417,3 +417,22 @@ def _parse_entry(table: dict[str, Any], where: str) -> ProfileEntry:
         if field.default is MISSING and field.name not in table:
             raise ConfigError(f"{where} has no {field.name!r}.")
     return ProfileEntry(**table)
+
+
+def selected_profiles(
+    config: Path, names: list[str], date: Any, say: Callable[[str], None]
+) -> list[Profile]:
+    """Load the profiles that some names and a day select. `say` is told which the day rules out.
+
+    The key of a profile that is left out need not be at hand.
+    """
+    if (day := as_date("--date", date)) is None:
+        return load_profiles(config, names)
+    entries = read_entries(config)
+    names = names or [entry.name for entry in entries]
+    idle = [entry.name for entry in entries if entry.name in names and not entry.in_service(day)]
+    if idle and set(names) == set(idle):
+        raise ConfigError(f"Nothing is left to try. Not in service on {day}: {', '.join(idle)}.")
+    if idle:
+        say(f"Not tried, as not in service on {day}: {', '.join(idle)}.")
+    return load_profiles(config, [name for name in names if name not in idle])
