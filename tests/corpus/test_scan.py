@@ -194,7 +194,6 @@ def test_a_changed_scan_is_refused_with_the_reason(scan, corpus):
 
     assert "--alpha was 0.001, and is now 0.01" in reason(corpus, "--alpha", "0.01")
     shutil.copy(corpus, "more.jsonl")
-    assert "more.jsonl is new" in reason(corpus, "more.jsonl")
     assert "in.jsonl is no longer an input" in reason("more.jsonl")
     Path("watermark.json").write_text(json.dumps({"key": KEY + 1}))
     assert "profile 'vllm' has another key" in reason(corpus)

@@ -28,7 +28,7 @@ def test_check_and_scan_walk_a_folder_alike_and_keep_their_own_rules():
     os.mkfifo("in/pipe")
     checked = [".git", ".note", "a9.txt", "a10.txt", "broken", "linked/d.txt", "pipe", "sub/b.txt"]
     assert [file.name for file in gather(["in"])] == [f"in/{name}" for name in checked]
-    files, folders = find_inputs(["in"])
+    files, folders, _ = find_inputs(["in"])
     scanned = ["a10.txt", "a9.txt", "broken", "linked/d.txt", "sub/b.txt"]
     assert [file.name for file in files] == [f"in/{name}" for name in scanned]
     assert [Path(folder).name for folder in folders] == ["in", "linked"]

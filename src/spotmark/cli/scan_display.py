@@ -80,6 +80,9 @@ def summary_lines(summary: ScanSummary, out: str) -> Iterator[str]:
             f"{summary.assist_seconds:,.1f} of {summary.checking_seconds:,.1f} seconds of checking."
         )
     yield from _group_lines(summary)
+    if summary.side_files:
+        names = visible_line(listed(summary.side_files, _MOST_FILES_NAMED))
+        yield f"Not scanned, since they only describe the data set: {names}."
     yield from _cleaning_lines(summary)
 
 
@@ -134,6 +137,7 @@ def warnings_of(summary: ScanSummary) -> Iterator[str]:
     if summary.secret_files:
         names = listed(summary.secret_files, _MOST_FILES_NAMED)
         yield f"Neither scanned nor copied, since they hold keys or tokens: {names}."
+    yield from (f"Warning: {warning}" for warning in summary.stale_copy_warnings())
     if summary.partly_checked:
         yield (
             f"Warning: a part of {summary.partly_checked:,} of the documents could not be read. "

@@ -165,7 +165,7 @@ def scan(
         names, os.fspath(out), profiles, settings, resources, corpus_fdr, caller.watch, request
     )
     if _caller is None:
-        for message in summary.failures():
+        for message in summary.failures() + summary.stale_copy_warnings():
             warnings.warn(message, SpotmarkWarning, stacklevel=2)
     return summary
 

@@ -4,22 +4,30 @@ import json
 import math
 from typing import Any
 
-from spotmark.records.records import Record
+from spotmark.records.records import ArrowCell, Record
 
 
 def origin_of(record: Record) -> dict[str, Any]:
     """Return a record's id, file and position. One with no id is named by its place."""
-    identifier = record.id
-    is_nan = isinstance(identifier, float) and math.isnan(identifier)
-    if identifier is None or identifier == "" or is_nan:
-        identifier = record.place
-    elif not isinstance(identifier, int | float):
-        identifier = as_string(identifier)
+    value = value_of(record.id)
+    is_missing = value is None or value == "" or (isinstance(value, float) and math.isnan(value))
+    identifier = record.place if is_missing else as_cell(record.id)
     return {"id": identifier, "file": record.file, "position": record.position}
+
+
+def value_of(cell: Any) -> Any:
+    """Return a cell's value in Python, whether or not it comes with its Arrow type."""
+    return cell.value if isinstance(cell, ArrowCell) else cell
+
+
+def as_cell(cell: Any) -> Any:
+    """Return a cell as a row holds it: with its Arrow type if it has one, and else as JSON."""
+    return cell if isinstance(cell, ArrowCell) else as_json(cell)
 
 
 def as_string(value: Any) -> str:
     """Convert any cell to a string that is valid in UTF-8, so that every output can hold it."""
+    value = value_of(value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     text = json.dumps(value, default=str) if isinstance(value, list | dict) else str(value)
@@ -28,6 +36,8 @@ def as_string(value: Any) -> str:
 
 def as_json(value: Any) -> Any:
     """Return a cell as it is, but with a string for each part that JSON has no type for."""
+    if isinstance(value, list) and value and isinstance(value[0], tuple):  # Arrow's map.
+        value = {as_string(name): item for name, item in value}
     if isinstance(value, dict):
         return {as_string(name): as_json(item) for name, item in value.items()}
     if isinstance(value, list | tuple):

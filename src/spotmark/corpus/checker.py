@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from spotmark._base.secrets import NOT_SHOWN, SecretFinder
-from spotmark.corpus.cells import as_json, origin_of
+from spotmark.corpus.cells import as_cell, origin_of
 from spotmark.corpus.plan import ProfileHash, ScanSettings
 from spotmark.corpus.rows import Row, RowContent, content_of, result_fields
 from spotmark.corpus.tally import Tally
@@ -114,7 +114,7 @@ class Checker:
                 row |= result_fields(next(results), content)
                 tally.count_verdict(row)
             if kept:
-                row |= zip_longest(kept, map(as_json, record.kept))
+                row |= zip_longest(kept, map(as_cell, record.kept))
             rows.append(row)
         self._hide_secrets(rows, ("id", *kept))
         if self._settings.group_by:

@@ -3,7 +3,7 @@
 The ledger's entries also say how far the scan has come.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -46,6 +46,7 @@ class LedgerEntry:
     bytes_read: int
     bytes_written: int
     tally: Tally
+    column_types: tuple[bytes, ...] = ()  # What `write_rows` returned, packed.
 
 
 _decode_entry = msgspec.json.Decoder(LedgerEntry).decode
@@ -100,6 +101,18 @@ class Folder:
         self._empty("ledger")
         self.write_own("plan.json", plan.to_json())
 
+    def replace_plan(self, plan: Plan) -> None:
+        """Store a plan that begins with the pieces of the stored one, whose shards thus stay."""
+        self.write_own("plan.json", plan.to_json())
+
+    def remove_summary(self) -> None:
+        """Remove the summary, which shows that the scan is no longer whole."""
+        _remove(f"{self.url}/{SUMMARY}")
+
+    def own_names(self) -> list[str]:
+        """List the scan's own files and folders."""
+        return sorted(sizes_in(self._own))
+
     def shard_file(self, shard: Shard) -> AbstractContextManager[IO[bytes]]:
         """Open a shard to write. It appears only once it is complete."""
         return written_whole(f"{self.url}/{shard.name}.{self._suffix}", self.url, _DRAFTS)
@@ -141,7 +154,7 @@ class Folder:
                 yield entry
             elif verify:
                 self.remove_own(f"ledger/{name}")
-                _remove(f"{self.url}/{SUMMARY}")
+                self.remove_summary()
 
     def write(self, name: str, content: bytes) -> None:
         """Write a file in the folder."""
@@ -188,6 +201,7 @@ class Progress:
         self.bytes_in_all = sum(piece.size for piece in plan.pieces)
         self._pieces = len(plan.pieces)
         self.flagged_pieces = set[int]()
+        self.shards_by_types = defaultdict[tuple[bytes, ...], list[Shard]](list)
         self._written = Counter[int]()  # By piece, the shards in the ledger.
         self._needed: dict[int, int] = {}  # By piece, all its shards, once its last is written.
 
@@ -198,6 +212,7 @@ class Progress:
             if entry.tally.flagged or entry.tally.set_aside:
                 self.flagged_pieces.add(entry.shard.piece)
             self.shards += 1
+            self.shards_by_types[entry.column_types].append(entry.shard)
             self.bytes_read += entry.bytes_read
             self._written[entry.shard.piece] += 1
             if entry.last:

@@ -10,9 +10,11 @@ import msgspec
 import pyarrow as pa
 
 from spotmark._base.batching import batches_by_size
-from spotmark.corpus.cells import as_string
+from spotmark.corpus.column_types import ParquetColumn, Types, cells_of, common_types, written_type
 from spotmark.corpus.plan import OutputFormat, ScanSettings
 from spotmark.corpus.rows import Row
+from spotmark.records.arrow import values
+from spotmark.records.records import ArrowCell, Column
 from spotmark.result import Method, Passage, Repeat, Result, Undecided, json_fields
 
 _ROWS_A_GROUP = 20_000
@@ -55,39 +57,80 @@ def _arrow_type(annotation: Any) -> pa.DataType:
 
 _ORIGIN = {"id": pa.string(), "file": pa.string(), "position": pa.int64()}
 SCHEMA = pa.schema({**_ORIGIN, "schema_version": pa.int64(), **_arrow_fields(Result)})
-
-
-def _shard_schema(settings: ScanSettings) -> pa.Schema:
-    """Return the schema of a scan's Parquet shards: a row's own fields, then the kept columns."""
-    return pa.schema([*SCHEMA, *(pa.field(name, pa.string()) for name in settings.kept_columns)])
+_RESULT_SCHEMA = SCHEMA.remove(0)  # Without the id, whose type is the input's.
 
 
 def has_earlier_schema(stream: IO[bytes], settings: ScanSettings) -> bool:
     """Return whether a Parquet shard lacks fields that were added after it was written."""
     import pyarrow.parquet as pq
 
-    stored = pq.read_schema(stream)
-    current = _shard_schema(settings)
-    is_from_later_release = bool(set(stored.names) - set(current.names))
-    return stored != current and not is_from_later_release
+    own = [field for field in pq.read_schema(stream) if field.name not in settings.copied_columns]
+    is_from_later_release = any(field.name not in SCHEMA.names for field in own)
+    return pa.schema(own) != _RESULT_SCHEMA and not is_from_later_release
 
 
-def write_rows(batches: Iterable[list[Row]], stream: IO[bytes], settings: ScanSettings) -> None:
-    """Write batches of rows to one shard, in the scan's output format."""
+def write_rows(
+    batches: Iterable[list[Row]],
+    stream: IO[bytes],
+    settings: ScanSettings,
+    narrowest: Types | None = None,
+) -> list[Types]:
+    """Write batches of rows to one shard, and return the types of its id and kept columns.
+
+    They are those of its rows, widened to `narrowest`. In JSON Lines they may widen from one batch
+    to the next, so that there are several.
+    """
+    narrowest = narrowest or common_types(settings.copied_columns, [])
     if settings.output_format == "jsonl":
-        encoder = msgspec.json.Encoder()
-        for rows in batches:
-            stream.write(encoder.encode_lines(rows))
-        return
+        return _write_json_lines(batches, stream, narrowest)
+    return [_write_parquet(batches, stream, narrowest)]
+
+
+def _write_json_lines(batches: Iterable[list[Row]], stream: IO[bytes], types: Types) -> list[Types]:
+    """Write rows as JSON Lines, each batch with the types that have been met so far."""
+    encoder = msgspec.json.Encoder()
+    used: list[Types] = []
+    for rows in batches:
+        columns = {name: cells_of(rows, name) for name in types}
+        types = common_types(list(types), [types, {name: columns[name].type for name in types}])
+        for name, cells in columns.items():
+            is_text = written_type(types[name]) == pa.string()
+            for row, cell in zip(
+                rows, cells.as_strings() if is_text else cells.values, strict=True
+            ):
+                row[name] = cell
+        stream.write(encoder.encode_lines(rows))
+        if types not in used:
+            used.append(types)
+    return used
+
+
+def _write_parquet(batches: Iterable[list[Row]], stream: IO[bytes], narrowest: Types) -> Types:
+    """Write rows as Parquet. They wait in memory, compressed, until their types are known."""
     import pyarrow.parquet as pq
 
-    kept = settings.kept_columns
-    schema = _shard_schema(settings)
+    columns = {name: ParquetColumn(name, dtype) for name, dtype in narrowest.items()}
+    waiting = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    with pa.ipc.new_stream(waiting, _RESULT_SCHEMA, options=options) as spool:
+        for rows in batches:
+            spool.write(pa.RecordBatch.from_pylist(list(map(_for_parquet, rows)), _RESULT_SCHEMA))
+            for column in columns.values():
+                column.add(rows)
+    arrays = [column.finish() for column in columns.values()]
+    id_field, *kept = (pa.field(name, written_type(each.type)) for name, each in columns.items())
+    schema = pa.schema([id_field, *_RESULT_SCHEMA, *kept])
+    results = pa.ipc.open_stream(
+        waiting.getvalue(), options=pa.ipc.IpcReadOptions(use_threads=False)
+    )
+    sized = (
+        (pa.record_batch([ids, *batch.columns, *others], schema=schema), len(batch))
+        for batch, ids, *others in zip(results, *arrays, strict=True)
+    )
     with pq.ParquetWriter(stream, schema, compression="zstd") as writer:
-        converted = ([_for_parquet(row, kept) for row in rows] for rows in batches)
-        sized = ((pa.RecordBatch.from_pylist(rows, schema), len(rows)) for rows in converted)
         for group, _ in batches_by_size(sized, _ROWS_A_GROUP):
             writer.write_table(pa.Table.from_batches(group))
+    return {name: column.type for name, column in columns.items()}
 
 
 def read_rows(stream: IO[bytes], output_format: OutputFormat) -> Iterator[Row]:
@@ -98,8 +141,20 @@ def read_rows(stream: IO[bytes], output_format: OutputFormat) -> Iterator[Row]:
     import pyarrow.parquet as pq
 
     for batch in pq.ParquetFile(stream).iter_batches(_ROWS_A_GROUP, use_threads=False):
-        for row in batch.to_pylist():
+        for row in _rows_of(batch):
             yield row | {"hidden_characters": json.loads(row["hidden_characters"] or "null")}
+
+
+def _rows_of(batch: pa.RecordBatch) -> list[Row]:
+    """Turn a part of a Parquet shard into rows, whose ids and kept cells keep their types."""
+    copied = [name for name in batch.schema.names if name not in _RESULT_SCHEMA.names]
+    rows: list[Row] = batch.drop_columns(copied).to_pylist()
+    for name in copied:
+        array = batch[name]
+        is_text = array.type == pa.string()
+        for i, (row, value) in enumerate(zip(rows, values(batch, Column(name)), strict=True)):
+            row[name] = value if is_text else ArrowCell(value, array, i)
+    return rows
 
 
 def flagged_rows(
@@ -125,11 +180,10 @@ def flagged_rows(
         wanted = pc.or_(wanted, pc.less_equal(batch["p_value"], largest_p))
         if "shared_with" in batch.schema.names:
             wanted = pc.or_(wanted, batch["shared_with"].is_valid())
-        yield from batch.filter(wanted).to_pylist()
+        yield from _rows_of(batch.filter(wanted))
 
 
-def _for_parquet(row: Row, kept: tuple[str, ...]) -> Row:
-    """Turn into strings the fields whose type may differ from row to row."""
+def _for_parquet(row: Row) -> Row:
+    """Turn a row's counts of hidden characters into JSON."""
     hidden = row.get("hidden_characters")
-    strings = {name: as_string(row[name]) for name in ("id", *kept) if row.get(name) is not None}
-    return row | strings | {"hidden_characters": None if hidden is None else json.dumps(hidden)}
+    return row if hidden is None else row | {"hidden_characters": json.dumps(hidden)}

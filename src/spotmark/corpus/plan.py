@@ -25,7 +25,7 @@ from spotmark.version import __version__
 
 OutputFormat: TypeAlias = Literal["jsonl", "parquet"]
 TokenizerChoice: TypeAlias = Literal["auto", "reference"]
-VERSION = 1
+VERSION = 2  # In version 1, the ledger had no types, and Parquet had ids and kept cells as strings.
 _SMALLEST_SHARD, _LARGEST_SHARD = 1_000_000, 64_000_000
 _SHARDS_WANTED = 64
 
@@ -61,6 +61,11 @@ class ScanSettings:
         return tuple(dict.fromkeys(filter(None, (*self.keep_column, self.group_by))))
 
     @property
+    def copied_columns(self) -> tuple[str, ...]:
+        """The columns of the output whose values and types are the input's."""
+        return "id", *self.kept_columns
+
+    @property
     def read_options(self) -> ReadOptions:
         """The settings that the readers need."""
         return ReadOptions(
@@ -71,6 +76,7 @@ class ScanSettings:
             prompt_column=self.prompt_column,
             kept_columns=self.kept_columns,
             quoting=self.quoting,
+            keeps_arrow_types=self.output_format == "parquet",
         )
 
 
@@ -109,7 +115,7 @@ class Plan:
         fault = "The plan in --out is damaged. Scan into a new folder."
         with suppress(ValueError, TypeError, KeyError):
             stored = json.loads(content)
-            if stored["version"] == VERSION:
+            if stored["version"] in (1, VERSION):
                 # An earlier release stored local paths with their `..` unresolved.
                 for file in (file for piece in stored["pieces"] for file in piece["files"]):
                     if "/../" in file["url"] and "://" not in file["url"]:
@@ -118,11 +124,16 @@ class Plan:
             fault = "A newer spotmark started the scan in --out."
         raise ConfigError(fault)
 
+    def files(self) -> dict[str, InputFile]:
+        """Return the input files, by their URLs."""
+        return {file.url: file for piece in self.pieces for file in piece.files}
+
     def differences(
         self, settings: ScanSettings, profiles: Sequence[ProfileHash], files: Sequence[InputFile]
     ) -> Iterator[str]:
         """Yield each reason why a scan of these would not give this plan's rows.
 
+        A new file is none, since it only adds rows.
         Another release may finish a scan: its p-values are as valid, and each row names it.
         """
         if {self.settings.assist, settings.assist} == {None, NO_ASSIST}:
@@ -131,11 +142,10 @@ class Plan:
             yield f"--{name.replace('_', '-')} was {before or 'unset'}, and is now {now or 'unset'}"
         if self.settings == settings:  # Otherwise tokenizers may differ for that reason alone.
             yield from profile_differences(self.profiles, profiles)
-        known = {file.url: file for piece in self.pieces for file in piece.files}
+        known = self.files()
         for file in files:
-            if (before := known.pop(file.url, None)) is None:
-                yield f"{file.name} is new"
-            elif (before.size, before.stamp) != (file.size, file.stamp):
+            before = known.pop(file.url, None)
+            if before is not None and (before.size, before.stamp) != (file.size, file.stamp):
                 yield f"{file.name} has changed"
         yield from (f"{file.name} is no longer an input" for file in known.values())
 

@@ -87,13 +87,14 @@ def _review_piece(job: Job, shared: PhraseCounts, number: int, piece: Piece) -> 
     for shard, flagged in read_again(job, number, piece):
         changed = {}
         for row, content, place in flagged:
-            shares_text = bool(row.get("shared_with"))  # Reviewed by a run that was then stopped.
-            if not shares_text:
-                review, fields = checker.review(content, row, shared)
-                shares_text = bool(review.shared_with)
-                if review.is_change:
-                    changed[row["file"], row["position"]] = fields
-                    row |= fields
+            if row["verdict"] != "watermarked":  # An earlier review set it aside.
+                continue
+            # One that an earlier review changed may share more with the files added since.
+            review, fields = checker.review(content, row, shared)
+            shares_text = bool(review.shared_with or row.get("shared_with"))
+            if review.is_change and any(row.get(name) != fields[name] for name in fields):
+                changed[row["file"], row["position"]] = fields
+                row |= fields
             if shares_text and row["verdict"] == "watermarked":
                 sharing.append(place)
         if changed:

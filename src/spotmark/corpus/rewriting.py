@@ -6,8 +6,12 @@ from functools import partial
 from itertools import count, islice
 from typing import NamedTuple
 
+import pyarrow as pa
+
+from spotmark.corpus.column_types import Types, common_types, packed, unpacked
 from spotmark.corpus.folder import Folder, Shard
 from spotmark.corpus.output import flagged_rows, read_rows, write_rows
+from spotmark.corpus.plan import ScanSettings
 from spotmark.corpus.rows import Row, RowContent, content_of
 from spotmark.corpus.tally import Tally
 from spotmark.corpus.worker import Job, ShardReader
@@ -56,15 +60,29 @@ def read_again(
             return
 
 
-def update_shard(job: Job, shard: Shard, changes: Mapping[tuple[str, int | None], Row]) -> None:
+def types_in(stored: tuple[bytes, ...], settings: ScanSettings) -> list[Types]:
+    """Return the types that a shard's ledger entry has, or that an earlier release gave it."""
+    if not stored and settings.output_format == "parquet":
+        return [dict.fromkeys(settings.copied_columns, pa.string())]
+    return list(map(unpacked, stored))
+
+
+def update_shard(
+    job: Job,
+    shard: Shard,
+    changes: Mapping[tuple[str, int | None], Row],
+    types: Types | None = None,
+) -> None:
     """Write a shard again in today's form, and then its entry in the ledger.
 
-    `changes` has the new values of some rows' fields, by each row's file and position. After a kill
-    between the two writes, their sizes disagree, and the shard is scanned anew.
+    `changes` has the new values of some rows' fields, by each row's file and position. `types`
+    widens the id and kept columns. After a kill between the two writes,
+    their sizes disagree, and the shard is scanned anew.
     """
     settings = job.settings
     folder = Folder(job.out, settings.output_format)
     entry = folder.entry_of(shard)
+    types = types or common_types(settings.copied_columns, types_in(entry.column_types, settings))
 
     def batches() -> Iterator[list[Row]]:
         """Yield the shard's rows in their new form."""
@@ -88,5 +106,5 @@ def update_shard(job: Job, shard: Shard, changes: Mapping[tuple[str, int | None]
         return new
 
     with folder.shard_file(shard) as out:
-        write_rows(batches(), out, settings)
-    folder.record(replace(entry, bytes_written=folder.shard_size(shard)))
+        written = tuple(map(packed, write_rows(batches(), out, settings, types)))
+    folder.record(replace(entry, bytes_written=folder.shard_size(shard), column_types=written))

@@ -15,19 +15,21 @@ from spotmark.assist import assists_in_use, is_url
 from spotmark.corpus import executors
 from spotmark.corpus.checker import Checker
 from spotmark.corpus.cleaning.cleaner import Cleaner, CleanRequest
+from spotmark.corpus.copies import mark_copies_stale, stale_copies
 from spotmark.corpus.folder import SUMMARY, Folder, Progress
 from spotmark.corpus.output import SCHEMA
-from spotmark.corpus.plan import Plan, ScanSettings, default_shard_bytes, split
+from spotmark.corpus.plan import VERSION, Plan, ScanSettings, default_shard_bytes, split
 from spotmark.corpus.review import REVIEW_FILE, review_scan
 from spotmark.corpus.rows import content_of
 from spotmark.corpus.summary import ScanSummary, summarize
-from spotmark.corpus.upgrade import add_missing_columns, locate_earlier_rows
+from spotmark.corpus.upgrade import add_missing_columns, locate_earlier_rows, widen_columns
 from spotmark.corpus.worker import Job, run_task, share_with_forks
 from spotmark.errors import ConfigError, InputError, SpotmarkError
 from spotmark.profiles.file import secret_finder
 from spotmark.profiles.profile import Profile
-from spotmark.records import Piece, format_of, read_file
+from spotmark.records import Piece, format_of
 from spotmark.records.inputs import find_inputs, secret_files
+from spotmark.records.partitions import partitions_of, read_with_partitions
 from spotmark.records.records import Record
 from spotmark.records.storage import InputFile, make_folder
 
@@ -59,14 +61,15 @@ def scan(
 ) -> ScanSummary:
     """Check every row of the inputs, write the results to `out`, and return the summary.
 
-    A scan that `out` already holds is resumed. `watch` is called before the work starts, and now
+    A scan that `out` already holds is resumed, and gains any new files.
+    `watch` is called before the work starts, and now
     and then until it ends. With `clean`, a copy without the marked text is made afterwards.
     """
     folder = Folder(out, settings.output_format)
     make_folder(folder.url, "--out", check_only=True)
     cleaner = Cleaner(clean, folder, settings, resources.worker_config) if clean else None
     outputs = [folder.url, cleaner.url] if cleaner else [folder.url]
-    files, searched = find_inputs(inputs, *outputs)
+    files, searched, side_files = find_inputs(inputs, *outputs, input_format=settings.input_format)
     if cleaner:
         cleaner.require_outside(searched)
     secret = secret_files(files, resources.config)
@@ -83,6 +86,9 @@ def scan(
         shard_bytes = resources.shard_bytes or default_shard_bytes(files)
         if (plan := folder.read_plan()) is not None:
             shard_bytes = plan.shard_bytes
+            known = plan.files()  # What was once taken for data stays so.
+            files += [file for file in side_files if file.url in known]
+            side_files = [file for file in side_files if file.url not in known]
             _require_same(plan.differences(settings, checker.marks, files))
         job = Job(
             run=uuid4().hex,
@@ -98,7 +104,10 @@ def scan(
                 pieces = tuple(split(files, settings, shard_bytes, executor))
                 plan = Plan(settings, job.profiles, shard_bytes, pieces)
                 folder.write_plan(plan)
+            else:
+                plan = _brought_up_to_date(plan, files, folder, executor)
             progress = _run(plan, job, executor, slots, watch)
+            widen_columns(plan, job, progress, executor)
             boilerplate = review_scan(plan, job, folder, progress, executor)
             if clean and clean.mode == "cut":
                 locate_earlier_rows(plan, job, progress, executor)
@@ -107,11 +116,46 @@ def scan(
                 progress.add(folder.new_entries(set()))
             summary = summarize(progress.tally, plan, corpus_fdr)
             left_out = [file.name for file in secret]
-            summary = replace(summary, boilerplate=boilerplate, secret_files=left_out)
+            summary = replace(
+                summary,
+                boilerplate=boilerplate,
+                secret_files=left_out,
+                side_files=[file.name for file in side_files],
+                stale_copies=stale_copies(folder),
+            )
             if cleaner:
-                summary = replace(summary, clean=cleaner.run(plan, progress, summary, executor))
-        folder.write(SUMMARY, json.dumps(summary.to_dict()).encode() + b"\n")
+                if summary.stale_copies:  # The scan is whole, even if the copy is now refused.
+                    _write_summary(summary, folder)
+                copy = cleaner.run(plan, progress, summary, side_files, executor)
+                summary = replace(summary, clean=copy, stale_copies=stale_copies(folder))
+        _write_summary(summary, folder)
     return summary
+
+
+def _write_summary(summary: ScanSummary, folder: Folder) -> None:
+    """Store the summary, which shows that the scan is whole."""
+    folder.write(SUMMARY, json.dumps(summary.to_dict()).encode() + b"\n")
+
+
+def _brought_up_to_date(
+    plan: Plan, files: Sequence[InputFile], folder: Folder, executor: Executor
+) -> Plan:
+    """Add the pieces of any new files to the end of a stored plan, and store it in today's form.
+
+    All that the new files outdate is marked as such first, so a kill at any point is safe.
+    """
+    known = plan.files()
+    new_files = [file for file in files if file.url not in known]
+    if new_files:
+        _require_readable(new_files, plan.settings)
+        mark_copies_stale(folder)
+        folder.remove_summary()
+        folder.remove_own(REVIEW_FILE)
+    pieces = (*plan.pieces, *split(new_files, plan.settings, plan.shard_bytes, executor))
+    updated = replace(plan, version=VERSION, pieces=pieces)
+    if updated != plan:
+        folder.replace_plan(updated)
+    return updated
 
 
 def _workers(
@@ -203,10 +247,13 @@ def _require_readable(files: Sequence[InputFile], settings: ScanSettings) -> Non
 def _first_records(file: InputFile, settings: ScanSettings) -> list[Record]:
     """Read a table's first chunk. Raise InputError if it is JSON, and no row has a kept column."""
     options = settings.read_options
-    records = [r for chunk in islice(read_file(file, options), 1) for r in chunk.records()]
+    piece = Piece(kind=format_of(file, options), files=(file,), size=file.size)
+    chunks = islice(read_with_partitions(piece, options), 1)
+    records = [record for chunk in chunks for record in chunk.records()]
     kept = [record.kept for record in records if record.kept]
     for i, name in enumerate(settings.kept_columns):
-        if kept and all(row[i] is None for row in kept) and format_of(file, options) == "jsonl":
+        is_absent = all(row[i] is None for row in kept) and name not in partitions_of(file, options)
+        if kept and is_absent and piece.kind == "jsonl":
             raise InputError(f"Its first rows have no column {name!r} to keep or group by.")
     return records
 

@@ -73,11 +73,21 @@ class ScanSummary:
     assist_seconds: float
     groups: dict[str, GroupCounts] | None
     secret_files: list[str] = field(default_factory=list)
+    side_files: list[str] = field(default_factory=list)
+    stale_copies: list[str] = field(default_factory=list)
     clean: CleanSummary | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return the summary as `_summary.json` has it."""
         return asdict(self)
+
+    def stale_copy_warnings(self) -> list[str]:
+        """Say of each earlier clean copy that the scan has grown since it was made."""
+        return [
+            f"The clean copy in {folder} is out of date, since files were added to the scan. Run "
+            "it again with --clean."
+            for folder in self.stale_copies
+        ]
 
     def failures(self) -> list[str]:
         """Say in what ways the scan or its clean copy is incomplete. The list is empty if none."""

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from dataclasses import dataclass, field
 
-from spotmark.corpus.cells import as_string
+from spotmark.corpus.cells import as_string, value_of
 from spotmark.corpus.rows import Row
 
 BINS_A_DECADE = 20
@@ -66,7 +66,7 @@ class Tally:
 
     def count_group(self, row: Row, column: str, times: int = 1) -> None:
         """Count a row under its value in the column that the summary is broken down by."""
-        value = "(no value)" if row[column] is None else as_string(row[column])
+        value = "(no value)" if value_of(row[column]) is None else as_string(row[column])
         value = value[:_LONGEST_GROUP_NAME]
         if value not in self.group_rows and len(self.group_rows) >= _MOST_GROUPS:
             value = OTHER_GROUPS

@@ -1,12 +1,16 @@
-"""Bringing up to date the shards that an earlier release wrote."""
+"""Bringing up to date the shards that an earlier release wrote, or whose types are too narrow."""
 
 from concurrent.futures import Executor
 from functools import partial
+from itertools import chain
 
+import pyarrow as pa
+
+from spotmark.corpus.column_types import Types, common_types, written_type
 from spotmark.corpus.folder import Folder, Progress, Shard
 from spotmark.corpus.output import flagged_rows, has_earlier_schema
 from spotmark.corpus.plan import Plan
-from spotmark.corpus.rewriting import read_again, update_shard
+from spotmark.corpus.rewriting import read_again, types_in, update_shard
 from spotmark.corpus.rows import Row
 from spotmark.corpus.worker import Job, checker_of
 from spotmark.records import Piece
@@ -27,6 +31,37 @@ def _add_columns(job: Job, shard: Shard) -> None:
         is_earlier = has_earlier_schema(stream, job.settings)
     if is_earlier:
         update_shard(job, shard, {})
+
+
+def widen_columns(plan: Plan, job: Job, progress: Progress, executor: Executor) -> None:
+    """Write again each shard whose id or kept columns have other types than the whole scan needs.
+
+    A value may not fit the wider type, and make its column one of strings. So this is repeated.
+    """
+    settings = job.settings
+    while True:
+        found = {stored: types_in(stored, settings) for stored in progress.shards_by_types}
+        common = common_types(settings.copied_columns, chain.from_iterable(found.values()))
+        wanted = _as_written(common, job)
+        shards = [
+            shard
+            for stored, several in found.items()
+            if any(_as_written(types, job) != wanted for types in several)
+            for shard in progress.shards_by_types[stored]
+        ]
+        if not shards:
+            return
+        list(executor.map(partial(update_shard, job, changes={}, types=common), shards))
+        progress = Progress(plan)
+        progress.add(Folder(job.out, settings.output_format).new_entries(set()))
+
+
+def _as_written(types: Types, job: Job) -> list[object]:
+    """Return what of these types shows in a shard. In JSON Lines, it is only which are strings."""
+    written = list(map(written_type, types.values()))
+    if job.settings.output_format == "parquet":
+        return written
+    return [dtype == pa.string() for dtype in written]
 
 
 def locate_earlier_rows(plan: Plan, job: Job, progress: Progress, executor: Executor) -> None:

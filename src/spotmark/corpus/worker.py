@@ -10,13 +10,15 @@ from math import inf
 from pathlib import Path
 
 from spotmark.corpus.checker import Checker
+from spotmark.corpus.column_types import packed
 from spotmark.corpus.folder import Folder, LedgerEntry, Shard
 from spotmark.corpus.output import write_rows
 from spotmark.corpus.plan import ProfileHash, ScanSettings, profile_differences
 from spotmark.corpus.tally import Tally
 from spotmark.errors import ConfigError, InputError, SpotmarkWarning
 from spotmark.profiles.file import load_profiles, secret_finder
-from spotmark.records import Piece, read_piece
+from spotmark.records import Piece
+from spotmark.records.partitions import read_with_partitions
 from spotmark.records.records import Chunk, Record
 from spotmark.version import __version__
 
@@ -89,11 +91,12 @@ def run_task(job: Job, number: int, piece: Piece, stripe: int = 0, stripes: int 
         else:
             with folder.shard_file(shard) as stream:
                 batches = (checker.rows(chunk.records(), tally) for chunk in chunks)
-                write_rows(batches, stream, job.settings)
+                types = write_rows(batches, stream, job.settings)
                 _require_unchanged(piece)
             read = reader.progress - before
             written = folder.shard_size(shard)
-            folder.record(LedgerEntry(shard, reader.finished, read, written, tally))
+            stored_types = tuple(map(packed, types))
+            folder.record(LedgerEntry(shard, reader.finished, read, written, tally, stored_types))
         if reader.finished:
             return
 
@@ -138,7 +141,7 @@ class ShardReader:
         name = self._piece.files[0].name
         started = self._piece.start > 0
         try:
-            for chunk in read_piece(self._piece, settings.read_options):
+            for chunk in read_with_partitions(self._piece, settings.read_options):
                 started = True
                 yield chunk
         except InputError as error:

@@ -8,7 +8,15 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from spotmark.records.records import CHUNK_BYTES, Chunk, Column, Columns, ReadOptions, Record
+from spotmark.records.records import (
+    CHUNK_BYTES,
+    ArrowCell,
+    Chunk,
+    Column,
+    Columns,
+    ReadOptions,
+    Record,
+)
 from spotmark.records.storage import InputFile
 from spotmark.records.streams import damage_as_bad_input
 
@@ -49,7 +57,7 @@ def read_whole(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
         for batch, _ in source.batches:
             for start in range(0, len(batch), MOST_ROWS_AT_ONCE):
                 rows = batch.slice(start, MOST_ROWS_AT_ONCE)
-                records = partial(_records, file.name, rows, position, columns)
+                records = partial(_records, file.name, rows, position, columns, options)
                 yield Chunk(rows.nbytes, source.stored.tell(), records)
                 position += len(rows)
 
@@ -86,19 +94,39 @@ def read_row_groups(
             # Sizes in the footer are after dictionary encoding, so can mislead.
             n_rows = max(1, min(fitting, MOST_ROWS_AT_ONCE))
             for batch in table.iter_batches(n_rows, [number], wanted, use_threads=False):
-                records = partial(_records, file.name, batch, done + 1, columns)
+                records = partial(_records, file.name, batch, done + 1, columns, options)
                 done += len(batch)
                 yield Chunk(batch.nbytes, file.size * (done - before) // footer.num_rows, records)
 
 
-def _records(name: str, batch: pa.RecordBatch, first: int, columns: Columns) -> list[Record]:
+def _records(
+    name: str, batch: pa.RecordBatch, first: int, columns: Columns, options: ReadOptions
+) -> list[Record]:
     """Turn a batch of rows into records. `first` is the position of its first row."""
-    wanted = columns.all
-    rows = zip(*(values(batch, column) for column in wanted), strict=True)
+    cells = {column: values(batch, column) for column in columns.all}
+    if options.keeps_arrow_types:
+        read_as_content = columns.content, columns.prompt, *columns.more
+        for column in cells.keys() - set(read_as_content):
+            if (array := _typed_array(batch, column)) is not None:
+                cells[column] = [ArrowCell(cell, array, i) for i, cell in enumerate(cells[column])]
     return [
-        columns.record(name, position, dict(zip(wanted, row, strict=True)).get)
-        for position, row in enumerate(rows, first)
+        columns.record(name, position, dict(zip(cells, row, strict=True)).get)
+        for position, row in enumerate(zip(*cells.values(), strict=True), first)
     ]
+
+
+def _typed_array(batch: pa.RecordBatch, column: Column) -> pa.Array | None:
+    """Return a column's cells as an array, or None if they are strings or lie within a list."""
+    array = batch[column.name]
+    for step in column.path:
+        if not pa.types.is_struct(array.type) or (index := array.type.get_field_index(step)) < 0:
+            return None
+        array = array.flatten()[index]
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if array.type == pa.binary_view():  # Arrow cannot select rows of those.
+        array = array.cast(pa.binary())
+    return None if array.type in (pa.string(), pa.large_string(), pa.string_view()) else array
 
 
 def values(batch: pa.RecordBatch, column: Column) -> list[Any]:

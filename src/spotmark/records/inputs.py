@@ -1,9 +1,11 @@
 """Finding the files that the user's paths, folders, patterns and URLs stand for."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from glob import has_magic
+from itertools import accumulate
 from pathlib import Path, PurePosixPath
 from posixpath import commonpath
 from typing import Any, NamedTuple
@@ -12,15 +14,25 @@ from spotmark._base.folders import walk
 from spotmark._base.secrets import KEY_FOLDER, SecretFinder
 from spotmark.errors import InputError
 from spotmark.profiles.file import key_files
-from spotmark.records import storage
+from spotmark.records import format_of, storage
+from spotmark.records.records import InputFormat, ReadOptions
 from spotmark.records.storage import InputFile, absolute, file_info, locate, real_place
 
 PLAN = "_scan/plan.json"  # A folder that has it holds a scan's output, which is no input.
 _NOT_DATA = "_SUCCESS", "_metadata", "_common_metadata", "_temporary", "__MACOSX", "Thumbs.db"
 _SERVICE_FILES = "tokens.json", "receipt-keys.json"
 DATASET_FILES = "state.json", "dataset_info.json"
-# What `datasets` keeps beside its tables.
-_DATASET_SIDE_FILE = re.compile(r"/((state|dataset_info|dataset_dict)\.json|cache-\w+\.arrow)$")
+# What `datasets` keeps beside Arrow tables. Its caches hold rows, and are never copied.
+DATASET_CACHE = re.compile(r"cache-\w+\.arrow")
+_ARROW_SIDE_FILES = "state.json", "dataset_dict.json"
+_METADATA = re.compile(
+    r"dataset_infos?\.json|dataset-metadata\.json|datapackage\.json|croissant\.json"
+)
+_ABOUT_A_DATASET = re.compile(
+    r"(readme|licen[cs]e([-_.]\w[\w.-]*)?|copying|notice|citation|changelog|authors"
+    r"|(md5|sha1|sha256|sha512)sums|checksums)(\.(md|txt|rst|cff|bib))?",
+    re.IGNORECASE,
+)
 
 
 class Inputs(NamedTuple):
@@ -28,9 +40,12 @@ class Inputs(NamedTuple):
 
     files: list[InputFile]  # Each once, in a fixed order.
     folders: list[str]  # Those that were searched, whether named or reached by a link.
+    side_files: list[InputFile]  # Those that describe a data set, and are no part of it.
 
 
-def find_inputs(names: Sequence[str], *written: str) -> Inputs:
+def find_inputs(
+    names: Sequence[str], *written: str, input_format: InputFormat = "documents"
+) -> Inputs:
     """Find the files that these names stand for. Nothing in a folder that is `written` is input."""
     found: dict[str, InputFile] = {}
     folders: list[str] = []
@@ -43,9 +58,45 @@ def find_inputs(names: Sequence[str], *written: str) -> Inputs:
         for file in files:
             found.setdefault(file.url, file)
     files = sorted(found.values(), key=lambda file: file.url)
-    if any(url.endswith(".arrow") for url in found):
-        files = [file for file in files if not _DATASET_SIDE_FILE.search(file.url)]
-    return Inputs(files, folders)
+    side = _side_files(files, {name.rstrip("/") for name in names}, input_format)
+    data = [file for file in files if file not in side]
+    return Inputs(data, folders, [file for file in files if file in side])
+
+
+def _side_files(
+    files: list[InputFile], named: set[str], input_format: InputFormat
+) -> set[InputFile]:
+    """Pick out the files that lie beside a data set's tables, or above them, and describe them.
+
+    A README or the like is a document if it was named, or if its folder is mostly documents.
+    """
+    options = ReadOptions(input_format=input_format)
+    # By folder, counting all that lies below it.
+    tables, arrow_tables, documents = Counter[str](), Counter[str](), Counter[str]()
+    candidates = []
+    for file in files:
+        folder, _, name = file.url.rpartition("/")
+        is_of_arrow = name in _ARROW_SIDE_FILES or DATASET_CACHE.fullmatch(name)
+        is_about = (
+            _ABOUT_A_DATASET.fullmatch(name) and format_of(file, ReadOptions()) == "documents"
+        )
+        if is_of_arrow or is_about or _METADATA.fullmatch(name):
+            candidates.append((file, folder, is_of_arrow, is_about))
+            continue
+        file_format = format_of(file, options)
+        above = list(accumulate(folder.split("/"), "{}/{}".format))
+        (documents if file_format == "documents" else tables).update(above)
+        if file_format == "arrow":
+            arrow_tables.update(above)
+    side = set()
+    for file, folder, is_of_arrow, is_about in candidates:
+        if is_about:
+            is_side = tables[folder] >= max(documents[folder], 1) and file.name not in named
+        else:
+            is_side = (arrow_tables if is_of_arrow else tables)[folder] > 0
+        if is_side:
+            side.add(file)
+    return side
 
 
 def secret_files(files: Sequence[InputFile], config: Path) -> list[InputFile]:

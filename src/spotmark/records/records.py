@@ -32,6 +32,21 @@ class ReadOptions:
     kept_columns: tuple[str, ...] = ()
     quoting: QuotingChoice = "auto"
     is_scan: bool = True  # Other commands have no --quoting, and need no column to keep.
+    partitions: tuple[str, ...] = ()  # The id or kept columns that the file's path can stand for.
+    keeps_arrow_types: bool = False  # Whether an id or a kept cell may be an ArrowCell.
+
+
+@dataclass(slots=True, repr=False)
+class ArrowCell:
+    """A cell with the Arrow array that it is from, since Python's value does not keep its type."""
+
+    value: Any
+    array: Any
+    index: int
+
+    def __repr__(self) -> str:
+        """Show the value alone."""
+        return repr(self.value)
 
 
 class Record(NamedTuple):
@@ -140,7 +155,10 @@ class Columns:
         else:
             others = options.other_text_columns
             content = [require(options.text_option, name, *others) for name in options.text_columns]
-        identifier = require("--id-column", options.id_column) if options.id_column else find("id")
+        if options.id_column and options.id_column not in options.partitions:
+            identifier: Column | None = require("--id-column", options.id_column)
+        else:
+            identifier = find(options.id_column or "id")
         prompt = None
         if options.prompt_column:
             prompt = require("--prompt-column", options.prompt_column)
@@ -155,8 +173,9 @@ class Columns:
         InputError in a scan, and otherwise reads as None.
         """
         lacking = [column for column in self.kept if column.name not in names]
-        if lacking and options.is_scan:
-            raise _missing_column(lacking[0].name, names, "--keep-column")
+        needed = [column for column in lacking if column.name not in options.partitions]
+        if needed and options.is_scan:
+            raise _missing_column(needed[0].name, names, "--keep-column")
         always_none = Column(self.content.name, ("",))  # No cell has a field with that name.
         kept = tuple(always_none if column in lacking else column for column in self.kept)
         return replace(self, kept=kept)

@@ -2,13 +2,12 @@
 
 import hashlib
 import posixpath
-import re
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Literal
@@ -18,19 +17,21 @@ import msgspec
 
 from spotmark.corpus.cleaning import arrow_files, documents, secret_search, text_files
 from spotmark.corpus.cleaning.changes import Changes, noting_failure
+from spotmark.corpus.copies import STALE, CopyPlan, read_copy_plan, records_of
+from spotmark.corpus.dataset_cards import for_clean_copy
 from spotmark.corpus.folder import Folder, Progress, Shard
 from spotmark.corpus.output import flagged_rows
 from spotmark.corpus.plan import Plan, ScanSettings
-from spotmark.corpus.rows import Row
+from spotmark.corpus.rows import PLACE_FIELDS, Row
 from spotmark.corpus.summary import CleanSummary, ScanSummary
 from spotmark.errors import ConfigError, InputError
 from spotmark.profiles.file import secret_finder
 from spotmark.records import storage
-from spotmark.records.inputs import DATASET_FILES
+from spotmark.records.inputs import DATASET_CACHE, DATASET_FILES
+from spotmark.records.partitions import partitions_of
 from spotmark.records.records import InputFormat
 from spotmark.records.storage import InputFile, is_local, is_within, locate, sizes_in
 
-VERSION = 1  # Of the stored plan of a copy.
 _DRAFTS = ".spotmark-drafts"  # Readers of datasets pass over it, if a run is killed.
 _COPIERS: dict[InputFormat, Callable[[InputFile, IO[bytes], Changes], None]] = {
     "jsonl": text_files.copy_json_lines,
@@ -86,7 +87,7 @@ class Cleaner:
         self._settings = settings
         self._worker_config = worker_config
         self.url = storage.absolute(*locate(request.folder)).rstrip("/")
-        self._ledger = f"clean-{hashlib.sha256(self.url.encode()).hexdigest()[:12]}"
+        self._ledger = records_of(self.url)
         if is_within(self.url, out.url) or is_within(out.url, self.url):
             raise ConfigError("--clean and --out need folders apart from each other.")
         if out.read_own(f"{self._ledger}/plan.json") is None and sizes_in(self.url):
@@ -105,31 +106,24 @@ class Cleaner:
                 )
 
     def run(
-        self, plan: Plan, progress: Progress, summary: ScanSummary, executor: Executor
+        self,
+        plan: Plan,
+        progress: Progress,
+        summary: ScanSummary,
+        side_files: Sequence[InputFile],
+        executor: Executor,
     ) -> CleanSummary:
         """Write every file of the copy that an earlier run did not finish, and sum up."""
         threshold = summary.fdr_threshold if self._request.by == "fdr" else summary.alpha
         cleaning: dict[str, object] = {"mode": self._request.mode, "threshold": threshold}
         if self._request.mode == "cut":  # So that no copy that lost only its passages is resumed.
             cleaning["cuts"] = "undecided"
-        clean_plan = msgspec.json.encode({"version": VERSION, "cleaning": cleaning})
-        earlier_plan = self._out.read_own(f"{self._ledger}/plan.json")
-        if earlier_plan not in (None, clean_plan) and sizes_in(self.url):
-            raise ConfigError(
-                "--clean holds a copy that was made with another --clean-mode or threshold, or by "
-                "a release that cut less. Use a new folder: the scan itself is not run again."
-            )
         tasks = self._plan_tasks(plan, progress)
-        if earlier_plan not in (None, clean_plan):
-            for task in tasks:
-                self._out.remove_own(task.entry_name)
-        self._out.write_own(f"{self._ledger}/plan.json", clean_plan)
-        storage.require_within(f"{self.url}/{_DRAFTS}", self.url)
-        storage.make_folder(f"{self.url}/{_DRAFTS}", "--clean")
+        dataset_files = _dataset_files(tasks, side_files)
+        root = _root_of([*dataset_files, *(file.url for task in tasks for file in task.files)])
+        hashes = list(executor.map(partial(self._hash_of_task, root, threshold), tasks))
+        self._start(CopyPlan(cleaning=cleaning, folder=self.url, tasks=hashes), tasks)
 
-        dataset_files = _dataset_files(tasks)
-        sources = [*dataset_files, *(file.url for task in tasks for file in task.files)]
-        root = posixpath.commonprefix(sources).rpartition("/")[0]  # The folder that has them all.
         counts = Counter[str]()
         failures = []
         is_emptied_known = True
@@ -138,12 +132,15 @@ class Cleaner:
             failures += entry.failures
             if entry.counts.get("cut") and "emptied" not in entry.counts:  # An earlier release's.
                 is_emptied_known = False
+        # As the first version of the plan had it, so that such a copy can be finished.
+        salt = msgspec.json.encode({"version": 1, "cleaning": cleaning})
         for url in dataset_files:
             with noting_failure(url, failures):
-                self._copy_dataset_file(url, root, clean_plan)
+                self._copy_dataset_file(url, root, salt)
         filesystem, drafts = locate(f"{self.url}/{_DRAFTS}")
         with suppress(FileNotFoundError):
             filesystem.rm(drafts, recursive=True)
+        self._out.remove_own(f"{self._ledger}/{STALE}")
         return CleanSummary(
             **vars(self._request),
             threshold=threshold,
@@ -154,6 +151,37 @@ class Cleaner:
             unchecked=summary.errors,
             uncopied_files=failures,
         )
+
+    def _start(self, plan: CopyPlan, tasks: list[_Task]) -> None:
+        """Store the copy's plan. Raise ConfigError if the folder has files that it would change."""
+        earlier = read_copy_plan(self._out, self._ledger)
+        is_stale = self._out.read_own(f"{self._ledger}/{STALE}") is not None
+        if earlier is not None and not _can_be_kept(earlier, plan, is_stale=is_stale):
+            if sizes_in(self.url) and is_stale:
+                raise ConfigError(
+                    "The scan is up to date, but the copy in --clean is not: with the new files, "
+                    "some of its files would differ, and none is ever replaced. Use a new folder, "
+                    "or remove that one. The scan itself is not run again."
+                )
+            if sizes_in(self.url):
+                raise ConfigError(
+                    "--clean holds a copy that was made with another --clean-mode or threshold, or "
+                    "by a release that cut less. Use a new folder: the scan itself is not run "
+                    "again."
+                )
+            for task in tasks:
+                self._out.remove_own(task.entry_name)
+        self._out.write_own(f"{self._ledger}/plan.json", msgspec.json.encode(plan))
+        storage.require_within(f"{self.url}/{_DRAFTS}", self.url)
+        storage.make_folder(f"{self.url}/{_DRAFTS}", "--clean")
+
+    def _hash_of_task(self, root: str, threshold: float | None, task: _Task) -> str:
+        """Hash all that decides a task's files: their places, and what is taken out of them."""
+        digest = hashlib.sha256(repr((root, self._request.mode)).encode())
+        fields = ("file", "position", *(PLACE_FIELDS if self._request.mode == "cut" else ()))
+        for row in self._rows_to_change(task, threshold):
+            digest.update(msgspec.json.encode([row.get(name) for name in fields]))
+        return digest.hexdigest()[:16]
 
     def _plan_tasks(self, plan: Plan, progress: Progress) -> list[_Task]:
         """Make one task of all the pieces that the scan made of the same files."""
@@ -178,7 +206,7 @@ class Cleaner:
         for file in task.files:
             if task.input_kind == "documents":
                 read_rows = partial(iter, rows_by_file.get(file.name, []))
-            changes = Changes(read_rows, self._request.mode == "drop", self._settings, finder)
+            changes = Changes(read_rows, self._request.mode == "drop", self._within(file), finder)
             with noting_failure(file.name, entry.failures):
                 entry.sizes |= self._copy_file(file, task.input_kind, changes, root)
                 entry.failures += changes.failures
@@ -186,6 +214,17 @@ class Cleaner:
         if not entry.failures:  # Otherwise the next run tries again.
             self._out.write_own(task.entry_name, msgspec.json.encode(entry))
         return entry
+
+    def _within(self, file: InputFile) -> ScanSettings:
+        """Return the scan's settings without the columns that a file's path gives."""
+        settings = self._settings
+        partitions = partitions_of(file, settings.read_options)
+        return replace(
+            settings,
+            id_column=None if settings.id_column in partitions else settings.id_column,
+            keep_column=tuple(name for name in settings.kept_columns if name not in partitions),
+            group_by=None,
+        )
 
     def _rows_to_change(self, task: _Task, threshold: float | None) -> Iterator[Row]:
         """Yield a task's flagged rows whose p-value is within the threshold, if there is one."""
@@ -218,15 +257,13 @@ class Cleaner:
                 raise ConfigError(f"{file.name} changed after it was scanned. Use new folders.")
         return {url: _size(url)}
 
-    def _copy_dataset_file(self, url: str, root: str, clean_plan: bytes) -> None:
-        """Copy a file that `datasets` keeps beside its tables, with a new fingerprint."""
+    def _copy_dataset_file(self, url: str, root: str, salt: bytes) -> None:
+        """Copy a file that describes the data set, without what is untrue of the copy."""
         filesystem, path = locate(url)
         content = filesystem.cat_file(path)
         secret_search.require_no_secret(content, url, secret_finder(self._worker_config))
-        # `datasets` keys its caches on the fingerprint, and the copy has other rows.
-        fingerprint = hashlib.sha256(content + clean_plan).hexdigest()[:16].encode()
         with self._create(self._url_of_copy(url, root), url) as out:
-            out.write(re.sub(rb'("_fingerprint": *")\w+', rb"\g<1>" + fingerprint, content))
+            out.write(for_clean_copy(posixpath.basename(url), content, salt))
 
     def _url_of_copy(self, source: str, root: str) -> str:
         """Return where a file's copy goes: at its path from `root`, in the copy's folder."""
@@ -262,8 +299,23 @@ class Cleaner:
         return mode
 
 
-def _dataset_files(tasks: list[_Task]) -> list[str]:
-    """List the files that `datasets` saves beside the Arrow tables, and needs to load them."""
+def _can_be_kept(earlier: CopyPlan, plan: CopyPlan, *, is_stale: bool) -> bool:
+    """Return whether every file of an earlier copy is what a new one would have."""
+    if earlier.tasks is None or plan.tasks is None:
+        return earlier.cleaning == plan.cleaning and not is_stale
+    return earlier.tasks == plan.tasks[: len(earlier.tasks)]
+
+
+def _root_of(urls: list[str]) -> str:
+    """Return the folder that has all these files, and their partitions, like `lang=en`."""
+    root = posixpath.commonprefix(urls).rpartition("/")[0]
+    while "=" in posixpath.basename(root):
+        root = root.rpartition("/")[0]
+    return root
+
+
+def _dataset_files(tasks: list[_Task], side_files: Sequence[InputFile]) -> list[str]:
+    """List the side files to copy, and any others that `datasets` needs to load Arrow tables."""
     folders = {posixpath.dirname(task.files[0].url) for task in tasks if task.input_kind == "arrow"}
     found = [f"{url}/{name}" for url in folders for name in sizes_in(url) if name in DATASET_FILES]
     # A dataset of several splits lists them in its own folder. That is copied if they all are.
@@ -273,7 +325,11 @@ def _dataset_files(tasks: list[_Task]) -> list[str]:
             splits = msgspec.json.decode(filesystem.cat_file(path))["splits"]
             if all(f"{parent}/{split}" in folders for split in splits):
                 found.append(f"{parent}/dataset_dict.json")
-    return found
+    found += [
+        file.url for file in side_files if not DATASET_CACHE.fullmatch(posixpath.basename(file.url))
+    ]
+    scanned = {file.url for task in tasks for file in task.files}
+    return sorted(set(found) - scanned)
 
 
 def _size(url: str) -> int:
