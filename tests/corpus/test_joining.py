@@ -55,7 +55,8 @@ def test_parquet_keeps_every_type_and_joins(scan, document):
     assert whole("out")["meta.at"].to_pylist() == [dt.datetime(2026, 1, 2), None, None]
 
     query = """select verdict from 'in.parquet' a join 'out/part-*.parquet' b
-        on a.id = b.id and a.uuid = b.uuid and a.seen is not distinct from b.seen order by position"""
+        on a.id = b.id and a.uuid = b.uuid and a.seen is not distinct from b.seen
+        order by position"""
     assert duckdb.sql(query).fetchall() == [("watermarked",), ("inconclusive",), (None,)]
     source = pd.read_parquet("in.parquet", columns=["id", "seen"])
     results = pd.read_parquet("out", columns=["id", "seen", "position"])
