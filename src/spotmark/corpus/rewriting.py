@@ -46,8 +46,13 @@ def read_again(
             piece = replace(piece, files=files)
         reader = reader or ShardReader(piece, job)
         found = []
+        positions = {position for _, position in wanted}
         for chunk in reader.next_shard(Tally()):
-            records = chunk.records() if wanted else []
+            if not wanted:
+                if piece.one_shard:
+                    break
+                continue  # The next shard begins after this one's last chunk.
+            records = chunk.records_at(positions) if chunk.records_at else chunk.records()
             for record in records:
                 row = wanted.pop((record.file, record.position), None)
                 if row is None:
@@ -56,7 +61,7 @@ def read_again(
                 if not isinstance(content, InputError):
                     found.append(RowWithText(row, content, record.place))
         yield shard, found
-        if reader.finished:
+        if reader.finished or piece.one_shard:
             return
 
 

@@ -1,6 +1,6 @@
 """Reading Parquet files, and Arrow's own files, such as `datasets` saves."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import IO, Any, NamedTuple
@@ -57,8 +57,8 @@ def read_whole(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
         for batch, _ in source.batches:
             for start in range(0, len(batch), MOST_ROWS_AT_ONCE):
                 rows = batch.slice(start, MOST_ROWS_AT_ONCE)
-                records = partial(_records, file.name, rows, position, columns, options)
-                yield Chunk(rows.nbytes, source.stored.tell(), records)
+                parsers = _parsers(file.name, rows, position, columns, options)
+                yield Chunk(rows.nbytes, source.stored.tell(), *parsers)
                 position += len(rows)
 
 
@@ -94,9 +94,25 @@ def read_row_groups(
             # Sizes in the footer are after dictionary encoding, so can mislead.
             n_rows = max(1, min(fitting, MOST_ROWS_AT_ONCE))
             for batch in table.iter_batches(n_rows, [number], wanted, use_threads=False):
-                records = partial(_records, file.name, batch, done + 1, columns, options)
+                parsers = _parsers(file.name, batch, done + 1, columns, options)
                 done += len(batch)
-                yield Chunk(batch.nbytes, file.size * (done - before) // footer.num_rows, records)
+                yield Chunk(batch.nbytes, file.size * (done - before) // footer.num_rows, *parsers)
+
+
+def _parsers(
+    name: str, batch: pa.RecordBatch, first: int, columns: Columns, options: ReadOptions
+) -> tuple[Callable[[], list[Record]], Callable[[Container[int | None]], list[Record]]]:
+    """Return a chunk's `records` and `records_at`. `first` is the position of its first row."""
+
+    def records_at(positions: Container[int | None]) -> list[Record]:
+        """Convert only the rows at these positions."""
+        records = []
+        for i in range(len(batch)):
+            if first + i in positions:
+                records += _records(name, batch.slice(i, 1), first + i, columns, options)
+        return records
+
+    return partial(_records, name, batch, first, columns, options), records_at
 
 
 def _records(

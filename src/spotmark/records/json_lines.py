@@ -6,7 +6,7 @@ Each line is parsed by itself, since Arrow's parser drops a whole block for one 
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cache, partial
 from math import inf
 from typing import IO, Any, TypeAlias, cast
@@ -37,7 +37,7 @@ def read_whole(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
         if _CR_ONLY.match(stream.peek()):
             raise InputError("Its lines end in a carriage return alone. Save it with LF or CRLF.")
         for lines, size in in_chunks(_lines(stream, 1)):
-            yield Chunk(size, stored.tell(), partial(parse_lines, file, lines, options))
+            yield _chunk(size, stored.tell(), file, lines, options)
 
 
 def read_range(
@@ -54,7 +54,19 @@ def read_range(
                 number += 1
         for lines, size in in_chunks(_lines(stream, number, end - stream.tell())):
             read = min(stream.tell(), end) - start
-            yield Chunk(size, read, partial(parse_lines, file, lines, options))
+            yield _chunk(size, read, file, lines, options)
+
+
+def _chunk(
+    size: int, progress: int, file: InputFile, lines: list[_Line], options: ReadOptions
+) -> Chunk:
+    """Make the chunk of some lines."""
+
+    def records_at(numbers: Container[int | None]) -> list[Record]:
+        """Parse only the lines that have these numbers."""
+        return parse_lines(file, (line for line in lines if line[0] in numbers), options)
+
+    return Chunk(size, progress, partial(parse_lines, file, lines, options), records_at)
 
 
 def can_split(file: InputFile) -> bool:

@@ -50,7 +50,8 @@ def read_with_partitions(piece: Piece, options: ReadOptions) -> Iterator[Chunk]:
         return records
 
     for chunk in read_piece(piece, options):
-        yield chunk._replace(records=partial(completed, chunk.records))
+        records_at = partial(completed, chunk.records_at) if chunk.records_at else None
+        yield chunk._replace(records=partial(completed, chunk.records), records_at=records_at)
 
 
 def _with_partitions(record: Record, partitions: dict[str, Any], options: ReadOptions) -> Record:

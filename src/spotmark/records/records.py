@@ -1,6 +1,6 @@
 """What all readers share: their options, the columns to read, and the records that they give."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
@@ -76,6 +76,8 @@ class Chunk(NamedTuple):
     size: int  # Bytes, unpacked.
     progress: int  # Bytes of the file, as stored, that had been read by its end.
     records: Callable[[], list[Record]]
+    # If the reader can: given some positions, parses only the rows that are at those.
+    records_at: Callable[[Container[int | None]], list[Record]] | None = None
 
 
 class Column(NamedTuple):
