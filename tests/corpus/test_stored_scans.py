@@ -17,7 +17,11 @@ DEMO = ROOT / "src/spotmark/demo"
 SAMPLE = (DEMO / "sample.txt").read_text(encoding="utf-8")
 CUT = "--clean", "clean", "--clean-mode", "cut"
 PARQUET = "--output-format", "parquet", "--keep-column", "site", "--tokenizer", "reference"
-COMMANDS = {"scan-1": ("in.jsonl",), "scan-2": ("a.jsonl", "b.jsonl", *PARQUET)}
+COMMANDS = {
+    "scan-1": ("in.jsonl",),
+    "scan-2": ("a.jsonl", "b.jsonl", *PARQUET),
+    "scan-3": ("a.jsonl", *PARQUET),
+}
 
 
 @pytest.fixture
@@ -63,7 +67,7 @@ def test_a_resumed_parquet_scan_has_the_same_columns_in_every_shard(stored):
     assert (scan().status, [shard.stat().st_ino for shard in shards]) == (0, files)
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", ["scan-1", "scan-2"])
 def test_rows_without_undecided_text_are_cut_as_new_ones_are(stored, name):
     scan = stored(name)
     before = rows_of("out")
@@ -77,6 +81,16 @@ def test_rows_without_undecided_text_are_cut_as_new_ones_are(stored, name):
     after = rows_of("out")
     assert after[0]["undecided"] == rows_of("new")[0]["undecided"]
     assert [row.get("p_value") for row in after] == [row.get("p_value") for row in before]
+
+
+@pytest.mark.parametrize(("name", "ids"), [("scan-2", ["7"]), ("scan-3", [7])])
+def test_a_stored_scan_takes_in_a_file_with_ids_of_the_type_that_it_has(stored, name, ids):
+    scan = stored(name)
+    before = len(rows_of("out"))
+    Path("new.jsonl").write_text('{"id": 7, "text": "Some words.", "site": "z"}')
+    assert json.loads(scan("new.jsonl").out)["rows"] == before + 1
+    table = pa.concat_tables(map(pq.read_table, sorted(Path("out").glob("part-*"))))
+    assert table["id"].to_pylist()[before:] == ids
 
 
 def test_dropping_needs_no_second_check(stored):

@@ -160,7 +160,7 @@ class Cleaner:
             if sizes_in(self.url) and is_stale:
                 raise ConfigError(
                     "The scan is up to date, but the copy in --clean is not: with the new files, "
-                    "some of its files would differ, and none is ever replaced. Use a new folder, "
+                    "some of its files may differ, and none is ever replaced. Use a new folder, "
                     "or remove that one. The scan itself is not run again."
                 )
             if sizes_in(self.url):
