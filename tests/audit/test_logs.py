@@ -24,6 +24,7 @@ from support import (
 import spotmark
 from spotmark.audit.answers import Reply
 from spotmark.audit.diagnosis import Diagnosis, ServerFacts
+from spotmark.audit.logs import LogColumns, answers_in
 from spotmark.audit.variants import Subject
 from spotmark.lab.study import silently
 from spotmark.profiles.profile import loaded
@@ -232,3 +233,12 @@ def test_the_tokens_needed_in_all_do_not_depend_on_the_kinds(audit, set_up):
     by_topic = audit(log, "--kind-column", "topic")["tokens_needed"]
     assert len(by_topic) > len(plain)
     assert by_topic["all"] == plain["all"]
+
+
+@pytest.mark.parametrize("spell", [dict, json.dumps])
+def test_a_gateways_log_gives_its_token_ids_and_kinds(tmp_path, spell):
+    message = {"role": "assistant", "content": "Yes.", "provider_specific_fields": {}}
+    choice = {"index": 0, "message": message, "provider_specific_fields": {"token_ids": [7, 9]}}
+    rows = [{"model_group": name, "response": spell({"choices": [choice]})} for name in "ab"]
+    answers = answers_in(str(save(rows, tmp_path / "log.jsonl")), LogColumns(kind="model_group"))
+    assert [(a.text, a.token_ids, a.kind) for a in answers] == [("Yes.", (7, 9), k) for k in "ab"]

@@ -16,7 +16,7 @@ from support import (
 
 from spotmark.corpus.plan import ScanSettings
 from spotmark.corpus.rows import content_of
-from spotmark.records.chats import as_prompt, utterances
+from spotmark.records.chats import as_prompt, turns_in
 from spotmark.records.records import Record
 
 
@@ -29,65 +29,9 @@ def said(role, content, **more):
     return {"role": role, "content": content, **more}
 
 
-CALL = {"type": "function", "function": {"name": "f", "arguments": "C"}}
-
-
-@pytest.mark.parametrize(
-    ("cell", "written"),
-    [
-        ([said("system", "x"), said("user", "x"), said("assistant", "A"), said("tool", "x")], "A"),
-        ([said("assistant", [{"type": "text", "text": "A"}, {"type": "image_url"}])], "A"),
-        ([said("assistant", "B", reasoning="A", reasoning_content="A", tool_calls=[CALL])], "ABC"),
-        (
-            [
-                said(
-                    "assistant",
-                    [
-                        {"type": "thinking", "thinking": "A"},
-                        {"type": "tool_result", "content": "x"},
-                    ],
-                )
-            ],
-            "A",
-        ),
-        ([{"from": "human", "value": "x"}, {"from": "gpt", "value": "A"}], "A"),
-        ([{"role": "model", "parts": [{"text": "A"}]}], "A"),
-        ({"model": "x", "messages": [said("user", "x")]}, ""),
-        (
-            {
-                "choices": [
-                    {"index": 0, "message": said("assistant", "A")},
-                    {"index": 1, "text": "B"},
-                ]
-            },
-            "AB",
-        ),
-        (
-            {
-                "output": [
-                    {"type": "reasoning", "summary": [{"text": "A"}]},
-                    {"type": "function_call", "arguments": "B"},
-                ]
-            },
-            "AB",
-        ),
-        (json.dumps([said("user", "x"), said("assistant", "A")]), "A"),
-    ],
-)
-def test_only_what_the_assistant_wrote_is_read(cell, written):
-    assert "".join(each.text for each in utterances(cell)) == written
-
-
-@pytest.mark.parametrize(
-    "cell", ["[1] A footnote", '{"a": 1}', '[{"text": "x"}]', ["a"], {"text": "x"}]
-)
-def test_other_cells_are_no_chats(cell):
-    assert utterances(cell) is None
-
-
 def test_the_earlier_turns_are_the_prompt():
     chat = [{"from": "human", "value": "Q"}, {"from": "gpt", "value": "A"}] * 2
-    assert as_prompt(utterances(chat)[1].earlier()) == [
+    assert as_prompt(list(turns_in(chat))[1].earlier()) == [
         said("user", "Q"),
         said("assistant", "A"),
         said("user", "Q"),
@@ -171,9 +115,10 @@ def test_the_shared_corpora_give_their_right_results(scan, name, options, verdic
 
 def test_a_chat_whose_assistant_has_an_unknown_name_is_not_taken_for_clean(scan, answer):
     rows = [{"text": [said("user", "Hello"), said(role, answer)]} for role in ("AI", "agent")]
-    summary = scan(write_lines(rows)).summary
-    assert (summary["watermarked"], summary["errors"]) == (1, 1)
-    assert "'agent'" in summary["error_examples"][0]
+    done = scan(write_lines(rows))
+    assert (done.summary["watermarked"], done.summary["partly_checked"]) == (1, 1)
+    assert done.rows[1]["verdict"] == "inconclusive"
+    assert done.rows[1]["not_checked"] == ["text whose author cannot be told, at text.1.content"]
 
 
 def test_each_turn_of_a_chat_has_the_turns_before_it_as_its_prompt():

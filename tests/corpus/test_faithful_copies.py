@@ -91,7 +91,8 @@ def test_json_lines_keep_every_other_byte(folder, mode, others, around, encoding
         return (("" if marked is None else row) + '{"text": "kept"}').encode(encoding)
 
     (folder / "a.jsonl").write_bytes(content(MARKED))
-    copy = copied(folder / "a.jsonl", mode, {0: passage(f"x{around[0]}")})
+    column = "text.1.content" if depth else None
+    copy = copied(folder / "a.jsonl", mode, {0: passage(f"x{around[0]}", column=column)})
     assert copy == content("" if mode == "cut" else None)
 
 
@@ -227,7 +228,8 @@ def test_arrow_types_read_back_equal(
     assume("dictionary" not in str(other[0]) or "struct" not in str(other[0]))
     path = folder / ("a.parquet" if form == "parquet" else "a.arrow")
     write_table(table(MARKED), path, form, codec)
-    copy = copied(path, mode, {n: passage("0: ") for n in sorted(flagged)})
+    column = "text.0.content" if is_chat else None
+    copy = copied(path, mode, {n: passage("0: ", column=column) for n in sorted(flagged)})
     found = read_table(copy, form)
     assert found.schema.equals(read_table(path.read_bytes(), form).schema, check_metadata=True)
     plain = pa.schema({field.name: without_dictionaries(field.type) for field in schema})

@@ -74,8 +74,8 @@ def test_a_table_gives_the_same_rows_however_it_was_saved(read, name):
         ("a.csv", "id;body\n1;x\n", "Columns found: 'id', 'body'"),
         ("a.csv", "text,text\na,b\n", "More than one column"),
         ("a.csv", "PK\x03\x04", "compressed or binary"),
-        ("a.json", '[{"text": "a"}]', "JSON array"),
-        ("a.jsonl", '{\n  "text": "a"\n}', "indented"),
+        ("a.json", '[{"text": "a"}', "cut short"),
+        ("a.jsonl", '{\n  "text": "a"\n}}', "not opened"),
         ("a.jsonl.gz", '{"text": "a"}', "damaged"),
     ],
 )

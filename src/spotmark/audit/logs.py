@@ -12,6 +12,7 @@ from spotmark.assist.prompts import REASONING_FIELDS, Messages, messages_in, spl
 from spotmark.audit.answers import NO_KIND, Purpose, Reply
 from spotmark.errors import InputError, SpotmarkWarning, errors_at
 from spotmark.records.chats import as_prompt, turns_in
+from spotmark.records.log_walk import parse_json
 from spotmark.records.records import ReadOptions
 from spotmark.records.samples import ANSWER_COLUMNS, read_rows
 from spotmark.text.limits import MAX_SAMPLES_BYTES, TOO_MANY_SAMPLES
@@ -144,12 +145,15 @@ def _token_ids(row: Mapping[str, Any], cell: Any) -> tuple[int, ...]:
     """Return the row's token ids, or else those of the reply logged in its cell, or else none."""
     with suppress(LookupError, TypeError, AttributeError, ValueError, RecursionError):
         if (ids := row.get("token_ids")) is None:
-            return ids_of_choice((cell["choices"] if isinstance(cell, Mapping) else cell)[0])
+            reply = parse_json(cell) if isinstance(cell, str) else cell
+            return ids_of_choice((reply["choices"] if isinstance(reply, Mapping) else reply)[0])
         return tuple(as_token_ids(json.loads(ids) if isinstance(ids, str) else ids).tolist())
     return ()
 
 
 def ids_of_choice(choice: Mapping[str, Any]) -> tuple[int, ...]:
     """Return the token ids in one choice of a server's reply, under vLLM's name or SGLang's."""
+    # LiteLLM's gateway moves the fields that OpenAI's replies lack.
+    choice = {**choice, **(choice.get("provider_specific_fields") or {})}
     ids = choice.get("token_ids") or choice.get("response_token_ids") or []
     return tuple(as_token_ids(ids).tolist())

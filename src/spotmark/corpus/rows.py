@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,15 +18,20 @@ from spotmark.records.chats import (
     as_prompt,
     decoded,
     joined_turns,
+    read_cell,
     reading_order,
-    strings_in,
 )
+from spotmark.records.log_walk import Steps
 from spotmark.records.records import Record
+from spotmark.records.spellings import origins_in
 from spotmark.result import Result, rounded
+from spotmark.text.formatting import NO_FORMATTING, Formatting
 from spotmark.text.limits import as_text
 from spotmark.text.token_ids import as_token_ids
 
 _LIST_OF_NUMBERS = re.compile(r"\[?[\d\s,]*\]?", re.ASCII)
+# A string that opens in any other way is plain prose: no JSON, stream of events or HTML.
+_MAY_BE_ENCODED = re.compile(r'\s*(?:[\[{"<]|data:|event:|: )')
 Row: TypeAlias = dict[str, Any]
 PLACE_FIELDS = "passages", "undecided", "repeats"  # Each lists stretches of a row's text.
 
@@ -63,20 +69,53 @@ def content_of(record: Record, settings: ScanSettings) -> RowContent | InputErro
             return RowContent(as_token_ids(_parse_token_ids(cell), "Its content"), prompt)
         if isinstance(content, Document):
             return RowContent(content, prompt)
-        if isinstance(content, str) and not record.more and content[:1] not in "[{":
+        if isinstance(content, str) and not record.more and not _MAY_BE_ENCODED.match(content):
             return RowContent(Document(as_text(content, "Its text")), prompt)
-        cells = zip(settings.text_columns, (content, *record.more), strict=True)
-        strings = [(name, string) for name, cell in cells for string in strings_in(cell)]
-        text = as_text(BETWEEN_STRINGS.join(string.text for _, string in strings), "Its text")
-        is_plain = not record.more and all(string.turn is None for _, string in strings)
-        return RowContent(Document(text), prompt, () if is_plain else strings)
+        return _read_cells(settings.text_columns, (content, *record.more), prompt)
     except InputError as error:
         return error
 
 
-def label_of(column: str, string: Utterance) -> str:
+def _read_cells(columns: Sequence[str], cells: Sequence[Any], prompt: Messages) -> RowContent:
+    """Join the model's strings in a row's cells, and name what is of no known author."""
+    strings: list[tuple[str, Utterance]] = []
+    unattributed: list[str] = []
+    for column, cell in zip(columns, cells, strict=True):
+        read = read_cell(cell)
+        strings += [(column, string) for string in read.strings]
+        unattributed += [label_of(column, steps) for steps in read.unattributed]
+    unread = [part for _, string in strings for part in string.document.not_checked]
+    if unattributed:
+        others = f" and {len(unattributed) - 1:,} more" if len(unattributed) > 1 else ""
+        unread.append(f"text whose author cannot be told, at {unattributed[0]}{others}")
+    text = as_text(BETWEEN_STRINGS.join(string.text for _, string in strings), "Its text")
+    formatting = _joined_formatting([string.document for _, string in strings])
+    document = Document(text, formatting, not_checked=tuple(dict.fromkeys(unread)))
+    is_plain = len(cells) == 1 and all(s.message is None and s.text == s.stored for _, s in strings)
+    return RowContent(document, prompt, () if is_plain else strings)
+
+
+def _joined_formatting(parts: list[Document]) -> Formatting:
+    """Return the formatting of some texts once they are joined. Only those from HTML have any."""
+    if not any(part.formatting.source for part in parts):
+        return NO_FORMATTING
+    blocks = []
+    spans = []
+    offset = 0
+    for part in parts:
+        for block in part.formatting.blocks:
+            start, text_start, end = (offset + at for at in block[:3])
+            blocks.append(block._replace(start=start, text_start=text_start, end=end))
+        for span in part.formatting.spans:
+            spans.append(span._replace(start=offset + span.start, end=offset + span.end))
+        offset += len(part.text) + len(BETWEEN_STRINGS)
+    source = BETWEEN_STRINGS.join(part.formatting.source or part.text for part in parts)
+    return Formatting(blocks, spans, source)
+
+
+def label_of(column: str, steps: Steps) -> str:
     """Return the path to a string of a chat as --text-column has it, like messages.3.content."""
-    return ".".join((column, *map(str, string.steps)))
+    return ".".join((column, *map(str, steps)))
 
 
 def _parse_token_ids(cell: Any) -> Any:
@@ -99,12 +138,13 @@ def result_fields(result: Result, content: RowContent) -> Row:
 
 
 def _placed_in_strings(spans: list[Row], content: RowContent) -> Iterator[Row]:
-    """Split spans of a chat's joined text into parts that each lie in one of its strings.
+    """Split spans of a row's joined text into parts that each lie in one stored string.
 
     A part's offsets count from the start of its string, which it names by column and turn.
     """
     strings = content.strings
     starts = [0, *accumulate(len(string.text) + len(BETWEEN_STRINGS) for _, string in strings)]
+    locate = cache(lambda i: _locator(strings[i][1]))
     for span in spans:
         first = bisect_right(starts, span["start"]) - 1
         after_last = bisect_right(starts, span["end"] - 1)
@@ -113,5 +153,21 @@ def _placed_in_strings(spans: list[Row], content: RowContent) -> Iterator[Row]:
             start = max(span["start"] - starts[i], 0)
             end = min(span["end"] - starts[i], len(string.text))
             if string.text[start:end].strip():
-                label = label_of(column, string)
-                yield span | {"start": start, "end": end, "column": label, "turn": string.turn}
+                turn = string.message.number if string.message else None
+                for steps, low, high in locate(i)(start, end):
+                    label = label_of(column, steps)
+                    yield span | {"start": low, "end": high, "column": label, "turn": turn}
+
+
+def _locator(string: Utterance) -> Callable[[int, int], Iterator[tuple[Steps, int, int]]]:
+    """Return a function that finds a span of a string's text in the pieces that are stored."""
+    origins = origins_in(string.stored, is_arguments=string.is_arguments)
+
+    def locate(start: int, end: int) -> Iterator[tuple[Steps, int, int]]:
+        """Yield the path to each piece that the span touches, and its offsets there."""
+        if origins is not None:
+            spelled = [(low, high) for low, high in origins[start:end] if low < high]
+            start, end = (spelled[0][0], spelled[-1][1]) if spelled else (0, 0)
+        return string.pieces_of(start, end)
+
+    return locate

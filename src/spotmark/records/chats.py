@@ -1,78 +1,113 @@
-"""Finding what the assistant wrote, in a cell that holds chat messages or a logged response."""
+"""Finding what a model wrote, in a cell that holds a text, chat messages or a logged response."""
 
-import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from itertools import chain, groupby, takewhile
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, takewhile
 from typing import Any, NamedTuple, TypeAlias
 
-from spotmark.assist.prompts import REASONING_FIELDS, Messages, for_reasoning, with_reasoning
+from spotmark.assist.prompts import Messages, for_reasoning, with_reasoning
+from spotmark.documents.document import Document
 from spotmark.errors import InputError
 from spotmark.pipeline.inputs import Turn
+from spotmark.records import authors
+from spotmark.records.log_walk import Message, Place, Steps, Walk, parse_json
+from spotmark.records.spellings import read_stored
 from spotmark.text.files import decode
 from spotmark.text.limits import as_text
 
-Steps: TypeAlias = tuple[str | int, ...]  # The keys and list indexes that lead to a nested value.
+# One string as a cell stores it: the path to each piece, and the piece. Only a stream has several.
+Stored: TypeAlias = tuple[tuple[Steps, str], ...]
 
 BETWEEN_STRINGS = "\n\n"
-_ASSISTANT = "assistant", "model", "gpt", "ai", "bot", "chatbot"
-_OTHERS = "user", "human", "system", "developer", "tool", "function", "observation"
-_LISTS = "messages", "choices", "output"
-# The fields that hold a model's words, or lead to them, in the order in which it writes them.
-_TEXT_FIELDS = (
-    *("message", "delta", "reasoning", "reasoning_content", "thinking", "summary"),
-    *("content", "parts", "text", "value", "refusal"),
-    *("tool_calls", "function_call", "function", "arguments", "input"),
-)
-ARGUMENTS = "arguments", "input"
-# A response's items that have no role. A tool's result is not among them.
-_OWN_ITEMS = "reasoning", "function_call", "custom_tool_call"
-_DEEPEST = 12
+_SHORTEST_UNREAD = 80  # Characters. Outside a turn, a shorter string is a title or a setting.
+_SHORTEST_COPY = 40  # Characters. Outside its turn, a shorter string may be the same by chance.
 
 
 class Utterance(NamedTuple):
-    """One string that the assistant wrote in a cell, and the keys and indexes that lead to it."""
+    """One string that a model wrote in a cell."""
 
-    steps: Steps
+    pieces: Stored
+    document: Document  # What the pieces spell.
+    message: Message | None = None  # None if the cell is a plain text.
+    chat: Sequence[Any] = ()  # All the messages. A copy for each turn would take quadratic time.
+    copies: Sequence[Stored] = ()  # Where else the cell has the very same string.
+    is_arguments: bool = False
+    is_reasoning: bool = False
+
+    @property
+    def text(self) -> str:
+        """The text that is checked."""
+        return self.document.text
+
+    @property
+    def stored(self) -> str:
+        """The string as it is stored, with its pieces joined."""
+        return "".join(piece for _, piece in self.pieces)
+
+    def pieces_of(self, start: int, end: int) -> Iterator[tuple[Steps, int, int]]:
+        """Yield the path to each piece that a span of `stored` touches, and its offsets there."""
+        offset = 0
+        for steps, piece in self.pieces:
+            low, high = max(start - offset, 0), min(end - offset, len(piece))
+            if low < high:
+                yield steps, low, high
+            offset += len(piece)
+            if offset >= end:
+                return
+
+
+class CellText(NamedTuple):
+    """What is read of a cell, and the paths to the strings whose author cannot be told."""
+
+    strings: list[Utterance]
+    unattributed: Sequence[Steps] = ()
+
+
+class ModelTurn(NamedTuple):
+    """One turn of the model's, with its strings joined."""
+
     text: str
-    turn: int | None = None  # Its message's place in the list, from 0.
-    chat: Sequence[Any] = ()  # That list. A copy for each turn would take quadratic time.
-    copies: tuple[Steps, ...] = ()  # Where else its message has the very same string.
-    reasoning: str = ""  # For a whole turn: what the model thought first. `text` may open with it.
+    reasoning: str  # What the model thought first. `text` may open with it.
+    first: Utterance
 
     def earlier(self, most: int = sys.maxsize) -> Sequence[Any]:
-        """Return the messages before this one's, or only the latest `most` of them."""
-        turn = self.turn or 0
-        return self.chat[max(turn - most, 0) : turn]
+        """Return the messages before this turn, or only the latest `most` of them."""
+        count = self.first.message.n_earlier if self.first.message else 0
+        return self.first.chat[max(count - most, 0) : count]
 
 
-def turns_in(cell: Any) -> Iterator[Utterance]:
-    """Yield each of the assistant's turns in a cell, its strings joined. A plain text is one."""
-    return joined_turns(("", string) for string in strings_in(cell))
+def turns_in(cell: Any) -> Iterator[ModelTurn]:
+    """Yield each of the model's turns in a cell, with any HTML as written. A plain text is one.
+
+    Raise InputError if there is none, but there is text whose author cannot be told.
+    """
+    strings, unattributed = read_cell(cell, renders=False)
+    if unattributed and not strings:
+        path = ".".join(map(str, unattributed[0]))
+        raise InputError(f"Who wrote {path} cannot be told. Give a model the role 'assistant'.")
+    return joined_turns(("", string) for string in strings)
 
 
-def joined_turns(strings: Iterable[tuple[str, Utterance]]) -> Iterator[Utterance]:
+def joined_turns(strings: Iterable[tuple[str, Utterance]]) -> Iterator[ModelTurn]:
     """Join the strings of each turn, which come with their column's name, and find its reasoning.
 
     Reasoning that is logged by itself, as an item or in a column, belongs to the next turn too.
     """
     earlier_reasoning = ""
-    for _, group in groupby(strings, lambda pair: (pair[0], pair[1].turn)):
+    for _, group in groupby(strings, lambda pair: (pair[0], pair[1].message)):
         pairs = list(group)
         texts = [string.text for _, string in pairs]
         thoughts = [string.text for _, string in takewhile(lambda p: _is_reasoning(*p), pairs)]
         reasoning = BETWEEN_STRINGS.join(thoughts) or earlier_reasoning
         text = as_text(BETWEEN_STRINGS.join(texts), "Its text")
-        yield pairs[0][1]._replace(text=text, reasoning=reasoning)
+        yield ModelTurn(text, reasoning, pairs[0][1])
         earlier_reasoning = reasoning if len(thoughts) == len(texts) else ""
 
 
 def _is_reasoning(column: str, string: Utterance) -> bool:
-    """Return whether a string is reasoning, by its field, its item's type or its column's name."""
-    if string.chat and string.chat[string.turn or 0].get("type") == "reasoning":
-        return True
-    return any(name in REASONING_FIELDS for name in (column.rpartition(".")[2], *string.steps))
+    """Return whether a string is reasoning, by its place in its turn or by its column's name."""
+    return string.is_reasoning or authors.is_reasoning(authors.words_of(column.rpartition(".")[2]))
 
 
 def reading_order(text: str, prompt: Messages, reasoning: str, start: int = 0) -> list[Turn]:
@@ -90,112 +125,117 @@ def reading_order(text: str, prompt: Messages, reasoning: str, start: int = 0) -
     return parts
 
 
-def strings_in(cell: Any) -> list[Utterance]:
-    """Return the assistant's strings in a chat, or a plain text as one string.
-
-    An empty cell has none. A cell that is neither a chat nor a text raises InputError.
-    """
-    cell = decoded(cell)
-    if (found := utterances(cell)) is not None:
-        return found
-    if isinstance(cell, dict):
-        raise InputError("Its content has fields. Name the column like COLUMN.FIELD.")
-    return [] if cell is None or cell == [] else [Utterance((), as_text(cell, "Its text"))]
-
-
 def decoded(cell: Any) -> Any:
     """Return a cell's bytes as text, and any other cell as it is."""
     return decode(cell) if type(cell) is bytes else cell
 
 
-def utterances(cell: Any) -> list[Utterance] | None:
-    """Return the assistant's strings in a chat, or None if the cell is not a chat.
+def read_cell(cell: Any, *, renders: bool = True) -> CellText:
+    """Return the model's strings in a log, or a plain text as one string.
 
-    The chat may be a list of messages, a server's response or one message, or any of those as JSON
-    text. Raise InputError if it has no assistant's turn but has an unknown role.
+    A string of JSON is a log only if it has a log's marks, since an answer may be JSON too. Without
+    `renders`, HTML stays as it is. A cell that is neither a log nor a text raises InputError.
     """
+    cell = decoded(cell)
+    if cell is None or cell == []:
+        return CellText([])
     if isinstance(cell, str):
-        if not cell.startswith(("[", "{")):
-            return None
-        with suppress(ValueError, RecursionError):
-            cell = json.loads(cell)
-    within: Steps = ()
-    if isinstance(cell, Mapping):
-        within = next(((name,) for name in _LISTS if isinstance(cell.get(name), list)), ())
-        if not within:
-            return _of_assistant(cell, (), 0, ()) if _is_turn(cell) else None
-        cell = cell[within[0]]
-    if not (isinstance(cell, list) and any(map(_is_turn, cell))):
-        return None
-    speakers = {_speaker(message) for message in cell if _is_turn(message)}
-    if speakers.isdisjoint((None, *_ASSISTANT)) and (unknown := speakers.difference(_OTHERS)):
-        role = min(map(str, unknown))[:40]
-        raise InputError(f"It has no assistant's turn. If {role!r} is one, call it 'assistant'.")
-    turns = (_of_assistant(cell[n], (*within, n), n, cell) for n in range(len(cell)))
-    return list(chain.from_iterable(turns))
+        walk = Walk(parse_json(cell))
+        if not walk.is_surely_log:
+            document = read_stored(as_text(cell, "Its text"), renders=renders)
+            return CellText([Utterance((((), cell),), document)])
+    else:
+        walk = Walk(cell)
+        if not (walk.n_turns or walk.chat or walk.is_surely_log):
+            if isinstance(cell, dict | list):
+                raise InputError(
+                    "Its content has fields, but no turns. Name one like COLUMN.FIELD."
+                )
+            as_text(cell, "Its text")
+    return _sort_strings(walk, renders)
 
 
-def _speaker(message: Mapping[str, Any]) -> str | None:
-    """Return a message's role in lower case, or None if it names none."""
-    name = message.get("role") or message.get("from")
-    return name.lower() if isinstance(name, str) else None
+def _sort_strings(walk: Walk, renders: bool) -> CellText:
+    """Keep the model's strings, each once, and note those that are of no known author."""
+    found: dict[Hashable, Utterance] = {}
+    by_text: dict[str, list[Stored]] = {}  # The copies of the first string with each text.
+    strays = []
+    for place, pieces in _joined_pieces(walk):
+        stored = "".join(piece for _, piece in pieces)
+        if not authors.has_words(stored, "text" if place.is_arguments else place.name):
+            continue
+        if place.author != "model":
+            strays.append((place, pieces, stored))
+            continue
+        assert place.message is not None
+        # Reasoning may have two names, a stream may end with the whole answer, and an export may
+        # have a message both in a list and in a tree.
+        key = (place.message.id or place.message.steps) if place.stream is None else place.stream
+        if (first := found.get((key, stored))) is not None:
+            assert isinstance(first.copies, list)
+            first.copies.append(pieces)
+            continue
+        copies: list[Stored] = []
+        by_text.setdefault(stored, copies)
+        document = read_stored(stored, is_arguments=place.is_arguments, renders=renders)
+        found[key, stored] = Utterance(
+            pieces,
+            document,
+            place.message,
+            walk.chat,
+            copies,
+            place.is_arguments,
+            place.is_reasoning,
+        )
+    unattributed = []
+    for place, pieces, stored in strays:
+        if place.author is None and stored in by_text and len(stored) >= _SHORTEST_COPY:
+            by_text[stored].append(pieces)
+        elif place.author == "unknown" or len(stored) >= _SHORTEST_UNREAD:
+            unattributed.append(place.steps)
+    return CellText(list(found.values()), unattributed)
 
 
-def _is_turn(value: Any) -> bool:
-    """Return whether a value is a chat message, or a choice or an item of a server's response."""
-    if not isinstance(value, Mapping) or value.keys().isdisjoint(_TEXT_FIELDS):
-        return False
-    has_message = isinstance(value.get("message"), Mapping)
-    is_choice = has_message or "finish_reason" in value or "index" in value
-    return is_choice or _speaker(value) is not None or value.get("type") in _OWN_ITEMS
+def _joined_pieces(walk: Walk) -> Iterator[tuple[Place, Stored]]:
+    """Yield each string that may be the model's. The pieces of a streamed one come together."""
+    places: dict[Hashable, Place] = {}
+    pieces = defaultdict(list)
+    for place, text in walk.strings:
+        if place.author == "other" or not text:
+            continue
+        key: Hashable = place.steps
+        if place.stream is not None and place.author == "model":
+            key = place.message, place.channel, place.is_reasoning
+        places.setdefault(key, place)
+        pieces[key].append((place.steps, text))
+    return ((place, tuple(pieces[key])) for key, place in places.items())
 
 
-def _of_assistant(message: Any, steps: Steps, turn: int, chat: Sequence[Any]) -> list[Utterance]:
-    """Return the distinct strings of a message if it is the assistant's, and otherwise none."""
-    if not _is_turn(message) or _speaker(message) not in (None, *_ASSISTANT):
-        return []
-    found: dict[str, Utterance] = {}  # By text, as a server may give its reasoning under two names.
-    for own_steps, text in _strings(message, steps):
-        if text in found:
-            found[text] = found[text]._replace(copies=(*found[text].copies, own_steps))
-        elif text.strip():
-            found[text] = Utterance(own_steps, text, turn, chat)
-    return list(found.values())
-
-
-def _strings(value: Any, steps: Steps) -> Iterator[tuple[Steps, str]]:
-    """Yield each string in a message's text fields, after the steps that lead to it.
-
-    A tool call's arguments count as one string of JSON. A tool's result is left out.
-    """
-    if len(steps) > _DEEPEST:
-        raise InputError("Its messages are nested too deeply.")
-    if isinstance(value, str):
-        yield steps, value
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _strings(item, (*steps, index))
-    elif isinstance(value, Mapping) and steps and steps[-1] in ARGUMENTS:
-        yield steps, json.dumps(value, ensure_ascii=False, default=str)
-    elif isinstance(value, Mapping) and "result" not in str(value.get("type")):
-        for name in (name for name in _TEXT_FIELDS if name in value):
-            yield from _strings(value[name], (*steps, name))
-
-
-def as_prompt(messages: Sequence[Any]) -> list[dict[str, Any]]:
+def as_prompt(messages: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Convert a log's messages to the role and content pairs that an assist takes.
 
     The reasoning of these earlier turns is left out, as chat templates leave it out.
     """
-    roles = {"human": "user", **dict.fromkeys(_ASSISTANT, "assistant")}
     prompt = []
     for message in messages:
-        if isinstance(message, Mapping) and (speaker := _speaker(message)):
-            content = message.get("content") or message.get("value") or message.get("parts")
-            text = "\n".join(
-                string
-                for steps, string in _strings(content, ())
-                if set(steps).isdisjoint(REASONING_FIELDS)
-            )
-            prompt.append({"role": roles.get(speaker, speaker), "content": text})
+        role = authors.as_chat_role(authors.role_of(message) or "user")
+        prompt.append({"role": role, "content": "\n".join(_content_of(message))})
     return prompt
+
+
+def _content_of(message: Mapping[str, Any]) -> Iterator[str]:
+    """Yield the strings of a message's own content, without reasoning, calls or their results."""
+    waiting: list[Any] = [message]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, list):
+            waiting += reversed(value)
+        elif isinstance(value, Mapping):
+            kind = authors.type_of(value)
+            if not (
+                authors.is_reasoning(kind) or authors.is_returned(kind) or value.get("thought")
+            ):
+                names = "content", "value", "parts", "text", "data", "kwargs"
+                waiting.append(next(filter(None, map(value.get, names)), None))

@@ -1,4 +1,4 @@
-"""Reading JSON Lines files.
+"""Reading JSON Lines files, and the rows of other files of JSON.
 
 Each line is parsed by itself, since Arrow's parser drops a whole block for one bad row.
 """
@@ -14,7 +14,7 @@ from typing import IO, Any, TypeAlias, cast
 import msgspec
 
 from spotmark.errors import InputError
-from spotmark.records import streams
+from spotmark.records import json_values, streams
 from spotmark.records.records import CHUNK_BYTES, Chunk, Columns, ReadOptions, Record, in_chunks
 from spotmark.records.storage import InputFile
 from spotmark.text.limits import MAX_ROW_BYTES, ROW_TOO_LONG
@@ -22,21 +22,22 @@ from spotmark.text.limits import MAX_ROW_BYTES, ROW_TOO_LONG
 _Line: TypeAlias = tuple[int, bytes | None]  # Its number, and its bytes unless it is too long.
 
 _BLANK = b" \t\r\n\xef\xbb\xbf\x1a"
-_ONE_VALUE = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*\{|\{[ \t]*\r?\n\s+")')
 _CR_ONLY = re.compile(rb"[^\n]*?\}\r\{")
 
 
 def read_whole(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
-    """Read a JSON Lines file in chunks. Raise InputError if it is JSON of another layout."""
+    """Read a file in chunks. A row's number is its line, or else its place among the rows."""
     with streams.opened(file) as (stream, stored):
-        if _ONE_VALUE.match(stream.peek()):
-            raise InputError(
-                "It is a JSON array or indented JSON, not JSON Lines. Write one object a line, as "
-                "`jq -c` does."
+        if json_values.OPENING.match(stream.peek()):
+            numbered = enumerate(json_values.split_rows(stream), 1)
+            rows: Iterator[tuple[_Line, int]] = (
+                ((n, row), len(row)) for n, (_, row) in numbered if row
             )
-        if _CR_ONLY.match(stream.peek()):
+        elif _CR_ONLY.match(stream.peek()):
             raise InputError("Its lines end in a carriage return alone. Save it with LF or CRLF.")
-        for lines, size in in_chunks(_lines(stream, 1)):
+        else:
+            rows = _lines(stream, 1)
+        for lines, size in in_chunks(rows):
             yield _chunk(size, stored.tell(), file, lines, options)
 
 
@@ -73,8 +74,14 @@ def can_split(file: InputFile) -> bool:
     """Return whether a file can be read in ranges of bytes. Compressed or UTF-16 ones cannot."""
     with file.open() as stream:
         opening = stream.read(1 << 16)
-    is_lines = not (_ONE_VALUE.match(opening) or _CR_ONLY.match(opening))
+    is_lines = not (json_values.OPENING.match(opening) or _CR_ONLY.match(opening))
     return is_lines and not streams.codec_of(file) and not opening.startswith(streams.NOT_UTF8)
+
+
+def has_rows_on_lines(file: InputFile) -> bool:
+    """Return whether a file is JSON Lines, and not an array or indented JSON."""
+    with streams.opened(file) as (stream, _):
+        return not json_values.OPENING.match(stream.peek())
 
 
 def count_line_ends(file: InputFile, start: int, end: int) -> int:

@@ -85,12 +85,13 @@ def _read_input(name: str, options: ReadOptions, of_prompts: bool) -> Iterator[S
             is_json = format_of(file, options) == "jsonl"
             file_options = json_options if is_json else options
             with errors_at(file.name):
+                by_lines = is_json and json_lines.has_rows_on_lines(file)
                 for chunk in read_file(file, file_options):
-                    yield from _as_samples(chunk.records(), file_options, is_json)
+                    yield from _as_samples(chunk.records(), file_options, by_lines)
     elif lines and lines[0][1].startswith('{"'):
         encoded = [(number, line.encode()) for number, line in lines]
         records = json_lines.parse_lines(named, encoded, json_options)
-        yield from _as_samples(records, json_options, is_json=True)
+        yield from _as_samples(records, json_options, by_lines=True)
     elif lines:
         _warn_if_lines_belong_together(name, lines, of_prompts)
         yield from (Sample(f"{name}: Line {number}", (line,), {}, None) for number, line in lines)
@@ -119,7 +120,7 @@ def _warn_if_lines_belong_together(
         warnings.warn(message, SpotmarkWarning, stacklevel=1)
 
 
-def _as_samples(records: list[Record], options: ReadOptions, is_json: bool) -> Iterator[Sample]:
+def _as_samples(records: list[Record], options: ReadOptions, by_lines: bool) -> Iterator[Sample]:
     """Turn records into samples, in which the kept columns have their names."""
     for record in records:
         fields = dict(zip(options.kept_columns, record.kept, strict=False))
@@ -127,5 +128,5 @@ def _as_samples(records: list[Record], options: ReadOptions, is_json: bool) -> I
         content = next((cell for cell in cells if cell is not None), None)
         if isinstance(content, Document):
             content = content.text
-        place = f"{record.file}: Line {record.position}" if is_json else record.place
+        place = f"{record.file}: Line {record.position}" if by_lines else record.place
         yield Sample(place, (content, *record.more), fields, record.error)

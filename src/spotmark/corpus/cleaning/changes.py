@@ -1,7 +1,7 @@
 """Go through the flagged rows of a file, and work out what to delete from each."""
 
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,8 +19,10 @@ from spotmark.corpus.cleaning.deletions import (
 from spotmark.corpus.plan import ScanSettings
 from spotmark.corpus.rows import PLACE_FIELDS, Row, label_of
 from spotmark.errors import InputError
-from spotmark.records.chats import ARGUMENTS, Steps, strings_in
+from spotmark.records.chats import Utterance, read_cell
+from spotmark.records.log_walk import SpelledObject, Steps
 from spotmark.records.records import Columns
+from spotmark.records.spellings import origins_in, read_stored, without_list_markers
 
 # A stretch may run over into a tool's other arguments, which are too short to show a mark.
 _FEWEST_CHARACTERS_OF_ANOTHER_ARGUMENT = 200
@@ -92,25 +94,34 @@ class Changes:
             if not without(list(range(row["n_tokens"])), spans):
                 self.counts["emptied"] += 1
             return [Cut(column.steps_in(cells[column.name]), spans, of_token_ids=True)]
+        by_label = defaultdict(list)
+        for stretch in stretches:  # In a plain text, it names no column.
+            by_label[stretch.get("column") or self.settings.text_columns[0]].append(stretch)
+        unused = set(by_label)
         cuts = []
         is_emptied = False
         text_columns = (columns.content, *columns.more)
         for option, column in zip(self.settings.text_columns, text_columns, strict=True):
             cell = cells[column.name]
-            for string in strings_in(column.within(cell)):
-                labels = (None, label_of(option, string))
-                spans = spans_of(each for each in stretches if each.get("column") in labels)
-                if not spans:
-                    continue
-                for steps in string.steps, *string.copies:
-                    path = (*column.steps_in(cell), *steps)
-                    if path[-1] in ARGUMENTS and steps and string.text.lstrip()[:1] in "{[":
-                        cuts += _cuts_in_arguments(path, string.text, spans)
-                    else:
-                        cut = Cut(path, with_gaps(string.text, spans))
-                        cuts.append(cut)
-                        if not without(string.text, cut.spans):
-                            is_emptied = True
+            for string in read_cell(column.within(cell)).strings:
+                spans = []
+                for stored in string.pieces, *string.copies:
+                    offset = 0
+                    for steps, piece in stored:
+                        label = label_of(option, steps)
+                        unused.discard(label)
+                        spans += [(offset + a, offset + b) for a, b in spans_of(by_label[label])]
+                        offset += len(piece)
+                if spans:
+                    deleted, is_whole = _spans_to_cut(string, spans)
+                    is_emptied |= is_whole
+                    for cut in _cuts_in_pieces(string, deleted):
+                        cuts.append(cut._replace(path=(*column.steps_in(cell), *cut.path)))
+        if unused:
+            raise InputError(
+                f"The scan flagged {min(unused)}, which this release does not read as a model's "
+                "text. Scan into a new folder."
+            )
         if is_emptied:
             self.counts["emptied"] += 1
         return cuts
@@ -140,15 +151,80 @@ def spans_of(stretches: Iterable[Row]) -> list[Span]:
     return [(stretch["start"], stretch["end"]) for stretch in stretches]
 
 
-def _cuts_in_arguments(path: Steps, arguments: str, spans: list[Span]) -> list[Cut]:
-    """Turn ranges of a tool's arguments, which are JSON, into cuts within their marked values."""
-    cuts = []
-    for steps, (start, end) in json_values(arguments).items():
+def _spans_to_cut(string: Utterance, flagged: list[Span]) -> tuple[list[Span], bool]:
+    """Choose what to delete for the flagged spans of a stored string. Say if no text is left.
+
+    Tags, quotation marks and the structure of a tool's arguments stay, and an escape goes whole.
+    """
+    text = without_list_markers(string.document)
+    origins = origins_in(string.stored, is_arguments=string.is_arguments)
+    spans = flagged
+    if origins is not None:
+        spelled = [at for at, (low, high) in enumerate(origins) if low < high]
+        starts = [origins[at][0] for at in spelled]
+        ranges = [(bisect_left(starts, low), bisect_left(starts, high)) for low, high in flagged]
+        spans = [(spelled[first], spelled[last - 1] + 1) for first, last in ranges if first < last]
+    if string.is_arguments and text.lstrip()[:1] in "{[":
+        spans = _spans_in_arguments(text, spans)
+    else:
+        spans = with_gaps(text, spans)
+    left = without(text, spans)
+    if origins is None:
+        return spans, not left
+    deleted = _joined(origin for start, end in spans for origin in origins[start:end])
+    if string.document.formatting.source:
+        page_left = without_list_markers(read_stored(without(string.stored, deleted)))
+        if "".join(page_left.split()) != "".join(left.split()):
+            raise InputError("The HTML in a row cannot be cut without changing the rest.")
+    return deleted, not left
+
+
+def _joined(spans: Iterable[Span]) -> list[Span]:
+    """Join the spans that touch, and leave out empty ones. They must come in order."""
+    joined: list[Span] = []
+    for start, end in spans:
+        if start < end and joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], end
+        elif start < end:
+            joined.append((start, end))
+    return joined
+
+
+def _spans_in_arguments(arguments: str, spans: list[Span]) -> list[Span]:
+    """Narrow some spans of a tool's arguments, which are JSON, to their marked values."""
+    by_value = []
+    lengths = []
+    for start, end in json_values(arguments).values():
         if arguments[start] == '"':
             value, offsets = read_string(arguments, start, end)
             starts = offsets[:-1]
             inside = [(bisect_left(starts, low), bisect_left(starts, high)) for low, high in spans]
-            cuts.append(Cut((*path, *steps), with_gaps(value, inside)))
-    lengths = [sum(high - low for low, high in cut.spans) for cut in cuts]
+            inside = with_gaps(value, inside)
+            by_value.append([(offsets[low], offsets[high]) for low, high in inside])
+            lengths.append(sum(high - low for low, high in inside))
     least = min(max(lengths, default=0), _FEWEST_CHARACTERS_OF_ANOTHER_ARGUMENT)
-    return [cut for cut, length in zip(cuts, lengths, strict=True) if length >= least]
+    pairs = zip(by_value, lengths, strict=True)
+    return [span for own, length in pairs if length >= least for span in own]
+
+
+def _cuts_in_pieces(string: Utterance, spans: list[Span]) -> Iterator[Cut]:
+    """Turn spans of a stored string into cuts of its pieces, and of those of each copy of it."""
+    for stored in string.pieces, *string.copies:
+        by_piece = defaultdict(list)
+        for start, end in spans:
+            for steps, low, high in string._replace(pieces=stored).pieces_of(start, end):
+                by_piece[steps].append((low, high))
+        for steps, piece in stored:
+            if isinstance(piece, SpelledObject):
+                yield from _cuts_in_object(steps, piece, by_piece[steps])
+            elif by_piece[steps]:
+                yield Cut(steps, by_piece[steps])
+
+
+def _cuts_in_object(path: Steps, spelled: str, spans: list[Span]) -> Iterator[Cut]:
+    """Turn spans of the JSON that stands for an object into cuts of the object's own strings."""
+    for steps, (start, end) in json_values(spelled).items():
+        if own := [span for span in spans if start < span[0] < end]:
+            _, offsets = read_string(spelled, start, end)
+            inside = [(bisect_left(offsets, low), bisect_left(offsets, high)) for low, high in own]
+            yield Cut((*path, *steps), inside)

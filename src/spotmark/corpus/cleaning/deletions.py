@@ -8,11 +8,13 @@ string's characters to the JSON that spells it, which may itself be in a string,
 import codecs
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from spotmark.errors import InputError
-from spotmark.records.chats import Steps
+from spotmark.records.log_walk import Steps, events_in
+from spotmark.records.spellings import JSON_CHARACTER
 from spotmark.text.files import detect_encoding
 
 Span: TypeAlias = tuple[int, int]  # A start and an end, as in a slice.
@@ -21,9 +23,6 @@ _Items = TypeVar("_Items", str, bytes, list[int])
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 # A string, which a truncated text may leave open; a mark of structure; or any other value.
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}\[\],:]|[^\s"{}\[\],:]+', re.DOTALL)
-_JSON_CHARACTER = re.compile(
-    r'\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u[0-9a-fA-F]{4}|\\.|[^"]', re.DOTALL
-)
 # UTF-32's come first, since one of them opens with one of UTF-16's.
 _UNICODE_ENCODINGS = "utf-32-le", "utf-32-be", "utf-8", "utf-16-le", "utf-16-be"
 _BYTE_ORDER_MARKS = ["\ufeff".encode(encoding) for encoding in _UNICODE_ENCODINGS]
@@ -85,31 +84,43 @@ def spans_to_delete(text: str, cuts: Iterable[Cut]) -> list[Span]:
     characters or, if it is of token ids, of the numbers that the text lists.
     """
     spans: list[Span] = []
-    values = None
+    deeper = []
     for cut in cuts:
         if cut.path:
-            values = values or json_values(text)
-            spans += _spans_in_json(text, values, cut)
+            deeper.append(cut)
         elif cut.of_token_ids:
             numbers = [number.span() for number in re.finditer(r"[\d.]+", text)]
             spans += _spans_of_items(numbers, cut.spans)
         else:
             spans += cut.spans
-    return spans
+    return spans + _spans_in_json(text, deeper) if deeper else spans
 
 
-def _spans_in_json(text: str, values: dict[Steps, Span], cut: Cut) -> list[Span]:
-    """Find the characters of a JSON text that make up one cut. `values` locates its values."""
-    for depth in range(1, len(cut.path) + 1):
-        if cut.path[:depth] in values:
+def _spans_in_json(text: str, cuts: list[Cut]) -> list[Span]:
+    """Find the characters of a JSON text, or of a stream of events, that make up some cuts."""
+    values = json_values(text)
+    if events := events_in(text):
+        values = {
+            (number, *path): (start + low, start + high)
+            for number, (start, end) in enumerate(events)
+            for path, (low, high) in json_values(text[start:end]).items()
+        }
+    spans = []
+    by_string = defaultdict(list)  # So that a string with many cuts is decoded only once.
+    for cut in cuts:
+        depths = (depth for depth in range(len(cut.path) + 1) if cut.path[:depth] in values)
+        if (depth := next(depths, None)) is not None:
             # The rest of the path leads into JSON that is held in this string.
-            content, offsets = read_string(text, *values[cut.path[:depth]])
-            inner = spans_to_delete(content, [cut._replace(path=cut.path[depth:])])
-            return [(offsets[first], offsets[last]) for first, last in inner]
-    items = [span for path, span in values.items() if path[:-1] == cut.path]
-    if not (cut.of_token_ids and items):
-        raise InputError("The marked text of a row cannot be found in its JSON.")
-    return _spans_of_items(items, cut.spans)
+            by_string[cut.path[:depth]].append(cut._replace(path=cut.path[depth:]))
+            continue
+        items = [span for path, span in values.items() if path[:-1] == cut.path]
+        if not (cut.of_token_ids and items):
+            raise InputError("The marked text of a row is not in valid JSON, so it cannot be cut.")
+        spans += _spans_of_items(items, cut.spans)
+    for path, inner_cuts in by_string.items():
+        content, offsets = read_string(text, *values[path])
+        spans += [(offsets[a], offsets[b]) for a, b in spans_to_delete(content, inner_cuts)]
+    return spans
 
 
 def _spans_of_items(items: list[Span], ranges: Iterable[Span]) -> list[Span]:
@@ -161,7 +172,7 @@ def read_string(text: str, start: int, end: int) -> tuple[str, list[int]]:
 
     The second result lists where in `text` each character begins, and where the last one ends.
     """
-    characters = list(_JSON_CHARACTER.finditer(text, start + 1, end))
+    characters = list(JSON_CHARACTER.finditer(text, start + 1, end))
     offsets = [start + 1, *(character.end() for character in characters)]
     try:
         return json.loads(text[start : offsets[-1]] + '"', strict=False), offsets

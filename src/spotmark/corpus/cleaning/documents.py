@@ -2,7 +2,6 @@
 
 import base64
 import binascii
-import html
 import re
 from contextlib import suppress
 from difflib import SequenceMatcher
@@ -18,20 +17,14 @@ from spotmark.documents.document import Document
 from spotmark.documents.file_types import detect_file_type
 from spotmark.errors import InputError
 from spotmark.records import mailbox, streams
+from spotmark.records.spellings import WORD, strip_markup, without_list_markers
 from spotmark.records.storage import InputFile
 from spotmark.text.files import decode, detect_encoding
 
 _CANNOT_CUT = "Its passages cannot be cut without changing the rest, so all of it is left out."
-# A word, or else one character: Chinese and Japanese have no spaces, and wrap anywhere.
-_WORD = re.compile(r"[^\W\u2e80-\u9fff]+|\S")
 _FEWEST_SHARED_WORDS = 8  # In a row, to show that two texts are forms of one.
 _SHORTEST_COPY = 100  # Characters. A person may have written a shorter stretch too.
 _FROM_LINE = re.compile(rb"[\r\n]From ")  # To a mail program, a new one opens another mail.
-_HTML_PIECE = re.compile(
-    r"(?P<inline></?(?:a|b|i|u|em|strong|span|font|code|su[bp]|wbr)\b[^<>]*>)"
-    r"|(?P<markup><!--.*?-->|<(script|style|title)\b.*?</\3\s*>|<[a-z/!?][^<>]*>)|&#?\w+;|.",
-    re.DOTALL | re.IGNORECASE,
-)
 
 
 def clean_document(file: InputFile, changes: Changes) -> bytes | None:
@@ -72,12 +65,12 @@ def _drop_or_cut(content: bytes, name: str, changes: Changes, place: str) -> byt
             if not without(source.text, spans):
                 changes.counts["emptied"] += 1
             return left
-        text = _without_list_markers(source)
+        text = without_list_markers(source)
         if source.kind == "mail":
             spans += _copies(text, spans + with_gaps(text, spans))
         spans = with_gaps(text, spans)
         left = _cut_file(content, name, text, spans)
-        text_left = _without_list_markers(_read_again(left, name, source))
+        text_left = without_list_markers(_read_again(left, name, source))
         if "".join(text_left.split()) == "".join(without(text, spans).split()):
             if not text_left.strip():
                 changes.counts["emptied"] += 1
@@ -94,14 +87,6 @@ def _read_again(left: bytes, name: str, source: Document) -> Document:
     from spotmark.documents.html import parse_html  # It needs an extra, which plain text does not.
 
     return parse_html(decode(left))
-
-
-def _without_list_markers(document: Document) -> str:
-    """Return a text with spaces for the bullets and numbers that its reader added to its lists."""
-    characters = list(document.text)
-    for block in document.formatting.blocks:
-        characters[block.start : block.text_start] = " " * (block.text_start - block.start)
-    return "".join(characters)
 
 
 def _copies(text: str, spans: list[Span]) -> list[Span]:
@@ -128,7 +113,7 @@ def _cut_file(
         return content
     stored = content.decode(encoding, "replace")
     if file_type == "html":
-        visible, origins = _strip_markup(stored)
+        visible, origins = strip_markup(stored)
         ranges = _find_spans(visible, text, spans, takes_gaps=False)
         deleted = [origin for start, end in ranges for origin in origins[start:end]]
     else:
@@ -165,28 +150,14 @@ def _encode_like(part: Message, body: bytes) -> bytes:
     return body
 
 
-def _strip_markup(markup: str) -> tuple[str, list[Span]]:
-    """Return the text of some HTML, and for each of its characters the span that spells it."""
-    characters: list[str] = []
-    origins: list[Span] = []
-    for piece in _HTML_PIECE.finditer(markup):
-        if piece["markup"]:  # It parts words as a space does, but has nothing to delete.
-            characters.append(" ")
-            origins.append((0, 0))
-        elif not piece["inline"]:
-            characters += html.unescape(piece[0])
-            origins += [piece.span()] * (len(characters) - len(origins))
-    return "".join(characters), origins
-
-
 def _find_spans(other: str, text: str, spans: list[Span], *, takes_gaps: bool) -> list[Span]:
     """Locate some spans of `text` in another form of it, by aligning the words of the two.
 
     With `takes_gaps`, what only `other` has within a span is taken too, such as the asterisks and
     addresses that stand for bold type and links in the plain form of a mail.
     """
-    words = list(_WORD.finditer(text))
-    other_words = list(_WORD.finditer(other))
+    words = list(WORD.finditer(text))
+    other_words = list(WORD.finditer(other))
     matcher = SequenceMatcher(None, [word[0] for word in words], [word[0] for word in other_words])
     blocks = matcher.get_matching_blocks()
     sizes = [block.size for block in blocks]

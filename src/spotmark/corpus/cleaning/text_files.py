@@ -1,4 +1,4 @@
-"""Make clean copies of JSON Lines, CSV and WET files. Every byte that is kept stays as it was."""
+"""Make clean copies of JSON, CSV and WET files. Every byte that is kept stays as it was."""
 
 import codecs
 import gzip
@@ -9,7 +9,7 @@ from typing import IO
 from spotmark.corpus.cleaning.changes import Changes, spans_of
 from spotmark.corpus.cleaning.deletions import Cut, byte_spans, cut_bytes, with_gaps, without
 from spotmark.errors import InputError
-from spotmark.records import delimited, json_lines, streams
+from spotmark.records import delimited, json_lines, json_values, streams
 from spotmark.records.delimited import as_stored
 from spotmark.records.records import Columns
 from spotmark.records.storage import InputFile
@@ -21,8 +21,11 @@ _WARC_DIGEST = re.compile(rb"(?im)^WARC-(Block|Payload)-Digest:.*\n")
 
 
 def copy_json_lines(file: InputFile, out: IO[bytes], changes: Changes) -> None:
-    """Copy a JSON Lines file, dropping or cutting its flagged lines."""
+    """Copy a JSON Lines file, dropping or cutting its flagged lines, or the rows of an array."""
     with streams.opened(file) as (stream, _), streams.written_like(file, out) as copy:
+        if json_values.OPENING.match(stream.peek()):
+            _copy_json_values(file, stream, copy, changes)
+            return
         number = 1
         while line := stream.readline(MAX_ROW_BYTES):
             if number != changes.next_position:
@@ -32,11 +35,34 @@ def copy_json_lines(file: InputFile, out: IO[bytes], changes: Changes) -> None:
                 if number == 1 and line.startswith(codecs.BOM_UTF8):
                     copy.write(codecs.BOM_UTF8)
             else:
-                row = json_lines.parse(file, line)
-                cuts = changes.take_cuts(row, Columns.among(row, changes.settings.read_options))
-                copy.write(cut_bytes(line, cuts, json_lines.encoding_of_line(file, line)))
+                copy.write(_cut_json(file, line, changes))
             if line.endswith(b"\n"):
                 number += 1
+
+
+def _copy_json_values(
+    file: InputFile, stream: IO[bytes], copy: IO[bytes], changes: Changes
+) -> None:
+    """Copy an array of rows, or indented objects. A row that is dropped takes one comma with it."""
+    is_first_dropped = False  # Whether the rows so far of this array were all dropped.
+    for number, (before, row) in enumerate(json_values.split_rows(stream), 1):
+        is_flagged = number == changes.next_position
+        is_dropped = is_flagged and changes.drops
+        is_comma = before.strip() == b","
+        if not (is_comma and (is_dropped or is_first_dropped)):
+            copy.write(before)
+        is_first_dropped = is_dropped and (is_first_dropped or not is_comma)
+        if is_dropped:
+            changes.take()
+        else:
+            copy.write(_cut_json(file, row, changes) if is_flagged else row)
+
+
+def _cut_json(file: InputFile, stored: bytes, changes: Changes) -> bytes:
+    """Take the next flagged row, which is this JSON object, and return it cut."""
+    row = json_lines.parse(file, stored)
+    cuts = changes.take_cuts(row, Columns.among(row, changes.settings.read_options))
+    return cut_bytes(stored, cuts, json_lines.encoding_of_line(file, stored))
 
 
 def copy_delimited(file: InputFile, out: IO[bytes], changes: Changes) -> None:
