@@ -85,7 +85,8 @@ def cut(scan, name, text, marked, has_passages=True):
     assert row["verdict"] == "watermarked"
     start = text.index(marked) if marked else 0
     pieces = PIECE.finditer(text, start, start + len(marked))
-    places = [{"start": piece.start(), "end": piece.end()} for piece in pieces]
+    column = [*row["passages"], *row["undecided"]][0].get("column")
+    places = [{"start": piece.start(), "end": piece.end(), "column": column} for piece in pieces]
     passages = places[1::2] if has_passages else []
     undecided = [place for place in places if place not in passages]
     shard = json.dumps(row | {"passages": passages, "undecided": undecided, "repeats": []})
