@@ -242,6 +242,9 @@ def test_interleaved_choices_and_streamed_arguments_are_kept_apart(tmp_path):
         {"team": [{"role": "developer", "bio": THEIRS}, {"role": "assistant", "bio": THEIRS}]},
         {"question": THEIRS, "choices": [{"index": 0, "text": "Yes"}], "answer": "Yes"},
         {"type": "reasoning", "steps": [THEIRS]},
+        {"roles": ["user", "admin"], "summary": THEIRS},
+        {"entities": [{"type": name, "text": "Ka"} for name in ("person", "model")], "a": THEIRS},
+        {"steps": [{"type": "function", "content": THEIRS}, {"from": "customer", "text": THEIRS}]},
     ],
 )
 def test_an_answer_in_json_is_read_as_written(answer):
@@ -253,6 +256,7 @@ def test_an_answer_in_json_is_read_as_written(answer):
     ("cell", "path"),
     [
         ([said("user", "Hi"), said("Ann", THEIRS), said("assistant", OWN)], "1.content"),
+        ([said("Ann", THEIRS, meant_for="assistant"), said("assistant", OWN)], "0.content"),
         ([said("assistant", OWN, context=THEIRS)], "0.context"),
         ({"note": THEIRS, "messages": [said("assistant", OWN)]}, "note"),
         (

@@ -24,6 +24,8 @@ _OTHER_ROLES = _PERSON_ROLES | _set(
 )
 # These are taken for a role under any name but `_NOT_SPEAKERS`, as in {"who": "human"}.
 _PLAIN_ROLES = _set("user human system assistant")
+# These are taken for a role as a type. Others, like "person", may be the type of anything.
+_TYPE_ROLES = _PLAIN_ROLES | _set("ai bot tool function")
 _SPEAKERS = _set("role from sender author speaker")
 CONTENT = _set("content text value parts message body refusal arguments")
 WRAPPED = _set("data kwargs")  # Where LangChain puts the fields of a message.
@@ -98,7 +100,9 @@ def role_of(fields: Mapping[str, Any]) -> str | None:
     # A call has the type "function" or "tool" too, but no content.
     has_content = not fields.keys().isdisjoint(("content", *WRAPPED))
     is_call = by_type in ("function", "tool") and not has_content
-    if author_of_role(by_type) != "unknown" and not (is_call or by_type.endswith("call")):
+    if stated:  # Then another field may only say whom it is for.
+        implied = [role for role in implied if role != "assistant"]
+    if by_type in _TYPE_ROLES and not is_call:
         implied.append(by_type)
     known = [role for role in stated if author_of_role(role) != "unknown"]
     implied.sort(key=lambda role: role in _MODEL_ROLES)  # In doubt, it is not the model's.
@@ -116,6 +120,11 @@ def author_of_role(role: str) -> Author:
     if role in _MODEL_ROLES:
         return "model"
     return "other" if role in _OTHER_ROLES else "unknown"
+
+
+def shows_a_chat(role: str) -> bool:
+    """Return whether a role is a sign of a chat. One like "developer" is found elsewhere too."""
+    return role in _MODEL_ROLES or role in ("user", "human")
 
 
 def as_chat_role(role: str) -> str:

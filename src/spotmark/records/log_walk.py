@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
+from spotmark.errors import InputError
 from spotmark.records import authors
 from spotmark.records.authors import CONTENT, WRAPPED, Author, words_of
 
@@ -69,8 +70,11 @@ class Walk:
         self.n_turns = 0
         self.is_surely_log = False
         waiting = [(Place(), cell)]
-        while waiting:
-            waiting += reversed(list(self._visit(*waiting.pop())))
+        try:
+            while waiting:
+                waiting += reversed(list(self._visit(*waiting.pop())))
+        except RecursionError:  # In spelling a tool's arguments, say.
+            raise InputError("Its messages are nested too deeply.") from None
 
     def _visit(self, place: Place, value: Any) -> Iterator[tuple[Place, Any]]:
         """Note a string, or yield what is within any other value."""
@@ -91,7 +95,8 @@ class Walk:
     def _items(self, place: Place, items: Any) -> Iterator[tuple[Place, Any]]:
         """Yield the items of a list, which may be a stream's chunks, or a role and its content."""
         role = items[0] if len(items) == 2 and isinstance(items[0], str) else ""
-        if place.author is None and authors.author_of_role(role) != "unknown":
+        is_item = bool(place.steps) and isinstance(place.steps[-1], int)
+        if is_item and place.author is None and authors.author_of_role(role) != "unknown":
             place = self._enter(place, {"role": role, "content": items[1]})
             yield place._replace(steps=(*place.steps, 1), name="content"), items[1]
             return
@@ -143,7 +148,7 @@ class Walk:
         if role is not None:
             author = authors.author_of_role(role)
             # A lone message is told from an answer in JSON only by being the model's.
-            is_sure = _is_message(fields, author) and (bool(place.steps) or author == "model")
+            is_sure = _is_message(fields, role) and (bool(place.steps) or author == "model")
         elif authors.is_returned(kind):
             author, is_sure = "other", False
         elif place.author is not None:
@@ -216,9 +221,9 @@ def _is_turn_itself(field: Place) -> bool:
     return field.message is not None and len(field.steps) == len(field.message.steps) + 1
 
 
-def _is_message(fields: Mapping[str, Any], author: Author) -> bool:
+def _is_message(fields: Mapping[str, Any], role: str) -> bool:
     """Return whether an object with a role has the form of a message, as a staff list has not."""
-    if author == "unknown":
+    if not authors.shows_a_chat(role):
         return {"role", "content"} <= fields.keys() or fields.keys() == {"from", "value"}
     if "tool_calls" in fields or not WRAPPED.isdisjoint(fields):
         return True
