@@ -46,7 +46,7 @@ _UNCLEAR = _ASKED | _set(
     "document documents file files"
 )
 _ANSWERS = _set("assistant answer completion generation generated_text output_text response")
-_ENDINGS = _set("finish_reason stop_reason completion_reason done_reason")
+_ENDINGS = {(word, "reason") for word in ("finish", "stop", "completion", "done")}
 _LABELS = _set(
     "id ids uuid type role name model slug status signature reason format url endpoint object "
     "sender author speaker from recipient at time timestamp version"
@@ -168,7 +168,7 @@ def is_own_item(words: tuple[str, ...]) -> bool:
 
 def has_ending(fields: Mapping[str, Any]) -> bool:
     """Return whether an object says why a model stopped, or has a field for that."""
-    return any("_".join(words_of(name)) in _ENDINGS for name in fields)
+    return any(words_of(str(name))[-2:] in _ENDINGS for name in fields)
 
 
 def author_of_field(

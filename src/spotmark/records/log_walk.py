@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from spotmark.errors import InputError
@@ -116,26 +117,27 @@ class Walk:
         # In Arrow, every message has each field that any has.
         fields = {str(name): item for name, item in value.items() if item is not None}
         kind = authors.type_of(fields)
-        place = self._enter(place, fields, has_ending=authors.has_ending(value))
+        has_ending = place.author is None and authors.has_ending(value)
+        place = self._enter(place, fields, has_ending=has_ending)
         if place.author == "model":
-            place = place._replace(
-                in_call=place.in_call or authors.is_call(kind),
-                is_reasoning=place.is_reasoning
-                or authors.is_reasoning(kind)
-                or fields.get("thought") is True,
-            )
+            if authors.is_call(kind):
+                place = place._replace(in_call=True)
+            if authors.is_reasoning(kind) or fields.get("thought") is True:
+                place = place._replace(is_reasoning=True)
         if place.stream is not None:
             indexes = [str(fields[name]) for name in fields if words_of(name)[-1] == "index"]
             event = kind if isinstance(fields.get("delta"), str) else ()
-            place = place._replace(channel=(*place.channel, *indexes, *event))
+            if indexes or event:
+                place = place._replace(channel=(*place.channel, *indexes, *event))
         for name in sorted(fields, key=_order_of_writing):
             item = fields[name]
             words = words_of(name)
             if isinstance(item, int | float) or authors.is_bookkeeping(words, item):
                 continue
-            inner = place._replace(steps=(*place.steps, name), name=name)
-            if place.stream is not None:
-                inner = inner._replace(channel=(*place.channel, name))
+            if place.author == "other" and isinstance(item, str):
+                continue
+            channel = () if place.stream is None else (*place.channel, name)
+            inner = place._replace(steps=(*place.steps, name), name=name, channel=channel)
             yield self._enter_field(inner, kind, item), item
 
     def _enter(self, place: Place, fields: Mapping[str, Any], *, has_ending: bool = False) -> Place:
@@ -177,7 +179,7 @@ class Walk:
         elif role is not None:
             self.chat.append(fields)
         is_call = role is not None and role.endswith("_call")
-        return inside._replace(is_arguments=is_call)
+        return inside._replace(is_arguments=True) if is_call else inside
 
     def _start_turn(self, place: Place, author: Author, identifier: Any = None) -> Place:
         """Return a place as that of a new turn."""
@@ -208,12 +210,12 @@ class Walk:
             return place._replace(is_arguments=True)
         author = authors.author_of_field(words, place.author, in_call=place.in_call)
         if author != "model":
-            return place._replace(author=author)
-        return place._replace(
-            in_call=place.in_call or authors.is_call(words),
-            is_arguments=place.is_arguments or "arguments" in words,
-            is_reasoning=place.is_reasoning or authors.is_reasoning(words),
-        )
+            return place if author == place.author else place._replace(author=author)
+        if authors.is_call(words):
+            place = place._replace(in_call=True)
+        if "arguments" in words:
+            place = place._replace(is_arguments=True)
+        return place._replace(is_reasoning=True) if authors.is_reasoning(words) else place
 
 
 def _is_turn_itself(field: Place) -> bool:
@@ -232,6 +234,7 @@ def _is_message(fields: Mapping[str, Any], role: str) -> bool:
     )
 
 
+@lru_cache(maxsize=4096)
 def _order_of_writing(name: str) -> int:
     """Rank a field: a model reasons, then answers, and then calls tools. Other turns follow."""
     words = words_of(name)
