@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from spotmark.documents import read_document
     from spotmark.generation import watermark
     from spotmark.profiles.profile import Profile
-    from spotmark.result import Extent, Passage, Repeat, Result, Tokens, Undecided
+    from spotmark.result import Extent, GroupResult, Passage, Repeat, Result, Tokens, Undecided
     from spotmark.stats.fraction.interval import Fraction
     from spotmark.stream import Stream
     from spotmark.verifier import Verifier
@@ -29,6 +29,7 @@ __all__ = [
     "ConfigError",
     "Extent",
     "Fraction",
+    "GroupResult",
     "InputError",
     "MissingExtraError",
     "Passage",
@@ -56,6 +57,7 @@ _HOMES = {
     "Repeat": "result",
     "Undecided": "result",
     "Extent": "result",
+    "GroupResult": "result",
     "Result": "result",
     "Stream": "stream",
     "Tokens": "result",

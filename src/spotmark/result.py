@@ -13,6 +13,7 @@ import msgspec
 from spotmark._base.arrays import Floats, Indices, Mask, TokenIds
 from spotmark.documents.document import Document
 from spotmark.stats.fraction.interval import Fraction
+from spotmark.stats.pooling.marked_texts import TextCount
 
 SCHEMA_VERSION = 1
 MIN_SCORED_FOR_NOT_FOUND = 50
@@ -215,7 +216,7 @@ class Result(_SourceSlot):
         # At an alpha of 0.001, this asks for p <= 0.1, and of a short text p <= 0.01.
         thirds = 1 if self.verdict == "not_found" else 2
         needed = thirds * min(math.log10(self.method.alpha) / 3, -1)
-        return round_log10_p(self.log10_p, _steps_a_decade(self)) <= needed + 1e-9
+        return round_log10_p(self.log10_p, _steps_a_decade(self.n_scored)) <= needed + 1e-9
 
     def to_dict(self, *, tokens: bool = False) -> dict[str, Any]:
         """Return the result in JSON's types, with a `schema_version`.
@@ -264,6 +265,51 @@ class Result(_SourceSlot):
         return self.to_html()
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GroupResult:
+    """Whether the watermark is in a group of texts. It is about no single one of them.
+
+    A group that is `watermarked` has marked text somewhere, and any one text may be a person's.
+
+    Attributes:
+        verdict: "watermarked", "not_found", or "inconclusive" if too little could be scored.
+        p_value: The chance of such evidence if no text is marked, allowing for all that was tried.
+        log10_p: Its logarithm, which stays finite where the p-value underflows.
+        profile: The name of the profile with the most evidence.
+        n_texts: The number of texts, with their copies.
+        n_scored: The tokens that count as evidence. Wording that the texts repeat counts once.
+        marked_texts: How many of the texts carry that profile's mark, with an interval.
+        alpha: The level that the p-value was compared with.
+        not_checked: What could not be read.
+    """
+
+    verdict: Verdict
+    p_value: float
+    log10_p: float
+    profile: str
+    n_texts: int
+    n_scored: int
+    marked_texts: TextCount
+    alpha: float
+    not_checked: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the result in JSON's types, with a `schema_version`."""
+        record = {"schema_version": SCHEMA_VERSION, **msgspec.to_builtins(self)}
+        return record | {"not_checked": list(self.not_checked)}
+
+    def to_json(self) -> str:
+        """Return what `to_dict` gives, as one line of JSON."""
+        return json.dumps(self.to_dict(), allow_nan=False)
+
+
+def verdict_for(p_value: float, alpha: float, n_scored: int) -> Verdict:
+    """Return the verdict for a p-value that rests on this many scored positions."""
+    if p_value <= alpha:
+        return "watermarked"
+    return "not_found" if n_scored >= MIN_SCORED_FOR_NOT_FOUND else "inconclusive"
+
+
 def attach_source(result: Result, content: Document | TokenIds) -> Result:
     """Let a result show its text as HTML, if it has places in one, and return the same result."""
     if result.tokens is not None and isinstance(content, Document):
@@ -295,11 +341,9 @@ def rounded(result: Result) -> Result:
     An exact p-value can be solved for the pivots behind it, and those for the key. So p is rounded
     up to a tenth of a decade, and to a whole decade where it rests on only a few pivots.
     """
-    log10_p = round_log10_p(result.log10_p, _steps_a_decade(result))
-    p_value = p_value_of(log10_p)
-    if result.verdict == "watermarked" and p_value > result.method.alpha:
-        p_value = result.method.alpha
-        log10_p = math.log10(p_value)
+    log10_p, p_value = rounded_p(
+        result.log10_p, result.verdict, result.n_scored, result.method.alpha
+    )
     result = replace(result, log10_p=log10_p, p_value=p_value)
     if result.fraction is None or result.passages is None:
         return result
@@ -307,9 +351,18 @@ def rounded(result: Result) -> Result:
     return replace(result, fraction=round_fraction(result.fraction, 100), passages=passages)
 
 
-def _steps_a_decade(result: Result) -> int:
-    """Return how finely a result's p-value may be passed on."""
-    return 10 if result.n_scored >= MIN_SCORED_FOR_NOT_FOUND else 1
+def rounded_p(log10_p: float, verdict: str, n_scored: int, alpha: float) -> tuple[float, float]:
+    """Return a log10 p and its p-value as they are passed on. A finding stays within alpha."""
+    log10_p = round_log10_p(log10_p, _steps_a_decade(n_scored))
+    p_value = p_value_of(log10_p)
+    if verdict == "watermarked" and p_value > alpha:
+        return math.log10(alpha), alpha
+    return log10_p, p_value
+
+
+def _steps_a_decade(n_scored: int) -> int:
+    """Return how finely a p-value that rests on this many positions may be passed on."""
+    return 10 if n_scored >= MIN_SCORED_FOR_NOT_FOUND else 1
 
 
 def round_fraction(fraction: Fraction, steps: int) -> Fraction:

@@ -1,22 +1,26 @@
 """The verifier: the public way from a text to a result."""
 
 import datetime
+import math
 import warnings
-from collections.abc import Iterable
-from itertools import tee
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import starmap, tee
 from pathlib import Path
 from typing import Any, Self, TypeAlias
+
+import numpy as np
 
 from spotmark.assist.prompts import as_messages
 from spotmark.documents.document import Document, DocumentText
 from spotmark.errors import InputError, SpotmarkWarning
 from spotmark.pipeline.engine import Engine, Localize
-from spotmark.pipeline.inputs import Prompt
+from spotmark.pipeline.inputs import Content, Prompt
 from spotmark.profiles import DEFAULT_PATH
 from spotmark.profiles.file import load_profiles
 from spotmark.profiles.keyring import Keyring
 from spotmark.profiles.profile import Profile
-from spotmark.result import Result, attach_source
+from spotmark.result import GroupResult, Result, attach_source
 from spotmark.stats import DocumentTest, Estimator, Localizer
 from spotmark.stream import Stream
 from spotmark.text.limits import as_text
@@ -24,6 +28,8 @@ from spotmark.text.token_ids import as_token_ids
 
 Names: TypeAlias = str | Iterable[str] | None
 Day: TypeAlias = datetime.date | str | None
+
+_NULL = np.empty(0, np.uint32)  # What is checked in place of a null.
 
 
 class Verifier:
@@ -149,8 +155,10 @@ class Verifier:
     ) -> list[Result]:
         """Check each of many texts, or lists of token ids, by itself.
 
-        It takes the arguments of `check`, with lists for `texts` and `token_ids`, and raises the
-        same errors. With `localize=False` it is several times as fast as a loop over `check`.
+        It takes the arguments of `check`, and raises the same errors. `texts` and `token_ids` are
+        lists or other iterables, or columns of pandas or Arrow. A null among them is
+        `inconclusive`, and its `not_checked` says why. With `localize=False` this is several times
+        as fast as a loop over `check`.
 
         Returns:
             One result for each text, in their order.
@@ -162,16 +170,39 @@ class Verifier:
         """
         engine = self._engine.hinted(profiles, date)
         when: Localize = "always" if localize else "never"
-        if texts is None and isinstance(token_ids, Iterable):
-            lists = (as_token_ids(ids, f"token_ids[{i}]") for i, ids in enumerate(token_ids))
-            return list(engine.check_many(lists, localize=when))
-        if token_ids is not None or isinstance(texts, str) or not isinstance(texts, Iterable):
-            raise InputError("Pass either a list of texts or token_ids, a list of id lists.")
-        documents = (_as_document(text, f"texts[{i}]") for i, text in enumerate(texts))
-        if not localize:
-            return list(engine.check_many(documents, localize=when))
-        sources, to_check = tee(documents)
-        return list(map(attach_source, engine.check_many(to_check, localize=when), sources))
+        sources, to_check = tee(_contents(texts, token_ids))
+        return list(map(_with_source, engine.check_many(to_check, localize=when), sources))
+
+    def check_together(
+        self,
+        texts: Iterable[str | Document] | None = None,
+        *,
+        token_ids: Iterable[Any] | None = None,
+        profiles: Names = None,
+        date: Day = None,
+    ) -> GroupResult:
+        """Give one verdict on many texts, such as an account's posts, which may each be too short.
+
+        The verdict is about the group, and about no single text. It works when only some of the
+        texts are marked, and wording that they repeat counts once. The arguments are as for
+        `check_many`, and nulls are left out.
+
+        Returns:
+            The verdict and its p-value, and an estimate of how many of the texts are marked.
+
+        Raises:
+            InputError: There is no text, or one is not valid.
+            ConfigError: The hints leave no profile, or a profile has no tokenizer for a text.
+
+        Example:
+            >>> verifier = Verifier(Profile("vllm", {"key": 20260101}))
+            >>> posts = [range(start, start + 30) for start in range(0, 300, 30)]
+            >>> result = verifier.check_together(token_ids=posts)
+            >>> result.verdict, result.n_texts, result.marked_texts.estimate
+            ('not_found', 10, 0)
+        """
+        contents = (each for each in _contents(texts, token_ids) if each is not _NULL)
+        return self._engine.hinted(profiles, date).check_together(contents)
 
     def stream(self, *, prompt_ids: Any = None, profiles: Names = None, date: Day = None) -> Stream:
         """Start checking token ids as they arrive. The arguments are as for `check`.
@@ -190,6 +221,42 @@ class Verifier:
     def __repr__(self) -> str:
         names = list(self._engine.setup.keyring.profiles)
         return f"Verifier(profiles={names}, alpha={self.alpha}, fdr={self.fdr})"
+
+
+def _contents(texts: Any, token_ids: Any) -> Iterator[Content]:
+    """Validate a caller's many texts or lists of ids, one by one as they are wanted."""
+    column = token_ids if texts is None else texts
+    # Iterating over these could check the names of their columns, with no error.
+    if hasattr(column, "columns") or isinstance(column, Mapping):
+        raise InputError('Pass one column, like table["text"], and not a whole table or a dict.')
+    is_list = isinstance(column, Iterable) and not isinstance(column, str | bytes)
+    if not is_list or (texts is not None and token_ids is not None):
+        raise InputError("Pass either a list of texts or token_ids, a list of id lists.")
+
+    def content(number: int, cell: Any) -> Content:
+        """Convert one cell, which Arrow gives as a scalar of its own."""
+        cell = cell.as_py() if hasattr(cell, "as_py") else cell
+        if _is_null(cell):
+            return _NULL
+        if texts is None:
+            return as_token_ids(cell, f"token_ids[{number}]")
+        return _as_document(cell, f"texts[{number}]")
+
+    return starmap(content, enumerate(column))
+
+
+def _with_source(result: Result, content: Content) -> Result:
+    """Let a result show its text, or say that there was a null in its place."""
+    if content is _NULL:
+        return replace(result, not_checked=("a null in place of the text",))
+    return attach_source(result, content)
+
+
+def _is_null(cell: Any) -> bool:
+    """Return whether a cell is None, or one of the values that pandas has for a missing one."""
+    if isinstance(cell, float):
+        return math.isnan(cell)
+    return cell is None or type(cell).__name__ == "NAType"
 
 
 def _as_document(text: object, label: str) -> Document:

@@ -38,7 +38,7 @@ def plain_log_cdfs(masses, counts):
 @pytest.mark.parametrize("law", LAWS)
 @pytest.mark.parametrize("n", [1, 4, 40])
 def test_the_tail_is_never_too_low_and_is_close_all_the_way_out(law, n, rng):
-    deficits, _ = ratio._null(LAWS[law], builtin_reference())
+    deficits, _ = ratio.null_of_deficits(LAWS[law], builtin_reference())
     counts = np.bincount(rng.integers(13, size=n), minlength=13)
     expected = plain_log_cdfs(deficits.masses, counts)
     totals = np.unique(np.linspace(0, expected.searchsorted(-1e-3), 200).astype(int))

@@ -2,7 +2,7 @@
 
 An answer's purpose is why it was requested, as `Purpose` lists: "answer" for ordinary traffic, and
 others for trials of the server, such as "warm" for temperature 1. A variant is the audited key in
-another format or under other settings. To pool answers is to join them into one document.
+another format or under other settings. To pool answers is to give one verdict on them all.
 """
 
 import math
@@ -23,7 +23,7 @@ from spotmark.audit import faults
 from spotmark.audit.answers import Purpose, Reply, distinct, of_purpose
 from spotmark.audit.assisted import share_of_first_choices
 from spotmark.audit.faults import Fault
-from spotmark.audit.measuring import checked, pooled, tokenized
+from spotmark.audit.measuring import checked_together, some_of_each, tokenized
 from spotmark.audit.variants import Match, Subject, Variant, variants
 from spotmark.errors import SpotmarkError
 from spotmark.lab.study import Tracker
@@ -124,7 +124,7 @@ class Diagnosis:
             most = _TOKENS_SEARCHED_IN_LISTS if is_slow else _TOKENS_SEARCHED
             # A variant has the audited profile's tokenizer.
             ids = pooled_ids(audited if variant else profile, most, "answer", "opted_in", "warm")
-            [result] = checked(profile, [ids], self.alpha)
+            result = checked_together(profile, ids, self.alpha)
             matches.append(Match(profile, variant, result.log10_p + math.log10(self.tried)))
         for match in matches[1 : 1 + len(self.subject.others)]:
             if match.log10_p <= math.log10(self.alpha):
@@ -138,9 +138,9 @@ class Diagnosis:
             return None
         return close[0] if close[0].variant is None else best
 
-    def _pooled_ids(self, profile: LoadedProfile, most: int, *purposes: Purpose) -> TokenIds:
-        """Join the answers requested for these purposes into one document of up to `most` ids."""
-        return pooled([self._ids(profile, purpose) for purpose in purposes], most)
+    def _pooled_ids(self, profile: LoadedProfile, most: int, *purposes: Purpose) -> list[TokenIds]:
+        """Return the ids of the answers requested for these purposes, up to `most` ids in all."""
+        return some_of_each([self._ids(profile, purpose) for purpose in purposes], most)
 
     def _ids(self, profile: LoadedProfile, purpose: Purpose) -> list[TokenIds]:
         """Return the ids of each answer with a purpose: the server's, if the tokenizers differ."""
@@ -151,7 +151,7 @@ class Diagnosis:
 
     def _shows_mark(self, profile: LoadedProfile, purpose: Purpose) -> bool:
         """Return whether the answers with a purpose, pooled, are marked under a profile."""
-        [result] = checked(profile, [self._pooled_ids(profile, 4000, purpose)], self.alpha)
+        result = checked_together(profile, self._pooled_ids(profile, 4000, purpose), self.alpha)
         return result.verdict == "watermarked"
 
     def _guess_cause(self) -> Fault:

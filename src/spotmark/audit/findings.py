@@ -15,17 +15,16 @@ from spotmark.audit.assisted import CachingAssist, assisted_hits, share_of_other
 from spotmark.audit.collecting import Collection, is_refusal
 from spotmark.audit.diagnosis import SAME_TOKENIZER, Diagnosis, ServerFacts, tokenizer_agreement
 from spotmark.audit.faults import Fault, partly_marked, second_key
-from spotmark.audit.measuring import Needed, Variety, checked, flags, pooled, share_found, tokenized
+from spotmark.audit.measuring import Needed, Variety, checked, flags, share_found, tokenized
 from spotmark.audit.variants import Subject
 from spotmark.errors import AssistError, InputError, SpotmarkWarning
 from spotmark.lab.study import Tracker
-from spotmark.result import Result, round_log10_p
+from spotmark.result import GroupResult, round_log10_p
 from spotmark.stats.proportions import Rate
 from spotmark.version import __version__
 
 SCHEMA_VERSION = 1
 ALL_KINDS, OTHER_KINDS = "all", "other"
-_MOST_POOLED = 50_000  # Tokens.
 _MOST_ASSISTED = 200  # Answers, as are the next two.
 _MOST_CHANGED = 500
 _MOST_UNMARKED = 20_000
@@ -159,10 +158,9 @@ class Audit:
         findings.source["kept_in"] = str(collection.finish())
         return findings
 
-    def _check_pooled(self, texts: Sequence[str]) -> Result:
-        """Check the texts as one document, in which a mark that is weak in each can show."""
-        ids = pooled([tokenized(self._profile, texts)], _MOST_POOLED)
-        return checked(self._profile, [ids], self._alpha)[0]
+    def _check_pooled(self, texts: Sequence[str]) -> GroupResult:
+        """Check the texts together, so that a mark which is weak in each can show."""
+        return measuring.checked_together(self._profile, texts, self._alpha)
 
     def _run(
         self, answers: _Replies, unmarked: _Replies, source: dict[str, Any], probe: _Probe

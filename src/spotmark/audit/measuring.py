@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import TypeAlias
 
 import numpy as np
@@ -26,7 +26,7 @@ from spotmark.pipeline.inputs import Content
 from spotmark.pipeline.tokens import BATCH_CHARACTERS
 from spotmark.profiles.keyring import Keyring
 from spotmark.profiles.loaded import LoadedProfile
-from spotmark.result import Result
+from spotmark.result import GroupResult, Result
 from spotmark.stats.proportions import Rate
 
 LENGTHS = 25, 50, 100, 200, 400, 800
@@ -108,14 +108,22 @@ def found_by_length(profile: LoadedProfile, texts: Sequence[str], alpha: float) 
     return {n: share_found(profile, cut, alpha) for n, cut in by_length.items() if cut}
 
 
-def pooled(groups: Iterable[Sequence[TokenIds]], most: int) -> TokenIds:
-    """Join texts into one of up to `most` token ids, taking one text from each group in turn.
+def checked_together(
+    profile: LoadedProfile, contents: Iterable[Sample], alpha: float
+) -> GroupResult:
+    """Return the one verdict on some texts or lists of token ids, even if there are none."""
+    samples = [Document(content) if isinstance(content, str) else content for content in contents]
+    return engine_of(profile, alpha).check_together(samples or [Document("")])
 
-    Checked as one document, a phrase that recurs among them counts once.
-    """
-    parts = [ids for row in zip_longest(*groups) for ids in row if ids is not None]
-    whole: TokenIds = np.concatenate([np.empty(0, np.uint32), *(ids[:most] for ids in parts)])
-    return whole[:most]
+
+def some_of_each(groups: Iterable[Sequence[TokenIds]], most: int) -> list[TokenIds]:
+    """Take one text from each group in turn, up to `most` token ids in all."""
+    taken = []
+    for ids in chain.from_iterable(zip_longest(*groups)):
+        if ids is not None and most > 0:
+            taken.append(ids[:most])
+            most -= len(ids)
+    return taken
 
 
 def tokens_needed(profile: LoadedProfile, answers: Sequence[TokenIds], alpha: float) -> Needed:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,8 +17,12 @@ from spotmark.profiles import DEFAULT_PATH
 
 if TYPE_CHECKING:
     from spotmark.assist.prompts import Messages
+    from spotmark.documents.discovery import Submission
+    from spotmark.documents.document import Document
+    from spotmark.pipeline.engine import Engine
 
 _MOST_IN_DETAIL = 3  # Files. More are shown as a list, unless --details is given.
+_OWN_OUTPUT = "It is one of spotmark's own reports or tables."
 
 
 def check(
@@ -46,6 +52,10 @@ def check(
     details: Annotated[
         bool, typer.Option("--details", help="Print each file's report, however many there are.")
     ] = False,
+    together: Annotated[
+        bool,
+        typer.Option("--together", help="Give one verdict on all the files, and none on each."),
+    ] = False,
     tokens: Annotated[
         bool, typer.Option("--tokens", help="Add token-level detail. It helps to remove a mark.")
     ] = False,
@@ -65,7 +75,6 @@ def check(
 ) -> None:
     """Check documents: is the mark there, how much, and where?"""
     from spotmark.cli.check_output import CheckOutput, is_own_output, require_paths
-    from spotmark.documents import parse_document
     from spotmark.documents.discovery import gather
     from spotmark.pipeline.engine import Engine
     from spotmark.pipeline.inputs import Prompt
@@ -73,6 +82,11 @@ def check(
     from spotmark.profiles.keyring import Keyring
     from spotmark.report.document import MAX_REFERENCE, CheckedDocument
 
+    if together and any((html, reports, csv, reference, details, tokens, prompt)):
+        raise ConfigError(
+            "--together gives one verdict on all the files, as text or with --json. Reports, "
+            "tables, details and --prompt are for a check of each file."
+        )
     require_paths(html, reports, csv)
     profiles = common.hinted_profiles(config, profile, date)
     secrets = secret_finder(config)
@@ -88,6 +102,8 @@ def check(
     methods = {"test": test, "localizer": localizer, "fraction": fraction}
     keyring = Keyring.of(profiles)
     engine = Engine.of(keyring, alpha, fdr=fdr, assist=assist, readings=readings, **methods)
+    if together:
+        raise typer.Exit(_check_together(engine, inputs, secrets, as_json=as_json))
     are_few = len(inputs) <= _MOST_IN_DETAIL and all(file.was_named for file in inputs)
     output = CheckOutput(
         engine=engine,
@@ -107,10 +123,8 @@ def check(
             if is_own_output(content) and not was_named:
                 if output.replaces(Path(name)):
                     continue
-                raise InputError("It is one of spotmark's own reports or tables.")
-            source = parse_document(content, name)
-            if secrets.finds(source.text) or Path(name).parent.name == KEY_FOLDER:
-                raise InputError("It holds a key, which must not reach a report.")
+                raise InputError(_OWN_OUTPUT)
+            source = _parse_unless_secret(content, name, secrets)
             result = engine.check(source, request)
             output.add(CheckedDocument(name, source, result, show_tokens=tokens))
         except (InputError, MissingExtraError) as error:
@@ -118,6 +132,49 @@ def check(
             status = common.BAD_INPUT
     output.finish()
     raise typer.Exit(status)
+
+
+def _parse_unless_secret(content: bytes, name: str, secrets: SecretFinder) -> Document:
+    """Read a file's document. Raise InputError if it cannot be read, or holds a key."""
+    from spotmark.documents import parse_document
+
+    source = parse_document(content, name)
+    if secrets.finds(source.text) or Path(name).parent.name == KEY_FOLDER:
+        raise InputError("It holds a key, which must not reach a report.")
+    return source
+
+
+def _check_together(
+    engine: Engine, inputs: Sequence[Submission], secrets: SecretFinder, *, as_json: bool
+) -> int:
+    """Print one verdict on all the files, and return the exit status."""
+    from spotmark.cli.check_output import is_own_output
+    from spotmark.report.terminal import print_group
+
+    unread = []
+
+    def documents() -> Iterator[Document]:
+        """Yield each file that can be read, with its name on whatever of it could not be."""
+        for name, read, was_named in common.progress(inputs, "Checking"):
+            try:
+                content = read()
+                if is_own_output(content) and not was_named:
+                    raise InputError(_OWN_OUTPUT)
+                source = _parse_unless_secret(content, name, secrets)
+            except (InputError, MissingExtraError) as error:
+                common.say(f"Error: {name}: {error}")
+                unread.append(f"all of {name}")
+                continue
+            parts = tuple(f"in {name}, {part}" for part in source.not_checked)
+            yield replace(source, not_checked=parts)
+
+    result = engine.check_together(documents())
+    result = replace(result, not_checked=(*unread, *result.not_checked))
+    if as_json:
+        print(result.to_json())
+    else:
+        print_group(common.report_console(), result)
+    return common.BAD_INPUT if unread else 0
 
 
 def demo(as_json: common.JsonOption = False, html: common.HtmlOption = None) -> None:

@@ -45,15 +45,16 @@ def keyed_pivots(
     values, inputs, usable = keyed.draw(known)
     scored = np.ones(len(tokens), np.bool_) if usable is None else usable[before:].astype(np.bool_)
     origins = np.arange(len(tokens))
+    inputs = inputs or (context_digests(known, width),)
+    own_inputs = tuple(numbers[before:].astype(np.int64, copy=False) for numbers in inputs)
     # Backwards, so that the origins are those of the first kind of input.
-    for input_kind, numbers in enumerate(inputs[::-1] or (context_digests(known, width),)):
-        own = numbers[before:].astype(np.int64, copy=False)
+    for input_kind, own in enumerate(own_inputs[::-1]):
         strike_repeats(own, starts, first, _MULTIPLIER, scored, origins)
         if seen is not None:
             entries = [(input_kind, number) for number in own[first:].tolist()]
             scored[first:] &= np.array([entry not in seen for entry in entries], dtype=np.bool_)
             seen.update(entries)
-    fields.update(context_width=width, law=keyed.law)
+    fields.update(context_width=width, law=keyed.law, inputs=own_inputs)
     return Pivots(values=values[before:], scored=scored, origins=origins, **fields)
 
 
@@ -67,6 +68,21 @@ def fresh_contexts(tokens: TokenIds, width: int) -> Mask:
     origins = np.arange(len(tokens))
     strike_repeats(context_digests(tokens, width), _ONE_TEXT, width, _MULTIPLIER, fresh, origins)
     return fresh
+
+
+def first_uses(inputs: NDArray[np.int64], starts: Indices) -> Mask:
+    """Return which positions are the first of their group to have each of their inputs.
+
+    `inputs` has a row for each position, and the groups begin at `starts`.
+
+    >>> first_uses(np.array([[7], [8], [7], [7]]), np.array([0, 3])).tolist()
+    [True, True, False, True]
+    """
+    is_first = np.ones(len(inputs), np.bool_)
+    origins = np.empty(len(inputs), np.int64)
+    for numbers in inputs.T:
+        strike_repeats(numbers.copy(), starts, 0, _MULTIPLIER, is_first, origins)
+    return is_first
 
 
 def context_digests(tokens: TokenIds, width: int) -> Indices:

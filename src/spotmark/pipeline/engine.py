@@ -10,17 +10,18 @@ from typing import Any, Literal, Self, TypeAlias
 from spotmark._base.arrays import TokenIds
 from spotmark._base.batching import batches_by_size
 from spotmark.errors import InputError
-from spotmark.pipeline import scoring, shared_text
+from spotmark.pipeline import groups, scoring, shared_text
 from spotmark.pipeline.inputs import NO_PROMPT, Content, Prompt, length_of
 from spotmark.pipeline.locate import locate
 from spotmark.pipeline.pivots import PivotReader
+from spotmark.pipeline.pool import Pool
 from spotmark.pipeline.scoring import ScoredCandidate
 from spotmark.pipeline.setup import Setup
 from spotmark.pipeline.shared_text import PhraseCounter, PhraseCounts, Review
 from spotmark.pipeline.tokens import BATCH_CHARACTERS, Candidates, tokenize
 from spotmark.pipeline.verdict import build_result, summarize_assist
 from spotmark.profiles.keyring import Keyring
-from spotmark.result import Result
+from spotmark.result import GroupResult, Result
 from spotmark.stats.pivots import Pivots
 from spotmark.stats.prior.boilerplate import Digests
 
@@ -61,16 +62,37 @@ class Engine:
         self, contents: Iterable[Content], prompt: Prompt = NO_PROMPT, *, localize: Localize
     ) -> Iterator[Result]:
         """Check each content by itself, after the same prompt, and yield the results in order."""
+        for documents in self._tokenized(contents, offsets=_needs_offsets(prompt, localize)):
+            # Localizing needs the pivots again, so they are kept, for a few documents at a time.
+            batches = [documents] if localize == "never" else scoring.small_batches(documents)
+            for batch in batches:
+                yield from self._check_batch(batch, prompt, localize)
+
+    def check_and_pool(
+        self, contents: Iterable[Content]
+    ) -> Iterator[tuple[list[Result], dict[str, Pool]]]:
+        """Yield, for a few contents at a time, each one's verdict and their pool by profile."""
+        for documents in self._tokenized(contents, offsets=False):
+            for batch in scoring.small_batches(documents):
+                results = list(self._check_batch(batch, NO_PROMPT, "never"))
+                yield results, groups.pools_of(self.setup, batch, results)
+
+    def check_together(self, contents: Iterable[Content]) -> GroupResult:
+        """Give one verdict on all these contents. Raise InputError if there are none."""
+        group = groups.Group(self.setup)
+        for results, pools in self.check_and_pool(contents):
+            group.add(results, pools)
+        return group.result()
+
+    def _tokenized(
+        self, contents: Iterable[Content], *, offsets: bool
+    ) -> Iterator[list[Candidates]]:
+        """Yield the tokens of each reading of each text, under each profile, a batch at a time."""
         sized = ((content, length_of(content)) for content in contents)
         for batch, _ in batches_by_size(sized, BATCH_CHARACTERS, _BATCH_DOCUMENTS):
-            # Text to tokens: each reading of each text, under each profile's tokenizer.
-            documents = tokenize(self.setup, batch, offsets=_needs_offsets(prompt, localize))
-            # Localizing needs the pivots again, so they are kept, for a few documents at a time.
-            groups = [documents] if localize == "never" else scoring.small_groups(documents)
-            for group in groups:
-                yield from self._check_group(group, prompt, localize)
+            yield tokenize(self.setup, batch, offsets=offsets)
 
-    def _check_group(
+    def _check_batch(
         self, documents: list[Candidates], prompt: Prompt, localize: Localize
     ) -> Iterator[Result]:
         """Yield the results of some documents, scoring them all in one go where possible."""

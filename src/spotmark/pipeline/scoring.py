@@ -111,18 +111,18 @@ def _screening_score(
     )
 
 
-def small_groups(documents: list[Candidates]) -> list[list[Candidates]]:
-    """Split documents into groups whose pivots are small enough to keep. A long one is alone."""
-    groups: list[list[Candidates]] = []
+def small_batches(documents: list[Candidates]) -> list[list[Candidates]]:
+    """Split documents into batches whose pivots are small enough to keep. A long one is alone."""
+    parts: list[list[Candidates]] = []
     room = -1
     for document in documents:
         size = sum(len(each.tokens.ids) for candidates in document.values() for each in candidates)
         if size > room:
-            groups.append([])
+            parts.append([])
             room = _BATCH_TOKENS
-        groups[-1].append(document)
+        parts[-1].append(document)
         room -= size
-    return groups
+    return parts
 
 
 def score_in_bulk(

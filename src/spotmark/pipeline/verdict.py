@@ -12,7 +12,6 @@ from spotmark.pipeline.scoring import ScoredCandidate
 from spotmark.pipeline.setup import Setup
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.result import (
-    MIN_SCORED_FOR_NOT_FOUND,
     Extent,
     Method,
     Passage,
@@ -20,8 +19,8 @@ from spotmark.result import (
     Result,
     Tokens,
     Undecided,
-    Verdict,
     to_log10,
+    verdict_for,
 )
 from spotmark.stats.detection.combined import CombinedTest, chance_of_finding
 from spotmark.stats.detection.ratio import RatioTest
@@ -103,15 +102,10 @@ def build_result(
     name, candidate, evidence = best
     profile = setup.keyring.profiles[name]
     log_p = best.log_p(setup)
-    verdict: Verdict = "inconclusive"
-    if math.exp(log_p) <= setup.alpha:
-        verdict = "watermarked"
-    elif evidence.n_scored >= MIN_SCORED_FOR_NOT_FOUND:
-        verdict = "not_found"
     places = localization or _NOT_LOCALIZED
     readings = candidate.all_readings
     return Result(
-        verdict=verdict,
+        verdict=verdict_for(math.exp(log_p), setup.alpha, evidence.n_scored),
         p_value=math.exp(log_p),
         log10_p=to_log10(log_p),
         profile=name,

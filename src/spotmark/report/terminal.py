@@ -9,10 +9,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from spotmark.report import files, places, wording
+from spotmark.report import files, groups, places, wording
 from spotmark.report.document import CheckedDocument
 from spotmark.report.figures import figures
 from spotmark.report.hidden import HIDDEN_LEGEND
+from spotmark.result import GroupResult
 from spotmark.text.display import visible, visible_line
 
 _VERDICT_STYLES = {"watermarked": "bold yellow", "not_found": "bold", "inconclusive": "bold cyan"}
@@ -79,6 +80,13 @@ def print_files(console: Console, rows: Sequence[files.FileRow], *, suggest_deta
         console.print(Text(sentence))
     advice = " To see the passages, add --html OUT or --details." if suggest_details else ""
     console.print(Text(f"No result shows that a person wrote a text.{advice}", style="dim"))
+
+
+def print_group(console: Console, result: GroupResult) -> None:
+    """Print the one verdict on some files."""
+    console.print(Text(groups.headline(result), _VERDICT_STYLES[result.verdict]))
+    for sentence in groups.explanation(result):
+        console.print(Text(visible_line(sentence)))
 
 
 def print_truth(console: Console, document: CheckedDocument) -> None:

@@ -27,6 +27,8 @@ class Pivots:
         law: How the values behave with and without the mark.
         origins: For a repeated context, the position where it first stood. Elsewhere, the position
             itself. None if that is not known.
+        inputs: Numbers that stand for what the keyed function saw at each position. Two positions
+            that agree in one of these arrays share their randomness, in different texts too.
         reference: The strengths that a mark may have. It never depends on a pivot.
         classes: Each token's class in the reference. They never depend on a pivot.
         boundary_odds: Factors on the chances that a passage starts at each token, and that one
@@ -48,6 +50,7 @@ class Pivots:
     context_width: int
     law: Law
     origins: Indices | None = None
+    inputs: tuple[Indices, ...] = field(default=(), repr=False)
     reference: Reference = field(default_factory=plain_reference)
     classes: Classes | int = 0
     boundary_odds: Floats32 | None = None

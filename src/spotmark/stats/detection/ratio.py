@@ -48,11 +48,19 @@ def log_tails(pivots: Pivots, bounds: Indices) -> list[tuple[int, float]]:
         return [_weighted_log_tail(pivots.part(*span)) for span in pairwise(bounds.tolist())]
     if isinstance(classes := pivots.classes, int):
         classes = np.full(len(pivots.scored), classes, dtype=np.uint8)
-    null, best = _null(pivots.law, pivots.reference)
+    null, best = null_of_deficits(pivots.law, pivots.reference)
+    counts, sums = tally(pivots.scores, classes, pivots.scored, bounds, best)
+    return [(n, null.log_cdf(counts[i], total)) for i, (n, total) in enumerate(sums.tolist())]
+
+
+def tally(
+    scores: Scores, classes: Classes, scored: Mask, bounds: Indices, best: Indices
+) -> tuple[Indices, Indices]:
+    """Return each text's scored positions by class, and their number and total deficit."""
     counts = np.zeros((len(bounds) - 1, len(best)), dtype=np.int64)
     sums = np.zeros((len(counts), 2), dtype=np.int64)
-    _tally(pivots.scores, classes, pivots.scored, bounds, best, counts, sums)
-    return [(n, null.log_cdf(counts[i], total)) for i, (n, total) in enumerate(sums.tolist())]
+    _tally(scores, classes, scored, bounds, best, counts, sums)
+    return counts, sums
 
 
 def _weighted_log_tail(pivots: Pivots) -> tuple[int, float]:
@@ -69,7 +77,7 @@ def _weighted_log_tail(pivots: Pivots) -> tuple[int, float]:
     groups, members, counts = np.unique(
         np.column_stack([classes, steps]), axis=0, return_inverse=True, return_counts=True
     )
-    null, best = _null(pivots.law, pivots.reference)
+    null, best = null_of_deficits(pivots.law, pivots.reference)
     best = best[groups[:, 0], None]
     # For each group, what each of its class's deficits becomes once the scores are discounted.
     scores = np.maximum(best - np.arange(null.masses.shape[1]), 0)
@@ -87,7 +95,7 @@ def power(pivots: Pivots, log_level: float, free_share: float = 1) -> float:
 
     Only `free_share` of the positions are taken to follow it, and the others to be forced.
     """
-    null, best = _null(pivots.law, pivots.reference)
+    null, best = null_of_deficits(pivots.law, pivots.reference)
     classes = np.broadcast_to(pivots.classes, pivots.scored.shape)[pivots.scored]
     counts = np.bincount(classes, minlength=len(best))
     deficits = np.arange(null.masses.shape[1])
@@ -101,7 +109,7 @@ def power(pivots: Pivots, log_level: float, free_share: float = 1) -> float:
 
 
 @lru_cache(maxsize=256)
-def _null(law: Law, reference: Reference) -> tuple[LatticeSum, Indices]:
+def null_of_deficits(law: Law, reference: Reference) -> tuple[LatticeSum, Indices]:
     """Return the null law of a sum of deficits, and each class's best score.
 
     A position's deficit is how far its score falls short of its class's best.

@@ -1,0 +1,182 @@
+"""From a pool of texts to the evidence in each of its groups, and a verdict on one of them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from spotmark._base.arrays import Floats, Indices
+from spotmark.errors import InputError
+from spotmark.formats.contexts import first_uses
+from spotmark.pipeline.pivots import joined_pivots
+from spotmark.pipeline.pool import UNSAMPLED, Pool, PoolBuilder
+from spotmark.pipeline.setup import Setup
+from spotmark.pipeline.tokens import Candidate, Candidates
+from spotmark.profiles.loaded import LoadedProfile
+from spotmark.result import GroupResult, Result, to_log10, verdict_for
+from spotmark.stats.detection.ratio import null_of_deficits, tally
+from spotmark.stats.pooling import group_test
+from spotmark.stats.pooling.group_test import TextSums
+from spotmark.stats.pooling.marked_texts import TextCount, count_marked
+from spotmark.text.readings import undoes_hiding
+
+# A pool takes one reading of each text, by their weights. The text as written nearly always has the
+# most, so these factors favor the readings that undo what models hardly ever write.
+_FAVOR_FOR_UNHIDING = 25
+_FAVOR_FOR_UNWRAPPING = 2.5
+_FOUND_ALONE = math.log(1e-4)  # A text whose own check is below this counts by that check.
+
+
+class GroupEvidence(NamedTuple):
+    """What one profile found in some groups. Each field has an entry for each group."""
+
+    groups: Indices  # Their numbers in the pool.
+    n_texts: Indices
+    n_scored: Indices
+    log_p: Floats  # Before any correction for other profiles or groups.
+    marked_texts: list[TextCount | None]
+
+
+def pools_of(
+    setup: Setup, documents: Sequence[Candidates], results: Sequence[Result]
+) -> dict[str, Pool]:
+    """Return, by profile, the pool of some documents that gave these results by themselves."""
+    pools = {}
+    for name, profile in setup.keyring.profiles.items():
+        texts = [_pooled_reading(document[name]).tokens.ids for document in documents]
+        bounds = np.cumsum([0, *map(len, texts)], dtype=np.int64)
+        pools[name] = Pool.of(texts, joined_pivots(profile, np.concatenate(texts), bounds))
+    return with_own_results(pools, results)
+
+
+def with_own_results(pools: Mapping[str, Pool], results: Sequence[Result]) -> dict[str, Pool]:
+    """Give each text its own check's p-value, in the pool of the profile that had the most."""
+    # A group's p-value is corrected for the profiles, so its texts' corrections are taken back.
+    log_p = np.array([result.log10_p for result in results]) * math.log(10)
+    log_p[log_p < 0] -= math.log(len(pools))
+    best = np.array([result.profile for result in results])
+    return {n: pool.labelled(own_log_p=np.where(best == n, log_p, 0)) for n, pool in pools.items()}
+
+
+def _pooled_reading(candidates: list[Candidate]) -> Candidate:
+    """Choose the likeliest reading of a text, by the text alone. The key has no say in it."""
+
+    def log_odds(candidate: Candidate) -> float:
+        """Return the log of a reading's weight, with any favor that it has."""
+        assert candidate.reading is not None
+        odds = candidate.log_weight
+        if undoes_hiding(candidate.reading.name):
+            odds += math.log(_FAVOR_FOR_UNHIDING)
+        if "wrapping" in candidate.reading.repairs:
+            odds += math.log(_FAVOR_FOR_UNWRAPPING)
+        return odds
+
+    return candidates[0] if len(candidates) == 1 else max(candidates, key=log_odds)
+
+
+def group_evidence(
+    profile: LoadedProfile, pool: Pool, *, counted_below: float | None = None
+) -> GroupEvidence:
+    """Test each group of a sampled pool, and estimate how many of its texts are marked.
+
+    For speed, `counted_below` leaves groups with no promise untested, which can only raise their
+    p-values. There is then an estimate only where the log p-value is at most that.
+    """
+    entries = pool.entries
+    bounds = pool.group_bounds
+    starts = bounds[:-1]
+    sums = _text_sums(profile, pool, starts)
+    n_scored = sums.counts.sum(axis=1)
+    n_texts = np.add.reduceat(entries["copies"], starts)
+    log_p = group_test.best_text_log_p(np.minimum.reduceat(entries["own_log_p"], starts), n_texts)
+    marked_texts: list[TextCount | None] = [None] * len(starts)
+
+    tested = np.ones(len(starts), np.bool_)
+    if counted_below is not None:
+        tested = group_test.worth_pooling(sums, starts) | (log_p <= counted_below)
+    for group, (start, end) in enumerate(pairwise(bounds.tolist())):
+        if not tested[group]:
+            continue
+        texts = slice(start, end)
+        by_text = sums.only(texts).log_p_values()
+        pooled = group_test.pooled_log_p(sums.only(texts), group_test.z_scores(by_text))
+        log_p[group] = min(log_p[group], pooled)
+        if counted_below is None or log_p[group] <= counted_below:
+            marked_texts[group] = _count(entries[texts], by_text, n_scored[texts])
+    scored = np.add.reduceat(n_scored, starts)
+    return GroupEvidence(entries["group"][starts], n_texts, scored, log_p, marked_texts)
+
+
+def _text_sums(profile: LoadedProfile, pool: Pool, starts: Indices) -> TextSums:
+    """Add up each text's scores. An input of the keyed function counts once in its group."""
+    law, reference = profile.keyed.law, profile.reference
+    bounds = pool.bounds
+    positions = pool.positions
+    scored = first_uses(positions["inputs"], bounds[starts])
+    _, best = null_of_deficits(law, reference)
+    counts, sums = tally(positions["score"].copy(), positions["class"].copy(), scored, bounds, best)
+    return TextSums(law, reference, counts, sums[:, 1])
+
+
+def _count(entries: np.ndarray, log_p: Floats, n_scored: Indices) -> TextCount:
+    """Estimate how many of one group's texts are marked, from each entry's log p-value."""
+    # A text's own check also sees a mark on a part of it, or in words that another text has too.
+    is_found_alone = entries["own_log_p"] < np.minimum(log_p, _FOUND_ALONE)
+    z = group_test.z_scores(np.where(is_found_alone, entries["own_log_p"], log_p))
+    lengths = np.where(is_found_alone, entries["length"], n_scored)
+    seen = entries["digest"] != UNSAMPLED
+    unseen = int(entries["copies"][~seen].sum())
+    return count_marked(z[seen], lengths[seen], entries["copies"][seen], unseen)
+
+
+def count_for_verdict(count: TextCount, *, is_found: bool) -> TextCount:
+    """Make a count agree with its verdict: with a finding some text is marked, and else none is."""
+    if not is_found:
+        return replace(count, estimate=0, low=0)
+    return TextCount(
+        estimate=max(count.estimate, 1), low=max(count.low, 1), high=max(count.high, 1)
+    )
+
+
+class Group:
+    """Gathers the texts of one group as they are checked, and then gives its verdict."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._builders = {name: PoolBuilder() for name in setup.keyring.profiles}
+        self._not_checked: dict[str, None] = {}  # Each once, in order.
+        self._is_empty = True
+
+    def add(self, results: Sequence[Result], pools: Mapping[str, Pool]) -> None:
+        """Add some texts, as `Engine.check_and_pool` yields them."""
+        self._is_empty = False
+        for name, pool in pools.items():
+            self._builders[name].add(pool)
+        for result in results:
+            self._not_checked |= dict.fromkeys(result.not_checked)
+
+    def result(self) -> GroupResult:
+        """Return the verdict on all the texts. Raise InputError if there are none."""
+        if self._is_empty:
+            raise InputError("There is no text to check.")
+        profiles = self._setup.keyring.profiles
+        found = {n: group_evidence(profiles[n], self._builders[n].total()) for n in profiles}
+        name = min(found, key=lambda n: (found[n].log_p[0], -found[n].n_scored[0]))
+        _, [n_texts], [n_scored], [own_log_p], [count] = found[name]
+        assert count is not None
+        log_p = min(0.0, float(own_log_p) + math.log(len(profiles)))
+        verdict = verdict_for(math.exp(log_p), self._setup.alpha, n_scored)
+        return GroupResult(
+            verdict=verdict,
+            p_value=math.exp(log_p),
+            log10_p=to_log10(log_p),
+            profile=name,
+            n_texts=int(n_texts),
+            n_scored=int(n_scored),
+            marked_texts=count_for_verdict(count, is_found=verdict == "watermarked"),
+            alpha=self._setup.alpha,
+            not_checked=tuple(self._not_checked),
+        )
