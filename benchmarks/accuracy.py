@@ -1,7 +1,7 @@
 """Measure spotmark on the test set, and put the figures in the docs. `make accuracy` runs this.
 
-It writes results.json. Without --assist it needs no model, and leaves the assist's part of that
-file as it is. docs/benchmarks.md describes the data.
+It writes results.json. It needs no model, and leaves the slow parts of that file as they are,
+unless --assist or --groups asks for one. docs/benchmarks.md describes the data.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import figures
+import groups
 import numpy as np
 from forms import FORMS
 
@@ -227,6 +228,7 @@ def main() -> None:
     """Measure, write the results, and bring the docs up to date."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--assist", action="store_true", help="measure the assist's part instead")
+    parser.add_argument("--groups", action="store_true", help="measure groups of texts instead")
     parser.add_argument("--human", type=Path, help="people's texts, in place of the Lee corpus")
     options = parser.parse_args()
     warnings.simplefilter("error", RuntimeWarning)
@@ -237,6 +239,11 @@ def main() -> None:
         tables["assist"] = measure_assist(texts)
         tables["power"] = measure_power(texts)
         tables["assisted_passages"] = measure_assisted_places(texts, human)
+    elif options.groups:
+        tables["groups"] = groups.measure_found(prose_of(texts), human)
+        tables["group_counts"] = groups.measure_counts(texts, human)
+        profiles = random_profiles("vllm", groups.NULL_KEYS, texts[0].profile.tokenizer)
+        tables["group_false_alarms"] = groups.measure_false_alarms(profiles, human)
     else:
         tables["data"] = describe(texts, human)
         tables |= measure_edits(texts, human)

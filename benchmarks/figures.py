@@ -308,6 +308,38 @@ def assist(results: Results) -> str:
     return markdown(["Text", "Texts", "Sum test", "spotmark", "With the assist"], rows)
 
 
+def groups(results: Results) -> str:
+    """Tabulate the share of groups of short texts that is found, at each temperature."""
+    table = results["groups"]
+    temperatures = sorted(distinct(table, "temperature"))
+    rows = []
+    for first in where(table, temperature=temperatures[0]):
+        mix = {name: first[name] for name in ("marked", "persons")}
+        cells = (one(table, temperature=temperature, **mix) for temperature in temperatures)
+        rows.append([*mix.values(), *(percent(row, "flagged") for row in cells)])
+    header = ["Marked pieces", "A person's sentences"]
+    return markdown([*header, *(f"Temperature {each:g}" for each in temperatures)], rows)
+
+
+def group_counts(results: Results) -> str:
+    """Tabulate the estimates of the number of marked texts, and their intervals' coverage."""
+    rows = []
+    for row in results["group_counts"]:
+        typical = f"{row['median_estimate']} ({row['median_low']} to {row['median_high']})"
+        rows.append([f"{row['marked']} of {row['texts']}", typical, percent(row, "coverage")])
+    return markdown(["Marked", "Median estimate and interval", "Coverage"], rows)
+
+
+def group_false_alarms(results: Results) -> str:
+    """Tabulate the share of unmarked groups that is flagged."""
+    rows = []
+    for kind, caption in ("plain", "Sentences"), ("signed", "With the same signature on each"):
+        strict, loose = where(results["group_false_alarms"], groups=kind)
+        shares = percent(strict, "flagged", 2), percent(loose, "flagged", 2)
+        rows.append([caption, f"{strict['trials']:,}", *shares])
+    return markdown(["Groups", "Pairs of group and key", "At 0.1%", "At 1%"], rows)
+
+
 def data(results: Results) -> str:
     """Say how much data there is."""
     [row] = results["data"]
@@ -332,6 +364,9 @@ BLOCKS: dict[str, Callable[[Results], str]] = {
     "fractions": fractions,
     "false-alarms": false_alarms,
     "assist": assist,
+    "groups": groups,
+    "group-counts": group_counts,
+    "group-false-alarms": group_false_alarms,
     "data": data,
 }
 
