@@ -45,6 +45,10 @@ def scan(
     group_by: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Break the summary down by this column.")
     ] = None,
+    pool_by: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Also give one verdict on the rows of each value."),
+    ] = None,
     clean: Annotated[
         str | None, typer.Option(metavar="DIR", help="Write a copy without what is found.")
     ] = None,
@@ -124,6 +128,7 @@ def scan(
                 quoting=quoting,
                 keep_column=keep_column,
                 group_by=group_by,
+                pool_by=pool_by,
                 clean=clean,
                 clean_mode=clean_mode,
                 clean_by=clean_by,

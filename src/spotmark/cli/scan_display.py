@@ -8,7 +8,9 @@ from datetime import timedelta
 from spotmark.cli.common import SECONDS_BETWEEN_LOG_LINES, say
 from spotmark.corpus.folder import Progress
 from spotmark.corpus.summary import ScanSummary
-from spotmark.report.formatting import counted, listed
+from spotmark.report.formatting import counted, format_p, listed
+from spotmark.report.groups import ABOUT_NO_SINGLE_TEXT, how_many
+from spotmark.stats.pooling.marked_texts import TextCount
 from spotmark.text.display import visible_line
 
 _MOST_FILES_NAMED = _MOST_GROUPS_SHOWN = 20
@@ -80,6 +82,7 @@ def summary_lines(summary: ScanSummary, out: str) -> Iterator[str]:
             f"{summary.assist_seconds:,.1f} of {summary.checking_seconds:,.1f} seconds of checking."
         )
     yield from _group_lines(summary)
+    yield from _pooled_lines(summary, out)
     if summary.side_files:
         names = visible_line(listed(summary.side_files, _MOST_FILES_NAMED))
         yield f"Not scanned, since they only describe the data set: {names}."
@@ -111,6 +114,27 @@ def _group_lines(summary: ScanSummary) -> Iterator[str]:
         yield f"{line}, {group.errors:,} with an error" if group.errors else line
     if (more := len(groups) - _MOST_GROUPS_SHOWN) > 0:
         yield f"  _summary.json has {counted(more, 'more group')}."
+
+
+def _pooled_lines(summary: ScanSummary, out: str) -> Iterator[str]:
+    """Yield the lines that say what --pool-by found, if it was given."""
+    if (pooled := summary.pooled) is None:
+        return
+    column = visible_line(pooled.column)
+    yield (
+        f"Pooled by {column}: {pooled.watermarked:,} of {counted(pooled.groups, 'group')} "
+        f"watermarked, allowing for their number. See {visible_line(out.rstrip('/'))}/{pooled.file}"
+    )
+    for group in pooled.strongest:
+        marked = how_many(TextCount(**group["marked_texts"]), group["n_texts"])
+        name = visible_line(group["group"][:60])
+        yield f"  {name}: p = {format_p(group['log10_p'])}, with a mark on {marked} rows"
+    if (more := pooled.watermarked - len(pooled.strongest)) > 0:
+        yield f"  and {more:,} more"
+    if pooled.watermarked:
+        yield ABOUT_NO_SINGLE_TEXT
+    if left_out := summary.rows - pooled.rows:
+        yield f"In no group, for lack of a value in {column}: {counted(left_out, 'row')}."
 
 
 def _cleaning_lines(summary: ScanSummary) -> Iterator[str]:

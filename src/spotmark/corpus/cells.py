@@ -4,6 +4,7 @@ import json
 import math
 from typing import Any
 
+from spotmark._base.secrets import NOT_SHOWN
 from spotmark.records.records import ArrowCell, Record
 
 
@@ -32,6 +33,16 @@ def as_string(value: Any) -> str:
         return value.decode(errors="backslashreplace")
     text = json.dumps(value, default=str) if isinstance(value, list | dict) else str(value)
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def group_name(cell: Any) -> str | None:
+    """Return the name of the group that a cell puts its row in, or None if it shows none."""
+    value = value_of(cell)
+    if isinstance(value, float):  # pandas writes integers so, in a column with a missing value.
+        if math.isnan(value):
+            return None
+        value = int(value) if value.is_integer() and abs(value) <= 2**53 else value
+    return None if value is None or value in ("", NOT_SHOWN) else as_string(value)
 
 
 def as_json(value: Any) -> Any:

@@ -4,20 +4,25 @@ import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from spotmark._base.secrets import NOT_SHOWN, SecretFinder
-from spotmark.corpus.cells import as_cell, origin_of
+from spotmark.corpus.cells import as_cell, group_name, origin_of
 from spotmark.corpus.plan import ProfileHash, ScanSettings
+from spotmark.corpus.pool_files import PoolWriter, cipher_for
 from spotmark.corpus.rows import Row, RowContent, content_of, result_fields
 from spotmark.corpus.tally import Tally
 from spotmark.errors import InputError
 from spotmark.formats.contexts import keyed_pivots
 from spotmark.pipeline.engine import Engine
+from spotmark.pipeline.groups import with_own_results
 from spotmark.pipeline.inputs import NO_PROMPT
+from spotmark.pipeline.pool import UNREAD, Pool
 from spotmark.pipeline.shared_text import PhraseCounts, Review
 from spotmark.profiles.keyring import Keyring
 from spotmark.profiles.loaded import LoadedProfile
@@ -65,7 +70,13 @@ class Checker:
         if takes_short_cuts and isinstance(self._first_test, CombinedTest):
             assist_below = settings.assist_below if self._uses_assist else 0
             self._first_test = ScreenedTest(min(max(near_alpha, assist_below), 1))
+        self.profiles = list(loaded)
         self.marks = tuple(map(self._fingerprint, loaded, tokenizers))
+
+    @cached_property
+    def cipher(self) -> AESGCM:
+        """The cipher of the scan's pools."""
+        return cipher_for(self.profiles)
 
     def _fingerprint(self, profile: LoadedProfile, tokenizer: Tokenizer | None) -> ProfileHash:
         """Describe a profile without its key, so that a resumed scan can tell if it changed."""
@@ -97,12 +108,20 @@ class Checker:
         list(self._engine.changed(test=self._first_test).check_many([sample], localize="never"))
         find_readings("Plain prose.", len)
 
-    def rows(self, records: list[Record], tally: Tally) -> list[Row]:
-        """Check some records. Return an output row for each, and count it in `tally`."""
+    def rows(
+        self, records: list[Record], tally: Tally, pools: PoolWriter | None = None
+    ) -> list[Row]:
+        """Check some records. Return an output row for each, and count it in `tally`.
+
+        `pools` is given what is needed to judge the rows' groups later.
+        """
         start = time.perf_counter()
         contents = [content_of(record, self._settings) for record in records]
         readable = [each for each in contents if not isinstance(each, InputError)]
-        results = iter(list(self._results(readable, tally)))
+        # A pass at a time, so that each one's code and tables stay in the processor's cache.
+        firsts, pooled = self._first_results(readable, tally)
+        checked = list(self._results(readable, firsts, tally))
+        results = iter(checked)
         rows = []
         kept = self._settings.kept_columns
         for record, content in zip(records, contents, strict=True):
@@ -120,6 +139,8 @@ class Checker:
         if self._settings.group_by:
             for row in rows:
                 tally.count_group(row, self._settings.group_by)
+        if pools is not None:
+            self._add_to_pools(pools, rows, checked, pooled)
         tally.seconds += time.perf_counter() - start
         return rows
 
@@ -170,13 +191,44 @@ class Checker:
         stand_ins = {own: _TimedTokenizer(own, fast, tally) for own, fast in self._fast.items()}
         return self._engine.changed(test=self._first_test, stand_ins=stand_ins)
 
-    def _results(self, rows: list[RowContent], tally: Tally) -> Iterator[Result]:
+    def _first_results(
+        self, rows: list[RowContent], tally: Tally
+    ) -> tuple[list[Result], list[dict[str, Pool]]]:
+        """Return each row's quick verdict. If the scan pools, return their pools too, in parts."""
+        engine = self._first_pass(tally)
+        contents = [row.content for row in rows]
+        if self._settings.pool_by is None:
+            return list(engine.check_many(contents, localize="never")), []
+        parts = list(engine.check_and_pool(contents))
+        return [result for results, _ in parts for result in results], [pool for _, pool in parts]
+
+    def _add_to_pools(
+        self,
+        writer: PoolWriter,
+        rows: list[Row],
+        results: list[Result],
+        parts: list[dict[str, Pool]],
+    ) -> None:
+        """Add rows to their groups: those with `results` by their pools, and others as unread."""
+        column = self._settings.pool_by or ""
+        if parts:
+            pools = {name: Pool.joined([part[name] for part in parts]) for name in parts[0]}
+            names = [group_name(row[column]) for row in rows if "error" not in row]
+            writer.add(names, with_own_results(pools, results))
+        if unread := [group_name(row[column]) for row in rows if "error" in row]:
+            [(_, empty)] = self._engine.check_and_pool([np.empty(0, np.uint32)])
+            copies = np.zeros(len(unread), np.int64)
+            marked = {
+                name: pool.take(copies).labelled(digest=UNREAD) for name, pool in empty.items()
+            }
+            writer.add(unread, marked)
+
+    def _results(
+        self, rows: list[RowContent], firsts: list[Result], tally: Tally
+    ) -> Iterator[Result]:
         """Yield each row's result. Any that the first pass may have flagged is checked in full."""
         stand_ins = {own: _TimedTokenizer(own, None, tally) for own in self._fast}
         second_pass = self._engine.changed(stand_ins=stand_ins)
-        # A pass at a time, so that each one's code and tables stay in the processor's cache.
-        contents = [row.content for row in rows]
-        firsts = list(self._first_pass(tally).check_many(contents, localize="never"))
         assist_below = max(self._settings.assist_below, self._second_pass_below)
         for row, first in zip(rows, firsts, strict=True):
             result = first

@@ -20,7 +20,9 @@ from spotmark.records.storage import locate, sizes_in, written_whole
 
 # Readers of datasets pass over names that start with an underscore.
 SUMMARY = "_summary.json"
+POOLED_RECORD = "pooled.json"  # One of its own files, once its groups have been judged.
 _OWN = "_scan"
+_POOLED = "_pooled"
 _DRAFTS = f"{_OWN}/drafts"
 _SECONDS_TO_WAIT = 5  # For the workers of a scan that has just been killed.
 
@@ -64,12 +66,13 @@ class Folder:
         self.url = storage.absolute(*locate(url))
         self._own = f"{self.url}/{_OWN}"
         self._suffix = output_format
+        self.groups_name = f"{_POOLED}/groups.{output_format}"
 
     def read_plan(self) -> Plan | None:
         """Return the plan of the scan in the folder, or None if it is free for a new one."""
         if (content := self.read_own("plan.json")) is not None:
             return Plan.from_json(content)
-        if any(name.startswith(("part-", SUMMARY)) for name in sizes_in(self.url)):
+        if any(name.startswith(("part-", SUMMARY, _POOLED)) for name in sizes_in(self.url)):
             raise ConfigError("--out holds parts of another dataset. Scan into a new folder.")
         return None
 
@@ -92,13 +95,13 @@ class Folder:
                     stack.enter_context(FileLock(f"{self._own}/lock", _SECONDS_TO_WAIT))
             except Timeout:
                 raise ConfigError("Another scan is writing to --out.") from None
-            self._empty("drafts")
-            stack.callback(self._empty, "drafts")
+            self.empty_own("drafts")
+            stack.callback(self.empty_own, "drafts")
             yield
 
     def write_plan(self, plan: Plan) -> None:
         """Store a new plan, and remove any ledger entries, which would be another plan's."""
-        self._empty("ledger")
+        self.empty_own("ledger")
         self.write_own("plan.json", plan.to_json())
 
     def replace_plan(self, plan: Plan) -> None:
@@ -106,8 +109,10 @@ class Folder:
         self.write_own("plan.json", plan.to_json())
 
     def remove_summary(self) -> None:
-        """Remove the summary, which shows that the scan is no longer whole."""
+        """Remove the summary and any groups' verdicts, since the scan is no longer whole."""
         _remove(f"{self.url}/{SUMMARY}")
+        if self.read_own(POOLED_RECORD) is not None:
+            _remove(f"{self.url}/{self.groups_name}")
 
     def own_names(self) -> list[str]:
         """List the scan's own files and folders."""
@@ -132,6 +137,11 @@ class Folder:
     def entry_of(self, shard: Shard) -> LedgerEntry:
         """Read the ledger entry of a shard that is known to be complete."""
         return _decode_entry(self.read_own(f"ledger/{shard.name}.json") or b"")
+
+    def forget(self, shard: Shard) -> None:
+        """Remove a shard's entry from the ledger, so that it is scanned again."""
+        self.remove_summary()
+        self.remove_own(f"ledger/{shard.name}.json")
 
     def has(self, shard: Shard) -> bool:
         """Return whether a shard has an entry in the ledger."""
@@ -163,9 +173,34 @@ class Folder:
 
     def write_own(self, name: str, content: bytes) -> None:
         """Write one of the scan's own files, and any folder that it needs."""
-        storage.require_within(f"{self._own}/{name}", self.url)
-        storage.make_folder(f"{self._own}/{name}".rpartition("/")[0], "--out")
-        self.write(f"{_OWN}/{name}", content)
+        with self.own_file(name) as stream:
+            stream.write(content)
+
+    def own_file(self, name: str) -> AbstractContextManager[IO[bytes]]:
+        """Open one of the scan's own files to write. It appears only once it is complete."""
+        return self._file_in_folder(self.own_url(name))
+
+    def own_url(self, name: str) -> str:
+        """Return the URL of one of the scan's own files or folders."""
+        return f"{self._own}/{name}"
+
+    def opened_own(self, name: str) -> IO[bytes]:
+        """Open one of the scan's own files to read."""
+        return storage.open_url(self.own_url(name))
+
+    def groups_file(self) -> AbstractContextManager[IO[bytes]]:
+        """Open the file of the groups' verdicts to write. It appears only once it is complete."""
+        return self._file_in_folder(f"{self.url}/{self.groups_name}")
+
+    def has_groups(self) -> bool:
+        """Return whether the file of the groups' verdicts is there."""
+        return f"groups.{self._suffix}" in sizes_in(f"{self.url}/{_POOLED}")
+
+    def _file_in_folder(self, url: str) -> AbstractContextManager[IO[bytes]]:
+        """Open a file to write whole, in an inner folder that is made if it is missing."""
+        storage.require_within(url, self.url)
+        storage.make_folder(url.rpartition("/")[0], "--out")
+        return written_whole(url, self.url, _DRAFTS)
 
     def read_own(self, name: str) -> bytes | None:
         """Return the content of one of the scan's own files, or None if there is no such file."""
@@ -178,7 +213,7 @@ class Folder:
         """Remove one of the scan's own files, if it is there."""
         _remove(f"{self._own}/{name}")
 
-    def _empty(self, inner: str) -> None:
+    def empty_own(self, inner: str) -> None:
         """Remove the files in one of the scan's own folders."""
         for name in sizes_in(f"{self._own}/{inner}"):
             self.remove_own(f"{inner}/{name}")

@@ -49,6 +49,7 @@ class ScanSettings:
     quoting: QuotingChoice = "auto"
     keep_column: tuple[str, ...] = ()
     group_by: str | None = None
+    pool_by: str | None = None
 
     @property
     def text_columns(self) -> tuple[str, ...]:
@@ -57,8 +58,8 @@ class ScanSettings:
 
     @property
     def kept_columns(self) -> tuple[str, ...]:
-        """The columns that are copied to the output: those to keep, and the one to group by."""
-        return tuple(dict.fromkeys(filter(None, (*self.keep_column, self.group_by))))
+        """The columns that are copied to the output: those to keep, to group and to pool by."""
+        return tuple(dict.fromkeys(filter(None, (*self.keep_column, self.group_by, self.pool_by))))
 
     @property
     def copied_columns(self) -> tuple[str, ...]:

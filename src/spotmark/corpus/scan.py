@@ -12,7 +12,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from spotmark.assist import assists_in_use, is_url
-from spotmark.corpus import executors
+from spotmark.corpus import executors, pooling
 from spotmark.corpus.checker import Checker
 from spotmark.corpus.cleaning.cleaner import Cleaner, CleanRequest
 from spotmark.corpus.copies import mark_copies_stale, stale_copies
@@ -76,7 +76,10 @@ def scan(
     files = [file for file in files if file not in secret]
     if not files:
         raise InputError("There is no file to read there, other than keys.")
-    if taken := set(settings.kept_columns) & set(SCHEMA.names):
+    taken = {name for name in settings.kept_columns if name in SCHEMA.names}
+    if settings.pool_by is not None and settings.pool_by in pooling.FIELDS:
+        taken.add(settings.pool_by)
+    if taken:
         raise ConfigError(
             f"A row has a field {taken.pop()!r} of its own, so no such column is kept."
         )
@@ -106,6 +109,8 @@ def scan(
                 folder.write_plan(plan)
             else:
                 plan = _brought_up_to_date(plan, files, folder, executor)
+            if settings.pool_by:
+                pooling.forget_shards_without_pools(job, folder)
             progress = _run(plan, job, executor, slots, watch)
             widen_columns(plan, job, progress, executor)
             boilerplate = review_scan(plan, job, folder, progress, executor)
@@ -123,6 +128,10 @@ def scan(
                 side_files=[file.name for file in side_files],
                 stale_copies=stale_copies(folder),
             )
+            if settings.pool_by:
+                summary = replace(
+                    summary, pooled=pooling.judge_groups(job, progress, executor, slots)
+                )
             if cleaner:
                 if summary.stale_copies:  # The scan is whole, even if the copy is now refused.
                     _write_summary(summary, folder)
@@ -254,7 +263,7 @@ def _first_records(file: InputFile, settings: ScanSettings) -> list[Record]:
     for i, name in enumerate(settings.kept_columns):
         is_absent = all(row[i] is None for row in kept) and name not in partitions_of(file, options)
         if kept and is_absent and piece.kind == "jsonl":
-            raise InputError(f"Its first rows have no column {name!r} to keep or group by.")
+            raise InputError(f"Its first rows have no column {name!r} to keep, group or pool by.")
     return records
 
 

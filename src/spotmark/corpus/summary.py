@@ -44,6 +44,18 @@ class CleanSummary:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PooledSummary:
+    """What came of giving one verdict to each group of rows."""
+
+    column: str
+    file: str  # Within the output folder. It has a row for each group.
+    groups: int
+    rows: int  # Those that have a value in the column.
+    watermarked: int
+    strongest: list[dict[str, Any]]  # The first few flagged groups' rows, named under `group`.
+
+
+@dataclass(frozen=True, kw_only=True)
 class ScanSummary:
     """The counts and thresholds of a whole scan. docs/scanning.md describes the fields."""
 
@@ -76,6 +88,7 @@ class ScanSummary:
     side_files: list[str] = field(default_factory=list)
     stale_copies: list[str] = field(default_factory=list)
     clean: CleanSummary | None = None
+    pooled: PooledSummary | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return the summary as `_summary.json` has it."""

@@ -2,18 +2,22 @@
 
 import threading
 import warnings
+import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import count
 from math import inf
 from pathlib import Path
 
+from spotmark.corpus import pool_files
 from spotmark.corpus.checker import Checker
 from spotmark.corpus.column_types import packed
 from spotmark.corpus.folder import Folder, LedgerEntry, Shard
 from spotmark.corpus.output import write_rows
 from spotmark.corpus.plan import ProfileHash, ScanSettings, profile_differences
+from spotmark.corpus.pool_files import PoolWriter
 from spotmark.corpus.tally import Tally
 from spotmark.errors import ConfigError, InputError, SpotmarkWarning
 from spotmark.profiles.file import load_profiles, secret_finder
@@ -89,8 +93,8 @@ def run_task(job: Job, number: int, piece: Piece, stripe: int = 0, stripes: int 
             for _ in chunks:  # Read past them.
                 pass
         else:
-            with folder.shard_file(shard) as stream:
-                batches = (checker.rows(chunk.records(), tally) for chunk in chunks)
+            with folder.shard_file(shard) as stream, _pool_writer(job, folder, shard) as pools:
+                batches = (checker.rows(chunk.records(), tally, pools) for chunk in chunks)
                 types = write_rows(batches, stream, job.settings)
                 _require_unchanged(piece)
             read = reader.progress - before
@@ -99,6 +103,26 @@ def run_task(job: Job, number: int, piece: Piece, stripe: int = 0, stripes: int 
             folder.record(LedgerEntry(shard, reader.finished, read, written, tally, stored_types))
         if reader.finished:
             return
+
+
+def pool_name(job: Job, shard: Shard) -> str:
+    """Return the name of a shard's pool among the scan's own files.
+
+    A pool's scores hold only for the references that they were made with, so the name has those.
+    """
+    references = repr([pool_files.VERSION, *(profile.calibration for profile in job.profiles)])
+    return f"pools/{shard.name}-{zlib.crc32(references.encode()):08x}.pool"
+
+
+@contextmanager
+def _pool_writer(job: Job, folder: Folder, shard: Shard) -> Iterator[PoolWriter | None]:
+    """Open the file for a shard's pool, if the scan pools its rows."""
+    if job.settings.pool_by is None:
+        yield None
+        return
+    cipher = checker_of(job).cipher
+    with folder.own_file(pool_name(job, shard)) as stream, PoolWriter(stream, cipher) as writer:
+        yield writer
 
 
 def _require_unchanged(piece: Piece) -> None:

@@ -73,9 +73,9 @@ class Engine:
     ) -> Iterator[tuple[list[Result], dict[str, Pool]]]:
         """Yield, for a few contents at a time, each one's verdict and their pool by profile."""
         for documents in self._tokenized(contents, offsets=False):
-            for batch in scoring.small_batches(documents):
-                results = list(self._check_batch(batch, NO_PROMPT, "never"))
-                yield results, groups.pools_of(self.setup, batch, results)
+            collector = groups.PoolCollector(self.setup)
+            results = list(self._check_batch(documents, NO_PROMPT, "never", collector.observe))
+            yield results, collector.pools(documents, results)
 
     def check_together(self, contents: Iterable[Content]) -> GroupResult:
         """Give one verdict on all these contents. Raise InputError if there are none."""
@@ -93,13 +93,17 @@ class Engine:
             yield tokenize(self.setup, batch, offsets=offsets)
 
     def _check_batch(
-        self, documents: list[Candidates], prompt: Prompt, localize: Localize
+        self,
+        documents: list[Candidates],
+        prompt: Prompt,
+        localize: Localize,
+        observe: scoring.Observer | None = None,
     ) -> Iterator[Result]:
         """Yield the results of some documents, scoring them all in one go where possible."""
         reader = PivotReader(prompt)
         in_bulk = None
         if prompt.ids is None and localize == "never":
-            in_bulk = scoring.score_in_bulk(self.setup, documents)
+            in_bulk = scoring.score_in_bulk(self.setup, documents, observe=observe)
         elif prompt.ids is None and len(documents) > 1:
             in_bulk = scoring.score_in_bulk(self.setup, documents, reader)
         for number, candidates in enumerate(documents):

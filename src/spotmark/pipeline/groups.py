@@ -1,23 +1,24 @@
 """From a pool of texts to the evidence in each of its groups, and a verdict on one of them."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from spotmark._base.arrays import Floats, Indices
+from spotmark._base.arrays import Floats, Indices, TokenIds
 from spotmark.errors import InputError
 from spotmark.formats.contexts import first_uses
 from spotmark.pipeline.pivots import joined_pivots
-from spotmark.pipeline.pool import UNSAMPLED, Pool, PoolBuilder
+from spotmark.pipeline.pool import UNREAD, UNSAMPLED, Pool, PoolBuilder
 from spotmark.pipeline.setup import Setup
 from spotmark.pipeline.tokens import Candidate, Candidates
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.result import GroupResult, Result, to_log10, verdict_for
 from spotmark.stats.detection.ratio import null_of_deficits, tally
+from spotmark.stats.pivots import Pivots
 from spotmark.stats.pooling import group_test
 from spotmark.stats.pooling.group_test import TextSums
 from spotmark.stats.pooling.marked_texts import TextCount, count_marked
@@ -31,25 +32,42 @@ _FOUND_ALONE = math.log(1e-4)  # A text whose own check is below this counts by 
 
 
 class GroupEvidence(NamedTuple):
-    """What one profile found in some groups. Each field has an entry for each group."""
+    """What one profile found in some groups. Each field has an entry for each, in order."""
 
-    groups: Indices  # Their numbers in the pool.
     n_texts: Indices
+    n_unread: Indices
     n_scored: Indices
     log_p: Floats  # Before any correction for other profiles or groups.
     marked_texts: list[TextCount | None]
 
 
-def pools_of(
-    setup: Setup, documents: Sequence[Candidates], results: Sequence[Result]
-) -> dict[str, Pool]:
-    """Return, by profile, the pool of some documents that gave these results by themselves."""
-    pools = {}
-    for name, profile in setup.keyring.profiles.items():
-        texts = [_pooled_reading(document[name]).tokens.ids for document in documents]
-        bounds = np.cumsum([0, *map(len, texts)], dtype=np.int64)
-        pools[name] = Pool.of(texts, joined_pivots(profile, np.concatenate(texts), bounds))
-    return with_own_results(pools, results)
+class PoolCollector:
+    """Makes the pools of one batch of documents, from the pivots of their own checks if it can."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._observed = defaultdict[LoadedProfile, list[Pool]](list)
+
+    def observe(self, profile: LoadedProfile, texts: list[TokenIds], pivots: Pivots) -> None:
+        """Keep what a pool needs of some candidates. All of them must come, in their order."""
+        self._observed[profile].append(Pool.of(texts, pivots))
+
+    def pools(self, documents: Sequence[Candidates], results: Sequence[Result]) -> dict[str, Pool]:
+        """Return, by profile, the pool of the documents, which gave these results by themselves."""
+        pools = {}
+        for name, profile in self._setup.keyring.profiles.items():
+            candidates = [document[name] for document in documents]
+            chosen = list(map(_pooled_reading, candidates))
+            if parts := self._observed.get(profile):
+                pools[name] = Pool.joined(parts)
+                if len(pools[name].entries) > len(documents):
+                    firsts = np.cumsum([0, *map(len, candidates[:-1])])
+                    pools[name] = pools[name].take(firsts + chosen)
+            else:
+                texts = [own[i].tokens.ids for own, i in zip(candidates, chosen, strict=True)]
+                bounds = np.cumsum([0, *map(len, texts)], dtype=np.int64)
+                pools[name] = Pool.of(texts, joined_pivots(profile, np.concatenate(texts), bounds))
+        return with_own_results(pools, results)
 
 
 def with_own_results(pools: Mapping[str, Pool], results: Sequence[Result]) -> dict[str, Pool]:
@@ -61,8 +79,8 @@ def with_own_results(pools: Mapping[str, Pool], results: Sequence[Result]) -> di
     return {n: pool.labelled(own_log_p=np.where(best == n, log_p, 0)) for n, pool in pools.items()}
 
 
-def _pooled_reading(candidates: list[Candidate]) -> Candidate:
-    """Choose the likeliest reading of a text, by the text alone. The key has no say in it."""
+def _pooled_reading(candidates: list[Candidate]) -> int:
+    """Return the number of a text's likeliest reading. The key has no say in that choice."""
 
     def log_odds(candidate: Candidate) -> float:
         """Return the log of a reading's weight, with any favor that it has."""
@@ -74,7 +92,7 @@ def _pooled_reading(candidates: list[Candidate]) -> Candidate:
             odds += math.log(_FAVOR_FOR_UNWRAPPING)
         return odds
 
-    return candidates[0] if len(candidates) == 1 else max(candidates, key=log_odds)
+    return 0 if len(candidates) == 1 else candidates.index(max(candidates, key=log_odds))
 
 
 def group_evidence(
@@ -90,24 +108,24 @@ def group_evidence(
     starts = bounds[:-1]
     sums = _text_sums(profile, pool, starts)
     n_scored = sums.counts.sum(axis=1)
-    n_texts = np.add.reduceat(entries["copies"], starts)
-    log_p = group_test.best_text_log_p(np.minimum.reduceat(entries["own_log_p"], starts), n_texts)
+    n_unread = np.add.reduceat(entries["copies"] * (entries["digest"] == UNREAD), starts)
+    n_texts = np.add.reduceat(entries["copies"], starts) - n_unread
+    smallest_log_p = np.minimum.reduceat(entries["own_log_p"], starts)
+    log_p = group_test.best_text_log_p(smallest_log_p, n_texts.clip(min=1))
     marked_texts: list[TextCount | None] = [None] * len(starts)
 
     tested = np.ones(len(starts), np.bool_)
     if counted_below is not None:
         tested = group_test.worth_pooling(sums, starts) | (log_p <= counted_below)
-    for group, (start, end) in enumerate(pairwise(bounds.tolist())):
-        if not tested[group]:
-            continue
-        texts = slice(start, end)
+    for group in np.flatnonzero(tested).tolist():
+        texts = slice(bounds[group], bounds[group + 1])
         by_text = sums.only(texts).log_p_values()
         pooled = group_test.pooled_log_p(sums.only(texts), group_test.z_scores(by_text))
         log_p[group] = min(log_p[group], pooled)
         if counted_below is None or log_p[group] <= counted_below:
             marked_texts[group] = _count(entries[texts], by_text, n_scored[texts])
     scored = np.add.reduceat(n_scored, starts)
-    return GroupEvidence(entries["group"][starts], n_texts, scored, log_p, marked_texts)
+    return GroupEvidence(n_texts, n_unread, scored, log_p, marked_texts)
 
 
 def _text_sums(profile: LoadedProfile, pool: Pool, starts: Indices) -> TextSums:
@@ -127,8 +145,8 @@ def _count(entries: np.ndarray, log_p: Floats, n_scored: Indices) -> TextCount:
     is_found_alone = entries["own_log_p"] < np.minimum(log_p, _FOUND_ALONE)
     z = group_test.z_scores(np.where(is_found_alone, entries["own_log_p"], log_p))
     lengths = np.where(is_found_alone, entries["length"], n_scored)
-    seen = entries["digest"] != UNSAMPLED
-    unseen = int(entries["copies"][~seen].sum())
+    seen = (entries["digest"] != UNSAMPLED) & (entries["digest"] != UNREAD)
+    unseen = int(entries["copies"][entries["digest"] == UNSAMPLED].sum())
     return count_marked(z[seen], lengths[seen], entries["copies"][seen], unseen)
 
 
@@ -165,7 +183,7 @@ class Group:
         profiles = self._setup.keyring.profiles
         found = {n: group_evidence(profiles[n], self._builders[n].total()) for n in profiles}
         name = min(found, key=lambda n: (found[n].log_p[0], -found[n].n_scored[0]))
-        _, [n_texts], [n_scored], [own_log_p], [count] = found[name]
+        [n_texts], _, [n_scored], [own_log_p], [count] = found[name]
         assert count is not None
         log_p = min(0.0, float(own_log_p) + math.log(len(profiles)))
         verdict = verdict_for(math.exp(log_p), self._setup.alpha, n_scored)

@@ -20,6 +20,7 @@ MOST_POSITIONS = 1_000_000
 _TEXT_OVERHEAD = 8  # Positions. A text with none takes memory too.
 # The digest of the one entry that stands for all of a group's texts outside its sample.
 UNSAMPLED = np.iinfo(np.int64).max
+UNREAD = -1  # That of the entry for its rows that could not be read.
 
 ENTRY = np.dtype(
     [
@@ -95,7 +96,7 @@ class Pool:
         _, firsts = np.unique(sizes // size, return_index=True)
         return np.union1d(numbers[firsts], numbers[-1:])
 
-    def labelled(self, **columns: Indices | Floats) -> Self:
+    def labelled(self, **columns: Indices | Floats | int) -> Self:
         """Return this pool with other values in some fields of its entries, such as `group`."""
         entries = self.entries.copy()
         for name, values in columns.items():

@@ -5,12 +5,13 @@ tokens of one reading of the text. The text as written comes first.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from spotmark._base.arrays import TokenIds
 from spotmark._base.batching import batches
 from spotmark.pipeline.inputs import Prompt
 from spotmark.pipeline.pivots import PivotReader, joined_pivots, unclassified_pivots
@@ -20,9 +21,12 @@ from spotmark.pipeline.windows import windows_of
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.stats.detection import screening
 from spotmark.stats.detection.base import BulkTest, Evidence
+from spotmark.stats.pivots import Pivots
 from spotmark.text.readings import undoes_hiding
 
 _BATCH_TOKENS = 16_000  # Their likelihood ratios stay in the processor's cache.
+# A function that is shown a profile, the next candidates' ids, and their pivots end to end.
+Observer: TypeAlias = Callable[[LoadedProfile, list[TokenIds], Pivots], None]
 
 
 class ScoredCandidate(NamedTuple):
@@ -126,12 +130,15 @@ def small_batches(documents: list[Candidates]) -> list[list[Candidates]]:
 
 
 def score_in_bulk(
-    setup: Setup, documents: Sequence[Candidates], reader: PivotReader | None = None
+    setup: Setup,
+    documents: Sequence[Candidates],
+    reader: PivotReader | None = None,
+    observe: Observer | None = None,
 ) -> list[list[ScoredCandidate]] | None:
     """Return what `score_candidates` gives for each document, with few calls of the kernels.
 
     Return None if they must be scored singly: for an assist, a large keyring or a long text.
-    A `reader` is given their pivots to keep.
+    A `reader` is given their pivots to keep, and `observe` is shown them.
     """
     test = setup.bulk_test
     if test is None or setup.uses_assist or _should_screen(setup):
@@ -141,7 +148,7 @@ def score_in_bulk(
         candidates = [candidate for document in documents for candidate in document[name]]
         if max(len(candidate.tokens.ids) for candidate in candidates) > profile.keyed.horizon:
             return None
-        evidence[name] = _bulk_evidence(test, profile, candidates, reader)
+        evidence[name] = _bulk_evidence(test, profile, candidates, reader, observe)
     return [
         best_first(
             ScoredCandidate(name, candidate, next(evidence[name]))
@@ -153,7 +160,11 @@ def score_in_bulk(
 
 
 def _bulk_evidence(
-    test: BulkTest, profile: LoadedProfile, candidates: list[Candidate], reader: PivotReader | None
+    test: BulkTest,
+    profile: LoadedProfile,
+    candidates: list[Candidate],
+    reader: PivotReader | None,
+    observe: Observer | None,
 ) -> Iterator[Evidence]:
     """Yield the evidence in each candidate, testing a batch of them at a time."""
     waiting = iter(candidates)
@@ -169,6 +180,8 @@ def _bulk_evidence(
                 pivots.values[start : start + len(opening)] = opening
                 reader.keep(profile, next(waiting), pivots, start)
         evidence = test.evidence_of_each(pivots, bounds)
+        if observe is not None:
+            observe(profile, batch, pivots)
         del pivots  # Held while this waits, they would make memory grow with the keyring.
         yield from evidence
 

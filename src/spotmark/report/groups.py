@@ -26,9 +26,9 @@ def how_many(count: TextCount, n_texts: int) -> str:
     """Say how many of a group's texts are marked.
 
     >>> how_many(TextCount(estimate=24, low=15, high=41), 80)
-    'about 24 of 80 (15 to 41)'
+    'about 24 (15 to 41) of 80'
     """
-    return f"about {count.estimate:,} of {n_texts:,} ({count.low:,} to {count.high:,})"
+    return f"about {count.estimate:,} ({count.low:,} to {count.high:,}) of {n_texts:,}"
 
 
 def explanation(result: GroupResult) -> Iterator[str]:
