@@ -26,6 +26,7 @@ CORES = sorted(os.sched_getaffinity(0))
 SCANS = {
     "`scan`": (1,),
     "with `--clean`": (1, "--clean", "clean"),
+    "with `--pool-by`, 5 documents a group": (1, "--pool-by", "account"),
     "with SGLang's SynthID, 30 keys": (1, "--config", "synthid.toml"),
     "on two cores": (2,),
 }
@@ -102,7 +103,9 @@ def growth(small: Path, large: Path) -> None:
 def write_corpus(path: Path, articles: Path, count: int) -> Path:
     with path.open("w") as out:
         for number, text in enumerate(documents(articles, count)):
-            print(json.dumps({"id": number, "text": text}), file=out)
+            print(
+                json.dumps({"id": number, "account": number % (count // 5), "text": text}), file=out
+            )
     return path
 
 

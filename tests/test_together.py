@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,7 @@ def prose():
     """A verifier, and pieces of 22 words from real answers at temperature 0.7 under its key."""
     answers = lab.read_texts(ROOT / "benchmarks/data/test.jsonl")
     answers = [a for a in answers if (a.labels["kind"], a.labels["temperature"]) == ("prose", 0.7)]
-    profile = max({a.profile for a in answers}, key=[a.profile for a in answers].count)
+    [(profile, _)] = Counter(a.profile for a in answers).most_common(1)
     words = [a.text.split(" ") for a in answers if a.profile is profile]
     pieces = [" ".join(w[i : i + 22]) for w in words for i in range(0, len(w) - 22, 22)]
     return spotmark.Verifier(profile), pieces
@@ -58,12 +59,15 @@ def test_texts_that_are_too_short_alone_are_found_together(prose):
     assert verifier.check_together(missed[::-1]) == result
 
 
-def test_a_mark_on_some_of_the_texts_is_found_and_counted(prose):
+def test_a_mark_on_some_of_the_texts_is_found_and_counted(prose, rng):
     verifier, pieces = prose
-    people = [" ".join(text.split()[:22]) for text in python_reference_texts()[:60]]
-    result = verifier.check_together([*people, *pieces[:20]])
-    assert result.verdict == "watermarked"
-    assert 5 <= result.marked_texts.low <= 20 <= result.marked_texts.high
+    people = [" ".join(text.split()[:22]) for text in python_reference_texts()]
+    groups = ([*rng.choice(people, 60, False), *rng.choice(pieces, 20, False)] for _ in range(20))
+    results = list(map(verifier.check_together, groups))
+    counts = [result.marked_texts for result in results]
+    assert sum(result.verdict == "watermarked" for result in results) >= 16
+    assert sum(count.low <= 20 <= count.high for count in counts) >= 17
+    assert np.median([count.low for count in counts]) >= 8
     alone = verifier.check_together(people)
     assert (alone.verdict, alone.marked_texts.estimate, alone.marked_texts.low) == (
         "not_found",

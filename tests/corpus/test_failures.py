@@ -95,10 +95,18 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_rows(expected, start):
         workers[0].kill()
         assert len(rows_in("out")) < len(expected)
         summary = json.loads(process.communicate()[0])
+        pooled = "scan", "posts.jsonl", "--pool-by", "account", "--shard-mb", "0.01"
+        posts = [json.loads(line) for line in Path("in.jsonl").read_text().splitlines()[:100]]
+        lines = (json.dumps(post | {"account": n % 5}) for n, post in enumerate(posts))
+        Path("posts.jsonl").write_text("\n".join(lines))
+        assert start("spotmark", *pooled, "--out", "there", "--scheduler", address).wait() == 0
+        assert start("spotmark", *pooled, "--out", "here").wait() == 0
         graphs = client.run_on_scheduler(
             lambda dask_scheduler: dask_scheduler.plugins["recorder"].seen
         )
     assert (rows_in("out"), summary["rows"]) == (expected, len(expected))
+    here, there = (Path(out, "_pooled/groups.jsonl").read_text() for out in ("here", "there"))
+    assert (there, there.count("watermarked")) == (here, 1)
     assert b"spotmark.toml" in graphs
     spellings = str(KEY).encode(), KEY.to_bytes(8, "little"), f"{KEY:x}".encode()
     assert not any(each in graphs for each in spellings)

@@ -123,7 +123,7 @@ def test_groups_join_their_rows_and_many_tasks_find_what_one_does(scan, posts, m
     joined = pd.read_parquet("out").merge(many, on="account", suffixes=("", "_of_group"))
     assert (len(joined), sum(joined["verdict_of_group"] == "watermarked")) == (800, 40)
     query = "select count(*) from 'in.parquet' join 'out/_pooled/groups.parquet' using (account)"
-    assert duckdb.sql(query).fetchone() == (800,)
+    assert duckdb.sql(query).fetchall() == [(800,)]
 
 
 def test_texts_are_pooled_under_every_profile(scan, answer):

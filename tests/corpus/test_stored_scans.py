@@ -21,6 +21,7 @@ COMMANDS = {
     "scan-1": ("in.jsonl",),
     "scan-2": ("a.jsonl", "b.jsonl", *PARQUET),
     "scan-3": ("a.jsonl", *PARQUET),
+    "scan-4": ("a.jsonl", "--pool-by", "site", "--tokenizer", "reference"),
 }
 
 
@@ -112,3 +113,15 @@ def test_a_copy_that_lost_only_its_passages_is_not_taken_for_finished(stored):
     plan.write_text('{"version":1,"cleaning":{"mode":"cut","threshold":0.001}}')
     done = scan(*CUT)
     assert (done.status, "a release that cut less" in done.err) == (2, True)
+
+
+def test_stored_pools_give_the_same_verdicts_again(stored):
+    scan = stored("scan-4")
+    groups = Path("out/_pooled/groups.jsonl")
+    before = list(map(json.loads, groups.read_text().splitlines()))
+    groups.unlink()
+    assert scan().status == 0
+    after = list(map(json.loads, groups.read_text().splitlines()))
+    verdicts = [("x", "watermarked"), ("y", "inconclusive")]
+    assert [(g["site"], g["verdict"]) for g in before + after] == 2 * verdicts
+    assert after[0]["n_scored"] == before[0]["n_scored"]

@@ -55,7 +55,7 @@ _ODDS_FOR_FEWER = 0.2
 # as a model wrote it.
 _LOWEST_MARKDOWN_ODDS, _HIGHEST_MARKDOWN_ODDS = 0.26, 12.0
 _LONGEST_LINE = 200  # Between breaks, on average, in a text that was wrapped throughout.
-_LATEX_SOURCE_ODDS = 0.26  # Against the other readings together.
+_SOURCE_ODDS = 0.26  # Against the other readings together.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -128,7 +128,7 @@ def find_readings(
         _add_readings(odds, _markdown_readings(before_dashes, formatting))
     if formatting.source:
         to_source = edits_between(cleaned.text, formatting.source)
-        _add_readings(odds, [(written.with_markup(to_source, "source"), _LATEX_SOURCE_ODDS)])
+        _add_readings(odds, [(written.with_markup(to_source, "source"), _SOURCE_ODDS)])
     total = sum(odds.values())
     weighted = [replace(reading, log_weight=math.log(odds[reading] / total)) for reading in odds]
     return Readings(weighted, {f"U+{ord(char):04X}": hidden[char] for char in sorted(hidden)})
