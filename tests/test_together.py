@@ -28,7 +28,7 @@ from spotmark import lab
 from spotmark.audit.measuring import python_reference_texts
 from spotmark.pipeline import pool as pooling
 from spotmark.pipeline.pool import ENTRY, UNSAMPLED, Pool, position_type
-from spotmark.stats.pooling.group_test import mixture_log_p
+from spotmark.stats.pooling.evidence import mixture_log_p
 from spotmark.stats.pooling.marked_texts import count_marked
 
 SIGNATURE = list(range(500, 540))

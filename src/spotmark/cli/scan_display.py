@@ -128,7 +128,7 @@ def _pooled_lines(summary: ScanSummary, out: str) -> Iterator[str]:
     for group in pooled.strongest:
         marked = how_many(TextCount(**group["marked_texts"]), group["n_texts"])
         name = visible_line(group["group"][:60])
-        yield f"  {name}: p = {format_p(group['log10_p'])}, with a mark on {marked} rows"
+        yield f"  {name}: p = {format_p(group['log10_p'])}, marked rows: {marked}"
     if (more := pooled.watermarked - len(pooled.strongest)) > 0:
         yield f"  and {more:,} more"
     if pooled.watermarked:

@@ -19,8 +19,8 @@ from spotmark.profiles.loaded import LoadedProfile
 from spotmark.result import GroupResult, Result, to_log10, verdict_for
 from spotmark.stats.detection.ratio import null_of_deficits, tally
 from spotmark.stats.pivots import Pivots
-from spotmark.stats.pooling import group_test
-from spotmark.stats.pooling.group_test import TextSums
+from spotmark.stats.pooling import evidence
+from spotmark.stats.pooling.evidence import TextSums
 from spotmark.stats.pooling.marked_texts import TextCount, count_marked
 from spotmark.text.readings import undoes_hiding
 
@@ -111,16 +111,16 @@ def group_evidence(
     n_unread = np.add.reduceat(entries["copies"] * (entries["digest"] == UNREAD), starts)
     n_texts = np.add.reduceat(entries["copies"], starts) - n_unread
     smallest_log_p = np.minimum.reduceat(entries["own_log_p"], starts)
-    log_p = group_test.best_text_log_p(smallest_log_p, n_texts.clip(min=1))
+    log_p = evidence.best_text_log_p(smallest_log_p, n_texts.clip(min=1))
     marked_texts: list[TextCount | None] = [None] * len(starts)
 
     tested = np.ones(len(starts), np.bool_)
     if counted_below is not None:
-        tested = group_test.worth_pooling(sums, starts) | (log_p <= counted_below)
+        tested = evidence.worth_pooling(sums, starts) | (log_p <= counted_below)
     for group in np.flatnonzero(tested).tolist():
         texts = slice(bounds[group], bounds[group + 1])
         by_text = sums.only(texts).log_p_values()
-        pooled = group_test.pooled_log_p(sums.only(texts), group_test.z_scores(by_text))
+        pooled = evidence.pooled_log_p(sums.only(texts), evidence.z_scores(by_text))
         log_p[group] = min(log_p[group], pooled)
         if counted_below is None or log_p[group] <= counted_below:
             marked_texts[group] = _count(entries[texts], by_text, n_scored[texts])
@@ -143,7 +143,7 @@ def _count(entries: np.ndarray, log_p: Floats, n_scored: Indices) -> TextCount:
     """Estimate how many of one group's texts are marked, from each entry's log p-value."""
     # A text's own check also sees a mark on a part of it, or in words that another text has too.
     is_found_alone = entries["own_log_p"] < np.minimum(log_p, _FOUND_ALONE)
-    z = group_test.z_scores(np.where(is_found_alone, entries["own_log_p"], log_p))
+    z = evidence.z_scores(np.where(is_found_alone, entries["own_log_p"], log_p))
     lengths = np.where(is_found_alone, entries["length"], n_scored)
     seen = (entries["digest"] != UNSAMPLED) & (entries["digest"] != UNREAD)
     unseen = int(entries["copies"][entries["digest"] == UNSAMPLED].sum())

@@ -28,6 +28,8 @@ def how_many(count: TextCount, n_texts: int) -> str:
     >>> how_many(TextCount(estimate=24, low=15, high=41), 80)
     'about 24 (15 to 41) of 80'
     """
+    if count.low == count.high:
+        return f"{count.estimate:,} of {n_texts:,}"
     return f"about {count.estimate:,} ({count.low:,} to {count.high:,}) of {n_texts:,}"
 
 

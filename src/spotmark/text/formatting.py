@@ -56,7 +56,7 @@ class Formatting(NamedTuple):
         blocks: The paragraphs, in order and without overlaps. There are none if the file does
             not record paragraphs, as a PDF does not.
         spans: The emphasis and links, in order and without overlaps.
-        source: The LaTeX or HTML that the text was made from, which a model may have written itself.
+        source: The LaTeX or HTML behind the text, which a model may have written itself.
     """
 
     blocks: Sequence[TextBlock] = ()
