@@ -70,6 +70,7 @@ class Checker:
         if takes_short_cuts and isinstance(self._first_test, CombinedTest):
             assist_below = settings.assist_below if self._uses_assist else 0
             self._first_test = ScreenedTest(min(max(near_alpha, assist_below), 1))
+        self._for_phrases = self._first_pass(Tally())  # Kept, so its tokenizer is compared once.
         self.profiles = list(loaded)
         self.marks = tuple(map(self._fingerprint, loaded, tokenizers))
 
@@ -154,7 +155,7 @@ class Checker:
 
     def phrases(self, content: RowContent) -> Digests:
         """Return the sorted digests of a row's phrases, to find the text that it shares."""
-        return self._first_pass(Tally()).phrases(content.content)
+        return self._for_phrases.phrases(content.content)
 
     def review(self, content: RowContent, row: Row, shared: PhraseCounts) -> tuple[Review, Row]:
         """Judge a flagged row again, given the shared phrases. Return its new fields too."""

@@ -63,8 +63,8 @@ class Pool:
     @classmethod
     def joined(cls, pools: Sequence["Pool"]) -> Self:
         """Join one or more pools, in which the same number means the same group."""
-        entries = np.concatenate([pool.entries for pool in pools])
-        return cls(entries, np.concatenate([pool.positions for pool in pools]))
+        entries = _concatenated([pool.entries for pool in pools])
+        return cls(entries, _concatenated([pool.positions for pool in pools]))
 
     @property
     def size(self) -> int:
@@ -165,6 +165,11 @@ class PoolBuilder:
         self._parts.append(joined.sampled())
         self._size = self._parts[0].size
         return self._parts[0]
+
+
+def _concatenated(arrays: list[NDArray[Any]]) -> NDArray[Any]:
+    """Join arrays of records as bytes, which is many times as fast as NumPy's field by field."""
+    return np.concatenate([array.view(np.uint8) for array in arrays]).view(arrays[0].dtype)
 
 
 def _run_bounds(*columns: Indices) -> Indices:
