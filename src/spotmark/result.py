@@ -351,6 +351,17 @@ def rounded(result: Result) -> Result:
     return replace(result, fraction=round_fraction(result.fraction, 100), passages=passages)
 
 
+def rounded_dict(result: Result) -> dict[str, Any]:
+    """Return `rounded(result).to_dict()`, in half the time for a bare verdict."""
+    if result.fraction is not None:
+        return rounded(result).to_dict()
+    record = result.to_dict()
+    record["log10_p"], record["p_value"] = rounded_p(
+        result.log10_p, result.verdict, result.n_scored, result.method.alpha
+    )
+    return record
+
+
 def rounded_p(log10_p: float, verdict: str, n_scored: int, alpha: float) -> tuple[float, float]:
     """Return a log10 p and its p-value as they are passed on. A finding stays within alpha."""
     log10_p = round_log10_p(log10_p, _steps_a_decade(n_scored))

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import UnionType
 from typing import IO, Any, Literal, get_args, get_origin
 
@@ -155,6 +155,14 @@ def _rows_of(batch: pa.RecordBatch) -> list[Row]:
         for i, (row, value) in enumerate(zip(rows, values(batch, Column(name)), strict=True)):
             row[name] = value if is_text else ArrowCell(value, array, i)
     return rows
+
+
+def copy_json_lines(source: IO[bytes], target: IO[bytes], change: Callable[[Row], Row]) -> None:
+    """Copy a shard of JSON Lines, with a change to its flagged rows. No other row is parsed."""
+    for line in source:
+        if b'"watermarked"' in line:
+            line = msgspec.json.encode(change(msgspec.json.decode(line))) + b"\n"
+        target.write(line)
 
 
 def flagged_rows(

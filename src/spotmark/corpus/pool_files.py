@@ -3,11 +3,12 @@
 They are kept so that a scan can resume and grow. A pool would give away its texts and tell of the
 key, so it is encrypted under a key that only a holder of the profiles' keys can work out.
 
-A file is Parquet, with a row group for each block of texts. Texts are sorted by the hash of their
-group's name, and a block shows its first and last hash, so a worker reads only its own groups.
+A file has blocks of texts, then an index of the blocks, and then that index's size. Texts are
+sorted by the hash of their group's name, so a worker reads only the blocks with its own groups.
 """
 
 import hashlib
+import os
 import secrets
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,8 +16,6 @@ from typing import IO, NamedTuple
 
 import msgspec
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
@@ -27,10 +26,10 @@ from spotmark.profiles.loaded import LoadedProfile
 
 VERSION = 1
 HASHES = 2**32  # A group's hash is below this.
-_SCHEMA = pa.schema({"first": pa.int64(), "last": pa.int64(), "block": pa.large_binary()})
 _BLOCK_POSITIONS = 30_000
 _RUN_POSITIONS = 4_000_000  # So many are sorted at a time.
 _NONCE_BYTES = 12
+_SIZE_BYTES = 8
 
 
 class _Block(msgspec.Struct, array_like=True):
@@ -39,6 +38,15 @@ class _Block(msgspec.Struct, array_like=True):
     names: list[str]
     # By profile: its number of inputs, and the bytes of its entries and of its positions.
     pools: list[tuple[int, bytes, bytes]]
+
+
+class _IndexEntry(NamedTuple):
+    """The hashes of a block's first and last group, and where the block is in its file."""
+
+    first: int
+    last: int
+    start: int
+    size: int
 
 
 class NamedPools(NamedTuple):
@@ -65,23 +73,14 @@ def cipher_for(profiles: Sequence[LoadedProfile]) -> AESGCM:
 
 
 class PoolWriter:
-    """Writes one shard's pools. Use it as a context manager."""
+    """Writes one shard's pools. Call `finish` after the last of them."""
 
     def __init__(self, stream: IO[bytes], cipher: AESGCM) -> None:
+        self._stream = stream
         self._cipher = cipher
-        self._writer = pq.ParquetWriter(
-            stream, _SCHEMA, compression="none", write_statistics=["first", "last"]
-        )
+        self._index: list[_IndexEntry] = []
         self._waiting: list[NamedPools] = []
         self._size = 0
-
-    def __enter__(self) -> "PoolWriter":
-        return self
-
-    def __exit__(self, error_type: type | None, *_: object) -> None:
-        with self._writer:
-            if error_type is None:
-                self._flush()
 
     def add(self, names: Sequence[str | None], pools: Mapping[str, Pool]) -> None:
         """Add some texts, with the name of each one's group. One with None is left out."""
@@ -93,6 +92,11 @@ class PoolWriter:
         self._size += sum(pool.size for pool in by_profile)
         if self._size > _RUN_POSITIONS:
             self._flush()
+
+    def finish(self) -> None:
+        """Write the last blocks, and the index."""
+        self._flush()
+        self._stream.write(self._write_sealed(self._index).to_bytes(_SIZE_BYTES))
 
     def _flush(self) -> None:
         """Sort the waiting texts by their groups' hashes, and write them in blocks."""
@@ -107,46 +111,47 @@ class PoolWriter:
         cuts = pools[0].cuts(_BLOCK_POSITIONS)
         for number, parts in enumerate(zip(*(pool.parts(cuts) for pool in pools), strict=True)):
             texts = order[cuts[number] : cuts[number + 1]]
-            block = self._sealed([names[text] for text in texts.tolist()], parts)
-            row = [[hashes[texts[0]]], [hashes[texts[-1]]], [block]]
-            self._writer.write_table(pa.table(row, _SCHEMA))
+            stored = [(p.n_inputs, p.entries.tobytes(), p.positions.tobytes()) for p in parts]
+            start = self._stream.tell()
+            size = self._write_sealed(_Block([names[text] for text in texts.tolist()], stored))
+            first, last = hashes[texts[[0, -1]]].tolist()
+            self._index.append(_IndexEntry(first, last, start, size))
 
-    def _sealed(self, names: list[str], pools: Sequence[Pool]) -> bytes:
-        """Encrypt one block."""
-        stored = [
-            (pool.n_inputs, pool.entries.tobytes(), pool.positions.tobytes()) for pool in pools
-        ]
+    def _write_sealed(self, value: object) -> int:
+        """Encrypt a value, write it, and return its size."""
         nonce = secrets.token_bytes(_NONCE_BYTES)
-        return nonce + self._cipher.encrypt(
-            nonce, msgspec.msgpack.encode(_Block(names, stored)), None
-        )
+        sealed = self._cipher.encrypt(nonce, msgspec.msgpack.encode(value), None)
+        self._stream.write(nonce)
+        self._stream.write(sealed)
+        return len(nonce) + len(sealed)
 
 
 def read_pools(stream: IO[bytes], cipher: AESGCM, hashes: range) -> Iterator[NamedPools]:
     """Yield the texts of a file whose groups have these hashes. Damage raises InputError."""
-    try:
-        file = pq.ParquetFile(stream)
-        footer = file.metadata
-        for number in range(footer.num_row_groups):
-            first, last = (footer.row_group(number).column(i).statistics.min for i in (0, 1))
-            if last < hashes.start or first >= hashes.stop:
-                continue
-            sealed = file.read_row_group(number, ["block"], use_threads=False)[0][0].as_py()
-            block = _opened(sealed, cipher)
-            yield block if first in hashes and last in hashes else _only(block, hashes)
-    except (pa.ArrowException, OSError, InvalidTag):
-        raise InputError("It is damaged.") from None
 
+    def opened(start: int, size: int) -> bytes:
+        """Read a part of the file, and decrypt it."""
+        if start < 0 or size <= _NONCE_BYTES:
+            raise InputError("It is cut short.")
+        stream.seek(start)
+        try:
+            return cipher.decrypt(stream.read(_NONCE_BYTES), stream.read(size - _NONCE_BYTES), None)
+        except InvalidTag:
+            raise InputError("It is damaged, or is for another key.") from None
 
-def _opened(sealed: bytes, cipher: AESGCM) -> NamedPools:
-    """Decrypt one block."""
-    content = cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
-    block = msgspec.msgpack.decode(content, type=_Block)
-    pools = [
-        Pool(np.frombuffer(entries, ENTRY), np.frombuffer(positions, position_type(n_inputs)))
-        for n_inputs, entries, positions in block.pools
-    ]
-    return NamedPools(block.names, pools)
+    index_end = stream.seek(max(stream.seek(0, os.SEEK_END) - _SIZE_BYTES, 0))
+    index_size = int.from_bytes(stream.read())
+    index = opened(index_end - index_size, index_size)
+    for first, last, start, size in msgspec.msgpack.decode(index, type=list[_IndexEntry]):
+        if last < hashes.start or first >= hashes.stop:
+            continue
+        block = msgspec.msgpack.decode(opened(start, size), type=_Block)
+        pools = [
+            Pool(np.frombuffer(entries, ENTRY), np.frombuffer(positions, position_type(n_inputs)))
+            for n_inputs, entries, positions in block.pools
+        ]
+        texts = NamedPools(block.names, pools)
+        yield texts if first in hashes and last in hashes else _only(texts, hashes)
 
 
 def _only(block: NamedPools, hashes: range) -> NamedPools:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from spotmark.corpus.column_types import Types, common_types, packed, unpacked
 from spotmark.corpus.folder import Folder, Shard
-from spotmark.corpus.output import flagged_rows, read_rows, write_rows
+from spotmark.corpus.output import copy_json_lines, flagged_rows, read_rows, write_rows
 from spotmark.corpus.plan import ScanSettings
 from spotmark.corpus.rows import Row, RowContent, content_of
 from spotmark.corpus.tally import Tally
@@ -80,13 +80,14 @@ def update_shard(
 ) -> None:
     """Write a shard again in today's form, and then its entry in the ledger.
 
-    `changes` has the new values of some rows' fields, by each row's file and position. `types`
-    widens the id and kept columns. After a kill between the two writes,
-    their sizes disagree, and the shard is scanned anew.
+    `changes` has the new values of some flagged rows' fields, by each row's file and position.
+    `types` widens the id and kept columns. After a kill between the two writes, their sizes
+    disagree, and the shard is scanned anew.
     """
     settings = job.settings
     folder = Folder(job.out, settings.output_format)
     entry = folder.entry_of(shard)
+    keeps_lines = types is None and settings.output_format == "jsonl"
     types = types or common_types(settings.copied_columns, types_in(entry.column_types, settings))
 
     def batches() -> Iterator[list[Row]]:
@@ -110,6 +111,11 @@ def update_shard(
                 entry.tally.count_group(row, settings.group_by, times)
         return new
 
+    written = entry.column_types
     with folder.shard_file(shard) as out:
-        written = tuple(map(packed, write_rows(batches(), out, settings, types)))
+        if keeps_lines:
+            with folder.opened_shard(shard) as stream:
+                copy_json_lines(stream, out, replaced)
+        else:
+            written = tuple(map(packed, write_rows(batches(), out, settings, types)))
     folder.record(replace(entry, bytes_written=folder.shard_size(shard), column_types=written))

@@ -24,7 +24,7 @@ from spotmark.records.chats import (
 from spotmark.records.log_walk import Steps
 from spotmark.records.records import Record
 from spotmark.records.spellings import origins_in
-from spotmark.result import Result, rounded
+from spotmark.result import Result, rounded_dict
 from spotmark.text.formatting import NO_FORMATTING, Formatting
 from spotmark.text.limits import as_text
 from spotmark.text.token_ids import as_token_ids
@@ -130,7 +130,7 @@ def _parse_token_ids(cell: Any) -> Any:
 
 def result_fields(result: Result, content: RowContent) -> Row:
     """Give a result as a row has it: rounded, and with its places given in a chat's own strings."""
-    fields = rounded(result).to_dict()
+    fields = rounded_dict(result)
     if content.strings and result.verdict == "watermarked":
         for name in PLACE_FIELDS:
             fields[name] = list(_placed_in_strings(fields[name], content))

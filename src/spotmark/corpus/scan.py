@@ -61,9 +61,9 @@ def scan(
 ) -> ScanSummary:
     """Check every row of the inputs, write the results to `out`, and return the summary.
 
-    A scan that `out` already holds is resumed, and gains any new files.
-    `watch` is called before the work starts, and now
-    and then until it ends. With `clean`, a copy without the marked text is made afterwards.
+    A scan that `out` already holds is resumed, and gains any new files. `watch` is called before
+    the work starts, and now and then until it ends. With `clean`, a copy without the marked text
+    is made afterwards.
     """
     folder = Folder(out, settings.output_format)
     make_folder(folder.url, "--out", check_only=True)

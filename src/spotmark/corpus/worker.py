@@ -120,9 +120,10 @@ def _pool_writer(job: Job, folder: Folder, shard: Shard) -> Iterator[PoolWriter 
     if job.settings.pool_by is None:
         yield None
         return
-    cipher = checker_of(job).cipher
-    with folder.own_file(pool_name(job, shard)) as stream, PoolWriter(stream, cipher) as writer:
+    with folder.own_file(pool_name(job, shard)) as stream:
+        writer = PoolWriter(stream, checker_of(job).cipher)
         yield writer
+        writer.finish()
 
 
 def _require_unchanged(piece: Piece) -> None:

@@ -138,9 +138,13 @@ class Pool:
 
     def _positions_of(self, numbers: Indices, lengths: Indices) -> NDArray[Any]:
         """Return the first `lengths` positions of the entries with these numbers, end to end."""
-        shifts = self.bounds[numbers] - (lengths.cumsum() - lengths)
-        wanted: Indices = shifts.repeat(lengths) + np.arange(lengths.sum())
-        return self.positions.take(wanted)
+        starts = self.bounds[numbers] * self.positions.itemsize
+        ends = starts + lengths * self.positions.itemsize
+        stored = self.positions.view(np.uint8).data
+        parts = [
+            stored[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
+        ]
+        return np.frombuffer(b"".join(parts), self.positions.dtype)
 
 
 class PoolBuilder:
