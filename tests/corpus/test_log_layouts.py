@@ -19,10 +19,13 @@ from spotmark.corpus.cleaning.changes import Changes
 from spotmark.corpus.cleaning.cleaner import _COPIERS
 from spotmark.corpus.plan import ScanSettings
 from spotmark.corpus.rows import _placed_in_strings, content_of
-from spotmark.errors import InputError
+from spotmark.errors import InputError, SpotmarkWarning
 from spotmark.records import format_of, json_values, read_file
+from spotmark.records.chats import _sort_strings, read_cell
 from spotmark.records.inputs import find_inputs
+from spotmark.records.log_walk import Walk
 from spotmark.records.records import Record
+from spotmark.records.samples import read_samples
 from spotmark.text.readings import find_readings
 
 OWN = 'Zebras graze "zealously" at the café,\nzigzagging.'  # The model's words.
@@ -44,7 +47,7 @@ def layouts(own):
     parts = pieces(own) + [""] * (len(pieces(OWN)) - len(pieces(own)))
     asked = said("user", THEIRS)
     text = {"type": "text", "text": own}
-    logprobs = {"content": [{"token": " two words", "logprob": -1.5, "bytes": [32]}]}
+    logprobs = {"content": [{"token": " two words", "logprob": -1.5, "bytes": [32]}] if own else []}
     choice = {"index": 0, "message": said("assistant", own), "logprobs": logprobs}
     completion = {"id": "c-1", "choices": [choice | {"finish_reason": "stop"}]}
     chunks = [{"id": "c-1", "choices": [{"index": 0, "delta": {"content": p}}]} for p in parts]
@@ -219,6 +222,86 @@ def test_a_chat_in_parquet_is_read_and_cut(tmp_path):
     assert left.to_pylist() == pa.table({"text": [expected]}).to_pylist()
 
 
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet", "csv"])
+def test_a_cut_answer_does_not_stay_in_its_tokens(tmp_path, suffix):
+    def row(own, ids):
+        logprobs = {"content": [{"token": "]", "bytes": [n]} for n in ids]}
+        cut = {"message": said("assistant", own), "logprobs": logprobs, "token_ids": ids}
+        whole = {"message": said("assistant", "Hi"), "logprobs": None, "token_ids": [9]}
+        return {"text": {"choices": [cut, whole], "prompt_token_ids": [1]}, "output_ids": ids}
+
+    before, path = row(OWN, [5, 6]), tmp_path / f"a.{suffix}"
+    if suffix == "parquet":
+        pq.write_table(pa.Table.from_pylist([before]), path)
+    elif suffix == "csv":
+        with path.open("w", newline="") as file:
+            csv.writer(file).writerows([before, map(json.dumps, before.values())])
+    else:
+        path.write_text(json.dumps(before))
+    stored = copied(path, {2 if suffix == "csv" else 1: places(before["text"], OWN)})
+    if suffix == "parquet":
+        [left] = pq.read_table(io.BytesIO(stored)).to_pylist()
+    elif suffix == "csv":
+        [cells] = csv.DictReader(io.StringIO(stored.decode()))
+        left = {name: json.loads(cell) for name, cell in cells.items()}
+    else:
+        left = json.loads(stored)
+    assert left == row("", [])
+
+
+def test_an_answer_in_json_keeps_its_own_list_of_tokens(tmp_path):
+    cell, left = (json.dumps({"a": text, "tokens": ["b"]}) for text in ("Zebras", ""))
+    (tmp_path / "a.jsonl").write_text(json.dumps({"text": cell}))
+    assert json.loads(copied(tmp_path / "a.jsonl", {1: [{"start": 7, "end": 13}]}))["text"] == left
+
+
+@given(
+    st.lists(
+        st.builds(
+            said,
+            st.sampled_from(["user", "assistant", "system", "tool"]),
+            st.sampled_from(["", " ", "42", "user", OWN, BLOB, json.dumps(OWN), "<p>Hi</p>"]),
+        ),
+        min_size=1,
+    )
+)
+def test_the_usual_chat_is_read_as_a_walk_reads_it(chat):
+    assert read_cell(chat) == read_cell(json.dumps(chat)) == _sort_strings(Walk(chat), True)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        f"[{said('user', THEIRS)}\n {said('assistant', OWN)}]",  # As NumPy prints an array.
+        str([("user", THEIRS), ("assistant", OWN)]),
+        [{"is_user": 1, "text": THEIRS}, {"is_user": 0, "text": OWN}],
+        [{"user_message": THEIRS, "bot_reply": OWN}],
+        [said("user", THEIRS.encode()), said("assistant", OWN.encode())],
+    ],
+)
+def test_a_chat_as_a_table_exports_it_gives_only_the_models_words(cell):
+    assert read(cell).content.text == OWN
+
+
+def test_a_chat_that_is_cut_short_is_not_read_as_plain_text():
+    cell = json.dumps([said("user", THEIRS), said("assistant", OWN)])[:-9]
+    assert "cut short" in str(read(cell))
+    assert isinstance(read(cell), InputError)
+
+
+def test_rows_within_an_object_are_refused_with_advice(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps({"data": [{"text": OWN}]}, indent=1))
+    with pytest.raises(InputError, match="If the rows are in 'data'"):
+        read_samples(tmp_path / "a.json")
+
+
+def test_samples_name_the_side_files_that_they_pass_over(tmp_path):
+    (tmp_path / "a.jsonl").write_text(json.dumps({"text": OWN}))
+    (tmp_path / "README.md").write_text(THEIRS)
+    with pytest.warns(SpotmarkWarning, match="README"):
+        assert read_samples(tmp_path) == [OWN]
+
+
 def test_interleaved_choices_and_streamed_arguments_are_kept_apart(tmp_path):
     arguments = json.dumps({"to": "Bo", "body": OWN})
     chunks = []
@@ -258,6 +341,9 @@ def test_an_answer_in_json_is_read_as_written(answer):
         ([said("user", "Hi"), said("Ann", THEIRS), said("assistant", OWN)], "1.content"),
         ([said("Ann", THEIRS, meant_for="assistant"), said("assistant", OWN)], "0.content"),
         ([said("assistant", OWN, context=THEIRS)], "0.context"),
+        ([said("assistant", OWN, prompt_text=THEIRS)], "0.prompt_text"),
+        ([said("assistant", OWN, edited_content=THEIRS)], "0.edited_content"),
+        ([said("assistant", OWN, in_reply_to={"text": THEIRS})], "0.in_reply_to.text"),
         ({"note": THEIRS, "messages": [said("assistant", OWN)]}, "note"),
         (
             [said("tool", [said("assistant", THEIRS)]), said("assistant", OWN)],

@@ -43,9 +43,10 @@ _ASKED = _set("prompt prompts instruction instructions request input inputs ques
 # In a model's turn, these could hold its own words as well as someone else's.
 _UNCLEAR = _ASKED | _set(
     "query context result results observation quote comment feedback error sources references "
-    "document documents file files"
+    "document documents file files quoted parent previous rating edit edited"
 )
 _ANSWERS = _set("assistant answer completion generation generated_text output_text response")
+_SAID = _set("message text reply answer response")  # After a role, as in "bot_reply".
 _ENDINGS = {(word, "reason") for word in ("finish", "stop", "completion", "done")}
 _LABELS = _set(
     "id ids uuid type role name model slug status signature reason format url endpoint object "
@@ -82,7 +83,9 @@ def role_of(fields: Mapping[str, Any]) -> str | None:
     implied = []
     for name, value in fields.items():
         words = words_of(name)
-        if isinstance(value, bool) and words[0] in ("is", "from", "by", "created", "sent"):
+        is_flag = isinstance(value, bool) and words[0] in ("from", "by", "created", "sent")
+        # SQLite and MySQL export a truth value as 0 or 1.
+        if is_flag or (words[0] == "is" and isinstance(value, int) and value in (0, 1)):
             if words[-1] in _PERSON_ROLES:
                 return "user" if value else _stated_or_assistant(fields)
             if words[-1] in _MODEL_ROLES:
@@ -185,12 +188,15 @@ def author_of_field(
         return "other"
     if around is None:
         return None if _ASKED.isdisjoint(words) else "other"
-    return "unknown" if words[-1] in _UNCLEAR else around
+    # In a name like "prompt_text", the last word says nothing of the author.
+    subject = words[-2] if len(words) > 1 and words[-1] in CONTENT else words[-1]
+    return "unknown" if subject in _UNCLEAR or words[-2:] == ("reply", "to") else around
 
 
 def names_an_answer(words: tuple[str, ...]) -> bool:
     """Return whether a string with this name is a model's, although it is in no turn."""
-    return "_".join(words) in _ANSWERS
+    is_signed = len(words) == 2 and words[0] in _MODEL_ROLES and words[1] in _SAID
+    return is_signed or "_".join(words) in _ANSWERS
 
 
 def is_bookkeeping(words: tuple[str, ...], value: Any) -> bool:

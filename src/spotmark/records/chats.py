@@ -1,5 +1,6 @@
 """Finding what a model wrote, in a cell that holds a text, chat messages or a logged response."""
 
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -22,6 +23,11 @@ Stored: TypeAlias = tuple[tuple[Steps, str], ...]
 BETWEEN_STRINGS = "\n\n"
 _SHORTEST_UNREAD = 80  # Characters. Outside a turn, a shorter string is a title or a setting.
 _SHORTEST_COPY = 40  # Characters. Outside its turn, a shorter string may be the same by chance.
+_USUAL_ROLES = "user", "assistant", "system", "tool"
+_OPENS_A_CHAT = re.compile(
+    r"""\s*(\{\s*["']\w+["']:\s*)?\[\s*\{\s*["'](role|from)["']:\s*["'](system|user|human)["'],"""
+    r"""\s*["'](content|value)["']:"""
+)
 
 
 class Utterance(NamedTuple):
@@ -140,10 +146,17 @@ def read_cell(cell: Any, *, renders: bool = True) -> CellText:
     if cell is None or cell == []:
         return CellText([])
     if isinstance(cell, str):
-        walk = Walk(parse_json(cell))
+        parsed = parse_json(cell)
+        if parsed is None and _OPENS_A_CHAT.match(cell):  # As plain text, it has a person's words.
+            raise InputError("Its chat is cut short or is not valid JSON, so it cannot be read.")
+        if _is_usual_chat(parsed):
+            return _read_usual_chat(parsed, renders)
+        walk = Walk(parsed)
         if not walk.is_surely_log:
             document = read_stored(as_text(cell, "Its text"), renders=renders)
             return CellText([Utterance((((), cell),), document)])
+    elif _is_usual_chat(cell):
+        return _read_usual_chat(cell, renders)
     else:
         walk = Walk(cell)
         if not (walk.n_turns or walk.chat or walk.is_surely_log):
@@ -153,6 +166,31 @@ def read_cell(cell: Any, *, renders: bool = True) -> CellText:
                 )
             as_text(cell, "Its text")
     return _sort_strings(walk, renders)
+
+
+def _is_usual_chat(cell: Any) -> bool:
+    """Return whether a cell lists messages that have a usual role, a text, and nothing else."""
+    if not (isinstance(cell, list) and cell):
+        return False
+    return all(
+        isinstance(message, dict)
+        and len(message) == 2
+        and message.get("role") in _USUAL_ROLES
+        and isinstance(message.get("content"), str)
+        for message in cell
+    )
+
+
+def _read_usual_chat(chat: list[dict[str, str]], renders: bool) -> CellText:
+    """Give what a walk would for the commonest kind of log, in a small part of its time."""
+    strings = []
+    for number, message in enumerate(chat):
+        text = message["content"]
+        if message["role"] == "assistant" and authors.has_words(text, "content"):
+            pieces = (((number, "content"), text),)
+            turn = Message((number,), number, number)
+            strings.append(Utterance(pieces, read_stored(text, renders=renders), turn, chat, []))
+    return CellText(strings, [])
 
 
 def _sort_strings(walk: Walk, renders: bool) -> CellText:

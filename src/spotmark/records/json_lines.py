@@ -22,6 +22,7 @@ from spotmark.text.limits import MAX_ROW_BYTES, ROW_TOO_LONG
 _Line: TypeAlias = tuple[int, bytes | None]  # Its number, and its bytes unless it is too long.
 
 _BLANK = b" \t\r\n\xef\xbb\xbf\x1a"
+_WRAPPERS = "data", "rows", "items", "records", "results"
 _CR_ONLY = re.compile(rb"[^\n]*?\}\r\{")
 
 
@@ -130,8 +131,19 @@ def parse_lines(file: InputFile, lines: Iterable[_Line], options: ReadOptions) -
             records.append(columns(tuple(row)).record_in(file.name, number, row))
         except InputError as error:
             identifier = row.get(options.id_column or "id")
-            records.append(Record(file.name, number, identifier, error=str(error)))
+            cause = f"{error}{_advice_on_wrapped_rows(row, options)}"
+            records.append(Record(file.name, number, identifier, error=cause))
     return records
+
+
+def _advice_on_wrapped_rows(row: dict[str, Any], options: ReadOptions) -> str:
+    """Return a sentence of advice if an object seems to hold the rows, as {"data": [...]} does."""
+    for name in _WRAPPERS:
+        rows = row.get(name)
+        first = rows[0] if isinstance(rows, list) and rows else None
+        if isinstance(first, dict) and options.text_columns[0] in first:
+            return f" If the rows are in {name!r}, save them first: jq -c '.{name}[]' FILE"
+    return ""
 
 
 def parse(file: InputFile, line: bytes | None) -> dict[str, Any]:

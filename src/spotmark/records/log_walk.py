@@ -16,7 +16,7 @@ from spotmark.records.authors import CONTENT, WRAPPED, Author, words_of
 Steps: TypeAlias = tuple[str | int, ...]  # The keys and list indexes that lead to a nested value.
 
 _MAY_BE_JSON = re.compile(r'\s*(?:[\[{"]|data:|event:|: )')
-_PYTHON_LITERAL = re.compile(r"\[?\{'")
+_PYTHON_LITERAL = re.compile(r"\[?\{'|\[\('")
 _LONGEST_LITERAL = 1_000_000  # Characters. Python's parser takes a hundred times that in memory.
 # A line of server-sent events or of JSON Lines that has an object, or else one that has no text.
 _EVENT_LINE = re.compile(
@@ -79,6 +79,9 @@ class Walk:
 
     def _visit(self, place: Place, value: Any) -> Iterator[tuple[Place, Any]]:
         """Note a string, or yield what is within any other value."""
+        if isinstance(value, bytes) and words_of(place.name)[-1] in CONTENT:
+            with suppress(UnicodeDecodeError):  # It may be a picture.
+                value = value.decode()
         if isinstance(value, str):
             inner = parse_json(value) if place.author is None else None
             if inner is not None and Walk(inner).is_surely_log:
@@ -287,7 +290,8 @@ def parse_json(text: str) -> Any:
             suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
             warnings.catch_warnings(action="ignore"),
         ):
-            return ast.literal_eval(text)
+            # NumPy parts an array's items by line ends, which no string that Python prints has.
+            return ast.literal_eval(text.replace("}\n {", "}, {"))
     return [_parse_event(text[start:end]) for start, end in events_in(text)] or None
 
 

@@ -81,7 +81,7 @@ def _read_input(name: str, options: ReadOptions, of_prompts: bool) -> Iterator[S
     is_table = is_file and path.is_file() and format_of(named, options) != "documents"
     lines = _plain_lines(name) if is_file and not is_table else None
     if lines is None:
-        for file in [named] if is_file else find_inputs([name]).files:
+        for file in [named] if is_file else _files_in(name):
             is_json = format_of(file, options) == "jsonl"
             file_options = json_options if is_json else options
             with errors_at(file.name):
@@ -95,6 +95,17 @@ def _read_input(name: str, options: ReadOptions, of_prompts: bool) -> Iterator[S
     elif lines:
         _warn_if_lines_belong_together(name, lines, of_prompts)
         yield from (Sample(f"{name}: Line {number}", (line,), {}, None) for number, line in lines)
+
+
+def _files_in(name: str) -> list[InputFile]:
+    """List the files of a folder, a pattern or a URL, and warn of those that are passed over."""
+    inputs = find_inputs([name])
+    if inputs.side_files:
+        first, *others = inputs.side_files
+        more = f" and {len(others):,} more" if others else ""
+        message = f"Passed over what only describes a data set: {first.name}{more}."
+        warnings.warn(message, SpotmarkWarning, stacklevel=1)
+    return inputs.files
 
 
 def _plain_lines(name: str) -> list[tuple[int, str]] | None:

@@ -71,6 +71,8 @@ def with_cuts(array: pa.Array, cuts: Mapping[int, Sequence[Cut]]) -> pa.Array:
         indices = _with_values(array.indices, numbers)
         return pa.DictionaryArray.from_arrays(indices, dictionary, ordered=array.type.ordered)
     leads_deeper = any(cut.path for row_cuts in cuts.values() for cut in row_cuts)
+    if isinstance(array, pa.FixedSizeListArray) and not leads_deeper:
+        raise InputError("Its tokens are in lists of a fixed size, which cannot be cut.")
     if not (leads_deeper and array.type.num_fields):
         return _with_values(array, {row: _cut_value(array[row].as_py(), cuts[row]) for row in cuts})
     children = _children(array)

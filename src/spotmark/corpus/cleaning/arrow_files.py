@@ -19,6 +19,7 @@ from spotmark._base.secrets import SecretFinder
 from spotmark.corpus.cleaning import arrays
 from spotmark.corpus.cleaning.changes import Changes
 from spotmark.corpus.cleaning.deletions import Cut
+from spotmark.corpus.cleaning.token_lists import names_tokens
 from spotmark.errors import InputError, first_line
 from spotmark.records import arrow
 from spotmark.records.records import Column, Columns, InputFormat
@@ -199,6 +200,7 @@ def _edit(batches: _Batches, changes: Changes) -> Iterator[tuple[Any, Any, Any]]
     for batch, label in batches:
         columns = Columns.among(batch.schema.names, changes.settings.read_options)
         names = {column.name for column in (columns.content, *columns.more)}
+        names.update(filter(names_tokens, batch.schema.names))
         dropped = []
         cuts: dict[str | int, dict[int, list[Cut]]] = defaultdict(lambda: defaultdict(list))
         while changes.next_position and changes.next_position < first_position + len(batch):

@@ -16,6 +16,7 @@ from spotmark.corpus.cleaning.deletions import (
     with_gaps,
     without,
 )
+from spotmark.corpus.cleaning.token_lists import emptying_cuts, names_tokens
 from spotmark.corpus.plan import ScanSettings
 from spotmark.corpus.rows import PLACE_FIELDS, Row, label_of
 from spotmark.errors import InputError
@@ -100,6 +101,9 @@ class Changes:
         unused = set(by_label)
         cuts = []
         is_emptied = False
+        texts: set[Steps] = set()  # An answer may be JSON with a field called "tokens".
+        turns: set[Steps] = set()
+        cut_turns: set[Steps] = set()
         text_columns = (columns.content, *columns.more)
         for option, column in zip(self.settings.text_columns, text_columns, strict=True):
             cell = cells[column.name]
@@ -110,8 +114,12 @@ class Changes:
                     for steps, piece in stored:
                         label = label_of(option, steps)
                         unused.discard(label)
+                        texts.add((*column.steps_in(cell), *steps))
                         spans += [(offset + a, offset + b) for a, b in spans_of(by_label[label])]
                         offset += len(piece)
+                if string.message:
+                    turn = (*column.steps_in(cell), *string.message.steps)
+                    (cut_turns if spans else turns).add(turn)
                 if spans:
                     deleted, is_whole = _spans_to_cut(string, spans)
                     is_emptied |= is_whole
@@ -124,6 +132,10 @@ class Changes:
             )
         if is_emptied:
             self.counts["emptied"] += 1
+        text_names = {column.name for column in text_columns}
+        for name, cell in cells.items():
+            if name in text_names or names_tokens(name):
+                cuts += emptying_cuts(name, cell, texts | (turns - cut_turns))
         return cuts
 
 

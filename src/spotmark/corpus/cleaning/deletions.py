@@ -9,7 +9,7 @@ import codecs
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from spotmark.errors import InputError
@@ -34,6 +34,7 @@ class Cut(NamedTuple):
     path: Steps  # Keys and list indexes, as ("messages", 1, "content"). Empty for the whole value.
     spans: Sequence[Span]  # In characters of the decoded string, or in items of the list.
     of_token_ids: bool = False
+    empties_list: bool = False  # Whether it takes every item of a list of any values.
 
     def one_step_down(self) -> "Cut":
         """Return the same cut, without the first step of its path."""
@@ -86,7 +87,7 @@ def spans_to_delete(text: str, cuts: Iterable[Cut]) -> list[Span]:
     spans: list[Span] = []
     deeper = []
     for cut in cuts:
-        if cut.path:
+        if cut.path or cut.empties_list:
             deeper.append(cut)
         elif cut.of_token_ids:
             numbers = [number.span() for number in re.finditer(r"[\d.]+", text)]
@@ -98,16 +99,19 @@ def spans_to_delete(text: str, cuts: Iterable[Cut]) -> list[Span]:
 
 def _spans_in_json(text: str, cuts: list[Cut]) -> list[Span]:
     """Find the characters of a JSON text, or of a stream of events, that make up some cuts."""
-    values = json_values(text)
-    if events := events_in(text):
-        values = {
-            (number, *path): (start + low, start + high)
-            for number, (start, end) in enumerate(events)
-            for path, (low, high) in json_values(text[start:end]).items()
-        }
+    values: dict[Steps, Span] = {}
+    lists: dict[Steps, Span] = {}
+    events = events_in(text)
+    for number, (start, end) in enumerate(events or [(0, len(text))]):
+        for path, (low, high), is_list in _locate(text[start:end]):
+            found = lists if is_list else values
+            found[(number, *path) if events else path] = start + low, start + high
     spans = []
     by_string = defaultdict(list)  # So that a string with many cuts is decoded only once.
     for cut in cuts:
+        if cut.empties_list and cut.path in lists:
+            spans.append(lists[cut.path])
+            continue
         depths = (depth for depth in range(len(cut.path) + 1) if cut.path[:depth] in values)
         if (depth := next(depths, None)) is not None:
             # The rest of the path leads into JSON that is held in this string.
@@ -143,16 +147,24 @@ def json_values(text: str) -> dict[Steps, Span]:
     >>> json_values('{"a": [1.10, "b"]}')
     {('a', 0): (7, 11), ('a', 1): (13, 16)}
     """
-    values: dict[Steps, Span] = {}
+    return {path: span for path, span, is_list in _locate(text) if not is_list}
+
+
+def _locate(text: str) -> Iterator[tuple[Steps, Span, bool]]:
+    """Yield the path and the span of each plain value and of each list's items, and say which."""
     path: list[str | int] = []
+    starts = []  # Of the contents of the objects and lists that are open.
     expects_name = False
     for token in _JSON_TOKEN.finditer(text):
         word = token[0]
         if word in ("{", "["):
             expects_name = word == "{"
             path.append("" if expects_name else 0)
+            starts.append(token.end())
         elif word in ("}", "]"):
-            del path[-1:]
+            if word == "]" and starts:
+                yield tuple(path[:-1]), (starts[-1], token.start()), True
+            del path[-1:], starts[-1:]
             expects_name = False
         elif word == "," and path:
             if isinstance(path[-1], int):
@@ -163,8 +175,7 @@ def json_values(text: str) -> dict[Steps, Span]:
             path[-1], _ = read_string(text, *token.span())
             expects_name = False
         elif word != ":":
-            values[tuple(path)] = token.span()
-    return values
+            yield tuple(path), token.span(), False
 
 
 def read_string(text: str, start: int, end: int) -> tuple[str, list[int]]:
