@@ -229,8 +229,9 @@ def _contents(texts: Any, token_ids: Any) -> Iterator[Content]:
     # Iterating over these could check the names of their columns, with no error.
     if hasattr(column, "columns") or isinstance(column, Mapping):
         raise InputError('Pass one column, like table["text"], and not a whole table or a dict.')
-    is_list = isinstance(column, Iterable) and not isinstance(column, str | bytes)
-    if not is_list or (texts is not None and token_ids is not None):
+    if isinstance(column, str | bytes):
+        raise InputError("Pass a list of texts, and not one string. For one text, use check.")
+    if not isinstance(column, Iterable) or (texts is not None and token_ids is not None):
         raise InputError("Pass either a list of texts or token_ids, a list of id lists.")
 
     def content(number: int, cell: Any) -> Content:
