@@ -177,6 +177,7 @@ class Result(_SourceSlot):
         hidden_characters: Counts of the invisible and look-alike characters, by code point.
         method: How the result was computed.
         not_checked: The parts of the file that could not be read.
+        ocr_language: The language of text recognition (OCR), if any of the text was read by that.
         tokens: The values at each token, under the best profile.
         other_tokens: The same under each other profile that is found, by its name.
         was_hidden: Whether no mark at all is found until the hidden characters are undone.
@@ -198,6 +199,7 @@ class Result(_SourceSlot):
     hidden_characters: dict[str, int] | None = field(default=None, hash=False)
     method: Method
     not_checked: tuple[str, ...] = ()
+    ocr_language: str | None = None
     tokens: Tokens | None = field(metadata=_NOT_IN_JSON)
     other_tokens: Mapping[str, Tokens] | None = field(
         default=None, repr=False, compare=False, metadata=_NOT_IN_JSON
@@ -228,6 +230,8 @@ class Result(_SourceSlot):
         record: dict[str, Any] = {"schema_version": SCHEMA_VERSION, **msgspec.to_builtins(values)}
         if not_checked := record.pop("not_checked"):
             record["not_checked"] = list(not_checked)
+        if self.ocr_language is None:
+            del record["ocr_language"]
         if tokens:
             record["tokens"] = None if self.tokens is None else self.tokens.to_dict()
         return record

@@ -30,7 +30,7 @@ _SCAN_FIELDS: dict[type, dict[str, Any]] = {
 }
 # Later releases added these fields. They come last, so that every other keeps its place.
 _LAST_FIELDS: dict[type, list[str]] = {
-    Result: ["repeats", "power", "shared_with", "undecided", "extent"],
+    Result: ["repeats", "power", "shared_with", "undecided", "extent", "ocr_language"],
     Method: ["passages", "assist_gave"],
 }
 

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from spotmark.text.formatting import NO_FORMATTING, Formatting, InlineSpan, TextBlock
 
 FileKind: TypeAlias = Literal[
-    "text", "html", "docx", "pdf", "odt", "rtf", "epub", "latex", "notebook", "mail"
+    "text", "html", "docx", "pdf", "odt", "rtf", "epub", "latex", "notebook", "mail", "picture"
 ]
 
 # Entries of `Document.not_checked` that several readers use.
@@ -30,6 +30,7 @@ class Document:
         not_checked: Descriptions of the parts of the file whose text could not be read.
         kind: The kind of file that it came from.
         sha256: The hash of that file. It is empty for a document within another.
+        ocr_language: The language of text recognition, if any of the text was read by that.
     """
 
     text: str
@@ -38,6 +39,7 @@ class Document:
     not_checked: tuple[str, ...] = ()
     kind: FileKind = "text"
     sha256: str = ""
+    ocr_language: str | None = None
 
 
 class DocumentText(str):

@@ -11,7 +11,9 @@ FileType: TypeAlias = FileKind | Literal["archive"]
 
 ENCRYPTED = "It is encrypted. Open it with its password, and save a copy without."
 _SAVE_AS = "Save its text as .docx, .odt, PDF, HTML or plain text."
-_IS_PICTURE = "It is a picture. Run text recognition (OCR) on it, or ask for the original."
+_PICTURE = re.compile(  # PNG, JPEG, GIF, TIFF, WebP and BMP.
+    rb"(?s)\x89PNG|\xff\xd8\xff|GIF8[79]a|II[*+]\0|MM\0[*+]|RIFF.{4}WEBP|BM.{4}\0{4}.{5}\0{3}"
+)
 _BY_SUFFIX: dict[str, FileKind] = {
     **dict.fromkeys((".txt", ".text", ".md", ".markdown"), "text"),
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
@@ -37,7 +39,6 @@ _UNSUPPORTED = {
     b"ARROW1": "It is a table of many texts. Use `spotmark scan --input-format arrow`.",
     b"WARC/1.": "It is a web crawl of many pages. Use `spotmark scan --input-format wet`.",
     _OLD_OFFICE: f"It is an old Office file, such as .doc or Outlook's .msg. {_SAVE_AS}",
-    **dict.fromkeys((b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*"), _IS_PICTURE),
 }
 
 
@@ -51,6 +52,8 @@ def detect_file_type(content: bytes, name: str) -> FileType:
         return "pdf"
     if content.startswith(b"PK\x03\x04"):
         return "archive"
+    if _PICTURE.match(content):
+        return "picture"
     if content[:100].lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{\\rtf"):
         return "rtf"
     if content.startswith(_OLD_OFFICE) and "EncryptedPackage".encode("utf-16-le") in content:

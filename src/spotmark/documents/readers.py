@@ -8,13 +8,13 @@ from spotmark.documents.archive import Archive, parse_xml, reporting_damage
 from spotmark.documents.document import Document, FileKind
 from spotmark.documents.file_types import FileType, detect_file_type
 from spotmark.documents.mail import read_mail
+from spotmark.documents.ocr import DEFAULT_LANGUAGE
 from spotmark.errors import InputError
 from spotmark.text import limits
 from spotmark.text.files import decode
 
 # The readers that need nothing but a file's bytes.
 _READERS = {
-    "pdf": subprocesses.read_pdf,
     "html": html.read_html,
     "rtf": pandoc.read_rtf,
     "latex": pandoc.read_latex,
@@ -26,13 +26,27 @@ _MAX_DEPTH = 5  # Of files within files.
 class FileReader:
     """This reads one file. The files that are embedded in it share its limits on time and size."""
 
-    def __init__(self) -> None:
+    def __init__(self, ocr_language: str = DEFAULT_LANGUAGE) -> None:
         """Start the clock for the file."""
+        self._ocr_language = ocr_language
+        self._used_ocr = False
         self._deadline = time.monotonic() + limits.MAX_READING_SECONDS
         self._embedded_files = self._embedded_characters = self._depth = 0
 
     def read(self, content: bytes, file_type: FileType) -> tuple[FileKind, Document]:
         """Return a file's type, which for an archive is known only now, and its document."""
+        kind, document = self._read_type(content, file_type)
+        self._used_ocr |= document.ocr_language is not None
+        if self._used_ocr:  # Perhaps only for an embedded file.
+            document = replace(document, ocr_language=self._ocr_language)
+        return kind, document
+
+    def _read_type(self, content: bytes, file_type: FileType) -> tuple[FileKind, Document]:
+        """Call the reader for a file's type."""
+        if file_type == "pdf":
+            return file_type, subprocesses.read_pdf(content, self._ocr_language, self._deadline)
+        if file_type == "picture":
+            return file_type, subprocesses.read_picture(content, self._ocr_language, self._deadline)
         if file_type == "archive":
             return self._read_archive(content)
         if file_type == "mail":

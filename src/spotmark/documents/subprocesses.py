@@ -1,4 +1,4 @@
-"""This module runs pandoc and the PDF reader, each in a process of its own.
+"""This module runs pandoc and the readers of PDFs and pictures, each in a process of its own.
 
 Another process can be held to limits on time and memory, and its crash ends nothing else.
 """
@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 
 from spotmark.documents.document import Document
 from spotmark.errors import InputError
@@ -20,23 +21,41 @@ _TOO_MUCH_MEMORY = f"takes over the limit of {limits.MAX_READING_MEMORY / 1e9} G
 _PANDOC_OUT_OF_MEMORY = 251  # An exit status.
 
 
-def read_pdf(content: bytes) -> Document:
+def read_pdf(content: bytes, ocr_language: str, deadline: float) -> Document:
     """Read a PDF by running `spotmark.documents.pdf` on it.
 
     A PDF does not say how far it unpacks, and PDFium is not thread-safe.
     """
-    if importlib.util.find_spec("pypdfium2") is None:
-        raise ModuleNotFoundError(name="pypdfium2")
+    return _read_pages("spotmark.documents.pdf", content, ocr_language, deadline)
+
+
+def read_picture(content: bytes, ocr_language: str, deadline: float) -> Document:
+    """Read the text in a picture by running `spotmark.documents.ocr` on it."""
+    return _read_pages("spotmark.documents.ocr", content, ocr_language, deadline)
+
+
+def _read_pages(program: str, content: bytes, ocr_language: str, deadline: float) -> Document:
+    """Run one of those programs. It ends text recognition by the deadline, a monotonic time."""
+    for module in "pypdfium2", "PIL":
+        if importlib.util.find_spec(module) is None:
+            raise ModuleNotFoundError(name=module)
     search_path = os.pathsep.join(filter(None, sys.path))
-    command = [sys.executable, "-P", "-m", "spotmark.documents.pdf"]
-    process = _run(command, content, os.environ | {"PYTHONPATH": search_path})
+    command = [sys.executable, "-P", "-m", program, ocr_language, str(deadline - time.monotonic())]
+    # Each thread of NumPy's would take some of the limited memory, and Tesseract's only wait.
+    threads = {"OMP_THREAD_LIMIT": "1", "OPENBLAS_NUM_THREADS": "1"}
+    process = _run(command, content, os.environ | threads | {"PYTHONPATH": search_path})
     if process.returncode:
         raise InputError(f"It is damaged, or {_TOO_MUCH_MEMORY}.")
-    pdf = json.loads(process.stdout)
-    if "error" in pdf:
-        raise InputError(pdf["error"])
-    formatting = Formatting(spans=[InlineSpan(*span) for span in pdf["spans"]])
-    return Document(pdf["text"], formatting, tuple(pdf["page_starts"]), tuple(pdf["not_checked"]))
+    read = json.loads(process.stdout)
+    if "error" in read:
+        raise InputError(read["error"])
+    return Document(
+        read["text"],
+        Formatting(spans=[InlineSpan(*span) for span in read["spans"]]),
+        tuple(read["page_starts"]),
+        tuple(read["not_checked"]),
+        ocr_language=read.get("ocr_language"),
+    )
 
 
 def convert_to_html(source: str, source_format: str) -> str:

@@ -31,6 +31,7 @@ class Candidate:
     reading: Reading | None = None
     all_readings: Readings | None = None  # Of the same document.
     not_checked: tuple[str, ...] = ()  # The parts of its file that could not be read.
+    ocr_language: str | None = None  # If some of its file was read by text recognition.
 
     @cached_property
     def classes(self) -> Classes:
@@ -86,6 +87,6 @@ def _tokenize_readings(
     )
     for document, readings in zip(documents, found, strict=True):
         yield [
-            Candidate(next(tokens), each, readings, document.not_checked)
+            Candidate(next(tokens), each, readings, document.not_checked, document.ocr_language)
             for each in readings.alternatives
         ]

@@ -123,6 +123,7 @@ def build_result(
         hidden_characters=readings.hidden_characters if readings else None,
         was_hidden=was_hidden,
         not_checked=candidate.not_checked,
+        ocr_language=candidate.ocr_language,
         method=_shared_method(
             spotmark_version=__version__,
             format=profile.keyed.name,

@@ -18,6 +18,7 @@ _FILE_TYPES = {
     "latex": "LaTeX",
     "notebook": "Jupyter notebook",
     "mail": "mail or saved web page",
+    "picture": "picture",
 }
 _REPAIRS = {
     "invisible": "invisible characters",
