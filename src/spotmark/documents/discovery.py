@@ -22,6 +22,8 @@ _JUNK = "__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"
 _JUNK_PREFIXES = "._", "~$", ".~lock."
 _DOCUMENT_MEMBERS = {"[Content_Types].xml", "mimetype"}  # A zip with one of these is a document.
 _IS_ENCRYPTED = 0x1
+# zipfile expands a whole block of these in memory, whatever size the member declares.
+_UNBOUNDED = zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA
 _HAS_UTF8_NAME = 0x800
 
 
@@ -39,7 +41,7 @@ def gather(names: Iterable[str]) -> list[Submission]:
     Nothing is unpacked to the disk. What cannot be read is among them, and says why when it is
     read.
     """
-    submissions = chain.from_iterable(map(_Gatherer().named, names))
+    submissions = chain.from_iterable(map(_Gatherer(MAX_ZIP_UNPACKED_BYTES).named, names))
     found = list(islice(submissions, MAX_FILES + 1))
     if len(found) > MAX_FILES:
         raise InputError(
@@ -48,11 +50,18 @@ def gather(names: Iterable[str]) -> list[Submission]:
     return found
 
 
+def gather_upload(name: str, content: bytes, most_unpacked: int) -> Iterator[Submission]:
+    """Find the documents in a stranger's .zip, which may unpack to `most_unpacked` bytes."""
+    return _Gatherer(most_unpacked, is_upload=True).in_memory(name, content)
+
+
 class _Gatherer:
     """The search for one check's documents, which counts how much its archives unpack to."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_unpacked: int, *, is_upload: bool = False) -> None:
         """Start with nothing unpacked and no archive open."""
+        self._most_unpacked = most_unpacked
+        self._is_upload = is_upload
         self._unpacked = 0
         # Members are read in order, so one open archive is enough. It closes when it is dropped.
         self._open_on_disk = lru_cache(maxsize=1)(_open_archive)
@@ -64,6 +73,10 @@ class _Gatherer:
         if os.path.isdir(name):  # noqa: PTH112 - Path would raise for a name that is too long.
             return _or_empty(name, self._folder(Path(name)))
         return (file._replace(was_named=file.name == name) for file in self._file(Path(name), name))
+
+    def in_memory(self, name: str, content: bytes) -> Iterator[Submission]:
+        """Find the documents that a file stands for, given its bytes."""
+        return self._unzipped(Submission(name, lambda: content), None, 1)
 
     def _folder(self, folder: Path) -> Iterator[Submission]:
         """Yield the documents under a folder, and whatever in it cannot be read."""
@@ -97,10 +110,13 @@ class _Gatherer:
         if not _DOCUMENT_MEMBERS.isdisjoint(archive.namelist()):
             yield file
             return
+        if self._is_upload and any(m.compress_type in _UNBOUNDED for m in archive.infolist()):
+            yield _unreadable(file.name, "It is packed with bzip2 or LZMA. Unpack it first.")
+            return
         # zipfile unpacks no more than a member declares, so the declared sizes can be trusted.
         self._unpacked += sum(member.file_size for member in archive.infolist())
-        if self._unpacked > MAX_ZIP_UNPACKED_BYTES:
-            limit = f"{MAX_ZIP_UNPACKED_BYTES / 1e9:g} GB"
+        if self._unpacked > self._most_unpacked:
+            limit = f"{self._most_unpacked / 1e9:g} GB"
             raise InputError(f"{file.name}: Unpacked, the archives are over the limit of {limit}.")
         get_archive = partial(self._open_on_disk, path) if path else lambda: archive
         members = _members(file.name, archive, get_archive)
