@@ -1,11 +1,13 @@
 """What editors, pages and evaders make of a text. The tests use these too."""
 
+import json
 import re
 import subprocess
 import tempfile
 import textwrap
 import unicodedata
 from collections.abc import Callable, Sequence
+from itertools import count
 from pathlib import Path
 
 OFFICE_FILTERS = {
@@ -52,6 +54,15 @@ def ligatures(text: str) -> str:
     return text.replace("ffi", "ﬃ").replace("ff", "ﬀ").replace("fi", "ﬁ").replace("fl", "ﬂ")
 
 
+def with_line_numbers(text: str) -> str:
+    return "\n".join(f"{n:>3}  {line}" for n, line in enumerate(wrapped(text, 72).split("\n"), 1))
+
+
+def with_note_numbers(text: str) -> str:
+    numbers = count(1)
+    return re.sub(r"(?<=[a-z]{2}\.)(?=\s|$)", lambda _: f"[{next(numbers)}]", text)
+
+
 FORMS: dict[str, Callable[[str], str]] = {
     "CRLF": crlf,
     "curly quotes and dashes": typeset,
@@ -67,6 +78,10 @@ FORMS: dict[str, Callable[[str], str]] = {
     "ligatures, split accents": lambda text: unicodedata.normalize("NFD", ligatures(text)),
     "Cyrillic а and е": swapped("ae", "ае"),
     "all look-alikes": swapped("aceijopsxyABCEHIKMOPTX", "асеіјοрѕхуАВСΕНІКМОРТХ"),
+    "line numbers": with_line_numbers,
+    "a note's number after each sentence": with_note_numbers,
+    "backslashes before punctuation": lambda text: re.sub(r"[-.,!()*_#]", r"\\\g<0>", text),
+    "a string of JSON": lambda text: json.dumps({"answer": text}),
     "several at once": lambda text: crlf(
         swapped("o", "о")(wrapped(typeset(ligatures(text)), 60)).replace(" ", "\u00a0")
     ),

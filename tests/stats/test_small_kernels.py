@@ -2,6 +2,8 @@
 
 import math
 
+import re
+
 import numpy as np
 import pytest
 from scipy.special import logsumexp, softmax
@@ -13,7 +15,7 @@ from spotmark.stats.edit_model import chain, posterior
 from spotmark.stats.laws.continuous import GumbelLaw, InverseLaw
 from spotmark.stats.localization.edit import _cutoff
 from spotmark.stats.prior.classes import TokenClassifier, classes_of_each
-from spotmark.text.readings import _controls_and_doubled_spaces
+from spotmark.text.readings import _count_signs
 
 
 @pytest.mark.parametrize("marked", [0, 10, 120])
@@ -43,12 +45,14 @@ def test_bins_of_uniforms(rng):
 
 
 @pytest.mark.parametrize("size", [0, 1, 2, 3000])
-def test_controls_and_doubled_spaces(size, rng):
-    text = "".join(map(chr, rng.choice([*range(128), *[32] * 128], size)))
-    controls = sum(not each.isprintable() and each != "\n" for each in text)
-    doubled = sum(text.startswith("  ", t) for t in range(size))
-    codes = np.frombuffer(text.encode(), np.uint8)
-    assert _controls_and_doubled_spaces(codes) == (controls, doubled)
+def test_signs_of_needed_repairs(size, rng):
+    codes = rng.choice(list(b"\0\t\n\x7f   az.[^-17"), size).astype(np.uint8)
+    text = codes.tobytes().decode()
+    controls = len(re.findall("[\0\t\x7f]", text))
+    doubled = len(re.findall("(?s)(?=.  )", text))
+    notes = len(re.findall(r"(?s)(?=(?:.[\[^]|[az\x7f]\.)\d)", text))
+    assert _count_signs(codes) == (controls, doubled, notes)
+
 
 
 def test_classes_of_each(rng):

@@ -27,7 +27,8 @@ from spotmark.text.readings import undoes_hiding
 # A pool takes one reading of each text, by their weights. The text as written nearly always has the
 # most, so these factors favor the readings that undo what models hardly ever write.
 _FAVOR_FOR_UNHIDING = 25
-_FAVOR_FOR_UNWRAPPING = 2.5
+_FAVOR_FOR_RESTORING = 2.5
+_RESTORING = {"wrapping", "mojibake", "string_escapes", "backslashes", "entities", "line_numbers"}
 _FOUND_ALONE = math.log(1e-4)  # A text whose own check is below this counts by that check.
 
 
@@ -88,8 +89,8 @@ def _pooled_reading(candidates: list[Candidate]) -> int:
         odds = candidate.log_weight
         if undoes_hiding(candidate.reading.name):
             odds += math.log(_FAVOR_FOR_UNHIDING)
-        if "wrapping" in candidate.reading.repairs:
-            odds += math.log(_FAVOR_FOR_UNWRAPPING)
+        if not _RESTORING.isdisjoint(candidate.reading.repairs):
+            odds += math.log(_FAVOR_FOR_RESTORING)
         return odds
 
     return 0 if len(candidates) == 1 else candidates.index(max(candidates, key=log_odds))

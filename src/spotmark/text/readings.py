@@ -24,7 +24,7 @@ from spotmark._base.arrays import Mask
 from spotmark._base.kernels import kernel
 from spotmark.text.formatting import NO_FORMATTING, Formatting
 from spotmark.text.markdown import may_be_rendered, restore_markdown
-from spotmark.text.repairs import characters, whitespace
+from spotmark.text.repairs import characters, encodings, numbers, whitespace
 from spotmark.text.rewriting import Edit, Rewritten, clean, edits_between
 
 AS_WRITTEN = "as_written"
@@ -39,10 +39,17 @@ _HIDING: _Step = {
     "compatibility": characters.normalize_compatibility_forms,
     "look_alikes": characters.replace_homoglyphs,
 }
+_ESCAPES: _Step = {
+    "string_escapes": encodings.decode_string_escapes,
+    "backslashes": encodings.remove_backslashes,
+    "entities": encodings.decode_entities,
+}
+_MOJIBAKE: _Step = {"mojibake": encodings.decode_mojibake}
 _QUOTES: _Step = {"quotes": characters.straighten_quotes}
 _DASHES: _Step = {"dashes": characters.simplify_dashes}
 _PLAIN_BYTES = bytes([*range(9, 14), *range(32, 127)])
 _SINGLE_BREAK = re.compile(r"\n(?:>|(?<!\n\n)(?!\n))")  # Or one that opens a quoted mail.
+_NOTE_SIGN = re.compile("[⁰¹²³⁴-⁹†]")
 _NOT_EVERYDAY = re.compile("[^¡-¬®-ŋō-ž‐-‧€™]")  # All but common Latin letters and signs.
 # Against the text as written, a reading has odds of d / (d + 10), for d edits in 1,000 characters.
 _CHARACTERS_AT_HALF_ODDS = 100
@@ -114,10 +121,12 @@ def find_readings(
         unedited = Rewritten(text)
         return Readings([Reading(unedited, unedited)], {})
     cleaned = clean(text)
-    written = latest = before_dashes = Reading(cleaned, cleaned)
+    written = Reading(cleaned, cleaned)
     odds = {written: 1.0}
     hidden: Counter[str] = Counter()
-    for step in _choose_steps(cleaned.text, formatting, count_tokens):
+    latest = before_dashes = _decoded(written)
+    # The first step is empty, so that the decoded text may earn a reading by itself.
+    for step in {}, *_choose_steps(latest.rewritten.text, formatting, count_tokens):
         latest = _apply_step(latest, step, hidden)
         if step is not _DASHES:  # Many models write dashes, so Markdown is restored with them.
             before_dashes = latest
@@ -159,22 +168,34 @@ def _is_plain_prose(text: str) -> bool:
     """Return True if a quick look shows that no repair would earn the text a second reading."""
     if not text.isascii():
         return False
-    controls, doubled = _controls_and_doubled_spaces(np.frombuffer(text.encode(), np.uint8))
-    if controls or (doubled and _earns_a_reading(doubled, len(text))):
+    controls, doubled, notes = _count_signs(np.frombuffer(text.encode(), np.uint8))
+    if controls or notes >= numbers.FEWEST_NOTES or "\\" in text or ("&" in text and ";" in text):
+        return False
+    if doubled and _earns_a_reading(doubled, len(text)):
         return False
     has_lines = "\n" in text
     return not (has_lines and (_SINGLE_BREAK.search(text) or may_be_rendered(text, NO_FORMATTING)))
 
 
 @kernel
-def _controls_and_doubled_spaces(codes: NDArray[np.uint8]) -> tuple[int, int]:
-    """Count the control characters other than line feeds, and the spaces that follow a space."""
-    controls = doubled = 0
+def _count_signs(codes: NDArray[np.uint8]) -> tuple[int, int, int]:
+    """Count three signs that some repair is needed, in a text's UTF-8.
+
+    They are control characters other than line feeds, spaces that follow a space, and what may be
+    notes' numbers: digits after [ or ^, or after a small letter and a sign.
+    """
+    controls = doubled = notes = 0
     for t in range(len(codes)):
         controls += ((codes[t] < 32) & (codes[t] != 10)) | (codes[t] == 127)
-    for t in range(len(codes) - 1):
-        doubled += (codes[t] == 32) & (codes[t + 1] == 32)
-    return controls, doubled
+    for t in range(len(codes) - 2):
+        first, second, third = codes[t], codes[t + 1], codes[t + 2]
+        doubled += (second == 32) & (third == 32)
+        opens = (second == 91) | (second == 94)
+        ends_word = (first >= 97) & (second > 32) & (second < 64) & (second != 45)
+        notes += (
+            (opens | ends_word) & (third >= 48) & (third < 58) & ((second < 48) | (second > 57))
+        )
+    return controls, doubled, notes
 
 
 def _odds_of(edits: int, length: int) -> float:
@@ -185,6 +206,24 @@ def _odds_of(edits: int, length: int) -> float:
 def _earns_a_reading(edits: int, length: int) -> bool:
     """Return whether this many edits, in a text of this length, are worth a new reading."""
     return edits >= _FEWEST_EDITS or _odds_of(edits, length) >= _ODDS_FOR_FEWER
+
+
+def _beyond_ascii(text: str) -> str:
+    """Return a text's unusual characters. Most have few, and a look at those saves a search."""
+    return text.encode().translate(None, _PLAIN_BYTES).decode()
+
+
+def _decoded(written: Reading) -> Reading:
+    """Undo any escapes and wrong code pages, which would mislead all the other repairs."""
+    reading = written
+    if "\\" in written.rewritten.text or "&" in written.rewritten.text:
+        reading = _apply_step(written, _ESCAPES, Counter())
+    for _ in range(2):  # A text can be read wrongly, and saved, twice over.
+        text = reading.rewritten.text
+        if text.isascii() or not encodings.may_be_mojibake(_beyond_ascii(text)):
+            break
+        reading = _apply_step(reading, _MOJIBAKE, Counter())
+    return reading
 
 
 def _choose_steps(text: str, formatting: Formatting, count: Callable[[str], int]) -> list[_Step]:
@@ -200,9 +239,12 @@ def _choose_steps(text: str, formatting: Formatting, count: Callable[[str], int]
     }
     if any(block.role.kind == "code" for block in formatting.blocks):
         spacing = {}  # Code has its own, and a file that sets it apart has kept the prose's too.
-    # Most texts have few characters beyond ASCII, and a look at those saves searching it all.
-    unusual = text.encode().translate(None, _PLAIN_BYTES).decode()
-    steps = [spacing, _QUOTES, _DASHES] if unusual else [spacing]
+    unusual = _beyond_ascii(text)
+    added: _Step = {"line_numbers": numbers.remove_line_numbers}
+    _, _, notes = _count_signs(np.frombuffer(text.encode(), np.uint8))
+    if notes + len(_NOTE_SIGN.findall(unusual)) >= numbers.FEWEST_NOTES:
+        added["note_numbers"] = numbers.remove_note_numbers
+    steps = [added, spacing, _QUOTES, _DASHES] if unusual else [added, spacing]
     if _NOT_EVERYDAY.search(unusual):
         ligatures: _Step = {"ligatures": partial(characters.expand_ligatures, count_tokens=count)}
         steps.insert(0, ligatures | _HIDING | {"accents": characters.compose_accents})
@@ -217,7 +259,7 @@ def _apply_step(reading: Reading, step: _Step, hidden: Counter[str]) -> Reading:
             edits = _count_removed(edits, reading.rewritten.text, hidden)
         repaired = reading.rewritten.edited(edits)
         if repaired is not reading.rewritten:
-            reading = Reading(repaired, repaired, (*reading.repairs, name))
+            reading = Reading(repaired, repaired, tuple(dict.fromkeys((*reading.repairs, name))))
     return reading
 
 
