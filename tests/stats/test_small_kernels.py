@@ -1,7 +1,6 @@
 """The kernels that no larger twin covers, against NumPy."""
 
 import math
-
 import re
 
 import numpy as np
@@ -52,7 +51,6 @@ def test_signs_of_needed_repairs(size, rng):
     doubled = len(re.findall("(?s)(?=.  )", text))
     notes = len(re.findall(r"(?s)(?=(?:.[\[^]|[az\x7f]\.)\d)", text))
     assert _count_signs(codes) == (controls, doubled, notes)
-
 
 
 def test_classes_of_each(rng):

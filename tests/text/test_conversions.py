@@ -11,7 +11,7 @@ from spotmark.text.readings import find_readings
 
 PROSE = (
     'It\'s a well-known fact. The harbour "closed" on Monday, and nobody knew why.\n\n'
-    "Boats & crews waited outside. They were let in at dawn! The town was glad of it.\n\nAll is well."
+    "Boats & crews waited outside. They were let in at dawn! The town was glad of it.\n\nAll done."
 )
 WORLD = "Städte brauchen Bäume – Зелёные парки нужны городу. 城市需要树木 🌳. " * 3
 CODE = "def mean(values):\n    total = 0\n\n    for value in values:\n        total += value\n42"
@@ -56,7 +56,14 @@ def with_notes(form):
         ),
         *(
             (with_notes(form), PROSE, "note_numbers")
-            for form in ("{}{}", "{}[{}]", " [{1}]{0}", "{}[^{}]", "{} [{}][7]", "{}【4:{}†source】")
+            for form in (
+                "{}{}",
+                "{}[{}]",
+                " [{1}]{0}",
+                "{}[^{}]",
+                "{} [{}][7]",
+                "{}【4:{}†source】",
+            )
         ),
         (with_notes("{}²"), PROSE, "note_numbers"),
     ],

@@ -26,7 +26,9 @@ def with_unknown_part(docx, text):
 
 
 def test_words_that_a_reader_does_not_know_of_are_named():
-    assert parse_document(with_unknown_part(word("Title"), PROSE)).not_checked == (MOST_OF_THE_TEXT,)
+    assert parse_document(with_unknown_part(word("Title"), PROSE)).not_checked == (
+        MOST_OF_THE_TEXT,
+    )
     assert parse_document(with_unknown_part(word(PROSE), PROSE)).not_checked == ()
     assert parse_document(word("Title")).not_checked == ()
 

@@ -217,6 +217,7 @@ def test_unmarked_text_holds_the_level_in_every_form(rng):
 
 
 _PROSE_PARTS = ["It was so. " * 30, "and", " ", "  ", "    ", "\n", "\n\n", "> ", "- ", "A: ", "\0"]
+_PROSE_PARTS += ["so.1 ", "so.[2] ", "so\\. ", "&amp;", '\\"', "1 a\n2 b\n3 c\n4 d\n5 e"]
 
 
 @given(st.lists(st.sampled_from(_PROSE_PARTS), max_size=12).map("".join))

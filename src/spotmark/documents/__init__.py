@@ -8,6 +8,7 @@ from typing import BinaryIO
 from spotmark.documents.document import Document, DocumentText
 from spotmark.documents.file_types import detect_file_type
 from spotmark.documents.ocr import as_language
+from spotmark.documents.plausibility import unread_parts
 from spotmark.errors import InputError, errors_at, needs_extra
 from spotmark.text.files import decode, read_bytes
 from spotmark.text.limits import MAX_CHARACTERS, MAX_DOCUMENT_BYTES, MAX_FILE_BYTES, TOO_LONG
@@ -67,7 +68,8 @@ def parse_document(content: bytes, name: str = "", *, ocr_language: str | None =
         document = Document(decode(content))  # Markdown stays as it is: a model wrote its syntax.
     if len(document.text) > MAX_CHARACTERS:
         raise InputError(f"Its text is {TOO_LONG}")
-    return replace(document, kind=kind, sha256=hashlib.sha256(content).hexdigest())
+    document = replace(document, kind=kind, sha256=hashlib.sha256(content).hexdigest())
+    return replace(document, not_checked=document.not_checked + unread_parts(content, document))
 
 
 def typed_document(text: str) -> Document:

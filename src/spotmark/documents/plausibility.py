@@ -54,7 +54,9 @@ def _lacks_most_words(content: bytes, text: str) -> bool:
     least = max(2 * len(text), _FEWEST_CHARACTERS)
     if least > _MOST_SEARCHED:
         return False
-    runs = list(dict.fromkeys(run for part in _stored_texts(content) for run in _PROSE.findall(part)))
+    runs = list(
+        dict.fromkeys(run for part in _stored_texts(content) for run in _PROSE.findall(part))
+    )
     stored = sum(map(len, runs))
     if stored < least:
         return False

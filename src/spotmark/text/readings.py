@@ -169,7 +169,7 @@ def _is_plain_prose(text: str) -> bool:
     if not text.isascii():
         return False
     controls, doubled, notes = _count_signs(np.frombuffer(text.encode(), np.uint8))
-    if controls or notes >= numbers.FEWEST_NOTES or "\\" in text or ("&" in text and ";" in text):
+    if controls or notes >= numbers.FEWEST_NOTES or encodings.may_be_escaped(text):
         return False
     if doubled and _earns_a_reading(doubled, len(text)):
         return False
@@ -216,7 +216,7 @@ def _beyond_ascii(text: str) -> str:
 def _decoded(written: Reading) -> Reading:
     """Undo any escapes and wrong code pages, which would mislead all the other repairs."""
     reading = written
-    if "\\" in written.rewritten.text or "&" in written.rewritten.text:
+    if encodings.may_be_escaped(written.rewritten.text):
         reading = _apply_step(written, _ESCAPES, Counter())
     for _ in range(2):  # A text can be read wrongly, and saved, twice over.
         text = reading.rewritten.text

@@ -53,6 +53,11 @@ def _garbled_character(code_page: str) -> re.Pattern[str]:
     return re.compile("|".join(among(*lead) + rest * n for n, lead in enumerate(leads, 1)))
 
 
+def may_be_escaped(text: str) -> bool:
+    """Take a quick look at a text, for a backslash or an entity."""
+    return "\\" in text or ("&" in text and _ENTITY.search(text) is not None)
+
+
 def may_be_mojibake(beyond_ascii: str) -> bool:
     """Take a quick look at a text's characters beyond ASCII, for any that UTF-8 would give."""
     return any(_garbled_character(code_page).search(beyond_ascii) for code_page in _CODE_PAGES)

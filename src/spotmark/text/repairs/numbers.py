@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from itertools import accumulate
-from os.path import commonprefix
 
 from spotmark.text.rewriting import Edit
 
@@ -11,10 +10,10 @@ FEWEST_NOTES = 3
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _NOTE_NUMBER = re.compile(
     # In brackets, where they end a clause. Code has a[1] too, but no sentence around it.
-    r"(?: ?\[\^?[1-9]\d{0,2}(?:[,–-] ?\d{1,3})*\])++(?=[.,;:](?:\s|$))(?<=\])"
+    r"(?<=[\w)”\"])(?: ?\[\^?[1-9]\d{0,2}(?:[,–-] ?\d{1,3})*\])++(?=[.,;:!?](?:\s|$))"
     r"|(?<=[^\W\d][.,;:!?”\"])(?: ?\[\^?[1-9]\d{0,2}(?:[,–-] ?\d{1,3})*\])++(?!\()"
     r"|【[\d:]{1,9}†[^】\n]{0,80}】"
-    # Raised or plain, straight after the punctuation. Raised ones also after a word that is no unit.
+    # Raised or plain, straight after punctuation. Raised ones also after a word that is no unit.
     rf"|(?<=[a-z]{{2}}[.,;:!?”\"])(?:\d{{1,3}}|[{_SUPERSCRIPTS}]{{1,3}})(?= [^\W\d]|\n|$)"
     rf"|(?<=[a-z]{{4}})[{_SUPERSCRIPTS}]{{1,3}}"
 )
@@ -81,6 +80,5 @@ def _numbers_from(lines: list[str], first: int, step: int) -> list[int]:
 
 def _common_separator(rests: list[str]) -> int:
     """Return the length of what stands between each line's number and its text."""
-    with_text = [rest for rest in rests if not _SEPARATOR.fullmatch(rest)]
-    separator = _SEPARATOR.match(commonprefix(with_text))
-    return separator.end() if separator else 0
+    with_text = (rest for rest in rests if not _SEPARATOR.fullmatch(rest))
+    return min((len(_SEPARATOR.findall(rest[:20])[0]) for rest in with_text), default=0)
