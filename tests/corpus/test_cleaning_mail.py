@@ -34,7 +34,7 @@ RICH = """<p>Zebras don&#39;t <b>gal</b>lop past <a href="https://example.org/ze
 when&nbsp;quokkas yawn.</p><ol><li>Xylophones &amp; kazoos jangle<li>Okapis hum</ol>
 <div>Wombats vanish quickly.</div>"""
 MARKED_WORDS = re.compile("Zebra|gal|caf|quokka|Xylo|kazoo|Okapi|Wombat|quickly")
-PICTURE = b"\x89PNG" + bytes(range(256))
+PICTURE = b"\x89" + bytes(range(256))  # Of no known kind, so that no text recognition is run.
 
 
 def mail(text, **options):
@@ -143,10 +143,41 @@ def test_a_mail_that_cannot_be_cut_is_left_out_with_its_cause(tmp_path):
     attached = mail("See the essay.")
     essay = word_file(f"<w:p>{run('Zebras vanish quickly.')}</w:p>")
     attached.add_attachment(essay, "application", "x", filename="a.docx")
-    would_split = mail(f"{OPENING}\nZebras vanish quickly.From then on, {CLOSING}", cte="8bit")
-    for message in attached, would_split:
-        left, [failure] = cut(tmp_path, mailbox_of(message))
-        assert (left, "a.mbox:1: Its passages cannot be cut" in failure) == (b"", True)
+    left, [failure] = cut(tmp_path, mailbox_of(attached))
+    assert (left, "a.mbox:1: Its passages cannot be cut" in failure) == (b"", True)
+
+
+def test_lines_that_open_with_from_stay_escaped_in_a_mailbox(tmp_path):
+    text = f"{OPENING}\n>From me\nZebras\n>From afar vanish quickly.From then on\n>>From you\n"
+    left, failures = cut(tmp_path, mailbox_of(mail(text, cte="8bit")))
+    assert failures == []
+    assert bodies(left)[0].strip() == f"{OPENING}\n>From me\n>From then on\n>>From you"
+
+
+@pytest.mark.parametrize("cte", ["base64", "quoted-printable"])
+def test_an_encoded_forwarded_mail_is_cut(tmp_path, cte):
+    inner = bytes(mail(f"{OPENING}\n\n{PLAIN}\n\n{CLOSING}\n", cte="quoted-printable"))
+    outer = mail("See below.")
+    outer.add_attachment(inner, "message", "x", cte=cte)
+    left, failures = cut(tmp_path, mailbox_of(outer).replace(b"message/x", b"message/rfc822"))
+    assert failures == []
+    assert parse_document(left).text.split() == f"See below. {OPENING} {CLOSING}".split()
+
+
+def test_a_passage_that_only_the_plain_form_has_is_cut(tmp_path):
+    message = mail(f"{OPENING}\n\nZebras {'gallop and okapis hum, ' * 6}quickly.\n")
+    message.add_alternative(f"<p>{OPENING}<p>{CLOSING}", subtype="html")
+    left, failures = cut(tmp_path, mailbox_of(message))
+    assert failures == []
+    assert [body.strip() for body in bodies(left)] == [OPENING, f"<p>{OPENING}<p>{CLOSING}"]
+
+
+def test_a_quoted_flowed_passage_is_cut(tmp_path):
+    quoted = f"> {OPENING} \n> Zebras gallop \n> and vanish quickly. {CLOSING}\n"
+    message = mail(quoted, cte="8bit", params={"format": "flowed"})
+    left, failures = cut(tmp_path, mailbox_of(message))
+    assert failures == []
+    assert parse_document(left).text.split() == f"> {OPENING} {CLOSING}".split()
 
 
 def test_a_scan_cuts_a_mail_of_two_forms(scan, document):

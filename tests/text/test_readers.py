@@ -1,5 +1,6 @@
 """Word files, web pages and PDFs."""
 
+import shutil
 from contextlib import suppress
 from io import BytesIO
 from itertools import product
@@ -16,6 +17,7 @@ from support import PROSE_AFTER, PROSE_BEFORE, gumbel_max_texts
 
 import spotmark
 from spotmark.documents import load_document, parse_document
+from spotmark.documents.document import LARGE_PICTURES
 from spotmark.report.document import CheckedDocument
 from spotmark.text import limits
 
@@ -115,7 +117,7 @@ def test_a_word_file_is_read_as_word_shows_it():
     document.add_paragraph("Last", style="List Bullet")
     document.add_picture(BytesIO(saved(Image.new("L", (400, 400)), format="PNG")))
     source = parse_document(saved(document), "no name")
-    assert source.not_checked == ("any text in its large pictures",)
+    assert source.not_checked == (() if shutil.which("tesseract") else (LARGE_PICTURES,))
     assert source.text == "Title\n\nKept new and more\n\n1. One\n2. Two\n\nCell\n\n- Last"
 
 

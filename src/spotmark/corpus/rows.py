@@ -25,7 +25,7 @@ from spotmark.records.log_walk import Steps
 from spotmark.records.records import Record
 from spotmark.records.spellings import origins_in
 from spotmark.result import Result, rounded_dict
-from spotmark.text.formatting import NO_FORMATTING, Formatting
+from spotmark.text.formatting import NO_FORMATTING, Formatting, join_formatting
 from spotmark.text.limits import as_text
 from spotmark.text.token_ids import as_token_ids
 
@@ -99,18 +99,10 @@ def _joined_formatting(parts: list[Document]) -> Formatting:
     """Return the formatting of some texts once they are joined. Only those from HTML have any."""
     if not any(part.formatting.source for part in parts):
         return NO_FORMATTING
-    blocks = []
-    spans = []
-    offset = 0
-    for part in parts:
-        for block in part.formatting.blocks:
-            start, text_start, end = (offset + at for at in block[:3])
-            blocks.append(block._replace(start=start, text_start=text_start, end=end))
-        for span in part.formatting.spans:
-            spans.append(span._replace(start=offset + span.start, end=offset + span.end))
-        offset += len(part.text) + len(BETWEEN_STRINGS)
+    offsets = accumulate((len(part.text) + len(BETWEEN_STRINGS) for part in parts), initial=0)
+    joined = join_formatting(zip(offsets, (part.formatting for part in parts), strict=False))
     source = BETWEEN_STRINGS.join(part.formatting.source or part.text for part in parts)
-    return Formatting(blocks, spans, source)
+    return joined._replace(source=source)
 
 
 def label_of(column: str, steps: Steps) -> str:

@@ -45,6 +45,11 @@ class Archive:
             raise InputError(f"It is over the limit of {megabytes} MB of XML. Split it.")
         return self._file.read(member)
 
+    def read_picture(self, name: str) -> bytes:
+        """Return a picture's bytes, which do not count towards the limit on XML."""
+        with reporting_damage("picture"):
+            return self._file.read(self._members[_normalize_name(name)])
+
     def xml(self, name: str) -> Any:
         """Parse a member as XML, and return its root element."""
         return parse_xml(self.read(name))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from spotmark.text.formatting import NO_FORMATTING, Formatting, InlineSpan, TextBlock
+from spotmark.text.formatting import NO_FORMATTING, Formatting, join_formatting
 
 FileKind: TypeAlias = Literal[
     "text", "html", "docx", "pdf", "odt", "rtf", "epub", "latex", "notebook", "mail", "picture"
@@ -58,23 +58,15 @@ def describe_hidden_text(characters: int) -> list[str]:
 def join_documents(parts: Iterable[Document]) -> Document:
     """Join documents with a blank line between them, keeping their formatting and unread parts."""
     texts: list[str] = []
-    blocks: list[TextBlock] = []
-    spans: list[InlineSpan] = []
+    formattings: list[tuple[int, Formatting]] = []
     unread: dict[str, None] = {}  # A set that keeps its order.
     offset = 0
-    first_zone_id = 0
     for part in parts:
         unread |= dict.fromkeys(part.not_checked)
         text = part.text
         if text.strip():
-            for start, text_start, end, role in part.formatting.blocks:
-                role = role._replace(zone_id=first_zone_id + role.zone_id)
-                blocks.append(TextBlock(offset + start, offset + text_start, offset + end, role))
-            zone_ids = [block.role.zone_id for block in part.formatting.blocks]
-            first_zone_id += max(zone_ids, default=0) + 1
-            for start, end, opening, closing in part.formatting.spans:
-                spans.append(InlineSpan(offset + start, offset + end, opening, closing))
+            formattings.append((offset, part.formatting))
             texts.append(text if text.endswith("\n\n") else text.removesuffix("\n") + "\n\n")
             offset += len(texts[-1])
     joined = "".join(texts).removesuffix("\n\n")
-    return Document(joined, Formatting(blocks, spans), not_checked=tuple(unread))
+    return Document(joined, join_formatting(formattings), not_checked=tuple(unread))

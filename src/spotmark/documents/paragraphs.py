@@ -10,7 +10,7 @@ from itertools import groupby, pairwise
 from typing import Literal, NamedTuple, TypeAlias
 
 from spotmark.documents.document import Document, describe_hidden_text
-from spotmark.text.formatting import Formatting, InlineSpan, Role, TextBlock, Zone
+from spotmark.text.formatting import Formatting, Formula, InlineSpan, Role, TextBlock, Zone
 
 Visibility: TypeAlias = Literal["visible", "white", "tiny", "hidden"]
 
@@ -25,6 +25,14 @@ _WHITE = re.compile(
     r"white|transparent|#?(f[\da-f]){3}|#?fff|rgba?\((25\d\W+){3}.*|rgba\(.*[ ,]0\)", re.I
 )
 _LARGEST_TINY = 2.0  # Points.
+# No real font, colour or style has a longer name. Each is looked at again for every run.
+LONGEST_PROPERTY = 200
+_LONGEST_LINK = 2000  # It is written again after each line of its text.
+_NUMBERS = r"\d{1,3}(?: ?[,;–-] ?\d{1,3})*"
+_NOTE_MARK = re.compile(rf"(?:(?:\[{_NUMBERS}\]|\[[a-z]\]|\({_NUMBERS}\)),? ?)+|{_NUMBERS}|[*†‡§]+")
+_LONGEST_NOTE_MARK = 40
+_LONGEST_CITATION = 200
+_BASE_OF_POWER = re.compile(r"(?:\d|\b[A-Za-z]|\b[ck]m)\Z")  # As in 10³, x² and km².
 
 
 class RunStyle(NamedTuple):
@@ -40,15 +48,26 @@ class RunStyle(NamedTuple):
         syntax = (self.bold, "**"), (self.italic, "*"), (self.code, "`")
         opening = "".join(delimiter for applies, delimiter in syntax if applies)
         closing = opening[::-1]
-        return (f"[{opening}", f"{closing}]({self.link})") if self.link else (opening, closing)
+        if self.link:
+            return f"[{opening}", f"{closing}]({self.link[:_LONGEST_LINK]})"
+        return opening, closing
 
 
 class Run(NamedTuple):
-    """A run is a stretch of text that is formatted alike throughout."""
+    """A run is a stretch of text that is formatted alike throughout.
+
+    Attributes:
+        is_raised: Whether it is a superscript.
+        is_citation: Whether its file says that it points to a note or a source.
+        formula: Its TeX, if the run is a whole formula. The offsets in it are not yet set.
+    """
 
     text: str
     style: RunStyle = RunStyle()
     visibility: Visibility = "visible"
+    is_raised: bool = False
+    is_citation: bool = False
+    formula: Formula | None = None
 
 
 class Paragraph(NamedTuple):
@@ -68,8 +87,15 @@ class Paragraph(NamedTuple):
         return self._replace(role=self.role._replace(zone=zone, zone_id=zone_id))
 
 
+def picture_paragraphs(picture: Document, zone_id: int) -> list[Paragraph]:
+    """Return the text that was recognized in a picture as the paragraphs of a text box."""
+    role = Role(zone="box", zone_id=zone_id)
+    return [Paragraph([Run(text)], role) for text in picture.text.split("\n\n") if text.strip()]
+
+
 def role_from_style_name(name: str) -> Role | None:
     """Return the role that a word processor's style, such as "Heading 2", stands for, if any."""
+    name = name[:LONGEST_PROPERTY]
     if heading := _HEADING_STYLE.fullmatch(name):
         return Role("heading", int(heading[1] or 1))
     return next((role for regex, role in _OTHER_STYLES.items() if regex.search(name)), None)
@@ -129,6 +155,8 @@ def join_paragraphs(
     out = StringIO(newline="")
     blocks: list[TextBlock] = []
     spans: list[InlineSpan] = []
+    formulas: list[Formula] = []
+    note_marks: list[tuple[int, int]] = []
     for previous, i in pairwise([-1, *filled]):
         runs, role, marker = merged[i]
         if previous >= 0:
@@ -140,9 +168,53 @@ def join_paragraphs(
         blocks.append(TextBlock(out.tell(), text_start, end, role._replace(after_rule=after_rule)))
         if role.kind != "code":
             spans += inline_spans(runs, text_start)
+            formulas += _formulas(runs, text_start)
+            note_marks += _note_marks(runs, text_start)
         out.write(marker + merged[i].text)
     not_checked = *dict.fromkeys(unread), *describe_hidden_text(hidden_characters)
-    return Document(out.getvalue(), Formatting(blocks, spans), not_checked=not_checked)
+    formatting = Formatting(blocks, spans, "", formulas, note_marks)
+    return Document(out.getvalue(), formatting, not_checked=not_checked)
+
+
+def _formulas(runs: Sequence[Run], offset: int) -> Iterator[Formula]:
+    """Yield the formulas in runs that start at `offset`."""
+    for run in runs:
+        if run.formula:
+            yield run.formula._replace(start=offset, end=offset + len(run.text))
+        offset += len(run.text)
+
+
+def _note_marks(runs: Sequence[Run], offset: int) -> Iterator[tuple[int, int]]:
+    """Yield the ranges of note marks and citations, each with any space that was added with it.
+
+    >>> list(_note_marks([Run("It is so. "), Run("[2]", is_raised=True), Run(" And")], 0))
+    [(9, 13)]
+    """
+    text = "".join(run.text for run in runs)
+    end = done = 0
+    for (is_citation, may_be_mark), group in groupby(runs, _note_signs):
+        start = end
+        end += sum(len(run.text) for run in group)
+        mark = text[start:end].strip()
+        if is_citation:
+            is_mark = len(mark) <= _LONGEST_CITATION
+        else:
+            is_mark = may_be_mark and len(mark) <= _LONGEST_NOTE_MARK
+            is_mark = is_mark and bool(_NOTE_MARK.fullmatch(mark))
+            is_power = mark.isdecimal() and _BASE_OF_POWER.search(text, max(start - 2, 0), start)
+            is_mark = is_mark and not is_power
+        if is_mark and mark and start:
+            first = start
+            last = start + len(text[start:end].rstrip())
+            if first > done and text[first - 1] == " " and not text[last : last + 1].isalnum():
+                first -= 1
+            yield offset + first, offset + last
+            done = last
+
+
+def _note_signs(run: Run) -> tuple[bool, bool]:
+    """Return whether a run is surely a citation, and else whether it is set as note marks are."""
+    return run.is_citation, not run.is_citation and (run.is_raised or bool(run.style.link))
 
 
 def _merge_code_lines(paragraphs: Iterable[Paragraph]) -> Iterator[Paragraph]:
@@ -169,7 +241,7 @@ def inline_spans(runs: Sequence[Run], offset: int = 0) -> list[InlineSpan]:
     """
     spans: list[InlineSpan] = []
     previous_style = RunStyle()
-    for text, style, _ in runs:
+    for text, style, *_ in runs:
         for line in text.splitlines(keepends=True):
             if words := line.strip():
                 start = offset + len(line) - len(line.lstrip())

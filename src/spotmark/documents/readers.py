@@ -6,6 +6,7 @@ from dataclasses import replace
 from spotmark.documents import html, notebook, open_document, pandoc, subprocesses, word
 from spotmark.documents.archive import Archive, parse_xml, reporting_damage
 from spotmark.documents.document import Document, FileKind
+from spotmark.documents.embedded_pictures import PictureReader
 from spotmark.documents.file_types import FileType, detect_file_type
 from spotmark.documents.mail import read_mail
 from spotmark.documents.ocr import DEFAULT_LANGUAGE
@@ -15,7 +16,6 @@ from spotmark.text.files import decode
 
 # The readers that need nothing but a file's bytes.
 _READERS = {
-    "html": html.read_html,
     "rtf": pandoc.read_rtf,
     "latex": pandoc.read_latex,
     "notebook": notebook.read_notebook,
@@ -32,11 +32,12 @@ class FileReader:
         self._used_ocr = False
         self._deadline = time.monotonic() + limits.MAX_READING_SECONDS
         self._embedded_files = self._embedded_characters = self._depth = 0
+        self._pictures = PictureReader(ocr_language, self._deadline)
 
     def read(self, content: bytes, file_type: FileType) -> tuple[FileKind, Document]:
         """Return a file's type, which for an archive is known only now, and its document."""
         kind, document = self._read_type(content, file_type)
-        self._used_ocr |= document.ocr_language is not None
+        self._used_ocr |= document.ocr_language is not None or self._pictures.found_text
         if self._used_ocr:  # Perhaps only for an embedded file.
             document = replace(document, ocr_language=self._ocr_language)
         return kind, document
@@ -50,10 +51,14 @@ class FileReader:
         if file_type == "archive":
             return self._read_archive(content)
         if file_type == "mail":
-            return file_type, read_mail(content, self._read_embedded)
+            return file_type, read_mail(content, self._read_embedded, self._pictures)
+        if file_type == "html":
+            return file_type, html.read_html(content, self._pictures)
         if file_type == "odt":
             with reporting_damage("OpenDocument file"):
-                return file_type, open_document.read_xml(parse_xml(content))
+                return file_type, open_document.read_xml(
+                    parse_xml(content), pictures=self._pictures
+                )
         if file_type == "text":
             return file_type, Document(decode(content))
         return file_type, _READERS[file_type](content)
@@ -63,14 +68,16 @@ class FileReader:
         with reporting_damage("Word file or archive"):
             archive = Archive(content)
             if main_part := word.find_main_part(archive):
-                return "docx", word.read_docx(archive, main_part, self._read_embedded)
+                return "docx", word.read_docx(
+                    archive, main_part, self._read_embedded, self._pictures
+                )
             media_type = archive.read("mimetype") if "mimetype" in archive else b""
         if "META-INF/container.xml" in archive:
             with reporting_damage("e-book"):
-                return "epub", html.read_epub(archive)
+                return "epub", html.read_epub(archive, self._pictures)
         if b"opendocument.text" in media_type:
             with reporting_damage("OpenDocument file"):
-                return "odt", open_document.read_odt(archive)
+                return "odt", open_document.read_odt(archive, self._pictures)
         raise InputError(
             "It is an archive, a spreadsheet or slides, and not a Word file. Unpack a .zip, and "
             "save anything else as .docx or PDF."

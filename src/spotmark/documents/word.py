@@ -4,14 +4,21 @@ A .docx file is an archive of XML files, called parts, which refer to each other
 """
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
-from spotmark.documents import document, paragraphs
+from spotmark.documents import document, formulas, paragraphs
 from spotmark.documents.archive import Archive, attribute, resolve_path, tag_of
 from spotmark.documents.document import Document, join_documents
+from spotmark.documents.embedded_pictures import (
+    UNREAD_PICTURE,
+    PictureReader,
+    is_large,
+    to_centimetres,
+)
 from spotmark.documents.paragraphs import Paragraph, Run, RunStyle
 from spotmark.errors import InputError
 from spotmark.text.formatting import Role
@@ -23,7 +30,9 @@ _SKIPPED_TAGS = "del", "moveFrom", "Fallback", "rt", "pPr"
 _CHARACTER_TAGS = {"tab": "\t", "ptab": "\t", "cr": "\n", "br": "\n", "noBreakHyphen": "-"}
 _VALUE_ATTRIBUTES = {"shd": "fill", "rFonts": "ascii", "latin": "typeface"}  # Others use `val`.
 _FALSE = "0", "false", "off"
-_LARGE_PICTURE = 2_500_000  # 7 cm, in Word's units.
+_UNITS_PER_CM = 360_000
+_PAGE_BREAK = "\f"  # XML has no such character, so it is in no text.
+_SYMBOL_CODE = re.compile("[0-9A-Fa-f]{1,5}")
 _MAX_STYLE_DEPTH = 20  # Styles may be based on each other in a circle.
 
 
@@ -32,6 +41,14 @@ class _Relationship(NamedTuple):
 
     type: str
     target: str
+
+
+class _Cell(NamedTuple):
+    """This is a table's cell. One of several paragraphs is a box on the page, and no Markdown."""
+
+    column: int
+    is_box: bool
+    properties: _Properties
 
 
 def find_main_part(archive: Archive) -> str | None:
@@ -45,7 +62,10 @@ def find_main_part(archive: Archive) -> str | None:
 
 
 def read_docx(
-    archive: Archive, main_part: str, read_embedded: Callable[[bytes, str], Document]
+    archive: Archive,
+    main_part: str,
+    read_embedded: Callable[[bytes, str], Document],
+    pictures: PictureReader,
 ) -> Document:
     """Read a Word file's body, then its notes, and then any whole files that it takes in."""
     relationships = _read_relationships(archive, main_part).values()
@@ -61,7 +81,7 @@ def read_docx(
 
     styles = next(map(archive.xml, parts("styles")), None)
     numbering = next(map(archive.xml, parts("numbering")), None)
-    reader = _PartReader(archive, _Styles(styles, numbering))
+    reader = _PartReader(archive, _Styles(styles, numbering), pictures)
     shown = list(reader.read(main_part))
     for name in parts("footnotes") + parts("endnotes"):
         shown += [paragraph.in_zone("notes") for paragraph in reader.read(name)]
@@ -73,7 +93,7 @@ def read_docx(
     if chunks := parts("aFChunk"):  # Whole files, which Word shows as part of this one.
         result = join_documents([result, *(read_embedded(archive.read(n), n) for n in chunks)])
     if not result.text and parts("image"):
-        raise InputError("It has pictures but no text. Run text recognition (OCR) on them.")
+        raise InputError("It has pictures but no text, and none could be recognized in them.")
     return result
 
 
@@ -92,21 +112,20 @@ def _read_relationships(archive: Archive, part: str) -> dict[str, _Relationship]
 class _PartReader:
     """This reads the paragraphs of one part after another, and records what it leaves out."""
 
-    def __init__(self, archive: Archive, styles: "_Styles") -> None:
+    def __init__(self, archive: Archive, styles: "_Styles", pictures: PictureReader) -> None:
         """Prepare to read parts of this archive."""
         self._archive = archive
         self._styles = styles
+        self._pictures = pictures
+        self._cells: dict[Any, _Cell] = {}
         self._zone_ids: dict[Any, int] = {}  # By the element of a table or a text box.
         self.hidden_characters = 0
         self.unread: list[str] = []
 
     def read(self, part: str) -> Iterator[Paragraph]:
-        """Return a part's paragraphs, and note any large pictures and embedded documents in it."""
+        """Return a part's paragraphs, and note any embedded documents in it."""
         root = self._archive.xml(part)
         self._relationships = _read_relationships(self._archive, part)
-        for picture in root.iter("{*}pic"):
-            if int(attribute(picture.find(".//{*}xfrm/{*}ext"), "cy") or 0) > _LARGE_PICTURE:
-                self.unread.append(document.LARGE_PICTURES)
         if any(True for _ in root.iter("{*}object", "{*}subDoc")):
             self.unread.append(document.EMBEDDED)
         return self._read_paragraphs(root)
@@ -117,8 +136,12 @@ class _PartReader:
         anchors: list[Any] = []
         elements = list(_find_shown(parent, "p"))
         for element in elements:
-            properties = self._styles.paragraph_properties(element)
-            for run_element in _find_shown(element, "r"):
+            cell = self._cell_of(element)
+            properties = self._styles.paragraph_properties(element, cell)
+            for run_element in _find_shown(element, "r", "oMath"):
+                if tag_of(run_element) == "oMath":
+                    runs.append(self._read_formula(run_element, properties))
+                    continue
                 run = self._styles.read_run(run_element, properties)
                 if run.visibility == "hidden":
                     self.hidden_characters += len(run.text)
@@ -130,18 +153,62 @@ class _PartReader:
                 anchors += [child for child in run_element if len(child) and tag_of(child) != "rPr"]
             if element is not elements[-1] and element.find("{*}pPr/{*}rPr/{*}del") is not None:
                 continue  # The paragraph's end was deleted, so it goes on in the next.
-            visible, hidden_characters = paragraphs.drop_hidden_runs(runs)
+            visible, hidden_characters = paragraphs.drop_hidden_runs(_without_page_breaks(runs))
             self.hidden_characters += hidden_characters
             role, marker = self._styles.role_and_marker(properties)
-            paragraph = Paragraph(visible, _adjust_role(element, role, anchors), marker)
+            paragraph = Paragraph(visible, _adjust_role(element, role, anchors, cell), marker)
             if tables := list(element.iterancestors("{*}tbl")):
                 paragraph = paragraph.in_zone("table", self._zone_id(tables[-1]))
             yield paragraph
             for anchor in anchors:
                 for inner in chain(self._read_paragraphs(anchor), self._read_drawings(anchor)):
                     yield inner.in_zone("box", self._zone_id(anchor))
+                yield from self._read_pictures(anchor)
             runs = []
             anchors = []
+
+    def _cell_of(self, paragraph: Any) -> _Cell | None:
+        """Return the table cell that holds a paragraph, if any. Each row is looked at only once."""
+        cell = paragraph.getparent()
+        if tag_of(cell) != "tc":
+            return None
+        if cell not in self._cells:
+            row = cell.getparent()
+            for column, each in enumerate([cell] if row is None else row.iterchildren("{*}tc")):
+                is_box = len(each.findall("{*}p")) > 1
+                self._cells[each] = _Cell(column, is_box, _read_properties(each, "tcPr"))
+        return self._cells[cell]
+
+    def _read_formula(self, formula: Any, properties: _Properties) -> Run:
+        """Return a formula as one run. One with parts that cannot be seen gets no TeX."""
+        runs = list(self._formula_runs(formula, properties))
+        shown = "".join(run.text for run in runs if run.visibility == "visible")
+        if hidden := sum(len(run.text) for run in runs) - len(shown):
+            self.hidden_characters += hidden
+            return Run(shown)
+        is_display = tag_of(formula.getparent()) == "oMathPara"
+        return formulas.formula_run(shown, formula, RunStyle(), is_display=is_display)
+
+    def _formula_runs(self, parent: Any, properties: _Properties) -> Iterator[Run]:
+        """Yield the runs within a formula, and the brackets and large signs that Word draws."""
+        for element in _find_shown(parent, "r", "d", "nary"):
+            if tag_of(element) == "r":
+                yield self._styles.read_run(element, properties)
+            else:
+                opening, closing = formulas.word_signs(element)
+                yield from (Run(opening), *self._formula_runs(element, properties), Run(closing))
+
+    def _read_pictures(self, anchor: Any) -> Iterator[Paragraph]:
+        """Yield the text of a drawing's large pictures, and note those that cannot be read."""
+        for element in _find_shown(anchor, "pic", "imagedata", "p"):
+            if tag_of(element) == "p" or not is_large(*_picture_size(element)):
+                continue  # A text box's paragraphs have had their pictures read.
+            key = attribute(element.find(".//{*}blip"), "embed") or attribute(element, "id")
+            picture = UNREAD_PICTURE
+            if part := self._relationships.get(key):
+                picture = self._pictures.read_member(self._archive, part.target)
+            self.unread += picture.not_checked
+            yield from paragraphs.picture_paragraphs(picture, self._zone_id(element))
 
     def _zone_id(self, element: Any) -> int:
         """Return the number that tells a table or a text box from the others."""
@@ -179,11 +246,10 @@ class _Styles:
                     if start := _value_at(level, "start") or _value_at(level, "startOverride"):
                         self._starts[key] = start
 
-    def paragraph_properties(self, paragraph: Any) -> _Properties:
+    def paragraph_properties(self, paragraph: Any, cell: _Cell | None) -> _Properties:
         """Return a paragraph's properties, with those of its style and of its table cell."""
         direct = _read_properties(paragraph, "pPr")
-        parent = paragraph.getparent()
-        from_cell = _read_properties(parent, "tcPr") if tag_of(parent) == "tc" else {}
+        from_cell = cell.properties if cell else {}
         return from_cell | self._style_properties(direct.get("pStyle", "")) | direct
 
     def read_run(self, run: Any, inherited: _Properties) -> Run:
@@ -199,7 +265,8 @@ class _Styles:
         background = properties.get("highlight") or properties.get("shd", "")
         points = int(properties["sz"]) / 2 if properties.get("sz", "").isdecimal() else None
         visibility = paragraphs.classify_visibility(properties.get("color", ""), background, points)
-        return Run(_run_text(run), RunStyle(bold, italic, is_code), visibility)
+        is_raised = own.get("vertAlign") == "superscript"
+        return Run(_run_text(run), RunStyle(bold, italic, is_code), visibility, is_raised)
 
     def role_and_marker(self, properties: _Properties) -> tuple[Role, str]:
         """Return a paragraph's role, and its bullet or number if it is a list item.
@@ -245,7 +312,7 @@ def _find_shown(element: Any, *tags: str) -> Iterator[Any]:
 
 
 def _run_text(run: Any) -> str:
-    """Return a run's text, with its tabs and line breaks but no page or column breaks."""
+    """Return a run's text, with its tabs, symbols and breaks."""
     pieces = []
     for child in run:
         tag = tag_of(child)
@@ -253,19 +320,54 @@ def _run_text(run: Any) -> str:
             pieces.append(child.text or "")
         elif tag == "ruby":
             pieces += map(_run_text, _find_shown(child, "r"))
-        elif tag in _CHARACTER_TAGS and attribute(child, "type") not in ("page", "column"):
+        elif tag == "AlternateContent":  # An emoji, in a form for each age of Word.
+            pieces.append(next(filter(None, map(_run_text, child)), ""))
+        elif tag in ("sym", "symEx") and _SYMBOL_CODE.fullmatch(attribute(child, "char")):
+            symbol = chr(int(attribute(child, "char"), 16))
+            # A font such as Wingdings has private codes, which stand for no character.
+            pieces.append("" if "\ud800" <= symbol <= "\uf8ff" or symbol < " " else symbol)
+        elif tag == "br" and attribute(child, "type") in ("page", "column"):
+            pieces.append(_PAGE_BREAK)
+        elif tag in _CHARACTER_TAGS:
             pieces.append(_CHARACTER_TAGS[tag])
     return "".join(pieces)
 
 
-def _adjust_role(paragraph: Any, role: Role, anchors: list[Any]) -> Role:
+def _without_page_breaks(runs: list[Run]) -> list[Run]:
+    """Replace each page break with a space where nothing else parts the words around it."""
+    kept = []
+    last = " "
+    is_broken = False
+    for run in runs:
+        for i, text in enumerate(run.text.split(_PAGE_BREAK)):
+            is_broken |= i > 0
+            if text:
+                if is_broken and not (last.isspace() or text[0].isspace()):
+                    kept.append(Run(" "))
+                kept.append(run._replace(text=text))
+                last = text[-1]
+                is_broken = False
+    return kept
+
+
+def _picture_size(picture: Any) -> tuple[float, float]:
+    """Return the width and height at which a picture is shown, in centimetres."""
+    if tag_of(picture) == "imagedata":  # Word's older form has the size in its shape's CSS.
+        style = attribute(picture.getparent(), "style")
+        sizes = (re.search(rf"(?<!-){side}:([^;]*)", style) for side in ("width", "height"))
+        width, height = (to_centimetres(size[1]) if size else 0.0 for size in sizes)
+        return width, height
+    extent = picture.find(".//{*}xfrm/{*}ext")
+    width, height = (int(attribute(extent, side) or 0) / _UNITS_PER_CM for side in ("cx", "cy"))
+    return width, height
+
+
+def _adjust_role(paragraph: Any, role: Role, anchors: list[Any], cell: _Cell | None) -> Role:
     """Return a paragraph's role, changed if it draws a horizontal rule or fills a table cell."""
     if any(attribute(shape, "hr") for anchor in anchors for shape in anchor):
         return role._replace(after_rule=True)
-    cell = paragraph.getparent()
-    # A cell of several paragraphs is a box on the page, and no Markdown.
-    if tag_of(cell) == "tc" and role.kind == "text" and len(cell.findall("{*}p")) == 1:
-        return Role("cell", sum(1 for _ in cell.itersiblings("{*}tc", preceding=True)))
+    if cell and role.kind == "text" and not cell.is_box:
+        return Role("cell", cell.column)
     return role._replace(after_rule=True) if _value_at(paragraph, "pPr/pBdr/bottom") else role
 
 
@@ -276,9 +378,10 @@ def _read_properties(element: Any, group_tag: str) -> _Properties:
         for child in group:
             tag = tag_of(child)
             if tag == "numPr":
-                properties |= _read_properties(group, tag)
+                properties |= {tag_of(each): attribute(each, "val") for each in child}
             else:
-                properties[tag] = attribute(child, _VALUE_ATTRIBUTES.get(tag, "val"))
+                value = attribute(child, _VALUE_ATTRIBUTES.get(tag, "val"))
+                properties[tag] = value[: paragraphs.LONGEST_PROPERTY]
     return properties
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import IO
 
 from spotmark.documents import parse_document
-from spotmark.documents.mail import MAIL_SEPARATOR
+from spotmark.documents.mail_parts import MAIL_SEPARATOR
 from spotmark.errors import InputError
 from spotmark.records import streams
 from spotmark.records.records import Chunk, Record, in_chunks

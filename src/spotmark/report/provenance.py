@@ -43,6 +43,8 @@ _REPAIRS = {
     "quotes": "curly quotes",
     "dashes": "typeset dashes",
     "markdown": "the rendering of Markdown",
+    "formulas": "the typesetting of formulas",
+    "note_marks": "added note marks and citations",
     "source": "the typesetting of LaTeX",
 }
 

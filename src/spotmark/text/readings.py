@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import TypeAlias
 
 import numpy as np
@@ -24,6 +25,7 @@ from spotmark._base.arrays import Mask
 from spotmark._base.kernels import kernel
 from spotmark.text.formatting import NO_FORMATTING, Formatting
 from spotmark.text.markdown import may_be_rendered, restore_markdown
+from spotmark.text.markdown.formulas import restore_tex, tex_styles
 from spotmark.text.repairs import characters, encodings, numbers, whitespace
 from spotmark.text.rewriting import Edit, Rewritten, clean, edits_between
 
@@ -63,6 +65,9 @@ _ODDS_FOR_FEWER = 0.2
 _LOWEST_MARKDOWN_ODDS, _HIGHEST_MARKDOWN_ODDS = 0.26, 12.0
 _LONGEST_LINE = 200  # Between breaks, on average, in a text that was wrapped throughout.
 _SOURCE_ODDS = 0.26  # Against the other readings together.
+_HIGHEST_TEX_ODDS = 4.0  # Likewise, for a text that is full of formulas.
+_MOST_TEX_READINGS = 16
+_MOST_TEX_CHARACTERS = 2_000_000  # For all those readings together.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -125,8 +130,9 @@ def find_readings(
     odds = {written: 1.0}
     hidden: Counter[str] = Counter()
     latest = before_dashes = _decoded(written)
-    # The first step is empty, so that the decoded text may earn a reading by itself.
-    for step in {}, *_choose_steps(latest.rewritten.text, formatting, count_tokens):
+    # The first step is usually empty, so that the decoded text may earn a reading by itself.
+    first_step = _note_marks_step(latest.rewritten, formatting)
+    for step in first_step, *_choose_steps(latest.rewritten.text, formatting, count_tokens):
         latest = _apply_step(latest, step, hidden)
         if step is not _DASHES:  # Many models write dashes, so Markdown is restored with them.
             before_dashes = latest
@@ -135,6 +141,8 @@ def find_readings(
             odds[latest] = max(_odds_of(new_edits, len(cleaned.text)), _LOWEST_ODDS)
     if may_be_rendered(cleaned.text, formatting):
         _add_readings(odds, _markdown_readings(before_dashes, formatting))
+    if formatting.formulas:
+        _add_readings(odds, _tex_readings(odds, formatting))
     if formatting.source:
         to_source = edits_between(cleaned.text, formatting.source)
         _add_readings(odds, [(written.with_markup(to_source, "source"), _SOURCE_ODDS)])
@@ -226,6 +234,14 @@ def _decoded(written: Reading) -> Reading:
     return reading
 
 
+def _note_marks_step(edited: Rewritten, formatting: Formatting) -> _Step:
+    """Return the step that removes from this very text what its file shows to be note marks."""
+    if not formatting.note_marks:
+        return {}
+    marks = edited.map_offsets(np.array(formatting.note_marks)).tolist()
+    return {"note_marks": lambda _: ((start, end, "") for start, end in marks)}
+
+
 def _choose_steps(text: str, formatting: Formatting, count: Callable[[str], int]) -> list[_Step]:
     """Return the steps that a text may need. First is what a model is least likely to write."""
     spacing: _Step = {
@@ -282,6 +298,26 @@ def _markdown_readings(base: Reading, formatting: Formatting) -> Iterator[tuple[
         density = 1000 * len(likeliest_edits) / length if is_rendered or was_wrapped else 0
         odds = min(max(density, _LOWEST_MARKDOWN_ODDS), _HIGHEST_MARKDOWN_ODDS)
         yield base.with_markup(edits, "markdown") if edits else base, odds * chance
+
+
+def _tex_readings(
+    odds: dict[Reading, float], formatting: Formatting
+) -> list[tuple[Reading, float]]:
+    """Return the likeliest pairs of a reading so far and a style of TeX, with their odds."""
+    formulas = formatting.formulas
+    length = len(next(iter(odds)).rewritten.text)
+    styles = tex_styles(formulas)
+    chances = {(base, style): odds[base] * styles[style] for base, style in product(odds, styles)}
+    most = max(1, min(_MOST_TEX_READINGS, _MOST_TEX_CHARACTERS // (length + 1)))
+    likeliest = sorted(chances, key=chances.__getitem__, reverse=True)[:most]
+    tex_odds = min(1000 * len(formulas) / (length + 1), _HIGHEST_TEX_ODDS)
+    scale = max(tex_odds, _SOURCE_ODDS) / sum(chances[pair] for pair in likeliest)
+    readings = []
+    for base, style in likeliest:
+        rewritten = base.rewritten.edited(restore_tex(base.rewritten, formulas, style))
+        reading = Reading(rewritten, base.without_markup, (*base.repairs, "formulas"))
+        readings.append((reading, scale * chances[base, style]))
+    return readings
 
 
 def _add_readings(odds: dict[Reading, float], new: Iterable[tuple[Reading, float]]) -> None:

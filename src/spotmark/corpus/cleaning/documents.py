@@ -12,7 +12,7 @@ from typing import IO
 from spotmark.corpus.cleaning.changes import Changes, noting_failure, spans_of
 from spotmark.corpus.cleaning.deletions import Cut, Span, cut_bytes, with_gaps, without
 from spotmark.corpus.cleaning.secret_search import require_no_secret
-from spotmark.documents import mail, parse_document
+from spotmark.documents import mail_parts, parse_document
 from spotmark.documents.document import Document
 from spotmark.documents.file_types import detect_file_type
 from spotmark.errors import InputError
@@ -31,7 +31,7 @@ def clean_document(file: InputFile, changes: Changes) -> bytes | None:
     """Return what is left of a flagged document, or None if it is dropped."""
     with file.open() as stream:
         content = stream.read()
-    if len(mail.split_mailbox(content)) > 1:
+    if len(mail_parts.split_mailbox(content)) > 1:
         raise InputError("It is a mailbox. Scan it with --input-format mbox to clean each mail.")
     return _drop_or_cut(content, file.name, changes, file.name)
 
@@ -86,7 +86,8 @@ def _read_again(left: bytes, name: str, source: Document) -> Document:
         return parse_document(left, name)
     from spotmark.documents.html import parse_html  # It needs an extra, which plain text does not.
 
-    return parse_html(decode(left))
+    # Pictures cannot be cut, and any text in them must be read again as it was before.
+    return parse_document(left, name) if source.ocr_language else parse_html(decode(left))
 
 
 def _copies(text: str, spans: list[Span]) -> list[Span]:
@@ -124,13 +125,19 @@ def _cut_file(
 def _cut_mail(content: bytes, text: str, spans: list[Span]) -> bytes:
     """Cut every part of a mail, including the forms of its body that a reader is not shown."""
     left = content
-    for part in mail.all_parts(content):
+    for part in mail_parts.all_parts(content):
         if part.is_multipart():
             continue
-        body = mail.decoded_body(part)
-        cut = _cut_file(body, mail.name_of(part), text, spans, mail.declared_charset(part, body))
+        body = mail_parts.decoded_body(part)
+        charset = mail_parts.declared_charset(part, body)
+        cut = _cut_file(body, mail_parts.name_of(part), text, spans, charset)
         if cut != body:
-            left = left.replace(mail.stored_body(part), _encode_like(part, cut), 1)
+            old, new = mail_parts.stored_body(part), _encode_like(part, cut)
+            if mail_parts.is_mailbox(content):
+                new = mail_parts.escape_from_lines(new)
+                if (escaped := mail_parts.escape_from_lines(old)) in left:
+                    old = escaped
+            left = left.replace(old, new, 1)
     if len(_FROM_LINE.findall(left)) > len(_FROM_LINE.findall(content)):
         raise InputError(_CANNOT_CUT)
     return left
@@ -138,12 +145,12 @@ def _cut_mail(content: bytes, text: str, spans: list[Span]) -> bytes:
 
 def _encode_like(part: Message, body: bytes) -> bytes:
     """Encode a part's new body with the transfer encoding and the line ends of its old one."""
-    stored = mail.stored_body(part)
+    stored = mail_parts.stored_body(part)
     line_end = next((end for end in (b"\r\n", b"\r") if end in stored), b"\n")
-    if mail.transfer_encoding(part) == "base64":
+    if mail_parts.transfer_encoding(part) == "base64":
         ending = stored[len(stored.rstrip()) :]
         return base64.encodebytes(body).rstrip().replace(b"\n", line_end) + ending
-    if mail.transfer_encoding(part) == "quoted-printable":
+    if mail_parts.transfer_encoding(part) == "quoted-printable":
         lines = body.split(b"\r\n" if line_end == b"\r\n" else b"\n")
         encoded = b"\n".join(binascii.b2a_qp(line, istext=False) for line in lines)
         return encoded.replace(b"\n", line_end)

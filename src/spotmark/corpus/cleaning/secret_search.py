@@ -10,7 +10,7 @@ from typing import IO
 
 from spotmark._base.secrets import SecretFinder
 from spotmark.corpus.cleaning import arrow_files
-from spotmark.documents import mail, parse_document
+from spotmark.documents import mail_parts, parse_document
 from spotmark.documents.file_types import detect_file_type
 from spotmark.errors import InputError, MissingExtraError
 from spotmark.records import streams
@@ -95,8 +95,8 @@ def _inner_files(content: bytes) -> Iterator[tuple[str, IO[bytes]]]:
         with zipfile.ZipFile(stream) as archive:
             yield from ((member.filename, archive.open(member)) for member in archive.infolist())
     elif _ENCODED_MAIL.search(content.lower()):
-        for part in mail.all_parts(content):
+        for part in mail_parts.all_parts(content):
             yield "", BytesIO(str(part["Subject"] or "").encode(errors="replace"))
             # Text that only quotes a mail's header parses as a mail whose body is all of it.
             if part.keys() and not part.is_multipart():
-                yield mail.name_of(part), BytesIO(mail.decoded_body(part))
+                yield mail_parts.name_of(part), BytesIO(mail_parts.decoded_body(part))

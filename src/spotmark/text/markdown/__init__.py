@@ -1,7 +1,7 @@
 """This package guesses the Markdown that a model wrote, from the text that rendering made of it.
 
 `outline` works out what each line is, and `writer` writes those lines in one style of Markdown.
-This module chooses the styles.
+This module chooses the styles. `formulas` puts back the TeX within the Markdown.
 """
 
 import math
@@ -72,7 +72,7 @@ def _is_formatted(formatting: Formatting) -> bool:
 
 def _move_formatting(formatting: Formatting, repaired: Rewritten) -> Formatting:
     """Move the offsets of the formatting to the repaired text. Spans that are now empty go."""
-    blocks, spans, _ = formatting
+    blocks, spans, *_ = formatting
     if not repaired.edits:
         return formatting
     block_offsets = repaired.map_offsets(np.array([b[:3] for b in blocks], np.int64)).tolist()

@@ -15,7 +15,7 @@ from spotmark.text.formatting import Formatting, InlineSpan, Role, TextBlock
 # An item that is "opening" has a title and nothing more, and a list within it.
 _ItemType: TypeAlias = Literal["plain", "titled", "opening"]
 
-_LINE = re.compile(r"[^\n]*\S")
+_LINE = re.compile(r"^[^\n]*\S", re.MULTILINE)
 # Its groups are the indent, a bullet, and a number.
 _MARKER = re.compile(r"([ \t]*)(?:(?:([-*+•◦▪■●○‣–·]|[o§](?=\t))|(\d{1,3})[.)])[ \t]+(?=\S))?")
 _TITLE = re.compile(r"[^\W_a-z][^:：.!?,，。、！？\n]{1,60}(?=:(?: |$)|：)")

@@ -12,6 +12,7 @@ from spotmark.text.rewriting import Edit
 
 _RUNS_IN = re.compile("[^:.!] [A-Z][a-z ]")  # A new sentence that follows without a stop.
 _LONG_ITEM = 80  # Characters. Numbered items this long usually have blank lines between them.
+_DEEPEST_LIST = 10  # No model goes deeper, and the indents would grow with the square of the depth.
 # The order of edits at one offset: a line's opening, a span's delimiter, and a line's closing.
 _OPENING, _INLINE, _CLOSING = range(3)
 
@@ -89,6 +90,7 @@ class MarkdownWriter:
         item_number = table_rows = 0
         for i, line in enumerate(lines):
             kind, level, depth, language, *_ = line.role
+            depth = min(depth, _DEEPEST_LIST)
             kind_before = lines[i - 1].role.kind if i else None
             if i:
                 gap = self._gap(lines[i - 1], line, style, self._in_loose_list[i])
