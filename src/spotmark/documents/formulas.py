@@ -173,7 +173,8 @@ class _TexWriter:
             base, above = self._parts(element, "e", "sup")
             return self._scripts(base, "", above)
         if tag == "limLow":
-            return self._scripts(*self._parts(element, "e", "lim"), "")
+            base, below = self._parts(element, "e", "lim")
+            return self._scripts(base, below, "")
         if tag in ("m", "mtable"):
             rows = (row for row in element if not _NOT_SHOWN.fullmatch(tag_of(row)))
             return " \\\\ ".join(" & ".join(self.write([cell]) for cell in row) for row in rows)
