@@ -37,6 +37,7 @@ _ACCENTS = _commands(
     "^hat \u0302hat ˆhat ¯bar ‾bar ˉbar \u0304bar \u0305bar →vec \u20d7vec ~tilde \u0303tilde "
     "˙dot \u0307dot ¨ddot \u0308ddot"
 )
+_ALPHABETS = {"double-struck": "\\mathbb", "script": "\\mathcal", "bold": "\\mathbf"}
 _FUNCTION = "(?:arc)?(?:sin|cos|tan)h?|cot|sec|csc|log|ln|exp|lim|max|min|det|gcd"
 _TOKEN = re.compile(rf"{_FUNCTION}|\d+(?:\.\d+)?|[^\s\u200b\u2061-\u2064]")
 _ENDS_IN_COMMAND = re.compile(r"\\[A-Za-z]+\Z")
@@ -128,9 +129,15 @@ class _TexWriter:
     def _atoms(self, element: Any) -> Iterator[str]:
         """Yield the TeX of an element, in the pieces between which spaces may go."""
         tag = tag_of(element)
+        variant = attribute(element, "mathvariant") or attribute(
+            element.find("{*}rPr/{*}scr"), "val"
+        )
         if tag == "mtext" or (tag == "r" and element.find("{*}rPr/{*}nor") is not None):
             text = "".join(element.itertext()).replace("\xa0", " ")
             yield f"\\text{{{text}}}" if text.strip() else "\\,"
+        elif alphabet := _ALPHABETS.get(variant):
+            letters = unicodedata.normalize("NFKC", "".join(element.itertext()))
+            yield f"{alphabet}{{{letters}}}"
         elif tag in ("mi", "mn", "mo", "ms", "t"):
             yield from map(_symbol, _TOKEN.findall("".join(element.itertext())))
         elif tag == "d":
