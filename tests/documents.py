@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import struct
 import zipfile
 from io import BytesIO
 
@@ -32,6 +33,46 @@ def archive(members):
         for name, data in members.items():
             file.writestr(name, data)
     return content.getvalue()
+
+
+def compound_file(tree):
+    """A file of old Office's. `tree` has a name and either under 4,096 bytes or a tree for each."""
+    none, end = 0xFFFFFFFF, 0xFFFFFFFE
+    entries, small, small_chains = [], bytearray(), []
+
+    def chain(first, count):
+        return [*range(first + 1, first + count), end][:count]
+
+    def add(name, content, sibling):
+        index, child, first, size = len(entries), none, end, 0
+        entries.append(None)
+        if isinstance(content, dict):
+            for inner in content.items():
+                child = add(*inner, child)
+        else:
+            first, size = len(small_chains), len(content)
+            small.extend(content + bytes(-size % 64))
+            small_chains.extend(chain(first, -(-size // 64)))
+        entry_type = 2 if isinstance(content, bytes) else 1
+        if index == 0:  # The root holds all the small streams, from the first sector on.
+            entry_type, first, size = 5, 0, len(small)
+        wide = name.encode("utf-16-le")
+        fields = wide, len(wide) + 2, entry_type, none, sibling, child, first, size
+        entries[index] = struct.pack("<64sHBx3I36xIQ", *fields)
+        return index
+
+    add("Root Entry", tree, none)
+    sectors, chains, firsts = b"", [], []
+    for data in small, struct.pack(f"<{len(small_chains)}I", *small_chains), b"".join(entries):
+        firsts.append(len(chains))
+        sectors += data + bytes(-len(data) % 512)
+        chains += chain(len(chains), -(-len(data) // 512))
+    fields = 1, firsts[2], 0, 4096, firsts[1], firsts[2] - firsts[1], end, 0, len(chains)
+    header = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + struct.pack(
+        "<16x5H10x9I", 62, 3, 0xFFFE, 9, 6, *fields
+    )
+    table = struct.pack(f"<{len(chains) + 1}I", *chains, 0xFFFFFFFD)
+    return header.ljust(512, b"\xff") + sectors + table.ljust(512, b"\xff")
 
 
 def run(text, properties=""):

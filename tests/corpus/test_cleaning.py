@@ -3,6 +3,7 @@
 import bz2
 import csv
 import gzip
+import html
 import io
 import json
 import lzma
@@ -231,6 +232,18 @@ def test_token_ids_and_documents_are_cut_where_they_can_be(scan, rng, document):
     assert (
         scan("in", "--clean", "clean", "--clean-mode", "cut", out="other").summary["clean"] == clean
     )
+
+
+def test_a_kind_whose_structure_a_cut_would_break_is_left_out(scan, document):
+    text = " ".join(document.split())
+    mail = f"From: a@example.org\nContent-Type: text/plain; charset=utf-8\n\n{text}\n".encode()
+    cell = f"<table><table-cell><p>{html.escape(text)}</p></table-cell></table>"
+    Path("in").mkdir()
+    Path("in/a.srt").write_text(f"1\n00:00:01,000 --> 00:00:02,000\n{text}\n")
+    Path("in/a.emlx").write_bytes(b"%d\n%s<plist></plist>" % (len(mail), mail))
+    Path("in/a.fods").write_text(f"<a><body><spreadsheet>{cell}</spreadsheet></body></a>")
+    clean = scan("in", "--clean", "clean", "--clean-mode", "cut").summary["clean"]
+    assert (clean["cut"], clean["dropped"], list(contents("clean"))) == (0, 3, [])
 
 
 @pytest.mark.parametrize(

@@ -119,7 +119,7 @@ def test_a_book_is_read_in_the_order_of_its_spine():
 
 @needs_pandoc
 @pytest.mark.parametrize("suffix", ["rtf", "tex"])
-def test_a_passage_is_found_in_what_pandoc_reads(suffix, verifier, answer, tmp_path):
+def test_a_passage_is_found_in_what_pandoc_writes(suffix, verifier, answer, tmp_path):
     file = rendering.by_pandoc(f"# Notes\n\n{PROSE_BEFORE}\n\n{answer}", tmp_path / f"a.{suffix}")
     text = spotmark.read_document(file)
     assert "\\" not in text
@@ -152,16 +152,21 @@ def test_latex_opens_no_other_file_and_keeps_what_pandoc_would_drop(tmp_path):
 
 
 @needs_pandoc
+def test_latex_keeps_its_formulas_as_tex_and_its_code_as_it_is():
+    code = "\\begin{lstlisting}[language=Python]\nif a:\n    b(1)\n\\end{lstlisting}"
+    text = parse_document(f"So $\\frac{{a}}{{b}}$.\n\n{code}".encode(), "a.tex").text
+    assert text == "So \\(\\frac{a}{b}\\).\n\nif a:\n    b(1)"
+
+
+@needs_pandoc
 def test_a_macro_that_never_ends_is_stopped(monkeypatch):
     monkeypatch.setattr(limits, "MAX_READING_SECONDS", 1)
     found = parse_document(b"\\newcommand{\\a}{x \\a\\a}\\a", "a.tex")
     assert "only the raw LaTeX was scored" in found.not_checked[0]
 
 
-def test_without_pandoc_rtf_is_refused_and_latex_is_scored_raw_with_a_warning(monkeypatch):
+def test_without_pandoc_latex_is_scored_raw_with_a_warning(monkeypatch):
     monkeypatch.setenv("PATH", "")
-    with pytest.raises(spotmark.InputError, match="needs pandoc"):
-        parse_document(b"{\\rtf1 text}", "a.doc")
     found = parse_document(b"\\emph{Text}", "a.tex")
     assert (found.text, "needs pandoc" in found.not_checked[0]) == ("\\emph{Text}", True)
 

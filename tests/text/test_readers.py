@@ -190,7 +190,7 @@ def test_markdown_and_code_keep_the_models_own_marks(tmp_path):
         (lambda: b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "", "encrypted"),
         (lambda: b"\xd0\xcf\x11\xe0", "", "old Office file"),
         (lambda: saved(Image.new("L", (9, 9)), format="PNG"), "", "picture"),
-        (lambda: b"\x7fELF\0\0\1", "", "not plain text"),
+        (lambda: b"\x7fELF\0\0\1", "", "a program"),
         (lambda: "城市需要树木，居民方面。".encode() * 30 + b"\xff", "", "damaged"),
         (lambda: b"", "a.pdf", "empty"),
         (lambda: b'<?xml version="1.0"?><?mso-application progid="Word"?>', "", "XML of 2003"),

@@ -1,17 +1,24 @@
-"""This module reads the ZIP archives of XML that Word and OpenDocument files and e-books are."""
+"""This module reads the ZIP archives of XML that Office and OpenDocument files and e-books are."""
 
 import posixpath
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from lxml import etree
 
 from spotmark.errors import InputError, MissingExtraError
 from spotmark.text.limits import MAX_MARKUP_BYTES, MAX_UNPACKED_BYTES
+
+
+class Relationship(NamedTuple):
+    """A relationship points from a part to another part, or to a hyperlink's URL."""
+
+    type: str
+    target: str
 
 
 class Archive:
@@ -64,6 +71,18 @@ def parse_xml(content: bytes) -> Any:
 def resolve_path(name: str, reference: str) -> str:
     """Return the name of the member that a relative URL in the member `name` points to."""
     return posixpath.join(posixpath.dirname(name), unquote(reference))
+
+
+def read_relationships(archive: Archive, part: str) -> dict[str, Relationship]:
+    """Return a part's relationships by their ids. The part "" stands for the whole archive."""
+    name = resolve_path(part, f"_rels/{posixpath.basename(part)}.rels")
+    relationships = {}
+    for element in archive.xml(name) if name in archive else ():
+        type_name = element.get("Type", "").rpartition("/")[2]
+        target = element.get("Target", "")
+        resolved = target if type_name == "hyperlink" else resolve_path(part, target)
+        relationships[element.get("Id")] = Relationship(type_name, resolved)
+    return relationships
 
 
 def tag_of(element: Any) -> str:

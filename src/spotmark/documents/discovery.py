@@ -1,8 +1,10 @@
 """Finding the documents in the files, folders and .zip archives that a user names."""
 
 import os
+import re
 import sys
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -10,6 +12,8 @@ from io import BytesIO
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
+
+import chardet
 
 from spotmark._base.folders import natural_sort_key, walk
 from spotmark.documents import DOCUMENT_LIMIT
@@ -25,6 +29,11 @@ _IS_ENCRYPTED = 0x1
 # zipfile expands a whole block of these in memory, whatever size the member declares.
 _UNBOUNDED = zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA
 _HAS_UTF8_NAME = 0x800
+_WESTERN_WORDS = re.compile(r"(?:[ -~]|[ÄÅÇÉÑÖÜàâäåæçèéêëîïñôöùûüáíóúß]{1,2}(?![^ -~]))*+")
+_CODE_PAGES = (  # Those in which Windows and its archivers write names.
+    *("cp437", "cp850", "cp852", "cp857", "cp866", "cp737", "cp862", "cp720", "cp775", "cp874"),
+    *("cp932", "gb18030", "cp949", "big5hkscs", "cp1251", "cp1252"),
+)
 
 
 class Submission(NamedTuple):
@@ -128,8 +137,9 @@ def _members(
     name: str, archive: zipfile.ZipFile, get_archive: Callable[[], zipfile.ZipFile]
 ) -> Iterator[Submission]:
     """Yield an archive's files in natural order. Each is read later, from `get_archive()`."""
-    for member in sorted(archive.infolist(), key=lambda info: natural_sort_key(info.filename)):
-        inner = _name_of(member)
+    members = archive.infolist()
+    named = zip(_names_of(members), members, strict=True)
+    for inner, member in sorted(named, key=lambda pair: natural_sort_key(pair[0])):
         if not inner.endswith("/") and not any(map(_is_junk, PurePosixPath(inner).parts)):
             yield Submission(f"{name}/{inner}", partial(_read_member, get_archive, member))
 
@@ -160,16 +170,38 @@ def _read_member(get_archive: Callable[[], zipfile.ZipFile], member: zipfile.Zip
         raise InputError("It is damaged in the archive. Ask for another copy.") from None
 
 
-def _name_of(member: zipfile.ZipInfo) -> str:
-    """Return a member's path, decoded and with forward slashes.
+def _names_of(members: list[zipfile.ZipInfo]) -> list[str]:
+    """Return the members' paths, decoded and with forward slashes.
 
-    macOS writes names in UTF-8 and does not say so. Some Windows programs write backslashes.
+    Windows writes names in its language's code page, and does not say which. That is told from all
+    such names together. Some Windows programs write backslashes.
     """
-    name = member.filename
-    if not member.flag_bits & _HAS_UTF8_NAME:
-        with suppress(UnicodeError):
-            name = name.encode("cp437").decode()
-    return name.replace("\\", "/")
+    names = list(map(_stored_name, members))
+    encoding = "cp437"
+    if undecoded := [name for name in names if isinstance(name, bytes)]:
+        words = dict.fromkeys(word for name in undecoded for word in re.split(b"[/. ]", name))
+        sample = b" ".join(word for word in words if not word.isascii())
+        # A few accents are too little to tell by, so the format's own code page has the first say.
+        if not _WESTERN_WORDS.fullmatch(sample.decode(encoding)):
+            encoding = chardet.detect(sample, include_encodings=_CODE_PAGES)["encoding"] or encoding
+    decoded = (
+        each if isinstance(each, str) else each.decode(encoding, "replace") for each in names
+    )
+    return [name.replace("\\", "/") for name in decoded]
+
+
+def _stored_name(member: zipfile.ZipInfo) -> str | bytes:
+    """Return a member's path if the archive has it in Unicode, and otherwise its bytes."""
+    if member.flag_bits & _HAS_UTF8_NAME:
+        return member.filename
+    stored = member.orig_filename.encode("cp437")  # This is how zipfile decoded it.
+    # An extra field may give the name in UTF-8, after a version and the checksum of the old name.
+    opening = b"\x01" + zlib.crc32(stored).to_bytes(4, "little")
+    if field := re.search(b"up(..)" + re.escape(opening), member.extra, re.DOTALL):
+        stored = member.extra[field.end() : field.end(1) + int.from_bytes(field[1], "little")]
+    with suppress(UnicodeError):
+        return stored.decode()  # macOS writes names in UTF-8 and does not say so.
+    return stored
 
 
 def _or_empty(name: str, found: Iterator[Submission]) -> Iterator[Submission]:

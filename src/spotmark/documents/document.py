@@ -7,8 +7,9 @@ from typing import Literal, TypeAlias
 from spotmark.text.formatting import NO_FORMATTING, Formatting, join_formatting
 
 FileKind: TypeAlias = Literal[
-    "text", "html", "docx", "pdf", "odt", "rtf", "epub", "latex", "notebook", "mail", "picture"
-]
+    "text", "html", "docx", "pdf", "odt", "rtf", "epub", "latex", "notebook", "mail", "picture",
+    "doc", "slides", "spreadsheet", "subtitles",
+]  # fmt: skip
 
 # Entries of `Document.not_checked` that several readers use.
 LARGE_PICTURES = "any text in its large pictures"
@@ -26,7 +27,7 @@ class Document:
     Attributes:
         text: The words. Every offset in a result counts the characters of this string.
         formatting: Its headings, lists and emphasis, from which Markdown can be put back.
-        page_starts: The offset at which each page starts, if the file has fixed pages.
+        page_starts: The offset at which each page, slide or sheet starts, if the file has those.
         not_checked: Descriptions of the parts of the file whose text could not be read.
         kind: The kind of file that it came from.
         sha256: The hash of that file. It is empty for a document within another.

@@ -57,12 +57,18 @@ _MAX_STYLE_DEPTH = 20  # Styles may be based on each other in a circle.
 
 
 def read_odt(archive: Archive, pictures: PictureReader) -> Document:
-    """Read a zipped OpenDocument text, and refuse it if it is encrypted."""
+    """Read a zipped OpenDocument text."""
+    content = read_content(archive)
+    styles = [archive.xml("styles.xml")] if "styles.xml" in archive else []
+    return read_xml(content, *styles, pictures=pictures, archive=archive)
+
+
+def read_content(archive: Archive) -> Any:
+    """Return the root of an OpenDocument file's content, or refuse the file if it is encrypted."""
     manifest = "META-INF/manifest.xml"
     if manifest in archive and b"encryption-data" in archive.read(manifest):
         raise InputError(ENCRYPTED)
-    names = [name for name in ("content.xml", "styles.xml") if name in archive]
-    return read_xml(*map(archive.xml, names), pictures=pictures, archive=archive)
+    return archive.xml("content.xml")
 
 
 def read_xml(*roots: Any, pictures: PictureReader, archive: Archive | None = None) -> Document:

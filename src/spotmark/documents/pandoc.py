@@ -1,28 +1,20 @@
-"""This module reads RTF and LaTeX through pandoc, and makes up for what pandoc leaves out."""
+"""This module reads LaTeX through pandoc, and makes up for what pandoc leaves out."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import groupby
 
-from spotmark.documents.document import COMMENTS, EMBEDDED, LARGE_PICTURES, Document, join_documents
+from spotmark.documents.document import LARGE_PICTURES, Document, join_documents
 from spotmark.documents.html import parse_html
 from spotmark.documents.subprocesses import convert_to_html
 from spotmark.errors import InputError
 from spotmark.text.files import decode
 
 # pandoc leaves these parts out, and says nothing.
-_UNREAD_RTF = {
-    "its text boxes": rb"\\shptxt\b|\\dptxbxtext\b",
-    LARGE_PICTURES: rb"\\pichgoal([4-9]|\d\d)\d{3}",
-    EMBEDDED: rb"\\objemb\b",
-    COMMENTS: rb"\\annotation\b",
-}
 _UNREAD_LATEX = {
     "the files that it includes": r"\\(input|include|subfile|import|includepdf|lstinputlisting)\b",
     LARGE_PICTURES: r"\\includegraphics",
 }
-_RTF_PICTURE_DATA = re.compile(rb"[\da-fA-F\r\n]{1000,}")
 _LATEX_COMMENT = re.compile(
     r"(?m)^[ \t]*%.*\n|(?<!\\)%.*|\\iffalse\b(?s:.*?)(?:\\fi\b|\Z)"
     r"|\\begin\{comment\}(?s:.*?)(?:\\end\{comment\}|\Z)"
@@ -35,13 +27,6 @@ _APOSTROPHE = re.compile(r"\\textquotesingle(?:\{\}| )?")  # pandoc 2 drops it.
 _WORD = re.compile(r"[^\W\d_]+")
 _FEWEST_DROPPED_WORDS = 8
 _LEAST_SHARE_OF_LETTERS = 0.7  # With fewer, it is a formula or code, and not prose.
-
-
-def read_rtf(content: bytes) -> Document:
-    """Read an RTF file, and name the parts of it that pandoc does not read."""
-    source = decode(_RTF_PICTURE_DATA.sub(b"", content.rstrip(b"\0")))
-    unread = tuple(part for part, regex in _UNREAD_RTF.items() if re.search(regex, content))
-    return replace(parse_html(convert_to_html(source, "rtf")), not_checked=unread)
 
 
 def read_latex(content: bytes) -> Document:

@@ -1,13 +1,30 @@
 """This module picks the reader for a file's type, and for each file that is embedded in it."""
 
+import re
 import time
 from dataclasses import replace
+from typing import Any
 
-from spotmark.documents import html, notebook, open_document, pandoc, subprocesses, word
-from spotmark.documents.archive import Archive, parse_xml, reporting_damage
+from spotmark.documents import (
+    html,
+    notebook,
+    open_document,
+    outlook,
+    pandoc,
+    powerpoint_97,
+    rtf,
+    slides,
+    spreadsheets,
+    subprocesses,
+    subtitles,
+    word,
+    word_97,
+)
+from spotmark.documents.archive import Archive, parse_xml, read_relationships, reporting_damage
+from spotmark.documents.compound import CompoundFile
 from spotmark.documents.document import Document, FileKind
 from spotmark.documents.embedded_pictures import PictureReader
-from spotmark.documents.file_types import FileType, detect_file_type
+from spotmark.documents.file_types import SAVE_AS, FileType, detect_file_type
 from spotmark.documents.mail import read_mail
 from spotmark.documents.ocr import DEFAULT_LANGUAGE
 from spotmark.errors import InputError
@@ -16,9 +33,21 @@ from spotmark.text.files import decode
 
 # The readers that need nothing but a file's bytes.
 _READERS = {
-    "rtf": pandoc.read_rtf,
+    "rtf": rtf.read_rtf,
+    "subtitles": subtitles.read_subtitles,
     "latex": pandoc.read_latex,
     "notebook": notebook.read_notebook,
+}
+_IS_IWORK = "It is a Pages, Keynote or Numbers file. Export it as .docx, .pptx, .xlsx or PDF."
+# ZIP archives that are not read, by a member that tells them, with what to tell the user.
+_UNREAD_ARCHIVES = {
+    **dict.fromkeys(("Index/Document.iwa", "Index.zip", "index.apxl"), _IS_IWORK),
+    "buildVersionHistory.plist": _IS_IWORK,
+    "xl/workbook.bin": "It is a binary Excel workbook (.xlsb). Save it as .xlsx.",
+    "visio/document.xml": "It is a Visio drawing. Save it as a PDF.",
+    **dict.fromkeys(
+        ("FixedDocSeq.fdseq", "FixedDocumentSequence.fdseq"), f"It is an XPS file. {SAVE_AS}"
+    ),
 }
 _MAX_DEPTH = 5  # Of files within files.
 
@@ -52,21 +81,36 @@ class FileReader:
             return self._read_archive(content)
         if file_type == "mail":
             return file_type, read_mail(content, self._read_embedded, self._pictures)
+        if file_type == "emlx":
+            length, _, rest = content.partition(b"\n")
+            return "mail", read_mail(rest[: int(length)], self._read_embedded, self._pictures)
         if file_type == "html":
             return file_type, html.read_html(content, self._pictures)
-        if file_type == "odt":
+        if file_type == "compound":
+            return self._read_compound(content)
+        if file_type == "flat_xml":
             with reporting_damage("OpenDocument file"):
-                return file_type, open_document.read_xml(
-                    parse_xml(content), pictures=self._pictures
-                )
+                return _read_open_document(parse_xml(content), self._pictures)
         if file_type == "text":
             return file_type, Document(decode(content))
         return file_type, _READERS[file_type](content)
 
     def _read_archive(self, content: bytes) -> tuple[FileKind, Document]:
-        """Read a ZIP archive as a Word file, an e-book or an OpenDocument text, or refuse it."""
+        """Read a ZIP archive as an Office file, an e-book or an OpenDocument file, or refuse it."""
         with reporting_damage("Word file or archive"):
             archive = Archive(content)
+            parts = read_relationships(archive, "").values()
+            declared = next((part.target for part in parts if part.type == "officeDocument"), "")
+        if declared.endswith("presentation.xml"):
+            with reporting_damage("PowerPoint file"):
+                return "slides", slides.read_pptx(archive, declared, self._pictures)
+        if declared.endswith("workbook.xml"):
+            with reporting_damage("Excel file"):
+                return "spreadsheet", spreadsheets.read_xlsx(archive, declared, self._pictures)
+        for member, message in _UNREAD_ARCHIVES.items():
+            if member in archive:
+                raise InputError(message)
+        with reporting_damage("Word file or archive"):
             if main_part := word.find_main_part(archive):
                 return "docx", word.read_docx(
                     archive, main_part, self._read_embedded, self._pictures
@@ -78,10 +122,30 @@ class FileReader:
         if b"opendocument.text" in media_type:
             with reporting_damage("OpenDocument file"):
                 return "odt", open_document.read_odt(archive, self._pictures)
+        if re.search(rb"opendocument\.(presentation|graphics|spreadsheet)", media_type):
+            with reporting_damage("OpenDocument file"):
+                return _read_open_document(
+                    open_document.read_content(archive), self._pictures, archive
+                )
         raise InputError(
-            "It is an archive, a spreadsheet or slides, and not a Word file. Unpack a .zip, and "
-            "save anything else as .docx or PDF."
+            "It is an archive, and not a Word file or other document. Unpack it first."
         )
+
+    def _read_compound(self, content: bytes) -> tuple[FileKind, Document]:
+        """Read an Outlook message, or a Word, PowerPoint or Excel file in the format of 1997."""
+        with reporting_damage("old Office file"):
+            file = CompoundFile(content)
+            if "WordDocument" in file.names():
+                return "doc", word_97.read_doc(file, self._deadline)
+            if "PowerPoint Document" in file.names():
+                return "slides", powerpoint_97.read_ppt(file, self._deadline)
+            if workbook := file.read("Workbook") or file.read("Book"):
+                return "spreadsheet", spreadsheets.read_xls(workbook, self._deadline)
+        if outlook.PROPERTIES not in file.names():
+            raise InputError(f"It is an installer, or of a program such as Visio. {SAVE_AS}")
+        with reporting_damage("Outlook message"):
+            mail = outlook.to_mail(file)
+        return "mail", read_mail(mail, self._read_embedded, self._pictures)
 
     def _read_embedded(self, content: bytes, name: str) -> Document:
         """Read an attachment. If that fails, name it as not checked, so that the rest still is."""
@@ -104,3 +168,14 @@ class FileReader:
             self._embedded_characters += len(document.text)
         unread = tuple(f"in {label}, {part}" for part in document.not_checked)
         return replace(document, not_checked=unread)
+
+
+def _read_open_document(
+    root: Any, pictures: PictureReader, archive: Archive | None = None
+) -> tuple[FileKind, Document]:
+    """Read OpenDocument XML as the kind that its body is. A drawing's pages count as slides."""
+    if root.find("{*}body/{*}spreadsheet") is not None:
+        return "spreadsheet", spreadsheets.read_ods(root, pictures, archive)
+    if root.find("{*}body/*/{*}page") is not None:
+        return "slides", slides.read_odp(root, pictures, archive)
+    return "odt", open_document.read_xml(root, pictures=pictures, archive=archive)

@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import cache
 
 from spotmark.documents.document import Document
 from spotmark.errors import InputError
@@ -66,7 +67,7 @@ def convert_to_html(source: str, source_format: str) -> str:
         megabytes = limits.MAX_MARKUP_BYTES // 10**6
         raise InputError(f"It is over the limit of {megabytes} MB of markup.")
     memory_limit = "+RTS", f"-M{limits.MAX_READING_MEMORY}", "-RTS"
-    options = "--sandbox", "--wrap=none", "--no-highlight", "--mathjax", "--to=html"
+    options = "--sandbox", "--wrap=none", "--to=html", *_plain_code_and_tex(pandoc)
     process = _run([pandoc, *memory_limit, *options, f"--from={source_format}"], source.encode())
     if process.returncode == _PANDOC_OUT_OF_MEMORY:
         raise InputError(f"It {_TOO_MUCH_MEMORY}. Split it.")
@@ -77,6 +78,20 @@ def convert_to_html(source: str, source_format: str) -> str:
     return process.stdout.decode()
 
 
+@cache
+def _plain_code_and_tex(pandoc: str) -> tuple[str, str]:
+    """Return this pandoc's options for leaving code without colours, and formulas as TeX.
+
+    Versions 3.8 and 3.11 each renamed one. Earlier versions refuse the new names.
+    """
+    printed = _run([pandoc, "--version"], b"").stdout
+    version = tuple(map(int, re.findall(rb"\d+", printed)[:2]))
+    return (
+        "--syntax-highlighting=none" if version >= (3, 8) else "--no-highlight",
+        "--math-method=mathjax" if version >= (3, 11) else "--mathjax",
+    )
+
+
 def _run(
     command: list[str], stdin: bytes, env: dict[str, str] | None = None
 ) -> subprocess.CompletedProcess[bytes]:
@@ -85,5 +100,4 @@ def _run(
     try:
         return subprocess.run(command, input=stdin, capture_output=True, timeout=timeout, env=env)
     except subprocess.TimeoutExpired:
-        message = f"Reading it took over the limit of {timeout} seconds. Split it."
-        raise InputError(message) from None
+        raise InputError(limits.too_slow()) from None

@@ -3,7 +3,6 @@
 A .docx file is an archive of XML files, called parts, which refer to each other by relationships.
 """
 
-import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -11,7 +10,7 @@ from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 from spotmark.documents import document, formulas, paragraphs
-from spotmark.documents.archive import Archive, attribute, resolve_path, tag_of
+from spotmark.documents.archive import Archive, attribute, read_relationships, tag_of
 from spotmark.documents.document import Document, join_documents
 from spotmark.documents.embedded_pictures import (
     UNREAD_PICTURE,
@@ -36,13 +35,6 @@ _SYMBOL_CODE = re.compile("[0-9A-Fa-f]{1,5}")
 _MAX_STYLE_DEPTH = 20  # Styles may be based on each other in a circle.
 
 
-class _Relationship(NamedTuple):
-    """A relationship points from a part to another part, or to a hyperlink's URL."""
-
-    type: str
-    target: str
-
-
 class _Cell(NamedTuple):
     """This is a table's cell. One of several paragraphs is a box on the page, and no Markdown."""
 
@@ -53,7 +45,7 @@ class _Cell(NamedTuple):
 
 def find_main_part(archive: Archive) -> str | None:
     """Return the name of the part that holds the body, or None if the archive is no Word file."""
-    relationships = _read_relationships(archive, "").values()
+    relationships = read_relationships(archive, "").values()
     declared = [part.target for part in relationships if "officeDoc" in part.type]
     for name in [*declared, "word/document.xml"]:
         if name in archive and not name.lstrip("/").startswith(("xl/", "ppt/")):
@@ -68,7 +60,7 @@ def read_docx(
     pictures: PictureReader,
 ) -> Document:
     """Read a Word file's body, then its notes, and then any whole files that it takes in."""
-    relationships = _read_relationships(archive, main_part).values()
+    relationships = read_relationships(archive, main_part).values()
 
     def parts(*types: str) -> list[str]:
         """Return the names of the parts of these types that the body refers to."""
@@ -97,18 +89,6 @@ def read_docx(
     return result
 
 
-def _read_relationships(archive: Archive, part: str) -> dict[str, _Relationship]:
-    """Return a part's relationships by their ids. The part "" stands for the whole archive."""
-    name = resolve_path(part, f"_rels/{posixpath.basename(part)}.rels")
-    relationships = {}
-    for element in archive.xml(name) if name in archive else ():
-        type_name = element.get("Type", "").rpartition("/")[2]
-        target = element.get("Target", "")
-        resolved = target if type_name == "hyperlink" else resolve_path(part, target)
-        relationships[element.get("Id")] = _Relationship(type_name, resolved)
-    return relationships
-
-
 class _PartReader:
     """This reads the paragraphs of one part after another, and records what it leaves out."""
 
@@ -125,7 +105,7 @@ class _PartReader:
     def read(self, part: str) -> Iterator[Paragraph]:
         """Return a part's paragraphs, and note any embedded documents in it."""
         root = self._archive.xml(part)
-        self._relationships = _read_relationships(self._archive, part)
+        self._relationships = read_relationships(self._archive, part)
         if any(True for _ in root.iter("{*}object", "{*}subDoc")):
             self.unread.append(document.EMBEDDED)
         return self._read_paragraphs(root)

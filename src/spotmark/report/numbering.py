@@ -11,11 +11,15 @@ from spotmark.report.formatting import listed
 
 Span: TypeAlias = tuple[int, int]  # A half-open range of characters.
 
+PAGE_NOUNS = {"slides": "slide", "spreadsheet": "sheet"}  # For kinds whose pages are not so called.
+
 _NOTES = "the notes"
 _LABEL_PREFIXES = {
     "line": "",
     "paragraph": "¶",
     "page": "p. ",
+    "slide": "Sl. ",
+    "sheet": "Sh. ",
     "table": "Tab. ",
     "text box": "Box ",
 }
@@ -31,13 +35,14 @@ class Numbering:
     units too, but are counted apart from the paragraphs.
 
     Attributes:
-        noun: "line", "page" or "paragraph".
+        noun: "line", "page", "slide", "sheet" or "paragraph".
         starts: Where each unit starts in the text.
         has_tables_or_notes: Whether some units are not of the type that `noun` names.
     """
 
     def __init__(self, source: Document) -> None:
-        self.noun = {"text": "line", "pdf": "page"}.get(source.kind, "paragraph")
+        nouns = {"text": "line", "pdf": "page"} | PAGE_NOUNS
+        self.noun = nouns.get(source.kind, "paragraph")
         self.starts: Sequence[int] = source.page_starts or [0]
         self._units: list[tuple[str, int]] = []  # Nouns and numbers, only for paragraphs.
         if self.noun == "line":

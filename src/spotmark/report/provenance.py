@@ -3,6 +3,7 @@
 from spotmark.report.document import CheckedDocument
 from spotmark.report.formatting import counted, listed
 from spotmark.report.hidden import list_hidden_characters
+from spotmark.report.numbering import PAGE_NOUNS
 from spotmark.result import Result
 from spotmark.text.display import visible_line
 from spotmark.text.readings import AS_WRITTEN
@@ -11,6 +12,10 @@ _FILE_TYPES = {
     "text": "plain text",
     "html": "HTML",
     "docx": "Word file",
+    "doc": "Word 97 file",
+    "slides": "slides",
+    "spreadsheet": "spreadsheet",
+    "subtitles": "subtitles",
     "pdf": "PDF",
     "odt": "OpenDocument text",
     "rtf": "RTF",
@@ -55,7 +60,8 @@ def provenance(document: CheckedDocument) -> dict[str, str]:
     method = document.result.method
     size = counted(len(source.text), "character")
     if source.page_starts:
-        size = f"{counted(len(source.page_starts), 'page')}, {size}"
+        noun = PAGE_NOUNS.get(source.kind, "page")
+        size = f"{counted(len(source.page_starts), noun)}, {size}"
     lines = {"Input": f"{_FILE_TYPES[source.kind]}, {size}", "SHA-256": source.sha256}
     if document.coarse:
         lines["Profiles"] = f"{method.profiles_tried:,} tried"

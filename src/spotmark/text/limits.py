@@ -27,9 +27,14 @@ MAX_PAGES = 3000
 MAX_FILES = 5000
 MAX_ZIP_UNPACKED_BYTES = 4_000_000_000
 MAX_ZIP_DEPTH = 3
-# For a PDF, and for what pandoc reads.
+# For what is read in a process of its own. RTF and old Office files have the time limit too.
 MAX_READING_MEMORY = 1_500_000_000
 MAX_READING_SECONDS = 60
+
+
+def too_slow() -> str:
+    """Return what to say of a file that was not read in time."""
+    return f"Reading it took over the limit of {MAX_READING_SECONDS} seconds. Split it."
 
 
 def as_text(text: object, label: str) -> str:
