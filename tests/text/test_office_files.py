@@ -94,8 +94,8 @@ def test_an_opendocument_file_is_read_as_libreoffice_shows_it():
     [
         (open_document("<p>"), "damaged OpenDocument"),
         (open_document("", **{"META-INF/manifest.xml": "<encryption-data/>"}), "encrypted"),
-        (archive({"mimetype": "application/vnd.oasis.opendocument.spreadsheet"}), "spreadsheet"),
-        (word_file("", main="xl/workbook.xml"), "spreadsheet"),
+        (archive({"mimetype": "application/vnd.oasis.opendocument.spreadsheet"}), "damaged"),
+        (word_file("", main="xl/workbook.bin"), "xlsb"),
     ],
     ids=range(4),
 )
