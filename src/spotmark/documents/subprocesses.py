@@ -55,7 +55,7 @@ def _read_pages(program: str, content: bytes, ocr_language: str, deadline: float
         Formatting(spans=[InlineSpan(*span) for span in read["spans"]]),
         tuple(read["page_starts"]),
         tuple(read["not_checked"]),
-        ocr_language=read.get("ocr_language"),
+        ocr_language=read["ocr_language"],
     )
 
 

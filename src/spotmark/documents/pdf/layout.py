@@ -174,7 +174,10 @@ def _join_lines(lines: list[PageLine], spacing: float) -> list[Run]:
     runs: list[Run] = []
     for line, following in zip(lines, [*lines[1:], None], strict=False):
         ends_paragraph = following is not None and _starts_paragraph(following, line, spacing)
-        runs += *line.runs, Run("\n\n" if ends_paragraph else "\n")
+        if line.is_wrapped and following is not None and not ends_paragraph:
+            runs += *line.runs, Run(" ")
+        else:
+            runs += *line.runs, Run("\n\n" if ends_paragraph else "\n")
     return runs
 
 
