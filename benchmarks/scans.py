@@ -38,11 +38,14 @@ WRONG_KEYS = 250
 
 def page_of(markdown: str, style: str) -> str:
     body = MarkdownIt("commonmark", {"html": False}).enable("table").render(markdown)
-    return f'<style>pre {{white-space: pre-wrap}}</style><body style="{style}">{body}'
+    rules = "pre {white-space: pre-wrap} td, th {padding: 4px 16px; text-align: left}"
+    return f'<style>{rules}</style><body style="{style}">{body}'
 
 
 def screenshot(browser: Any, markdown: str, style: str = CHAT, scale: int = 1) -> bytes:
-    with browser.new_page(viewport={"width": 800, "height": 300}, device_scale_factor=scale) as page:
+    with browser.new_page(
+        viewport={"width": 800, "height": 300}, device_scale_factor=scale
+    ) as page:
         page.set_content(page_of(markdown, style))
         return page.screenshot(full_page=True)
 
@@ -75,6 +78,8 @@ def as_pdf(pages: list[Image.Image]) -> bytes:
 def chosen_answers(path: Path) -> list[dict[str, Any]]:
     rows = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
     random.Random(0).shuffle(rows)
+    # A few answers stray into other scripts, which are another language's to read.
+    rows = [row for row in rows if np.mean([char.isascii() for char in row["text"]]) > 0.95]
     return [
         row
         for kind, count in KINDS.items()

@@ -72,10 +72,12 @@ def check(
         typer.Option(metavar="FILE", help="What the model was asked: a text, or messages as JSON."),
     ] = None,
     readings: common.ReadingsOption = "auto",
+    ocr_language: common.OcrLanguageOption = "eng",
 ) -> None:
     """Check documents: is the mark there, how much, and where?"""
     from spotmark.cli.check_output import CheckOutput, is_own_output, require_paths
     from spotmark.documents.discovery import gather
+    from spotmark.documents.ocr import as_language
     from spotmark.pipeline.engine import Engine
     from spotmark.pipeline.inputs import Prompt
     from spotmark.profiles.file import secret_finder
@@ -87,6 +89,7 @@ def check(
             "--together gives one verdict on all the files, as text or with --json. Reports, "
             "tables, details and --prompt are for a check of each file."
         )
+    ocr_language = as_language(ocr_language)
     require_paths(html, reports, csv)
     profiles = common.hinted_profiles(config, profile, date)
     secrets = secret_finder(config)
@@ -95,7 +98,7 @@ def check(
     assists = common.prepare_assist(assist, (each.assist for each in profiles))
     if prompt is not None and not assists:
         raise ConfigError("--prompt is read by an assist model. Name one with --assist.")
-    request = Prompt(messages=() if prompt is None else _read_prompt(prompt, secrets))
+    request = Prompt(messages=() if prompt is None else _read_prompt(prompt, secrets, ocr_language))
     if any(map(is_misplaced_key, files)):
         raise ConfigError("One of the files does not exist, and its name looks like a key.")
     inputs = gather(files)
@@ -103,7 +106,7 @@ def check(
     keyring = Keyring.of(profiles)
     engine = Engine.of(keyring, alpha, fdr=fdr, assist=assist, readings=readings, **methods)
     if together:
-        raise typer.Exit(_check_together(engine, inputs, secrets, as_json=as_json))
+        raise typer.Exit(_check_together(engine, inputs, secrets, ocr_language, as_json=as_json))
     are_few = len(inputs) <= _MOST_IN_DETAIL and all(file.was_named for file in inputs)
     output = CheckOutput(
         engine=engine,
@@ -124,7 +127,7 @@ def check(
                 if output.replaces(Path(name)):
                     continue
                 raise InputError(_OWN_OUTPUT)
-            source = _parse_unless_secret(content, name, secrets)
+            source = _parse_unless_secret(content, name, secrets, ocr_language)
             result = engine.check(source, request)
             output.add(CheckedDocument(name, source, result, show_tokens=tokens))
         except (InputError, MissingExtraError) as error:
@@ -134,18 +137,25 @@ def check(
     raise typer.Exit(status)
 
 
-def _parse_unless_secret(content: bytes, name: str, secrets: SecretFinder) -> Document:
+def _parse_unless_secret(
+    content: bytes, name: str, secrets: SecretFinder, ocr_language: str
+) -> Document:
     """Read a file's document. Raise InputError if it cannot be read, or holds a key."""
     from spotmark.documents import parse_document
 
-    source = parse_document(content, name)
+    source = parse_document(content, name, ocr_language=ocr_language)
     if secrets.finds(source.text) or Path(name).parent.name == KEY_FOLDER:
         raise InputError("It holds a key, which must not reach a report.")
     return source
 
 
 def _check_together(
-    engine: Engine, inputs: Sequence[Submission], secrets: SecretFinder, *, as_json: bool
+    engine: Engine,
+    inputs: Sequence[Submission],
+    secrets: SecretFinder,
+    ocr_language: str,
+    *,
+    as_json: bool,
 ) -> int:
     """Print one verdict on all the files, and return the exit status."""
     from spotmark.cli.check_output import is_own_output
@@ -160,7 +170,7 @@ def _check_together(
                 content = read()
                 if is_own_output(content) and not was_named:
                     raise InputError(_OWN_OUTPUT)
-                source = _parse_unless_secret(content, name, secrets)
+                source = _parse_unless_secret(content, name, secrets, ocr_language)
             except (InputError, MissingExtraError) as error:
                 common.say(f"Error: {name}: {error}")
                 unread.append(f"all of {name}")
@@ -197,13 +207,13 @@ def demo(as_json: common.JsonOption = False, html: common.HtmlOption = None) -> 
     common.write_report(html, render_html([document]))
 
 
-def _read_prompt(path: Path, secrets: SecretFinder) -> Messages:
+def _read_prompt(path: Path, secrets: SecretFinder, ocr_language: str) -> Messages:
     """Read the file that --prompt names, which holds a text or chat messages as JSON."""
     from spotmark.assist.prompts import as_messages, messages_in
     from spotmark.documents import load_document
 
     try:
-        text = load_document(path, str(path)).text
+        text = load_document(path, str(path), ocr_language=ocr_language).text
         if secrets.finds(text):
             raise InputError("It holds a key, which must not reach a model.")
         if not (messages := messages_in(text)):

@@ -80,6 +80,10 @@ TestOption = Annotated[str, typer.Option(help=f"{TEST_NAMES}. With parameters: o
 ReadingsOption = Annotated[
     str, typer.Option(help="auto also tries the text with editors' changes undone; as_written not.")
 ]
+OcrLanguageOption = Annotated[
+    str,
+    typer.Option(metavar="NAME", help="The language of scans and pictures, like deu or eng+fra."),
+]
 HtmlOption = Annotated[
     Path | None, typer.Option("--html", metavar="OUT", help="Also write a self-contained report.")
 ]

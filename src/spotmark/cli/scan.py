@@ -87,6 +87,7 @@ def scan(
     ] = 0.05,
     test: common.TestOption = "auto",
     readings: common.ReadingsOption = "auto",
+    ocr_language: common.OcrLanguageOption = "eng",
     tokenizer: Annotated[
         Literal["auto", "reference"],
         typer.Option(help="auto takes shortcuts on rows far from alpha; reference takes none."),
@@ -144,6 +145,7 @@ def scan(
                 corpus_fdr=corpus_fdr,
                 test=test,
                 readings=readings,
+                ocr_language=ocr_language,
                 tokenizer=tokenizer,
                 workers=workers,
                 shard_mb=shard_mb,

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from spotmark.assist import assists_in_use
+from spotmark.documents.ocr import DEFAULT_LANGUAGE, as_language
 from spotmark.errors import (
     ConfigError,
     SpotmarkWarning,
@@ -66,6 +67,7 @@ def scan(
     corpus_fdr: float = 0.05,
     test: str = "auto",
     readings: str = "auto",
+    ocr_language: str = DEFAULT_LANGUAGE,
     tokenizer: Literal["auto", "reference"] = "auto",
     workers: int | None = None,
     shard_mb: float | None = None,
@@ -146,6 +148,7 @@ def scan(
         alpha=alpha,
         test=test,
         readings=readings,
+        ocr_language=as_language(ocr_language),
         tokenizer=tokenizer,
         assist=assist,
         assist_below=assist_below,

@@ -17,6 +17,7 @@ import msgspec
 
 from spotmark._base.batching import batches_by_size
 from spotmark.assist import NO_ASSIST
+from spotmark.documents.ocr import DEFAULT_LANGUAGE
 from spotmark.errors import ConfigError, InputError
 from spotmark.records import Piece, format_of, json_lines, with_sizes
 from spotmark.records.records import InputFormat, QuotingChoice, ReadOptions
@@ -50,6 +51,7 @@ class ScanSettings:
     keep_column: tuple[str, ...] = ()
     group_by: str | None = None
     pool_by: str | None = None
+    ocr_language: str = DEFAULT_LANGUAGE
 
     @property
     def text_columns(self) -> tuple[str, ...]:
@@ -77,6 +79,7 @@ class ScanSettings:
             prompt_column=self.prompt_column,
             kept_columns=self.kept_columns,
             quoting=self.quoting,
+            ocr_language=self.ocr_language,
             keeps_arrow_types=self.output_format == "parquet",
         )
 

@@ -57,9 +57,9 @@ def read_piece(piece: Piece, options: ReadOptions) -> Iterator[Chunk]:
     """Read a piece in chunks. Raise InputError where the rest of a table cannot be read."""
     file = piece.files[0]
     if piece.kind == "documents":
-        return _read_documents(piece.files)
+        return _read_documents(piece.files, options)
     if piece.kind == "mbox":
-        return mailbox.read_whole(file)
+        return mailbox.read_whole(file, options)
     if piece.kind == "csv":
         return delimited.read_whole(file, options)
     if piece.kind == "jsonl" and piece.end is not None:
@@ -82,21 +82,23 @@ def with_sizes(documents: Sequence[InputFile]) -> list[tuple[InputFile, int]]:
     return [(file, max(file.size, _LEAST_DOCUMENT_SIZE)) for file in documents]
 
 
-def _read_documents(files: Sequence[InputFile]) -> Iterator[Chunk]:
+def _read_documents(files: Sequence[InputFile], options: ReadOptions) -> Iterator[Chunk]:
     """Read documents in chunks. Each document is one record."""
     bytes_read = 0
     for batch, size in in_chunks(with_sizes(files)):
         bytes_read += sum(file.size for file in batch)
-        yield Chunk(size, bytes_read, partial(_document_records, batch))
+        yield Chunk(size, bytes_read, partial(_document_records, batch, options.ocr_language))
 
 
-def _document_records(files: list[InputFile]) -> list[Record]:
+def _document_records(files: list[InputFile], ocr_language: str | None) -> list[Record]:
     """Return a record for each file, with its document or the reason why it cannot be read."""
     records = []
     for file in files:
         try:
             with file.open() as stream:
-                document = load_document(cast(BinaryIO, stream), file.name)
+                document = load_document(
+                    cast(BinaryIO, stream), file.name, ocr_language=ocr_language
+                )
             records.append(Record(file.name, None, content=document))
         except (FileNotFoundError, PermissionError) as error:
             records.append(Record(file.name, None, error=f"Cannot read it: {error.strerror}."))

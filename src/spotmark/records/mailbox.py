@@ -9,7 +9,7 @@ from spotmark.documents import parse_document
 from spotmark.documents.mail_parts import MAIL_SEPARATOR
 from spotmark.errors import InputError
 from spotmark.records import streams
-from spotmark.records.records import Chunk, Record, in_chunks
+from spotmark.records.records import Chunk, ReadOptions, Record, in_chunks
 from spotmark.records.storage import InputFile
 from spotmark.text.limits import MAX_DOCUMENT_BYTES, MAX_ROW_BYTES, ROW_TOO_LONG
 
@@ -35,22 +35,23 @@ def read_mails(stream: IO[bytes]) -> Iterator[bytes]:
         yield bytes(mail)
 
 
-def read_whole(file: InputFile) -> Iterator[Chunk]:
+def read_whole(file: InputFile, options: ReadOptions) -> Iterator[Chunk]:
     """Read a mailbox from start to end, in chunks of mails."""
     with streams.opened(file) as (stream, stored):
         sized = (((number, mail), len(mail)) for number, mail in enumerate(read_mails(stream), 1))
         for mails, size in in_chunks(sized):
-            yield Chunk(size, stored.tell(), partial(_parse_records, file.name, mails))
+            yield Chunk(size, stored.tell(), partial(_parse_records, file.name, mails, options))
 
 
-def _parse_records(name: str, mails: list[tuple[int, bytes]]) -> list[Record]:
+def _parse_records(name: str, mails: list[tuple[int, bytes]], options: ReadOptions) -> list[Record]:
     """Turn each numbered mail into a record that holds its document, or else its error."""
     records = []
     for number, content in mails:
         try:
             if len(content) > MAX_ROW_BYTES:
                 raise InputError(ROW_TOO_LONG)
-            records.append(Record(name, number, content=parse_document(content, MAIL_NAME)))
+            document = parse_document(content, MAIL_NAME, ocr_language=options.ocr_language)
+            records.append(Record(name, number, content=document))
         except InputError as error:
             records.append(Record(name, number, error=str(error)))
     return records

@@ -34,6 +34,7 @@ class ReadOptions:
     is_scan: bool = True  # Other commands have no --quoting, and need no column to keep.
     partitions: tuple[str, ...] = ()  # The id or kept columns that the file's path can stand for.
     keeps_arrow_types: bool = False  # Whether an id or a kept cell may be an ArrowCell.
+    ocr_language: str | None = None  # Of the scans and pictures in documents and mail.
 
 
 @dataclass(slots=True, repr=False)

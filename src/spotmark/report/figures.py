@@ -2,7 +2,7 @@
 
 from spotmark.report.document import CheckedDocument
 from spotmark.report.formatting import counted, format_interval, format_p, percent, quoted
-from spotmark.report.provenance import describe_repairs
+from spotmark.report.provenance import describe_recognition, describe_repairs
 from spotmark.report.wording import shown_power
 
 
@@ -29,6 +29,8 @@ def figures(document: CheckedDocument) -> dict[str, str]:
             chance = "under 10%"
         lines["Power"] = f"a mark on all of such a text would be found in {chance} of cases"
     read = []
+    if recognition := describe_recognition(document):
+        read.append(recognition)
     if not document.coarse:
         read.append(f"{counted(result.n_tokens, 'token')}, {result.n_scored:,} of them scored")
     if document.is_found and (repairs := describe_repairs(result)):

@@ -63,6 +63,7 @@ class FileRow:
     shared_with: Sequence[str] = ()  # Empty if no one file has half of its shared text.
     shared_count: int = 0
     assist_may_help: bool = False
+    used_ocr: bool = False
 
     @classmethod
     def of(cls, document: CheckedDocument) -> Self:
@@ -83,6 +84,7 @@ class FileRow:
             where=places.describe_places(document, 3),
             hidden=describe_hidden_characters(document.result.hidden_characters or {}),
             sha256=document.source.sha256,
+            used_ocr=document.source.ocr_language is not None,
             shared_with=document.shared.names if document.shared else (),
             shared_count=document.shared.count if document.shared else 0,
             assist_may_help=document.assist_may_help,
@@ -175,6 +177,8 @@ def remarks(rows: Sequence[FileRow]) -> Iterator[str]:
         )
     if disguised := [row for row in rows if row.outcome == "disguised"]:
         yield f"Many look-alike letters, which can hide a mark: {_names(disguised)}."
+    if recognized := [row for row in rows if row.used_ocr]:
+        yield f"Read with text recognition (OCR), which can weaken a mark: {_names(recognized)}."
     if any(row.assist_may_help for row in rows):
         yield wording.ASSIST_ADVICE
     already_named: set[str] = set()

@@ -63,6 +63,8 @@ def provenance(document: CheckedDocument) -> dict[str, str]:
         noun = PAGE_NOUNS.get(source.kind, "page")
         size = f"{counted(len(source.page_starts), noun)}, {size}"
     lines = {"Input": f"{_FILE_TYPES[source.kind]}, {size}", "SHA-256": source.sha256}
+    if recognition := describe_recognition(document):
+        lines["Input"] += f", read {recognition}"
     if document.coarse:
         lines["Profiles"] = f"{method.profiles_tried:,} tried"
         lines["Detail"] = "limited by the access token: evidence is given only in bands"
@@ -98,6 +100,12 @@ def _describe_method(document: CheckedDocument) -> dict[str, str]:
         lines["Passages"] = f"{method.passages}: {basis}"
         lines["Token marks"] = f"{method.localizer} localizer"
     return lines
+
+
+def describe_recognition(document: CheckedDocument) -> str | None:
+    """Say that text recognition was used, and in which language. Return None if it was not."""
+    language = document.source.ocr_language or document.result.ocr_language
+    return f"with text recognition (OCR) in the language {language}" if language else None
 
 
 def describe_repairs(result: Result) -> str | None:

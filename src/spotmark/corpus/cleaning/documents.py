@@ -58,7 +58,7 @@ def _drop_or_cut(content: bytes, name: str, changes: Changes, place: str) -> byt
     if changes.drops:
         return None
     with suppress(InputError, LookupError, RecursionError):
-        source = parse_document(content, name)
+        source = parse_document(content, name, ocr_language=changes.settings.ocr_language)
         if source.kind == "text":
             spans = with_gaps(source.text, spans)
             left = cut_bytes(content, [Cut((), spans)])
@@ -83,7 +83,7 @@ def _drop_or_cut(content: bytes, name: str, changes: Changes, place: str) -> byt
 def _read_again(left: bytes, name: str, source: Document) -> Document:
     """Read what is left of a document. A page is not refused for having only its scripts left."""
     if source.kind != "html":
-        return parse_document(left, name)
+        return parse_document(left, name, ocr_language=source.ocr_language)
     from spotmark.documents.html import parse_html  # It needs an extra, which plain text does not.
 
     # Pictures cannot be cut, and any text in them must be read again as it was before.

@@ -44,6 +44,23 @@ def ink_of(grey: Image.Image) -> Image.Image | None:
     return ink.rotate(skew, Image.Resampling.BICUBIC, expand=True) if skew else ink
 
 
+def has_columns(ink: Image.Image) -> bool:
+    """Return whether some ten lines have a gap down them, with prose's width of ink on each side."""
+    is_inked = np.asarray(ink) > 127
+    for top in range(0, ink.height, 5 * _LINE_HEIGHT):
+        band = is_inked[top : top + 15 * _LINE_HEIGHT]
+        columns = band.sum(axis=0) > 2
+        edges = np.flatnonzero(np.diff(columns, prepend=False, append=False))
+        for start, end in zip(edges[1::2], edges[2::2], strict=False):
+            if end - start > 0.8 * _LINE_HEIGHT:
+                sides = band[:, :start], band[:, end:]
+                width = min(columns[:start].sum(), columns[end:].sum())
+                height = min(side.any(axis=1).sum() for side in sides)
+                if width > 9 * _LINE_HEIGHT and height > 3 * _LINE_HEIGHT:
+                    return True
+    return False
+
+
 def _scaled(picture: Image.Image, factor: float) -> Image.Image:
     """Scale a picture by this factor, or by as much as the limits on its size allow."""
     by_area = math.sqrt(MOST_PIXELS / (picture.width * picture.height))

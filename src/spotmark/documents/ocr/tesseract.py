@@ -14,11 +14,15 @@ from typing import Any, NamedTuple
 from lxml import etree
 from PIL import Image, ImageOps
 
+from spotmark.documents.ocr.images import has_columns
 from spotmark.errors import InputError
 from spotmark.text import limits
 
 _LINE_CLASSES = "ocr_line", "ocr_header", "ocr_caption", "ocr_textfloat"
-_OUT_OF_TIME = f"text recognition reached the limit of {limits.MAX_READING_SECONDS} seconds"
+_ORIENTATION, _ANY_LAYOUT, _ONE_BLOCK = "0", "3", "6"  # Page segmentation modes.
+_OUT_OF_TIME = (
+    f"text recognition reached the limit of {limits.MAX_READING_SECONDS} seconds; split the file"
+)
 
 
 class UnavailableError(InputError):
@@ -57,7 +61,7 @@ class Tesseract:
     def require_ready(self) -> None:
         """Raise UnavailableError if the program or the language is missing, or the time is up."""
         if time.monotonic() > self._deadline:
-            raise UnavailableError(f"{_OUT_OF_TIME}; split the file")
+            raise UnavailableError(_OUT_OF_TIME)
         if self._is_installed:
             return
         has_program = shutil.which("tesseract") is not None
@@ -73,9 +77,14 @@ class Tesseract:
         self._is_installed = True
 
     def read_lines(self, ink: Image.Image) -> list[Line]:
-        """Return the level lines of text in a picture's ink, in reading order."""
-        options = "-l", self.language, "-c", "tessedit_create_hocr=1", "-c", "tessedit_do_invert=0"
-        process = self._run_on(ink, *options)
+        """Return the level lines of text in a picture's ink, in reading order.
+
+        Tesseract looks for columns only where there are some. It would take the numbers of a list
+        or the cells of a table for more, and part them from their lines or drop them.
+        """
+        layout = _ANY_LAYOUT if has_columns(ink) else _ONE_BLOCK
+        settings = "-c", "tessedit_create_hocr=1", "-c", "tessedit_do_invert=0"
+        process = self._run_on(ink, "-l", self.language, "--psm", layout, *settings)
         if process.returncode:
             raise UnavailableError("Tesseract failed, perhaps for want of memory")
         page = etree.fromstring(process.stdout, etree.XMLParser(recover=True))
@@ -85,7 +94,7 @@ class Tesseract:
 
     def find_turn(self, ink: Image.Image) -> int:
         """Return the degrees, anticlockwise, that set the text upright. With too little, 0."""
-        options = "--psm", "0", "-c", "min_characters_to_try=15"
+        options = "--psm", _ORIENTATION, "-c", "min_characters_to_try=15"
         turn = re.search(rb"Orientation in degrees: (\d+)", self._run_on(ink, *options).stdout)
         return int(turn[1]) if turn else 0
 
@@ -106,7 +115,7 @@ class Tesseract:
                 env=os.environ | {"OMP_THREAD_LIMIT": "1"},
             )
         except subprocess.TimeoutExpired:
-            raise UnavailableError(f"{_OUT_OF_TIME}; split the file") from None
+            raise UnavailableError(_OUT_OF_TIME) from None
 
 
 def _parse_line(span: Any) -> Line:

@@ -20,9 +20,10 @@ _Ink: TypeAlias = NDArray[np.uint8]
 _BULLETS = "•◦▪"  # For each depth of list.
 _MARKER = re.compile(rf"[{_BULLETS}*-]|\d{{1,3}}[.)]")
 _BOLD = 1.22  # The least width of bold strokes, against the page's usual.
+_CELL_GAP = 1.5  # In heights of a line.
 _SHORTEST_MEASURED = 4  # Characters. The strokes of a shorter word say little.
 # In type without serifs, a capital I looks like a small l or a bar.
-_MISREAD_I = re.compile(r"^\|$|^[|l](?=['’](?:m|ve|ll|d)\b)|(?<=\bA)l\b|^l(?=[tfns]$)")
+_MISREAD_I = re.compile(r"(?<![^\"“(])\|$|^[|l](?=['’](?:m|ve|ll|d)\b)|(?<=\bA)l\b|^l(?=[tfns]$)")
 
 
 def page_lines(lines: list[Line], ink: _Ink) -> list[PageLine]:
@@ -42,7 +43,7 @@ def page_lines(lines: list[Line], ink: _Ink) -> list[PageLine]:
             is_wrapped = _is_full(line, lines[i + 1], _column_edge(line, lines))
         page.append(
             PageLine(
-                _runs(line.words, bold[i]),
+                _runs(line, bold[i]),
                 left=min(word.left for word in line.words),
                 right=max(word.right for word in line.words),
                 bottom=len(ink) - line.baseline,
@@ -134,28 +135,47 @@ def _find_bold(words: list[Word], ink: _Ink, usual_stroke: float) -> list[bool]:
     return bold
 
 
-def _runs(words: list[Word], bold: list[bool]) -> list[Run]:
-    """Return a line's words as runs. A colon that ends a bold title is left outside it."""
-    runs = []
-    for word, is_bold, goes_on in zip(words, bold, [*bold[1:], False], strict=True):
-        text = word.text
-        if text != "|" or sum(each.text == "|" for each in words) < 3:
-            text = _MISREAD_I.sub("I", text)
-        stem = text.removesuffix(":") if is_bold and not goes_on else text
-        runs += Run(stem, RunStyle(bold=is_bold)), Run(f"{text[len(stem) :]} ")
-    runs[-1] = Run(runs[-1].text.rstrip())
+def _runs(line: Line, bold: list[bool]) -> list[Run]:
+    """Return a line's words as runs, with a tab between the cells of a table.
+
+    A colon that ends a bold title is left outside it. A table's bold head is no emphasis.
+    """
+    spaces = [*_spaces(line), ""]
+    if "\t" in spaces:
+        bold = [False] * len(bold)
+    is_typed_table = line.words[0].text == line.words[-1].text == "|"
+    runs: list[Run] = []
+    for i, word in enumerate(line.words):
+        text = word.text if is_typed_table else _MISREAD_I.sub("I", word.text)
+        ends_bold = bold[i] and not any(bold[i + 1 : i + 2])
+        stem = text.removesuffix(":") if ends_bold else text
+        runs += Run(stem, RunStyle(bold=bold[i])), Run(text[len(stem) :] + spaces[i])
     return runs
+
+
+def _spaces(line: Line) -> list[str]:
+    """Return what goes between a line's words: a tab where the gap is far wider than a space."""
+    spaces = []
+    for word, following in pairwise(line.words):
+        gap = max(following.left - word.right, word.left - following.right)
+        is_wide = gap > _CELL_GAP * line.height and not _MARKER.fullmatch(word.text)
+        spaces.append("\t" if is_wide else " ")
+    return spaces
 
 
 def _column_edge(line: Line, lines: list[Line]) -> int:
     """Return the right edge of a line's column: that of the widest block that starts near it."""
     left = line.words[0].left
-    return max(each.block_right for each in lines if abs(each.words[0].left - left) < 6 * line.height)
+    return max(
+        each.block_right for each in lines if abs(each.words[0].left - left) < 6 * line.height
+    )
 
 
 def _is_full(line: Line, following: Line, edge: int) -> bool:
     """Return whether a line of prose ends only because the next word did not fit."""
     word = following.words[0]
-    if _MARKER.fullmatch(word.text) or len(line.words) < 4 or line.words[-1].text.endswith("-"):
+    if _MARKER.fullmatch(word.text) or len(line.words) < 4 or "\t" in _spaces(line):
+        return False
+    if line.words[-1].text.endswith("-"):  # A reading decides whether the hyphen stays.
         return False
     return line.words[-1].right + line.height + word.right - word.left > edge

@@ -59,7 +59,9 @@ def _read(pdf: Any, language: str, deadline: float) -> dict[str, Any]:
         lines = extract_lines(text_page)
         hidden_characters += sum(line.hidden_characters for line in lines)
         legible, is_garbled = _drop_garbled_lines(lines)
-        has = {GARBLED: is_garbled, _COMMENTS: has_comments} | pictures.find_pictures(page, text_page)
+        has = {GARBLED: is_garbled, _COMMENTS: has_comments} | pictures.find_pictures(
+            page, text_page
+        )
         for entry in filter(has.get, has):
             unread[entry].append(number)
         page_lines.append(legible)

@@ -183,6 +183,8 @@ def _join_lines(lines: list[PageLine], spacing: float) -> list[Run]:
 
 def _starts_paragraph(line: PageLine, before: PageLine, spacing: float) -> bool:
     """Return whether a line follows a wide gap, or is indented and starts a new sentence."""
+    if "\t" in line.text and "\t" in before.text:  # They are rows of a recognized table.
+        return False
     if before.bottom - line.bottom > 1.2 * spacing * line.height:
         return True
     is_indented = 0.8 < (line.left - before.left) / before.height < 5

@@ -211,7 +211,8 @@ class _Characters:
     def has_wide_gap(self, first: int, second: int) -> bool:
         """Return whether white space and a wide gap part these two glyphs."""
         a, b = self.boxes[first], self.boxes[second]
-        return second > first + 1 and b.left - a.right > _WIDE_GAP * (a.top - a.bottom)
+        is_wide = second > first + 1 and b.left - a.right > _WIDE_GAP * _height(a)
+        return is_wide and bool(self._text(first + 1, second))
 
     def make_line(self, before: int, first: int, last: int, is_upright: bool) -> PageLine:
         """Return the line of the glyphs from `first` to `last`, which follow the glyph `before`."""
