@@ -80,7 +80,10 @@ def test_a_comment_is_named():
 
 
 @pytest.mark.parametrize("shift", [0xF000, -29, 1], ids=["private", "glyph numbers", "scrambled"])
-def test_letters_that_extract_as_nonsense_are_named_with_the_advice_of_ocr(shift):
+def test_letters_that_extract_as_nonsense_are_named_with_the_advice_of_ocr(
+    shift, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("PATH", str(tmp_path))  # Tesseract would read them.
     letters = {chr(code): chr(code + shift) for code in range(ord("A"), ord("z") + 1)}
     [unread] = read(drawn(LINES), letters=letters).not_checked
     assert "page 1" in unread

@@ -67,5 +67,6 @@ def test_letters_that_are_drawn_from_the_left_are_read_from_the_right():
 
 
 def test_a_raised_number_after_a_sentence_is_left_out():
-    line = "BT /F 10 Tf 50 700 Td (It froze.) Tj /F 6 Tf 4 Ts (12) Tj /F 10 Tf 0 Ts ( So 3 left.) Tj ET"
+    line = "BT /F 10 Tf 50 700 Td (It froze.) Tj /F 6 Tf 4 Ts (12) Tj "
+    line += "/F 10 Tf 0 Ts ( So 3 left.) Tj ET"
     assert parse_document(pdf_file([line])).text == "It froze. So 3 left.\n"

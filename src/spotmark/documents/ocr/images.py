@@ -45,7 +45,7 @@ def ink_of(grey: Image.Image) -> Image.Image | None:
 
 
 def has_columns(ink: Image.Image) -> bool:
-    """Return whether some ten lines have a gap down them, with prose's width of ink on each side."""
+    """Return whether several lines have a gap down them, with a column's width on each side."""
     is_inked = np.asarray(ink) > 127
     for top in range(0, ink.height, 5 * _LINE_HEIGHT):
         band = is_inked[top : top + 15 * _LINE_HEIGHT]

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from spotmark.documents.ocr.images import ink_of, to_grey
+from spotmark.documents.ocr.languages import find_language_problem
 from spotmark.documents.ocr.tesseract import Line, Tesseract, UnavailableError
 from spotmark.documents.ocr.typography import page_lines
 from spotmark.documents.pdf.lines import PageLine
@@ -17,6 +18,9 @@ _LEAST_FOR_A_LINE = 45  # On average. Below it are the "words" in photographs an
 # Shares of a picture's characters that are in sure words.
 _WELL_READ = 0.9
 _UPRIGHT = 0.6
+_MOST_OUTSIDE = 0.25  # Of a picture's ink, in no line. Rules and icons take some.
+_CELL = 6  # Pixels. Over a square this wide, noise averages out.
+_FAINTEST_CELL = 20  # Of 255.
 _FEWEST_CHARACTERS = 8  # In sure words. Fewer turn up in any picture.
 
 
@@ -62,12 +66,15 @@ class Recognizer:
         if _sure_characters(lines) < _FEWEST_CHARACTERS:
             return nothing
         legible = [line for line in lines if _confidence(line) >= _LEAST_FOR_A_LINE]
-        problem = ""
-        if _sure_share(lines) < _WELL_READ:
+        text = " ".join(word.text for line in legible for word in line.words)
+        problem = find_language_problem(text, language)
+        if not problem and _sure_share(lines) < _WELL_READ:
             problem = (
                 f"text recognition in the language {language} was unsure of many words; name the "
                 "text's language, or get a sharper copy"
             )
+        if not problem and _share_outside(legible, ink) > _MOST_OUTSIDE:
+            problem = "text recognition passed over a part, such as a drawing or handwriting"
         return Recognized(page_lines(legible, np.asarray(ink)), ink.size, problem)
 
 
@@ -86,3 +93,13 @@ def _sure_share(lines: list[Line]) -> float:
     """Return the share of the characters that are in such words."""
     total = sum(len(word.text) for line in lines for word in line.words)
     return _sure_characters(lines) / max(total, 1)
+
+
+def _share_outside(lines: list[Line], ink: Image.Image) -> float:
+    """Return the share of the inked area in no word. Tesseract skips what is unlike text."""
+    is_inked = np.asarray(ink.reduce(_CELL)) > _FAINTEST_CELL
+    total = is_inked.sum()
+    for word in (word for line in lines for word in line.words):
+        left, top = (max(edge // _CELL - 1, 0) for edge in (word.left, word.top))
+        is_inked[top : word.bottom // _CELL + 2, left : word.right // _CELL + 2] = False
+    return float(is_inked.sum() / max(total, 1))

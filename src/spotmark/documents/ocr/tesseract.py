@@ -123,8 +123,8 @@ def _parse_line(span: Any) -> Line:
     words = []
     for word in span:
         if text := "".join(word.itertext()).strip():
-            left, top, right, bottom = map(int, _property(word, "bbox"))
-            words.append(Word(text, left, top, right, bottom, *_property(word, "x_wconf")))
+            x0, y0, x1, y1 = map(int, _property(word, "bbox"))
+            words.append(Word(text, x0, y0, x1, y1, *_property(word, "x_wconf")))
     left, top, right, bottom = _property(span, "bbox")
     slope, offset = _property(span, "baseline") or (0, 0)
     [height] = _property(span, "x_size") or [bottom - top]

@@ -3,6 +3,7 @@
 A model wrote those as Markdown, and each one that is lost takes the evidence of several tokens.
 """
 
+import math
 import re
 from itertools import pairwise
 from statistics import median
@@ -20,6 +21,8 @@ _Ink: TypeAlias = NDArray[np.uint8]
 _BULLETS = "•◦▪"  # For each depth of list.
 _MARKER = re.compile(rf"[{_BULLETS}*-]|\d{{1,3}}[.)]")
 _BOLD = 1.22  # The least width of bold strokes, against the page's usual.
+_BOLD_DOT = 1.45  # The least area of a bold dot, against the usual.
+_DOTS = {".": 1, ":": 2}
 _CELL_GAP = 1.5  # In heights of a line.
 _SHORTEST_MEASURED = 4  # Characters. The strokes of a shorter word say little.
 # In type without serifs, a capital I looks like a small l or a bar.
@@ -36,14 +39,18 @@ def page_lines(lines: list[Line], ink: _Ink) -> list[PageLine]:
     bold = [_find_bold(line.words, ink, float(usual_stroke)) for line in lines]
     steps = sorted(b.baseline - a.baseline for a, b in pairwise(lines) if b.baseline > a.baseline)
     usual_step = min(steps[len(steps) // 5], 2.2 * height) if steps else height
+    # Only a reading can tell whether such a hyphen stays, and it needs all the lines as they were.
+    is_hyphenated = any(re.search(r"\w-$", line.words[-1].text) for line in lines)
+    full_stop = _usual_full_stop(lines, bold, ink)
     page = []
     for i, line in enumerate(lines):
         is_wrapped = False
-        if i + 1 < len(lines) and 0 < lines[i + 1].baseline - line.baseline < 1.2 * usual_step:
-            is_wrapped = _is_full(line, lines[i + 1], _column_edge(line, lines))
+        if i + 1 < len(lines) and not is_hyphenated:
+            is_close = 0 < lines[i + 1].baseline - line.baseline < 1.2 * usual_step
+            is_wrapped = is_close and _is_full(line, lines[i + 1], _column_edge(line, lines))
         page.append(
             PageLine(
-                _runs(line, bold[i]),
+                _runs(line, bold[i], ink, full_stop),
                 left=min(word.left for word in line.words),
                 right=max(word.right for word in line.words),
                 bottom=len(ink) - line.baseline,
@@ -135,10 +142,30 @@ def _find_bold(words: list[Word], ink: _Ink, usual_stroke: float) -> list[bool]:
     return bold
 
 
-def _runs(line: Line, bold: list[bool]) -> list[Run]:
+def _last_sign(word: Word, ink: _Ink) -> float:
+    """Return the area of a word's last character, or of the last few if they touch."""
+    columns = ink[max(word.top - 2, 0) : word.bottom + 2, word.left : word.right + 2]
+    inked = np.flatnonzero(columns.max(axis=0, initial=0) > 127)
+    start = inked[1:][np.diff(inked) > 1].max(initial=0)
+    return float((columns[:, start:] > 127).sum())
+
+
+def _usual_full_stop(lines: list[Line], bold: list[list[bool]], ink: _Ink) -> float:
+    """Return the area of a full stop that is not bold, or infinity if the page has none."""
+    areas = [
+        _last_sign(word, ink)
+        for line, flags in zip(lines, bold, strict=True)
+        for word, is_bold in zip(line.words, flags, strict=True)
+        if word.text.endswith(".") and not is_bold
+    ]
+    return median(areas) if areas else math.inf
+
+
+def _runs(line: Line, bold: list[bool], ink: _Ink, full_stop: float) -> list[Run]:
     """Return a line's words as runs, with a tab between the cells of a table.
 
-    A colon that ends a bold title is left outside it. A table's bold head is no emphasis.
+    The colon or full stop after a bold word is bold if its dots are larger than `full_stop`.
+    A table's bold head is no emphasis.
     """
     spaces = [*_spaces(line), ""]
     if "\t" in spaces:
@@ -147,8 +174,10 @@ def _runs(line: Line, bold: list[bool]) -> list[Run]:
     runs: list[Run] = []
     for i, word in enumerate(line.words):
         text = word.text if is_typed_table else _MISREAD_I.sub("I", word.text)
-        ends_bold = bold[i] and not any(bold[i + 1 : i + 2])
-        stem = text.removesuffix(":") if ends_bold else text
+        stem = text
+        if bold[i] and (dots := _DOTS.get(text[-1:])):
+            is_bold_sign = _BOLD_DOT < _last_sign(word, ink) / dots / max(full_stop, 1) < 4
+            stem = text if is_bold_sign else text[:-1]
         runs += Run(stem, RunStyle(bold=bold[i])), Run(text[len(stem) :] + spaces[i])
     return runs
 
@@ -175,7 +204,5 @@ def _is_full(line: Line, following: Line, edge: int) -> bool:
     """Return whether a line of prose ends only because the next word did not fit."""
     word = following.words[0]
     if _MARKER.fullmatch(word.text) or len(line.words) < 4 or "\t" in _spaces(line):
-        return False
-    if line.words[-1].text.endswith("-"):  # A reading decides whether the hyphen stays.
         return False
     return line.words[-1].right + line.height + word.right - word.left > edge

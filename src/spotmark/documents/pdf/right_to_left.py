@@ -66,7 +66,7 @@ def _join_ligatures(glyphs: list[Glyph]) -> list[Glyph]:
         first, *rest = group
         text = first.run.text + "".join(glyph.run.text for glyph in rest)
         if RIGHT_TO_LEFT.match(text) and not _LAM_ALEF.match(text):
-            text = "".join(sorted(reversed(text), key=_is_mark))
+            text = "".join(sorted(text[::-1], key=_is_mark))
         joined.append(first.with_text(text))
     return joined
 
