@@ -15,8 +15,9 @@ import scans
 from documents import drawn, pdf_file, saved
 from PIL import Image, ImageFilter, ImageOps
 from playwright.sync_api import sync_playwright
+from support import CHAT_MODEL, shared
 
-from spotmark import ConfigError, InputError
+from spotmark import ConfigError, InputError, Profile, Verifier, read_document
 from spotmark.documents import parse_document, subprocesses
 from spotmark.text.readings import find_readings
 
@@ -218,3 +219,10 @@ def test_the_commands_take_the_language_and_say_that_it_was_used(cli):
         (None, None),
     ]
     assert "--ocr-language was deu" in cli(*scan).err
+
+
+@pytest.mark.slow
+def test_the_shared_pdf_whose_font_has_no_letters_is_found():
+    verifier = Verifier(Profile("vllm", {"key": 20261225}, CHAT_MODEL))
+    result = verifier.check(read_document(shared("inputs/pdf-unmapped-font.pdf")))
+    assert (result.verdict, result.not_checked) == ("watermarked", ())

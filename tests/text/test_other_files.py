@@ -183,7 +183,6 @@ def test_without_pandoc_latex_is_scored_raw_with_a_warning(monkeypatch):
         ("pdf-columns-drawn-by-row.pdf", -12, None),
         ("pdf-form-field.pdf", -16, None),
         ("pdf-ti-ligature.pdf", -16, None),
-        ("pdf-unmapped-font.pdf", None, "OCR"),
     ],
 )
 def test_the_shared_documents_give_their_right_results(name, clean, unread):

@@ -76,7 +76,8 @@ def test_a_browsers_pdf_gives_paragraphs_and_pages(browser, verifier, answer):
     record = CheckedDocument(name="", source=source, result=verifier.check(source)).to_dict()
     [passage] = record["passages"]
     assert passage["last_page"] == 3
-    assert record["not_checked"] == ["any text in the pictures that fill page 1"]
+    [unread] = record["not_checked"]
+    assert unread.startswith("any text in the pictures that fill page 1 (")
     assert record["log10_p"] < 0.85 * verifier.check(answer).log10_p
 
 
