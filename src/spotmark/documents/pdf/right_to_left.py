@@ -66,7 +66,8 @@ def _join_ligatures(glyphs: list[Glyph]) -> list[Glyph]:
         first, *rest = group
         text = first.run.text + "".join(glyph.run.text for glyph in rest)
         if RIGHT_TO_LEFT.match(text) and not _LAM_ALEF.match(text):
-            text = "".join(sorted(text[::-1], key=_is_mark))
+            turned = text[::-1]
+            text = "".join(sorted(turned, key=_is_mark))  # Marks follow their letters.
         joined.append(first.with_text(text))
     return joined
 
