@@ -55,6 +55,31 @@ def in_open_document(png):
     return open_document(f"<p>Before</p><p>{frame}</p><p>After</p>", **{"a.png": png})
 
 
+def in_open_slides(png):
+    frame = '<frame width="16cm" height="2.1in"><image href="a.png"/></frame>'
+    page = f"<page><p>Before</p>{frame}<p>After</p></page>"
+    content = f"<document><body><presentation>{page}</presentation></body></document>"
+    media_type = "application/vnd.oasis.opendocument.presentation"
+    return archive({"mimetype": media_type, "content.xml": content, "a.png": png})
+
+
+def in_powerpoint(png):
+    def related(kind, target):
+        return f'<rels><rel Id="a" Type="/{kind}" Target="{target}"/></rels>'
+
+    before, after = (f"<sp><txBody><p><t>{t}</t></p></txBody></sp>" for t in ("Before", "After"))
+    return archive(
+        {
+            "_rels/.rels": related("officeDocument", "presentation.xml"),
+            "presentation.xml": '<p xmlns:r="r"><sldIdLst><sldId r:id="a"/></sldIdLst></p>',
+            "_rels/presentation.xml.rels": related("slide", "a.xml"),
+            "a.xml": f'<sld>{before}<pic><blip embed="a"/></pic>{after}</sld>',
+            "_rels/a.xml.rels": related("image", "a.png"),
+            "a.png": png,
+        }
+    )
+
+
 def in_page(png):
     source = "data:image/png;base64," + base64.b64encode(png).decode()
     return f'<html><p>Before<p><img src="{source}"><p>After'.encode()
@@ -73,7 +98,7 @@ def in_mail(png):
     return bytes(message)
 
 
-HOLDERS = [in_word, in_open_document, in_page, in_book, in_mail]
+HOLDERS = [in_word, in_open_document, in_open_slides, in_powerpoint, in_page, in_book, in_mail]
 
 
 @needs_tesseract

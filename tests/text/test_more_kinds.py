@@ -81,7 +81,7 @@ def shape(purpose, *texts, properties=""):
     return f'<sp><nvSpPr><nvPr><ph type="{purpose}"/></nvPr></nvSpPr><txBody>{body}</txBody></sp>'
 
 
-def powerpoint(notes):
+def powerpoint(notes, members=None):
     order = "".join(f'<sldId id="256" r:id="{name}"/>' for name in "cba")
     steps = shape("body", "One", "Two", properties="<buAutoNum/>")
     return archive(
@@ -94,6 +94,7 @@ def powerpoint(notes):
             "ppt/a.xml": f"<sld>{steps}{shape('sldNum', '3')}</sld>",
             "ppt/_rels/a.xml.rels": related(a=("notesSlide", "n.xml"), b=("comments", "x.xml")),
             "ppt/n.xml": f"<notes>{shape('body', notes)}</notes>",
+            **(members or {}),
         }
     )
 
@@ -117,6 +118,14 @@ def test_slides_are_read_in_the_order_of_the_show_with_their_notes():
     assert found.text == "Title\n\n- Point\n\n1. One\n2. Two\n\nSpoken"
     assert [place_of(found, words) for words in ("Point", "Spoken")] == ["slide 1", "slide 3"]
     assert found.not_checked == ("its comments",)
+
+
+def test_the_prompts_of_a_slides_template_are_not_taken_for_missed_text():
+    prompts = "".join(
+        f"<t>Click {letter} to edit the text of this one here. </t>" for letter in "ab" * 20
+    )
+    members = {"ppt/_rels/a.xml.rels": related(), "ppt/slideLayouts/a.xml": prompts}
+    assert parse_document(powerpoint("", members)).not_checked == ()
 
 
 def test_a_sheets_cells_are_read_as_they_were_saved():
@@ -210,7 +219,8 @@ def test_apples_wrapper_is_taken_off_a_mail():
         (compound_file({"VisioDocument": b"x"}), "", "Visio"),
         (compound_file({"WordDocument": bytes(11) + b"\1"}), "", "encrypted"),
         (compound_file({"WordDocument": b"\xdc\xa5"}), "", "Word 95"),
-        (compound_file({"Workbook": b"\x2f\0\0\0"}), "", "encrypted"),
+        (compound_file({"WORKBOOK": b"\x2f\0\0\0"}), "", "encrypted"),
+        (compound_file({"PP40": b"x"}), "", "PowerPoint 95"),
         (bytes(range(256)) * 4, "a.blend", r"named \.blend.* not read"),
         (b"", "a.pptx", "empty"),
     ],

@@ -15,7 +15,10 @@ _MAX_STREAMS = 50 * MAX_PARTS  # An attachment has one for each of its propertie
 
 
 class CompoundFile:
-    """This is a compound file in memory, whose streams are each to be read once."""
+    """This is a compound file in memory, whose streams are each to be read once.
+
+    Names are matched in any case.
+    """
 
     def __init__(self, content: bytes) -> None:
         """Open the file, and index its streams by their folders and names."""
@@ -26,15 +29,19 @@ class CompoundFile:
         if len(paths) > _MAX_STREAMS:
             raise InputError(f"It is over the limit of {_MAX_STREAMS:,} parts.")
         for *folder, name in paths:
-            self._names[tuple(folder)].add(name)
+            self._names[tuple(map(str.lower, folder))].add(name.lower())
 
     def names(self, folder: tuple[str, ...] = ()) -> set[str]:
-        """Return the names of the streams and folders within a folder."""
-        return self._names[folder]
+        """Return the names of the streams and folders within a folder, in lower case."""
+        return self._names[tuple(map(str.lower, folder))]
+
+    def has(self, name: str, folder: tuple[str, ...] = ()) -> bool:
+        """Return whether a folder has a stream of this name."""
+        return name.lower() in self.names(folder)
 
     def read(self, name: str, folder: tuple[str, ...] = ()) -> bytes:
         """Return a stream's bytes, which are none if it is missing."""
-        if name not in self._names[folder]:
+        if not self.has(name, folder):
             return b""
         data: bytes = self._file.openstream([*folder, name]).read()
         self._bytes_left -= len(data)

@@ -77,6 +77,7 @@ _UNREAD_KINDS = {
     rb"%!PS-Adobe": "It is a PostScript file. Save it as a PDF.",
     rb"AT&TFORM": "It is a DjVu file. Save it as a PDF.",
     rb".{60}BOOKMOBI": "It is a Kindle e-book. Save it as EPUB.",
+    rb"\xdb\xa5\x2d\0": f"It is a file of Word 95 or earlier. {SAVE_AS}",
     rb"\xffWPC": f"It is a WordPerfect file. {SAVE_AS}",
     rb"\xe4\x52\x5c\x7b\x8c\xd8": f"It is a OneNote file. {SAVE_AS}",
     rb"!BDN....SM": "It is an Outlook mailbox. Save its mails as .msg or .eml files.",

@@ -58,7 +58,7 @@ class _Outlook:
     def _attach(self, mail: EmailMessage, folder: tuple[str, ...]) -> None:
         """Add the attachment in a folder of the file to a mail."""
         inner = *folder, f"__substg1.0_{_ATTACHED_DATA}000D"
-        if PROPERTIES in self._file.names(inner):
+        if self._file.has(PROPERTIES, inner):
             mail.add_attachment(self.mail(inner))
             return
         name = self._text(folder, _LONG_NAME) or self._text(folder, _SHORT_NAME) or "unnamed"

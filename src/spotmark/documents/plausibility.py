@@ -23,6 +23,7 @@ _FEWEST_CHARACTERS = 300  # A mark needs about so many.
 _LEAST_SHARE_OF_NONSENSE = 0.3
 # Their bytes are compressed, and what can be seen in them is no part of their text.
 _OPAQUE_KINDS = "pdf", "picture"
+_SLIDE_TEMPLATE = re.compile(r"ppt/\w+(Layout|Master)s/")  # Its prompts are never shown.
 
 _TAG = re.compile(r"<!\[CDATA\[|<[^<>]*+>")
 _CJK = "\u3040-\u30ff\u4e00-\u9fff"
@@ -76,6 +77,8 @@ def _stored_texts(content: bytes) -> Iterator[str]:
     room = _MOST_SEARCHED
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(BytesIO(content)) as archive:
         for member in archive.infolist():
+            if _SLIDE_TEMPLATE.match(member.filename):
+                continue
             if room > 0 and member.filename.lower().endswith(("xml", "html", "htm")):
                 with archive.open(member) as stream:
                     markup = stream.read(room)

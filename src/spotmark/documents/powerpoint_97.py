@@ -87,7 +87,7 @@ def _read_directories(stream: memoryview, edit: int) -> dict[int, int]:
         words_left -= len(directory) // 4 + 1
         if words_left < 0:
             raise ValueError("The edits go round in a circle.")
-        words = (word for (word,) in struct.iter_unpack("<I", directory))
+        words = (word for (word,) in struct.iter_unpack("<I", directory[: len(directory) // 4 * 4]))
         for word in words:
             count, first = divmod(word, 1 << 20)
             for number in range(first, first + count):

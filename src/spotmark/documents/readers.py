@@ -135,13 +135,15 @@ class FileReader:
         """Read an Outlook message, or a Word, PowerPoint or Excel file in the format of 1997."""
         with reporting_damage("old Office file"):
             file = CompoundFile(content)
-            if "WordDocument" in file.names():
+            if file.has("WordDocument"):
                 return "doc", word_97.read_doc(file, self._deadline)
-            if "PowerPoint Document" in file.names():
+            if (file.has("PowerPoint Document") and file.has("Header")) or file.has("PP40"):
+                raise InputError("It is a file of PowerPoint 95 or earlier. Save it as .pptx.")
+            if file.has("PowerPoint Document"):
                 return "slides", powerpoint_97.read_ppt(file, self._deadline)
             if workbook := file.read("Workbook") or file.read("Book"):
                 return "spreadsheet", spreadsheets.read_xls(workbook, self._deadline)
-        if outlook.PROPERTIES not in file.names():
+        if not file.has(outlook.PROPERTIES):
             raise InputError(f"It is an installer, or of a program such as Visio. {SAVE_AS}")
         with reporting_damage("Outlook message"):
             mail = outlook.to_mail(file)
