@@ -193,6 +193,43 @@ def test_an_outlook_message_is_read_with_its_attachments():
     assert found.not_checked == ("the attachment “a.7z” (It is a 7z archive. Unpack it first)",)
 
 
+def test_an_old_word_files_pieces_are_read_in_their_order():
+    narrow = "Café \x13 PAGE \x141\x15 ".encode("cp1252")
+    wide = "мир\r\x02 Note\r".encode("utf-16-le")
+    main = bytearray(1024) + wide + narrow
+    struct.pack_into("<H", main, 0, 0xA5EC)
+    struct.pack_into("<2I", main, 0x4C, len(narrow) + 4, 7)  # The body, and the footnotes.
+    offsets = 2 * (1024 + len(wide)) + 2**30, 1024
+    pieces = struct.pack("<3I2xI4xI2x", 0, len(narrow), len(narrow) + 11, *offsets)
+    table = struct.pack("<BI", 2, len(pieces)) + pieces
+    struct.pack_into("<2I", main, 0x1A2, 0, len(table))
+    found = parse_document(compound_file({"WordDocument": bytes(main), "0Table": table}))
+    assert (found.kind, found.text) == ("doc", "Café 1 мир\n\nNote")
+    assert place_of(found, "Note") == "the notes"
+
+
+def test_old_slides_are_read_as_their_last_edit_left_them():
+    def record(number, data, options=0):
+        return struct.pack("<HHI", options, number, len(data)) + data
+
+    def append(data):
+        stream.extend(data)
+        return len(stream) - len(data)
+
+    def save(text, previous_edit):
+        slide = append(record(0x03EE, record(0x0FA0, text.encode("utf-16-le")), 0xF))
+        directory = append(record(0x1772, struct.pack("<3I", 2 * 2**20 + 1, 0, slide)))
+        return append(record(0x0FF5, struct.pack("<8x3I", previous_edit, directory, 1)))
+
+    slides = record(0x0FF0, record(0x03F3, struct.pack("<I8xI4x", 2, 256)), 0xF)
+    stream = bytearray(record(0x03E8, slides, 0xF))
+    user = struct.pack("<16xI", save("Één\rTwo", save("Since deleted", 0)))
+    found = parse_document(
+        compound_file({"PowerPoint Document": bytes(stream), "Current User": user})
+    )
+    assert (found.text, place_of(found, "Two")) == ("Één\n\nTwo", "slide 1")
+
+
 def apple_mail(text):
     mail = f"From: a@example.org\nContent-Type: text/plain; charset=utf-8\n\n{text}\n".encode()
     return b"%-10d\n%s<plist><dict/></plist>\n" % (len(mail), mail)

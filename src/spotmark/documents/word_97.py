@@ -232,7 +232,7 @@ class _StoryReader:
                     table_number += 1
                 else:
                     paragraph = paragraph.in_zone(zone)
-                if not properties.get(_ENDS_ROW):
+                if runs or not properties.get(_ENDS_ROW):  # A row ends with an empty cell.
                     yield paragraph
                 runs = []
             elif character.get(_HIDDEN, 0) & 1:
