@@ -1,6 +1,8 @@
 """What a reviewer is handed."""
 
+import io
 import textwrap
+import zipfile
 
 import docx
 from documents import drawn, pdf_file, saved
@@ -26,6 +28,24 @@ def word(*paragraphs):
 def pdf(text, scanned_pages=0):
     plain = text.encode("ascii", "ignore").decode().translate({ord(c): None for c in "()\\"})
     return pdf_file(drawn(textwrap.wrap(plain, 80)), *[_SCAN] * scanned_pages)
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", method) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+def class_of_eighty(answers):
+    """By path, as a learning platform lays them out. Three students used one of the answers."""
+    used = dict(zip((11, 42, 77), answers, strict=True))
+    files = {}
+    for n in range(80):
+        parts = [f"Essay {n}. {PROSE_BEFORE}", *([used[n]] if n in used else []), PROSE_AFTER]
+        name = "Zoë Müller" if n == 42 else f"Student {n}"
+        files[f"{name}_{1000 + n}_assignsubmission_file/Essay.docx"] = word(*parts)
+    return files
 
 
 def forty_files(answer):

@@ -132,6 +132,7 @@ def test_in_firefox(server, answer, tmp_path, monkeypatch):
         firefox = Firefox(connection)
         firefox.do("browsingContext.setViewport", viewport={"width": 1366, "height": 657})
         firefox.do("browsingContext.navigate", url=server.url, wait="complete")
+        firefox.wait_for("!access.hidden")
         firefox.type("token", server.tokens["full"])
         paths = [str(tmp_path / name) for name in files]
         firefox.do("input.setFiles", element=firefox.evaluate("file"), files=paths)
@@ -147,6 +148,7 @@ def test_in_firefox(server, answer, tmp_path, monkeypatch):
         firefox.do("browsingContext.navigate", url=f"{server.url}/icon.svg", wait="complete")
         firefox.do("browsingContext.traverseHistory", delta=-1)
         firefox.wait_for("!access.hidden")
+        firefox.wait_for(links[0])  # The results are still there.
         firefox.type("token", server.tokens["full"])
         firefox.type("text", PROSE_BEFORE)
         firefox.evaluate("check.click()")

@@ -40,6 +40,8 @@ TABLE = [
     ("/v1/check", TEXT | {"tokens": True}, FULL),
     ("/v1/check/batch", {"documents": [TEXT]}, ANY_TOKEN),
     ("/v1/check/batch", {"documents": [TEXT], "tokens": True}, FULL),
+    ("/v1/unpack", TEXT, [401] * 3 + [422] * 3),
+    ("/v1/table", {"rows": []}, ANY_TOKEN),
     ("/detect", TEXT, FULL),
     ("/detect/", TEXT, [404] * 6),
     ("/detect", None, [405] * 6),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pypdfium2
 import pytest
+from pages import check, choose, download, drop, press
 from playwright.sync_api import expect
 from servers import suspended
 from submissions import MARKED, forty_files
@@ -14,49 +15,6 @@ from support import PROSE_AFTER, PROSE_BEFORE, accessibility_faults
 from spotmark.service.tokens import revoke_token
 
 SMALL_WINDOWS = [(390, 720), (1366, 657)]
-
-
-@pytest.fixture
-def page(browser, server):
-    page = browser.new_page(viewport={"width": 390, "height": 720})
-    messages, requests = [], []
-    page.on("console", lambda message: messages.append(message.text))
-    page.on("pageerror", lambda error: messages.append(str(error)))
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(server.url)
-    page.get_by_label("Access token").fill(server.tokens["full"])
-    expect(page.locator("#level")).to_contain_text("shows everything")
-    yield page
-    page.close()
-    assert [each for each in messages if "Failed to load resource" not in each] == []
-    assert all(url.removeprefix("blob:").startswith(server.url) for url in requests)
-
-
-def check(page, text=None):
-    if text is not None:
-        page.get_by_label("Paste the text").fill(text)
-    page.get_by_role("button", name="Check", exact=True).click()
-    return page.locator("#result h1").first
-
-
-def choose(page, files):
-    payloads = [{"name": n, "mimeType": "a/b", "buffer": content} for n, content in files.items()]
-    page.set_input_files("#file", payloads)
-
-
-def drop(page, path, x=200, y=300):
-    """As the system does it."""
-    data = {"items": [], "files": [str(Path(path).absolute())], "dragOperationsMask": 1}
-    tools = page.context.new_cdp_session(page)
-    for kind in "dragEnter", "dragOver", "drop":
-        tools.send("Input.dispatchDragEvent", {"type": kind, "x": x, "y": y, "data": data})
-
-
-def download(page, name):
-    with page.expect_download() as started:
-        page.get_by_role("link", name=name).click()
-    started.value.save_as(path := Path(started.value.suggested_filename).absolute())
-    return path
 
 
 def test_paste_read_and_download(page, server, document, answer, cli):
@@ -72,7 +30,7 @@ def test_paste_read_and_download(page, server, document, answer, cli):
     assert download(page, "the report").read_text(encoding="utf-8") == expected.json()["report"]
     assert "Reference: Case &lt;7&gt;" in expected.json()["report"]
     page.get_by_text("What is a receipt?").click()
-    for name in "signed receipt", "the text that", "public keys":
+    for name in "signed receipt", "the document that", "public keys":
         download(page, name)
     command = page.inner_text("code").replace('"', "").split()
     assert cli(*command[1:]).status == 0
@@ -94,10 +52,11 @@ def test_three_of_forty_are_on_the_first_screen(page, server, answer, cli, level
     expect(rows.nth(3)).to_contain_text(re.compile("essay-2.png.*Not checked.*a picture"))
     expect(rows.nth(4)).to_contain_text(re.compile("essay-7.pdf.*not all was checked.*pages"))
     assert accessibility_faults(page) == []
-    listed = download(page, "this list").read_text(encoding="utf-8-sig").splitlines()
+    listed = download(page, "the table").read_text(encoding="utf-8-sig").splitlines()
     rows = list(csv.reader(listed))
-    shared = "Watermark found, with text that it shares with 2 other files"
-    assert (len(rows), [row[:2] for row in rows[1:4]]) == (41, [[name, shared] for name in MARKED])
+    shared = "Watermark found, with text that it shares with 37 other files"  # All have one prose.
+    assert len(rows) == 41
+    assert sorted(row[:3:2] for row in rows[1:4]) == [[name, shared] for name in MARKED]
 
     for name in MARKED:
         page.get_by_role("link", name=name).click()
@@ -113,11 +72,13 @@ def test_three_of_forty_are_on_the_first_screen(page, server, answer, cli, level
 def test_only_the_files_that_were_checked_count_against_a_finding(page, verifier, answer, cli):
     openings = (answer[:length] for length in range(20, len(answer)))
     weak = next(each for each in openings if 1e-4 < verifier.check(each).p_value <= 1e-3)
-    for other, is_too_weak in (b"Words.", True), (b"\x89PNG", False):
+    for other, is_too_weak in (b"\x89PNG", False), (b"Words.", True):
         choose(page, {"=weak.txt": weak.encode()} | {f"{n}.txt": other for n in range(10)})
-        expect(check(page)).to_have_text("Watermark found in 1 of 11 files")
+        check(page)
+        status = page.locator("#status")
+        expect(status).to_have_text("Watermark found in 1 of 11 files.", timeout=60_000)
         assert ("too weak for so many" in page.inner_text("#files")) == is_too_weak
-    assert '"\'=weak.txt"' in download(page, "this list").read_text(encoding="utf-8")
+    assert '"\'=weak.txt"' in download(page, "the table").read_text(encoding="utf-8")
 
 
 def test_the_list_and_the_report_advise_an_assist(page, verifier, answer):
@@ -137,7 +98,7 @@ def test_a_finding_that_is_too_weak_says_so_in_its_downloads(page, server, verif
     page.get_by_label("Access token").fill(server.tokens["passages"])
     choose(page, {"weak.txt": weak.encode()} | {f"{n}.txt": b"Words." for n in range(10)})
     expect(check(page)).to_have_text("Watermark found in 1 of 11 files")
-    assert "but too weak for so many" in download(page, "this list").read_text(encoding="utf-8")
+    assert "but too weak for so many" in download(page, "the table").read_text(encoding="utf-8")
     page.get_by_role("link", name="weak.txt").click()
     expect(page.locator("article:visible h1")).to_contain_text("but too weak for so many files")
     caution = "Do not act on this alone. It is one of 11 files"
@@ -195,36 +156,18 @@ def test_the_page_works_where_storage_is_blocked(page, server, document):
     expect(check(page, document)).to_have_text("Watermark found")
 
 
-def test_no_result_stands_beside_other_input(page, server, document, tmp_path):
-    result, alert, file = page.locator("#result"), page.get_by_role("alert"), tmp_path / "a.txt"
-    page.get_by_text("Options").click()
-    page.get_by_label("token-level detail").check()
-    for change in (
-        page.get_by_label("token-level detail").uncheck,
-        lambda: page.get_by_label("Paste the text").press("a"),
-        lambda: page.get_by_label("Reference").press("a"),
-    ):
-        expect(check(page, document)).to_have_text("Watermark found")
-        change()
-        expect(result).to_be_hidden()
-        assert page.locator("#result a").count() == 0
+def test_a_result_says_when_its_input_has_changed(page, document, tmp_path):
+    expect(check(page, document)).to_have_text("Watermark found")
+    page.get_by_label("Paste the text").press("a")
+    expect(page.locator("#edited")).to_be_visible()
+    expect(check(page, PROSE_BEFORE)).to_have_text("No watermark found")
+    expect(page.locator("#edited")).to_be_hidden()
 
-    file.write_text(document, encoding="utf-8")
+    (file := tmp_path / "a.txt").write_text(document, encoding="utf-8")
     page.set_input_files("#file", file)
-    expect(check(page)).to_have_text("Watermark found")
     file.write_text(PROSE_BEFORE, encoding="utf-8")
     check(page)
-    expect(alert).to_contain_text("a.txt: It was changed or moved")
-    page.set_input_files("#file", file)
-    expect(check(page)).to_have_text("No watermark found")
-
-    with suspended(server.workers()[0]), page.expect_request("**/v1/check"):
-        check(page)
-        page.wait_for_timeout(200)
-        page.get_by_label("Access token").fill(server.tokens["verdict"])
-    expect(page.locator("#level")).to_have_text("This token shows the verdict.")
-    expect(page.locator("#status")).to_have_text("The check was stopped.")
-    expect(result).to_be_hidden()
+    expect(page.get_by_role("alert")).to_contain_text("a.txt: It was changed or moved")
 
 
 @pytest.mark.parametrize(("width", "height"), SMALL_WINDOWS)
@@ -243,8 +186,9 @@ def test_each_message_is_in_the_window_and_names_its_cause(page, server, tmp_pat
     says("has 50,002 characters")
     choose(page, {"<b>" + "scan" * 50 + ".png": b"\x89PNG\0"})
     says("scan.png: It is a picture")
-    drop(page, tmp_path)
-    says("It is a folder")
+    (tmp_path / "empty").mkdir()
+    drop(page, tmp_path / "empty")
+    expect(page.get_by_role("alert")).to_have_text("empty: It holds no file.")
     page.get_by_label("Access token").fill(server.token("full", name := f"gone{width}"))
     expect(page.locator("#level")).to_contain_text("shows everything")
     revoke_token(server.secrets, name)
@@ -262,10 +206,9 @@ def test_hints_are_explained_and_half_a_date_is_refused(page, document):
 
     page.route("**/v1/info", with_two_profiles)
     expect(check(page, document)).to_have_text("Watermark found")
-    page.get_by_text("Options").click()
+    page.get_by_text("Options", exact=True).click()
     expect(page.get_by_label("Profile")).to_have_accessible_description(re.compile("A profile is"))
     page.get_by_label("Day on which").press("2")
-    expect(page.locator("#result")).to_be_hidden()
     check(page)
     expect(page.get_by_role("alert")).to_contain_text("the day is incomplete")
 
@@ -292,17 +235,14 @@ def test_a_print_starts_with_the_report_and_loses_no_word(page, document):
     assert len(pages) > 2
 
 
-def test_a_drop_replaces_a_result_and_a_hung_check_can_be_cancelled(
-    page, server, document, tmp_path
-):
-    expect(check(page, document)).to_have_text("Watermark found")
+def test_a_hung_check_can_be_cancelled(page, server, tmp_path):
     (tmp_path / "dropped.txt").write_text(PROSE_BEFORE, encoding="utf-8")
     drop(page, tmp_path / "dropped.txt")
-    expect(page.locator("#result")).to_be_hidden()
+    expect(page.locator("#chosen")).to_have_text("dropped.txt")
     assert len(page.context.pages) == 1
     with suspended(server.workers()[0]):
         check(page)
-        page.get_by_role("button", name="Cancel").click()
+        press(page, "Cancel")
         expect(page.locator("#status")).to_have_text("The check was stopped.")
     expect(check(page)).to_have_text("No watermark found", timeout=30_000)
     expect(page.locator(".name")).to_contain_text("dropped.txt")

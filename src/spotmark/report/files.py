@@ -18,7 +18,7 @@ from spotmark.result import Extent
 from spotmark.text.display import visible_line
 
 # In the order in which they need a reader's attention.
-_OUTCOMES = {
+OUTCOMES = {
     "watermarked": "Found",
     "not_checked": "Not checked",
     "mostly_unread": "Too little was checked to tell",
@@ -48,13 +48,14 @@ class FileRow:
 
     name: str
     verdict: str = "not_checked"
-    outcome: str = "not_checked"  # One of `_OUTCOMES`.
+    outcome: str = "not_checked"  # One of `OUTCOMES`.
     result: str = "Not checked"  # The verdict in words.
     not_checked: str  # The parts that were not read, or why the file was not.
-    stands: bool = False  # Whether it is known to be still found, given the number of files.
+    # Whether it is still found, given the number of files. None if that is not known.
+    stands: bool | None = False
     log10_p: float = 0.0
     profiles: Sequence[str] = ()
-    passages: int = 0
+    passages: int | None = 0  # None if an access level does not tell.
     extent: Extent | None = None  # Only with a finding.
     how_much: str = ""  # The extent in words.
     where: str = ""  # The places in words.
@@ -64,21 +65,24 @@ class FileRow:
     shared_count: int = 0
     assist_may_help: bool = False
     used_ocr: bool = False
+    coarse: bool = False  # Whether an access level has rounded its p-value up to a band.
+    reference: str = ""
 
     @classmethod
     def of(cls, document: CheckedDocument) -> Self:
         """Make the row of a checked document, from its rounded result."""
         document = document.for_sharing()
+        is_withheld = document.coarse and document.result.passages is None
         return cls(
             name=document.name,
             verdict=document.result.verdict,
             outcome=_outcome(document),
             result=_qualified_headline(document),
             not_checked="; ".join(document.source.not_checked),
-            stands=bool(document.stands),
+            stands=None if wording.awaits_comparison(document) else document.stands,
             log10_p=document.result.log10_p,
             profiles=document.profiles if document.is_found else (),
-            passages=len(document.passages),
+            passages=None if is_withheld else len(document.passages),
             extent=document.extent,
             how_much=places.how_much(document),
             where=places.describe_places(document, 3),
@@ -88,6 +92,8 @@ class FileRow:
             shared_with=document.shared.names if document.shared else (),
             shared_count=document.shared.count if document.shared else 0,
             assist_may_help=document.assist_may_help,
+            coarse=document.coarse,
+            reference=document.reference,
         )
 
     @property
@@ -105,11 +111,11 @@ class FileRow:
     @property
     def rank(self) -> tuple[int, float]:
         """The key that sorts rows by their outcome, and flagged ones by their evidence."""
-        return list(_OUTCOMES).index(self.outcome), self.log10_p if self.is_found else 0
+        return list(OUTCOMES).index(self.outcome), self.log10_p if self.is_found else 0
 
 
 def _outcome(document: CheckedDocument) -> str:
-    """Return which of `_OUTCOMES` a document is counted under."""
+    """Return which of `OUTCOMES` a document is counted under."""
     if wording.is_mostly_unread(document):
         return "mostly_unread"
     if document.may_be_disguised:
@@ -131,6 +137,8 @@ def _qualified_headline(document: CheckedDocument) -> str:
         words += f" text that it shares with {counted(document.shared.count, 'other file')}"
     if document.assist_may_help:
         words += " (an assist model may tell more)"
+    if document.source.ocr_language:
+        words += " (read by text recognition)"
     return words
 
 
@@ -160,7 +168,7 @@ def headline(rows: Sequence[FileRow]) -> str:
 def tally(rows: Sequence[FileRow]) -> str:
     """Say how many files have each outcome, like "Found: 3. None found: 37."."""
     counts = Counter(row.outcome for row in rows)
-    parts = [f"{words}: {counts[name]:,}." for name, words in _OUTCOMES.items() if counts[name]]
+    parts = [f"{words}: {counts[name]:,}." for name, words in OUTCOMES.items() if counts[name]]
     return " ".join(parts)
 
 
@@ -206,7 +214,10 @@ def _names(rows: Sequence[FileRow]) -> str:
 
 
 def render_csv(rows: Sequence[FileRow], reference: str) -> bytes:
-    """Make the table for a spreadsheet. Its last column shows if it is edited later."""
+    """Make the table for a spreadsheet. Its last column shows if it is edited later.
+
+    `reference` is for the rows that have none of their own. What is not known is left empty.
+    """
     table = io.StringIO()
     writer = csv.DictWriter(table, _COLUMNS, quoting=csv.QUOTE_ALL)
     writer.writeheader()
@@ -221,18 +232,20 @@ def render_csv(rows: Sequence[FileRow], reference: str) -> bytes:
             "not_checked": as_text_cell(row.not_checked),
             "sha256": as_text_cell(row.sha256),
             "date": datetime.date.today(),
-            "reference": as_text_cell(reference),
+            "reference": as_text_cell(row.reference or reference),
             "shared_with": as_text_cell(listed(row.shared_with, 40)),
             "hidden": as_text_cell(row.hidden),
             "checksum": CHECKSUM_PLACEHOLDER,
         }
         if row.shared_count and not row.shared_with:
             cells["shared_with"] = counted(row.shared_count, "other file")
-        if row.is_found:
+        if row.is_found and row.stands is not None:
             cells["stands_among_files"] = "yes" if row.stands else "no"
-        if row.verdict != "not_checked":
-            cells["p_value"] = format_p(row.log10_p)
-            cells["p_value_among_files"] = format_p(log10_p_among(row.log10_p, among))
+        if row.is_found or (row.verdict != "not_checked" and not row.coarse):
+            bound = "at most " if row.coarse else ""
+            cells["p_value"] = bound + format_p(row.log10_p)
+            cells["p_value_among_files"] = bound + format_p(log10_p_among(row.log10_p, among))
+        if row.verdict != "not_checked" and row.passages is not None:
             cells["passages"] = row.passages
             cells["share_in_passages"] = f"{row.extent.low if row.extent else 0:.4f}"
         if row.extent:

@@ -24,6 +24,19 @@ ASSIST_ADVICE = (
     "An assist model can find weaker marks, so a check with one (--assist) may tell more. Up to "
     "one unmarked text in ten gets this note too, so it is no ground for suspicion."
 )
+# An entry of `not_checked`, for a finding that awaits the other files of its list.
+NOT_COMPARED = "whether the finding holds, given the number of other files and any text they share"
+# An HTML report gives these itself, since its reader may have no manual.
+REASONS_FOR_NOTHING = (
+    "It may come from another model. Only the marks of the keys that were tried can be found.",
+    "A part may not have been read. Any such part is named above, as not checked.",
+    "It may be short, or be code, sums or a close rewrite. A model marks only where it has a "
+    "choice of words.",
+    "It may have been reworded or translated. Each changed word erases the marks of the next few.",
+    "It may be a copy. The original file or web page keeps more of the mark than its bare text.",
+    "A profile or a day may have been chosen that left the right key out.",
+    "The model may not be marking at all. Its operator can test that with “spotmark audit”.",
+)
 _NEAR_MISS = 0.05  # A p-value that should not be called ordinary.
 _GREEDY_DECODING = (
     "Greedy decoding (temperature 0) leaves no mark either, even with this key. The power supposes "
@@ -41,6 +54,8 @@ def headline(document: CheckedDocument) -> str:
     """Return the verdict in a few words, with whatever must never be parted from it."""
     verdict = _HEADLINES[document.result.verdict]
     if document.is_found:
+        if awaits_comparison(document):
+            return f"{verdict}, but not yet compared with the other files"
         if document.stands is None:
             return f"{verdict}, but perhaps too weak for so many files"
         return verdict if document.stands else f"{verdict}, but too weak for so many files"
@@ -73,14 +88,25 @@ def caution_among_files(among: int, stands: bool | None) -> str:
 
 def caution(document: CheckedDocument) -> str | None:
     """Return the warning that goes directly under the headline, if the document needs one."""
+    if awaits_comparison(document):
+        return (
+            "Do not act on this alone. It is one of several files, and their number, or text that "
+            "they share, may explain the match. That comparison was not finished."
+        )
     return caution_among_files(document.among, document.stands) if document.is_in_doubt else None
+
+
+def awaits_comparison(document: CheckedDocument) -> bool:
+    """Return whether a finding has yet to be judged among the other files of its list."""
+    return NOT_COMPARED in document.source.not_checked
 
 
 def explanation(document: CheckedDocument) -> str:
     """Return the paragraph under the headline, which gives the reason for the verdict."""
     result = document.result
     if document.is_found:
-        opening = "This text carries" if document.stands else "Checked alone, this text matches"
+        is_settled = document.stands and not awaits_comparison(document)
+        opening = "This text carries" if is_settled else "Checked alone, this text matches"
         text = (
             f"{opening} the watermark of profile {quoted(result.profile)}. Text written "
             f"without that key matches it this well {_how_often(result.log10_p)}."
@@ -154,6 +180,11 @@ def findings(document: CheckedDocument, *, name_other_files: bool = False) -> di
     if document.shared:
         names = document.shared.names if name_other_files else ()
         lines["Shared"] = _shared(document.shared, names, document.is_found)
+    if language := document.source.ocr_language:
+        lines["Recognized"] = (
+            f"some or all of the text was read from pictures, by text recognition in the language "
+            f"“{language}”. A misread word weakens a mark, and cannot make one"
+        )
     if document.source.not_checked:
         lines["Not checked"] = "; ".join(document.source.not_checked)
     if document.assist_may_help:
@@ -183,7 +214,7 @@ def _shared(shared: SharedText, names: Sequence[str], is_found: bool) -> str:
 
 def conclusions(document: CheckedDocument) -> list[str]:
     """Return the sentences that say what the result shows."""
-    if document.is_in_doubt:
+    if document.is_in_doubt or awaits_comparison(document):
         return [
             "Nothing for certain: the match is unusual for one text, but this text was not the "
             "only one tried. Another text of the same origin, checked by itself, may tell."
@@ -213,7 +244,7 @@ def conclusions(document: CheckedDocument) -> list[str]:
     return ["What was checked matches the keys no better than unmarked text often does."]
 
 
-def caveats(document: CheckedDocument) -> list[str]:
+def caveats(document: CheckedDocument, *, cite_manual: bool = True) -> list[str]:
     """Return the sentences that say what the result does not show."""
     if document.is_found:
         lines = [WHAT_A_MARK_DOES_NOT_SHOW, *places.caveats(document)]
@@ -222,8 +253,11 @@ def caveats(document: CheckedDocument) -> list[str]:
             "It does not show that a person wrote the text.",
             "A model with another key or with none leaves nothing to find, and a short or heavily "
             "edited passage can go unnoticed.",
-            f"If you expected a mark, see “Why was nothing found?” in {NOTHING_FOUND_PAGE}.",
         ]
+        if cite_manual:
+            lines.append(
+                f"If you expected a mark, see “Why was nothing found?” in {NOTHING_FOUND_PAGE}."
+            )
         is_high = shown_power(document) is not None and not would_be_missed(document.result.power)
         if is_high and not _is_near_miss(document):  # Greedy text would not come close.
             lines.insert(2, _GREEDY_DECODING)

@@ -87,13 +87,16 @@ def _add_file_route(path: str, file: Traversable, policy: str = _FILE_POLICY) ->
     @router.api_route(path, methods=["GET", "HEAD"], include_in_schema=False)
     async def send_file() -> Response:
         """Return the file as it was when the service started."""
-        return Response(content, headers={"Content-Security-Policy": policy}, media_type=media_type)
+        # Under `no-store`, a browser would drop the page and its results on leaving it.
+        headers = {"Content-Security-Policy": policy, "Cache-Control": "no-cache"}
+        return Response(content, headers=headers, media_type=media_type)
 
 
 _add_file_route("/", files("spotmark.service") / "page" / "index.html", _PAGE_POLICY)
 _add_file_route("/report.css", files("spotmark.report") / "templates" / "report.css")
-for name in "page.js", "api.js", "results.js", "page.css", "icon.svg":
-    _add_file_route(f"/{name}", files("spotmark.service") / "page" / name)
+for page_file in (files("spotmark.service") / "page").iterdir():
+    if page_file.name.endswith((".js", ".css", ".svg")):
+        _add_file_route(f"/{page_file.name}", page_file)
 
 
 def create_app(service: Service) -> Gate:

@@ -112,9 +112,13 @@ async def read_uploads(request: Request, inbox: Inbox, most: int) -> tuple[list[
     if "profiles" in fields:
         fields["profiles"] = form.getlist("profiles")
     try:
+        if isinstance(fields.get("listing"), str):
+            fields["listing"] = msgspec.json.decode(fields["listing"])
         options = msgspec.convert(fields, Options, strict=False)
     except msgspec.ValidationError as error:
         raise _invalid(error, Options) from None
+    except (ValueError, RecursionError):
+        raise Refusal(422, "`listing` must be JSON.") from None
     return [Upload(await file.read(), file.filename or "") for file in files], options
 
 
@@ -139,6 +143,8 @@ def _invalid(error: msgspec.ValidationError, shape: type[msgspec.Struct]) -> Ref
     cause = str(error)
     if cause.endswith("at `$.date`"):
         return Refusal(422, "`date` must be a real day, written like 2026-03-31.")
+    if "`$.listing" in cause:
+        return Refusal(422, "`listing` is not valid. /openapi.json describes it.")
     if unknown := _UNKNOWN_FIELD.fullmatch(cause):
         known = ", ".join((Content if unknown[1] else shape).__struct_fields__)
         cause = f"{unknown[1] or 'It'} has an unknown field. It takes: {known}"

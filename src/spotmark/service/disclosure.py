@@ -18,7 +18,7 @@ _VERDICT = "schema_version", "level", "verdict", "p_at_most", "alpha", "profile"
 _PASSAGES = "fraction", "passages", "undecided", "extent", "repeats", "reading", "hidden_characters"
 # These qualify a verdict, so every level has those that apply. That shared text was set aside says
 # that it matches the key, but no more than a band does. Hidden characters say nothing of the key.
-_CAUTIONS = "power", "shared_with", "hidden_characters", "among"
+_CAUTIONS = "power", "shared_with", "hidden_characters", "ocr_language", "among"
 
 
 def band(log10_p: float, alpha: float) -> float:
@@ -71,6 +71,7 @@ def coarsened(result: Result, level: Level) -> Result:
         tokens=None,
         hidden_characters=result.hidden_characters,
         not_checked=result.not_checked,
+        ocr_language=result.ocr_language,
         method=result.method,
     )
     if level == "verdict":

@@ -12,13 +12,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from spotmark.service.refusals import CODES, Error, Refusal, busy, log, logged_failure
 from spotmark.service.service import Service
 
-_POLICY = b"content-security-policy"
-_DEFAULT_POLICY = _POLICY, b"default-src 'none'; frame-ancestors 'none'"
-_HEADERS = [
-    (b"cache-control", b"no-store"),
-    (b"referrer-policy", b"same-origin"),
-    (b"x-content-type-options", b"nosniff"),
-]
+_DEFAULT_HEADERS = {
+    b"content-security-policy": b"default-src 'none'; frame-ancestors 'none'",
+    b"cache-control": b"no-store",
+    b"referrer-policy": b"same-origin",
+    b"x-content-type-options": b"nosniff",
+}
 _BUCKETS = 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60  # Seconds.
 
 
@@ -86,8 +85,7 @@ class Gate:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                policy = [] if _POLICY in dict(message["headers"]) else [_DEFAULT_POLICY]
-                message["headers"] = [*message["headers"], *policy, *_HEADERS]
+                message["headers"] = list((_DEFAULT_HEADERS | dict(message["headers"])).items())
             await send(message)
 
         try:

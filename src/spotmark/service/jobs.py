@@ -12,7 +12,9 @@ from spotmark.pipeline.engine import Engine, Localize
 from spotmark.pipeline.inputs import Prompt
 from spotmark.pipeline.shared_text import FEWEST_SHARING
 from spotmark.report.document import CheckedDocument
+from spotmark.report.files import FileRow
 from spotmark.report.html import render_html
+from spotmark.service import lists
 from spotmark.service.disclosure import answer_of, disclosed
 from spotmark.service.receipts import claims_of, document_of_ids, fingerprint
 from spotmark.service.refusals import Refusal
@@ -79,7 +81,7 @@ def check(
     documents = []
     inputs = []
     for submitted, messages in zip(submissions, prompts, strict=True):
-        name, source = _read(submitted)
+        name, source = _read(submitted, options.ocr_language)
         require_length(len(source.text), most_characters)
         content = as_token_ids(submitted) if isinstance(submitted, list) else source
         inputs.append((content, Prompt(messages=messages)))
@@ -94,6 +96,12 @@ def check(
             names = [documents[n].name for n in others if isinstance(submissions[n], Upload)]
             documents[number] = documents[number].reviewed(review, names)
     tried = list(engine.setup.keyring.profiles)
+    if listing := options.listing:  # Then there is one document.
+        own_phrases = engine.phrases(inputs[0][0])
+        document = replace(documents[0], name=listing.name)
+        document = lists.compared(engine, document, inputs[0], own_phrases, listing)
+        answer, claims = _answer(document, options, level, tried, is_ids=False)
+        return [(answer | {"phrases": lists.in_hex(own_phrases)}, claims)]
     return [
         _answer(document, options, level, tried, is_ids=isinstance(submitted, list))
         for submitted, document in zip(submissions, documents, strict=True)
@@ -104,7 +112,7 @@ def _answer(
     document: CheckedDocument, options: Options, level: Level, tried: list[str], *, is_ids: bool
 ) -> _Checked:
     """Cut a document's result to the level, and add the report and claims that were asked for."""
-    document = disclosed(document, level)
+    document = replace(disclosed(document, level), reference=options.reference)
     if level == "full" and options.tokens:
         document = replace(document, show_tokens=True)
     # A wrong hint must not give what looks like a clean bill.
@@ -114,7 +122,9 @@ def _answer(
         document = replace(document, source=source)
     answer = answer_of(document, level)
     if options.report:
-        answer["report"] = render_html([replace(document, reference=options.reference)])
+        answer["report"] = render_html([document])
+    if options.listing:
+        answer["row"] = FileRow.of(document)
     if not options.receipt:
         return answer, None
     rounded = answer_of(document.for_sharing(), level)
@@ -129,10 +139,10 @@ def require_length(length: int, most: int) -> None:
         )
 
 
-def _read(submitted: Submission) -> tuple[str, Document]:
+def _read(submitted: Submission, ocr_language: str | None) -> tuple[str, Document]:
     """Return the name that a report gives a submission, and its document."""
     if isinstance(submitted, Upload):
-        return submitted.name or "a file", parse_document(*submitted)
+        return submitted.name or "a file", parse_document(*submitted, ocr_language=ocr_language)
     if isinstance(submitted, str):
         return "pasted text", typed_document(submitted)
     return "token ids", document_of_ids(submitted)

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from spotmark.assist.prompts import Messages, messages_in
 from spotmark.errors import InputError
-from spotmark.service import bodies, jobs, schemas
+from spotmark.service import bodies, jobs, lists, schemas
 from spotmark.service.gate import Json
 from spotmark.service.refusals import Refusal
 from spotmark.service.schemas import operation
@@ -48,6 +48,8 @@ async def check_batch(request: Request) -> Response:
         entries = body.documents
         options = _options_of(body)
         documents = list(map(_text_or_ids, entries))
+    if options.listing:
+        raise Refusal(422, "`listing` is for /v1/check. A batch compares its own documents.")
     if len(documents) > (most := min(limits.documents, token.rate or limits.documents)):
         raise Refusal(413, f"The batch is over the limit of {most:,} documents. Split it.")
     service.access.charge(token, -1)  # So that a refusal says how long the whole must wait.
@@ -56,6 +58,25 @@ async def check_batch(request: Request) -> Response:
     answers = await _check_in_worker(request, service, token, documents, prompts, options)
     labels = [{} if entry.id is None else {"id": entry.id} for entry in entries]
     return Json({"results": [label | one for label, one in zip(labels, answers, strict=True)]})
+
+
+@router.post("/v1/unpack", **operation(schemas.Members, form=schemas.ArchiveRequest))
+async def unpack(request: Request) -> Response:
+    """Return the files in a .zip archive, each of which can then be checked."""
+    service, _ = _admit(request)
+    if not bodies.is_upload(request):
+        raise Refusal(422, "Send the archive as the field `file` of a multipart form.")
+    [archive], _options = await bodies.read_uploads(request, service.inbox, 1)
+    job = lists.unpack, archive.content, service.settings.limits.body_bytes
+    return Json(await service.pool.run(*job, gone=request.receive, slow=True))
+
+
+@router.post("/v1/table", **operation(schemas.Table, schemas.TableRequest))
+async def table(request: Request) -> Response:
+    """Make the table of `spotmark check --csv` from the rows of earlier answers."""
+    service, _ = _admit(request)
+    body = await bodies.read_json(request, schemas.TableRequest, service.inbox)
+    return Json(await service.pool.run(lists.table, body.rows, gone=request.receive))
 
 
 @router.post("/detect", **operation(schemas.Detection, schemas.DetectRequest))
@@ -114,7 +135,9 @@ async def _check_in_worker(
     jobs.require_length(sum(map(len, parts)), most)
     if options.tokens:
         _require_full(token, "Token values show how to remove a mark")
-    if options.report and any(isinstance(document, list) for document in inline):
+    if (options.report or options.listing) and any(
+        isinstance(document, list) for document in inline
+    ):
         raise Refusal(422, "A report needs a text or a document, not token ids.")
     if options.receipt and signer is None:
         raise Refusal(501, "This service has no key to sign receipts with.")

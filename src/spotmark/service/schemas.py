@@ -8,13 +8,20 @@ from msgspec import Meta, Struct
 from msgspec.json import schema_components
 
 from spotmark._base.arrays import Floats, Indices, Mask
+from spotmark.pipeline.shared_text import FEWEST_SHARING
 from spotmark.report.document import MAX_REFERENCE
+from spotmark.report.files import FileRow
 from spotmark.result import Passage, Result, Tokens, json_fields
 from spotmark.service.refusals import CODES, Error
 from spotmark.service.tokens import Level
 
 _SCHEMA_PATH = "#/components/schemas/{name}"
 
+MOST_LISTED = 500  # Files in an archive, or in the page's list.
+LONGEST_NAME = 1000
+
+_Name: TypeAlias = Annotated[str, Meta(max_length=LONGEST_NAME)]
+_Phrase: TypeAlias = Annotated[str, Meta(pattern="^[0-9a-f]{16}$", max_length=16)]
 _TokenIds: TypeAlias = list[Annotated[int, Meta(ge=0, le=2**32 - 1)]]
 _Band: TypeAlias = Annotated[float, Meta(description="The p-value's band: 1, alpha, 1e-6 or 1e-9.")]
 _Stands: TypeAlias = Annotated[
@@ -36,6 +43,23 @@ class Content(Struct, kw_only=True, forbid_unknown_fields=True):
     id: Annotated[str | int | None, Meta(description="Comes back with the result.")] = None
 
 
+class Listing(Struct, kw_only=True, forbid_unknown_fields=True):
+    """A document's place in a list that the caller keeps. In a form it is written as JSON."""
+
+    name: _Name
+    provisional: Annotated[
+        bool, Meta(description="Have a finding say that it was not compared with the others.")
+    ] = False
+    shared: Annotated[
+        dict[_Phrase, Annotated[int, Meta(ge=FEWEST_SHARING, le=MOST_LISTED)]],
+        Meta(description="Those of its `phrases` that several files have, and how many do."),
+    ] = {}
+    sharers: Annotated[
+        list[_Name],
+        Meta(max_length=MOST_LISTED, description="The other files with half or more of those."),
+    ] = []
+
+
 class Options(Struct, kw_only=True, forbid_unknown_fields=True):
     """The options that every request for a check takes beside its content."""
 
@@ -50,6 +74,12 @@ class Options(Struct, kw_only=True, forbid_unknown_fields=True):
     among: Annotated[
         int, Meta(ge=1, le=10**6, description="How many files you are checking together.")
     ] = 1
+    ocr_language: Annotated[
+        str | None, Meta(description="Of scans and pictures, such as deu+eng.")
+    ] = None
+    listing: Annotated[
+        Listing | None, Meta(description="Add `row` and `phrases`. Not for a batch.")
+    ] = None
 
 
 class CheckRequest(Options, kw_only=True):
@@ -72,6 +102,39 @@ class BatchRequest(Options, kw_only=True):
     """
 
     documents: Annotated[list[Content], Meta(min_length=1)]
+
+
+class ArchiveRequest(Struct):
+    """A form that uploads a .zip archive."""
+
+    file: Annotated[str, Meta(extra_json_schema={"format": "binary"})]
+
+
+class Member(TypedDict):
+    """A file of an archive: its path there, and its content or else why it cannot be checked."""
+
+    path: str
+    content: NotRequired[bytes]
+    error: NotRequired[str]
+
+
+class Members(TypedDict):
+    """The files of an archive, and of the archives in it."""
+
+    files: list[Member]
+
+
+class TableRequest(Struct, forbid_unknown_fields=True):
+    """The `row` of each answer. A file with no answer has only `name` and `not_checked`."""
+
+    rows: Annotated[list[FileRow], Meta(max_length=MOST_LISTED)]
+
+
+class Table(TypedDict):
+    """The table of `spotmark check --csv`, and a report for each row that was not checked."""
+
+    csv: str
+    unread_reports: list[str]
 
 
 class DetectRequest(Struct):
@@ -112,8 +175,9 @@ _AnswerPassage = _json_type(
     {**json_fields(Passage), "p_at_most": _Band, "text": str, "first_page": int, "last_page": int},
     required="start end profile p_at_most",
 )
-_ADDED_FIELDS = {"id": str | int, "schema_version": int, "level": Level, "p_at_most": _Band}
-_ADDED_FIELDS |= {"alpha": float, "shared_with": int, "receipt": str, "report": str}
+_ADDED_FIELDS: dict[str, Any] = {"id": str | int, "schema_version": int, "level": Level}
+_ADDED_FIELDS |= {"p_at_most": _Band, "alpha": float, "shared_with": int}
+_ADDED_FIELDS |= {"receipt": str, "report": str, "row": FileRow, "phrases": str}
 _ADDED_FIELDS |= {"among": int, "stands_among_files": _Stands}
 _RETYPED_FIELDS = {"profile": str | None, "tokens": _TokenValues | None}
 _RETYPED_FIELDS["passages"] = list[_AnswerPassage] | None  # type: ignore[valid-type]
@@ -175,9 +239,9 @@ def operation(
     """
     statuses = [403] if public else [401, 403]
     extra: dict[str, Any] = {"security": [] if public else [{"token": []}]}
-    if takes:
+    if takes or form:
         statuses += 408, 413, 422, 429, 501, 503
-        extra["requestBody"] = {"required": True, "content": _content(takes)}
+        extra["requestBody"] = {"required": True, "content": _content(takes) if takes else {}}
     if form:
         extra["requestBody"]["content"] |= _content(form, "multipart/form-data")
     responses = {str(n): {"description": CODES[n], "content": _content(Error)} for n in statuses}
@@ -195,8 +259,15 @@ def _content(body_type: type | None, media_type: str = "application/json") -> di
 
 def components() -> dict[str, Any]:
     """Return OpenAPI's `components`: the schemas that routes refer to, and the bearer scheme."""
-    requests = CheckRequest, UploadRequest, BatchRequest, DetectRequest
-    answers = Answer, Answers, Detection, Info, Status, PublicKeys, Error
+    requests = (
+        CheckRequest,
+        UploadRequest,
+        BatchRequest,
+        ArchiveRequest,
+        TableRequest,
+        DetectRequest,
+    )
+    answers = Answer, Answers, Members, Table, Detection, Info, Status, PublicKeys, Error
     return {
         "schemas": schema_components((*requests, *answers), ref_template=_SCHEMA_PATH)[1],
         "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},

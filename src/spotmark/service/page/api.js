@@ -3,6 +3,8 @@
 // No other file would fare better.
 export class Stopped extends Error {}
 export class Unauthorized extends Stopped {}
+// The same file would be refused again.
+export class Unreadable extends Error {}
 
 const MOST_WAITS = 8;
 const HOW_TO_GET_ONE = "made with the command “spotmark tokens create NAME”.";
@@ -21,9 +23,31 @@ export async function call(path, token, { headers = {}, onWait, ...request }) {
     if (response.ok && body) return body;
     const seconds = Number(response.headers.get("Retry-After"));
     if (!(seconds && onWait && waits < MOST_WAITS)) throw refusal(response.status, body, token);
-    onWait(seconds);
-    await new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
+    const cause = body?.error?.message.replace(/ Try again.*/, "") ?? "The service is busy.";
+    await countDown(seconds, (left) => onWait(cause, left), request.signal);
   }
+}
+
+// It goes by the clock, since a browser slows the timers of a tab that is out of sight.
+async function countDown(seconds, onTick, signal) {
+  const end = performance.now() + 1000 * seconds;
+  for (let left = seconds; left > 0; left = Math.ceil((end - performance.now()) / 1000)) {
+    onTick(left);
+    await new Promise((resolve) => setTimeout(resolve, 200));
+    signal?.throwIfAborted();
+  }
+  onTick(0);
+}
+
+export function asJson(content) {
+  return { headers: { "Content-Type": "application/json" }, body: JSON.stringify(content) };
+}
+
+export function asForm(content, name, options = {}) {
+  const body = new FormData();
+  body.append("file", content, name);
+  for (const [field, value] of Object.entries(options)) body.append(field, value);
+  return { body };
 }
 
 function refusal(status, body, token) {
@@ -33,8 +57,9 @@ function refusal(status, body, token) {
   if (status === 401) {
     return new Unauthorized(`This access token is wrong, or was revoked. Copy it again, or ask the service’s operator for a new one, ${HOW_TO_GET_ONE}`);
   }
+  if (body?.error && [413, 422].includes(status)) return new Unreadable(body.error.message);
   if (body?.error) return new (status === 403 ? Stopped : Error)(body.error.message);
   // These come from a proxy in front of it.
-  if (status === 413) return new Error("It is larger than this site lets through. Split it, or tell the service’s operator.");
+  if (status === 413) return new Unreadable("It is larger than this site lets through. Split it, or tell the service’s operator.");
   return new Stopped(`The service is not answering (status ${status}). Try again later, or tell its operator.`);
 }

@@ -1,22 +1,25 @@
-// The form. Any change to it ends the check in hand and removes the result.
+// The form. Results stay until the user clears them, and more files are added to them.
 
-import { call, Stopped, Unauthorized } from "./api.js";
+import { asForm, asJson, call, Unauthorized } from "./api.js";
+import * as files from "./files.js";
+import { recordOf } from "./record.js";
 import * as results from "./results.js";
+import * as sources from "./sources.js";
 
 const LEVELS = {
   verdict: "the verdict",
   passages: "the verdict and the passages",
   full: "everything",
 };
-const MOST_FILES = 500;
-const FEWEST_SHARING = 3;
-const FORM_BYTES_A_FILE = 1000;
 const TOKEN_KEY = `spotmark token for ${location.pathname}`; // A proxy may put several services on one site.
 const $ = (id) => document.getElementById(id);
 const count = (number) => number.toLocaleString("en");
 const token = () => $("token").value.trim();
-// Files are held here and never in their field, which a browser would refill on Back.
-let files = [];
+const counted = (number) => `${count(number)} ${number === 1 ? "file" : "files"}`;
+let copy = null; // The formatted text that was last pasted.
+let pasted = null; // The outcome for the text in the box.
+let pastedIsLatest = false;
+let isSaved = true;
 let info = null;
 let running = null;
 let pause;
@@ -50,9 +53,9 @@ function showInfo(known, level) {
   $("profile").replaceChildren(new Option("All", ""), ...options);
   $("hints").hidden = info.profiles.length < 2;
   $("detail").hidden = info.level !== "full";
-  $("options").hidden = $("hints").hidden && $("detail").hidden;
   $("size").textContent = `, each of up to ${info.limits.body_bytes / 1e6} MB and ${count(info.limits.characters)} characters`;
   showLength();
+  showNotes();
 }
 
 // What is wrong with its length, if anything is.
@@ -68,155 +71,220 @@ function showLength() {
 
 function chosenOptions() {
   const options = { report: true, receipt: info.receipts, reference: $("reference").value.trim() };
-  options.among = files.length || 1;
-  if (!$("detail").hidden) options.tokens = $("tokens").checked;
+  if ($("language").value.trim()) options.ocr_language = $("language").value.trim().toLowerCase();
+  if (!$("detail").hidden && $("tokens").checked) options.tokens = true;
   if ($("hints").hidden) return options;
-  if (!$("date").validity.valid) {
-    $("options").open = true;
-    throw new Error("Under Options, the day is incomplete or does not exist. Correct it, or clear it.");
-  }
   if ($("profile").value) options.profiles = [$("profile").value];
   if ($("date").value) options.date = $("date").value;
   return options;
 }
 
-async function checkText(options, request) {
-  const text = $("text").value.toWellFormed();
+// The files that a check would now be made of in another way. A lower level has nothing to add.
+function outdated() {
+  if (!info) return [];
+  const options = JSON.stringify(chosenOptions());
+  const rank = (level) => Object.keys(LEVELS).indexOf(level);
+  const differs = (entry) => JSON.stringify(entry.options) !== options || (entry.first && rank(entry.first.level) < rank(info.level));
+  return files.entries.filter((entry) => entry.file && entry.options && differs(entry));
+}
+
+const hasFormatting = () => copy?.text === $("text").value.trim() && copy.file.size < (info?.limits.body_bytes ?? Infinity);
+
+async function checkText(job) {
+  const typed = $("text").value;
+  const text = typed.toWellFormed();
   if (!text.trim()) throw new Error("Paste a text, or choose a file.");
   if (showLength()) throw new Error(showLength());
-  const headers = { "Content-Type": "application/json" };
-  const body = JSON.stringify({ text, ...options });
-  return { name: "pasted-text.txt", text, answer: await call("v1/check", token(), { ...request, headers, body }) };
+  const [name, file] = hasFormatting() ? ["pasted-text.html", copy.file] : ["pasted-text.txt", new Blob([text])];
+  const listing = JSON.stringify({ name: "pasted text" });
+  const request = hasFormatting() ? asForm(file, name, { ...job.options, listing }) : asJson({ text, ...job.options });
+  pasted = { name, file, typed, isPasted: true, answer: await job.post("v1/check", request) };
+  pastedIsLatest = true;
 }
 
-async function checkFile({ file, isFolder }, options, request) {
-  if (isFolder) throw new Error("It is a folder. Open it, and choose or drop the files in it.");
-  if (file.size > info.limits.body_bytes) {
-    throw new Error(`It is over the limit of ${info.limits.body_bytes / 1e6} MB.`);
-  }
-  const content = await file.arrayBuffer().catch(() => {
-    throw new Error("It was changed or moved after you chose it. Choose it again.");
-  });
-  const body = new FormData();
-  body.append("file", new Blob([content]), file.name);
-  for (const [name, value] of Object.entries(options)) body.append(name, value);
-  return { name: file.name, answer: await call("v1/check", token(), { ...request, body }) };
+async function checkFiles(job, again = []) {
+  pastedIsLatest = false;
+  await files.check(job, again);
+  if (files.entries.length !== 1 || !files.entries[0].fault) return;
+  // One file that could not be checked makes no list.
+  const [entry] = files.entries;
+  const error = new Error(`${entry.name}: ${entry.fault}`);
+  if (entry.mayRetry) Object.assign(entry, { fault: null, mayRetry: false });
+  else files.remove([entry]);
+  throw error;
 }
 
-async function checkFiles(options, request) {
-  if (files.length > MOST_FILES) throw new Error(`Choose up to ${MOST_FILES} files at a time.`);
-  const outcomes = [];
-  let stopped = null;
-  for (const each of files) {
-    const { name } = each.file;
-    if (files.length > 1) $("status").textContent = `Checking ${outcomes.length + 1} of ${files.length}…`;
-    try {
-      if (stopped) throw stopped;
-      outcomes.push(await checkFile(each, options, request));
-    } catch (error) {
-      if (request.signal.aborted) throw error;
-      // What was checked before the service stopped is still shown.
-      if (error instanceof Stopped && !outcomes.some((one) => one.answer)) throw error;
-      if (files.length === 1) throw new Error(`${name}: ${error.message}`);
-      if (error instanceof Stopped) stopped = error;
-      outcomes.push({ name, fault: error.message });
-    }
-    request.signal.throwIfAborted();
-  }
-  // A file that was not checked can give no false alarm, so it must not count against a finding.
-  const among = outcomes.filter((one) => one.answer).length;
-  for (const [i, { answer }] of outcomes.entries()) {
-    if (among === files.length || stopped || answer?.verdict !== "watermarked") continue;
-    if (answer.stands_among_files) continue;
-    outcomes[i] = await checkFile(files[i], { ...options, among }, request).catch(() => outcomes[i]);
-  }
-  if (!stopped) await allowForSharedText(outcomes, { ...options, among }, request);
-  return outcomes;
-}
-
-// Files that share a form or a disclaimer can be flagged together by one chance match. The service
-// allows for that among the files of one request, so the flagged ones are sent again together.
-async function allowForSharedText(outcomes, options, request) {
-  const flagged = [...outcomes.keys()].filter((i) => outcomes[i].answer?.verdict === "watermarked");
-  const bytes = flagged.reduce((sum, i) => sum + files[i].file.size + FORM_BYTES_A_FILE, 0);
-  const most = Math.min(info.limits.documents, info.rate ?? Infinity);
-  const groups = Math.ceil(Math.max(flagged.length / most, (1.2 * bytes) / info.limits.body_bytes));
-  for (let group = 0; group < groups; group++) {
-    const chosen = flagged.filter((_, n) => n % groups === group);
-    if (chosen.length < FEWEST_SHARING) continue;
-    $("status").textContent = "Comparing the flagged files…";
-    const body = new FormData();
-    for (const i of chosen) body.append("file", files[i].file, files[i].file.name);
-    for (const [name, value] of Object.entries(options)) body.append(name, value);
-    try {
-      const { results } = await call("v1/check/batch", token(), { ...request, body });
-      chosen.forEach((i, n) => (outcomes[i].answer = results[n]));
-    } catch (error) {
-      if (request.signal.aborted) throw error;
-      for (const i of chosen) outcomes[i].answer.not_checked.push("whether it shares text with the other flagged files");
-    }
-  }
-}
-
-async function check(event) {
-  event.preventDefault();
-  if (running) return;
-  forget();
+// Run one piece of work, which Cancel can stop. Return whether it was finished.
+async function run(work) {
   setRunning(new AbortController());
   const { signal } = running;
-  const onWait = (seconds) => ($("status").textContent = `The service asks to wait ${seconds} s…`);
-  const request = { method: "POST", signal, onWait };
-  $("status").textContent = "Checking…";
-  try {
-    await loadInfo(signal);
-    const options = chosenOptions();
-    const outcomes = files.length ? await checkFiles(options, request) : [await checkText(options, request)];
-    if (signal.aborted) return;
-    $("status").textContent = `${results.show($("result"), outcomes, options.reference)}.`;
-    $("result").focus({ preventScroll: true });
-    $("result").scrollIntoView();
-  } catch (error) {
-    if (signal.aborted) return;
-    if (error instanceof Unauthorized) refuseToken(error);
-    $("status").textContent = "";
-    $("error").textContent = error.message;
-    $("go").scrollIntoView({ block: "nearest" });
+  const secret = token();
+  const say = (words) => ($("status").textContent = words);
+  async function post(path, request) {
+    signal.throwIfAborted();
+    return call(path, secret, { method: "POST", signal, onWait: showWait, ...request });
   }
-  setRunning(null);
+  $("error").textContent = "";
+  try {
+    await work({ signal, say, post });
+    return true;
+  } catch (error) {
+    say(signal.aborted ? "The check was stopped." : "");
+    if (signal.aborted) return false;
+    if (error instanceof Unauthorized && secret === token()) refuseToken(error);
+    $("error").textContent = error.message;
+    return false;
+  } finally {
+    showWait("", 0);
+    setRunning(null);
+  }
+}
+
+async function check(work) {
+  if (running) return;
+  const isFinished = await run(async (job) => {
+    job.say("Checking…");
+    $("go").scrollIntoView({ block: "nearest" });
+    await loadInfo(job.signal);
+    if (!$("hints").hidden && !$("date").validity.valid) {
+      $("options").open = true;
+      throw new Error("Under Options, the day is incomplete or does not exist. Correct it, or clear it.");
+    }
+    await work({ ...job, options: chosenOptions(), mostBytes: info.limits.body_bytes });
+  });
+  const headline = showResults();
+  if (!isFinished || !headline) return $("go").scrollIntoView({ block: "nearest" });
+  $("status").textContent = `${headline}.`;
+  // Back then leads to the form, and not away from the results.
+  if (!location.hash) history.pushState(null, "", "#result");
+  $("result").focus({ preventScroll: true });
+  $("result").scrollIntoView();
 }
 
 function setRunning(controller) {
   running = controller;
-  $("check").ariaDisabled = String(Boolean(running));
+  for (const id of ["check", "remove", "retry", "redo", "save", "table", "clear"]) $(id).ariaDisabled = String(Boolean(running));
   $("cancel").hidden = !running;
 }
 
-function forget() {
-  $("status").textContent = running ? "The check was stopped." : "";
-  $("error").textContent = "";
-  running?.abort();
-  setRunning(null);
-  results.clear($("result"));
+function showWait(cause, seconds) {
+  const [why, timer] = $("wait").children;
+  const isNew = $("wait").hidden;
+  $("wait").hidden = !seconds;
+  if (why.textContent !== cause) why.textContent = cause; // A screen reader says it only once.
+  timer.textContent = `Going on in ${seconds} s.`;
+  if (seconds && isNew) $("go").scrollIntoView({ block: "nearest" });
 }
 
+function outcomes() {
+  return files.entries.map((entry) => ({
+    name: entry.name,
+    file: entry.file,
+    reference: entry.options?.reference ?? "",
+    answer: files.answerOf(entry),
+    fault: entry.fault ?? "Its turn has not come yet. Press Check to go on.",
+  }));
+}
+
+function showResults() {
+  const hasBegun = files.waiting().length < files.entries.length;
+  const headline = results.show($("reports"), hasBegun ? outcomes() : [], pasted, pastedIsLatest);
+  $("result").hidden = !headline;
+  $("save").hidden = $("table").hidden = !hasBegun;
+  isSaved = !files.checked().length;
+  showChosen();
+  showNotes();
+  return headline;
+}
+
+function showNotes() {
+  const [failed, uncompared, old] = [files.failed().length, files.uncompared().length, outdated().length];
+  $("formatted").hidden = !hasFormatting();
+  $("edited").hidden = !pasted || pasted.typed === $("text").value;
+  $("unfinished").hidden = !failed && !uncompared;
+  $("unfinished").firstChild.textContent = [
+    failed && `The service failed on ${counted(failed)}.`,
+    uncompared && `The comparison with the others is not finished for ${counted(uncompared)}.`,
+  ].filter(Boolean).join(" ");
+  $("outdated").hidden = !old;
+  $("outdated").firstChild.textContent = `The reference, options or token have changed since the check of ${counted(old)}.`;
+}
+
+function showChosen() {
+  const waiting = files.waiting();
+  const names = waiting.slice(0, 3).map(({ name }) => name).join(", ");
+  const more = waiting.length > 3 ? ` and ${count(waiting.length - 3)} more` : "";
+  $("chosen").textContent = waiting.length ? names + more : "or drop them here";
+  $("typed").hidden = waiting.length > 0;
+  $("remove").hidden = !waiting.length;
+}
+
+// Files are never left in their field, which a browser would refill on Back.
 function choose(chosen) {
-  forget();
-  files = chosen;
-  $("file").value = ""; // So that choosing the same file again is a change.
-  const names = files.slice(0, 3).map(({ file }) => file.name).join(", ");
-  const more = files.length > 3 ? ` and ${count(files.length - 3)} more` : "";
-  $("chosen").textContent = files.length ? names + more : "or drop them here";
-  $("typed").hidden = files.length > 0;
-  $("remove").hidden = !files.length;
+  $("file").value = $("folder").value = $("error").textContent = "";
+  try {
+    if (chosen.length === 1 && chosen[0].fault) throw new Error(`${chosen[0].path}: ${chosen[0].fault}`);
+    if (!chosen.length) throw new Error("It holds no file.");
+    files.add(chosen);
+  } catch (error) {
+    $("error").textContent = error.message;
+  }
+  showChosen();
 }
 
-function onDrag(event) {
+function download(blob, name) {
+  const href = URL.createObjectURL(blob);
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+function tableOf(all, job) {
+  const rows = all.map(({ name, answer, fault, reference }) => answer?.row ?? { name, not_checked: fault, reference });
+  return job.post("v1/table", asJson({ rows }));
+}
+
+async function saveTable(job) {
+  const { csv } = await tableOf(outcomes(), job);
+  download(new Blob([csv], { type: "text/csv" }), "results.csv");
+}
+
+// The reports and receipts are already here, so they are saved even if the service has gone.
+async function saveRecord(job) {
+  const all = outcomes();
+  let table, keys, failure;
+  try {
+    keys = await job.post(".well-known/jwks.json", { method: "GET" });
+    table = await tableOf(all, job);
+  } catch (error) {
+    job.signal.throwIfAborted();
+    failure = new Error(`The download has the reports and receipts, but no table. ${error.message}`);
+  }
+  download(await recordOf(all, table, keys), "watermark-record.zip");
+  if (failure) throw failure;
+  isSaved = true;
+}
+
+async function save(work) {
+  if (running) return;
+  if (!(await run(work))) $("go").scrollIntoView({ block: "nearest" });
+}
+
+function clearResults() {
+  if (running) return;
+  if (!isSaved && files.checked().length > 1 && !confirm("These results have not been downloaded. Clear them?")) return;
+  files.remove(files.entries);
+  pasted = null;
+  $("status").textContent = $("error").textContent = "";
+  showResults();
+  $("text").focus();
+}
+
+async function onDrag(event) {
   if (!event.dataTransfer.types.includes("Files")) return;
   event.preventDefault();
   document.body.classList.toggle("dragging", event.type === "dragover");
   if (event.type !== "drop") return;
-  const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");
-  choose(items.map((item) => ({ file: item.getAsFile(), isFolder: item.webkitGetAsEntry()?.isDirectory })));
+  choose(await sources.dropped(event.dataTransfer, files.MOST_FILES));
   $("go").scrollIntoView({ block: "nearest" });
   $("check").focus({ preventScroll: true });
 }
@@ -250,7 +318,6 @@ function useToken(secret) {
 function takeTokenFromLink() {
   const linked = new URLSearchParams(location.hash.slice(1)).get("token");
   if (!linked) return false;
-  forget();
   useToken(linked);
   history.replaceState(null, "", location.pathname);
   return true;
@@ -258,9 +325,15 @@ function takeTokenFromLink() {
 
 const refreshInfo = () => loadInfo().catch(() => {}); // Check says what is wrong.
 
-$("form").addEventListener("submit", check);
-$("form").addEventListener("input", forget);
-$("date").addEventListener("keydown", (event) => /^\d$/.test(event.key) && forget()); // Half a date is no input.
+$("form").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const hasText = $("text").value.trim() || !files.entries.length;
+  if (files.waiting().length) check(checkFiles);
+  else if (hasText) check(checkText);
+  else check((job) => checkFiles(job, [...files.failed(), ...outdated()]));
+});
+$("form").addEventListener("input", showNotes);
+$("text").addEventListener("paste", (event) => (copy = sources.formattedCopy(event.clipboardData)));
 $("text").addEventListener("input", showLength);
 // Not on leaving the field: the page would shift under the click that left it.
 $("token").addEventListener("input", () => {
@@ -269,19 +342,28 @@ $("token").addEventListener("input", () => {
   clearTimeout(pause);
   pause = setTimeout(refreshInfo, 200);
 });
-$("file").addEventListener("change", () => {
-  if ($("file").files.length) choose([...$("file").files].map((file) => ({ file })));
-});
+for (const field of [$("file"), $("folder")]) field.addEventListener("change", () => choose(sources.picked(field)));
 $("remove").addEventListener("click", () => {
-  choose([]);
+  if (running) return;
+  files.remove(files.waiting());
+  showResults();
   $("text").focus();
 });
 $("cancel").addEventListener("click", () => {
-  forget();
+  running?.abort();
   $("check").focus();
 });
+$("retry").addEventListener("click", () => check((job) => checkFiles(job, files.failed())));
+$("redo").addEventListener("click", () => check((job) => checkFiles(job, outdated())));
+$("save").addEventListener("click", () => save(saveRecord));
+$("table").addEventListener("click", () => save(saveTable));
+$("clear").addEventListener("click", clearResults);
+// Results are in memory alone, so the browser asks before a list is lost.
+window.addEventListener("beforeunload", (event) => {
+  if ((running || !isSaved) && files.checked().length > 1) event.preventDefault();
+});
 for (const type of ["dragover", "dragleave", "drop"]) document.addEventListener(type, onDrag);
-$("file").value = "";
+$("file").value = $("folder").value = "";
 window.addEventListener("hashchange", () => takeTokenFromLink() && refreshInfo());
 if (!takeTokenFromLink()) useToken(rememberedToken());
 refreshInfo();

@@ -1,5 +1,7 @@
 // Results on the page. Links lead to ids and CSS shows their report, so Back needs no script.
 
+import { safeName } from "./record.js";
+
 const part = (id) => document.getElementById(id).content.firstElementChild.cloneNode(true);
 const count = (number) => number.toLocaleString("en");
 // In the order in which they need attention, as in a report of several files.
@@ -17,25 +19,24 @@ const rank = (row) => Object.keys(OUTCOMES).indexOf(row.outcome) - ("stands" in 
 let addresses = [];
 let reports = 0;
 
-export function clear(place) {
+// Each outcome has a name, a file, a reference, and an answer or else a fault. A pasted text is not
+// one of the files, and comes first if it was checked last. Return the first headline.
+export function show(place, outcomes, pasted, pastedIsLatest) {
   addresses.forEach(URL.revokeObjectURL);
   addresses = [];
   place.replaceChildren();
-  place.hidden = true;
-}
-
-// Each outcome has a name, and an answer or else a fault. A pasted one has its text too.
-export function show(place, outcomes, reference) {
   const several = outcomes.length > 1;
   const rows = outcomes.map(rowOf).sort((a, b) => rank(a) - rank(b));
-  if (several) place.append(listOf(rows, reference));
+  const references = new Set(outcomes.map(({ reference }) => reference).filter(Boolean));
+  if (several) place.append(listOf(rows, [...references].join(", ")));
   for (const { article } of rows.filter((row) => row.article)) {
     article.classList.toggle("on-demand", several);
     if (several) article.querySelector("nav").prepend(link("#files", "All files"));
     place.append(article);
   }
-  place.hidden = false;
-  return place.querySelector("h1").textContent;
+  if (pasted && pastedIsLatest) place.prepend(articleOf(pasted));
+  else if (pasted) place.append(articleOf(pasted));
+  return place.querySelector("h1")?.textContent;
 }
 
 function rowOf(checked) {
@@ -45,7 +46,7 @@ function rowOf(checked) {
   return { name, article, verdict: answer.verdict, unread: answer.not_checked.join("; "), ...article.dataset };
 }
 
-function articleOf({ name, answer, text }) {
+function articleOf({ name, answer, file, isPasted }) {
   const article = new DOMParser().parseFromString(answer.report, "text/html").querySelector("article");
   const own = (id) => id.replace("text-1", `report-${reports}`);
   reports++;
@@ -55,13 +56,14 @@ function articleOf({ name, answer, text }) {
     }
   }
   const downloads = part("downloads");
-  offer(downloads.querySelector(".report"), answer.report, `${name}.report.html`, "text/html");
-  offer(downloads.querySelector(".receipt"), answer.receipt, `${name}.receipt.jws`, "application/jose");
-  offer(downloads.querySelector(".checked"), answer.receipt && text, name, "text/plain");
+  const saved = safeName(name);
+  offer(downloads.querySelector(".report"), answer.report, `${saved}.report.html`, "text/html");
+  offer(downloads.querySelector(".receipt"), answer.receipt, `${saved}.receipt.jws`, "application/jose");
+  // The user has no file of the name in the command, unless it was chosen under that name.
+  const isNeeded = answer.receipt && (isPasted || saved !== name);
+  offer(downloads.querySelector(".checked"), isNeeded && file, saved, "application/octet-stream");
   downloads.querySelector("details").hidden = !answer.receipt;
-  // A name goes into a command only if no shell would act on it.
-  const file = /^\w[\w .-]*$/.test(name) ? name : "FILE";
-  downloads.querySelector("code").textContent = `spotmark receipts verify "${file}.receipt.jws" "${file}" --keys jwks.json`;
+  downloads.querySelector("code").textContent = `spotmark receipts verify "${saved}.receipt.jws" "${saved}" --keys jwks.json`;
   article.querySelector("header").after(downloads);
   return article;
 }
@@ -102,12 +104,5 @@ function listOf(rows, reference) {
     [result, extent, unread].forEach((words, i) => (row.cells[i + 1].textContent = words ?? ""));
     list.querySelector("tbody").append(row);
   }
-  offer(list.querySelector(".downloads a"), csvOf(list.querySelector("table")), "results.csv", "text/csv");
   return list;
-}
-
-// An apostrophe keeps a spreadsheet from taking a cell for a formula, a number or a date.
-function csvOf(table) {
-  const cell = ({ textContent }) => `"${textContent.replace(/^(?=\P{L})/u, "'").replaceAll('"', '""')}"`;
-  return "\ufeff" + [...table.rows].map((row) => [...row.cells].map(cell).join(",") + "\r\n").join("");
 }
