@@ -33,7 +33,7 @@ SCREENS = {
     "screenshot, small type": ("font: 12px/1.5 'DejaVu Sans'; width: 600px; margin: 16px", 1),
 }
 PRINTED = "font: 12pt/1.3 'Liberation Serif'"
-WRONG_KEYS = 250
+WRONG_KEYS = 40
 
 
 def page_of(markdown: str, style: str) -> str:
