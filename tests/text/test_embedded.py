@@ -112,10 +112,14 @@ def test_a_pictures_text_is_read_in_its_place(holder):
 
 @needs_tesseract
 @pytest.mark.slow
-@pytest.mark.parametrize("lines", [(), ("Harbour Works",)], ids=["blank", "logo"])
-def test_a_picture_with_no_prose_adds_nothing(lines):
+@pytest.mark.parametrize(
+    ("lines", "unread"),
+    [((), (LARGE_PICTURES,)), (("Harbour Works",), ())],
+    ids=["no print", "logo"],
+)
+def test_a_picture_with_no_prose_adds_no_text(lines, unread):
     document = parse_document(in_page(picture(*lines)))
-    assert (document.text, document.not_checked) == ("Before\n\nAfter", ())
+    assert (document.text, document.not_checked) == ("Before\n\nAfter", unread)
     assert document.ocr_language is None
 
 

@@ -1,9 +1,11 @@
 """Word files, web pages and PDFs."""
 
 import shutil
+import zipfile
 from contextlib import suppress
 from io import BytesIO
 from itertools import product
+from statistics import mean
 
 import docx
 import pypdfium2
@@ -57,9 +59,13 @@ def test_what_libreoffice_saves_has_its_passage_on_the_right_words(
     cases = [(answer, verifier)]
     with suppress(pytest.skip.Exception):
         cases += list(gumbel_max_texts())
-    files = saved_by_libreoffice(among_prose(tmp_path, [t for t, _ in cases]), kind, tmp_path)
+    texts = among_prose(tmp_path, [t for t, _ in cases])
+    files = saved_by_libreoffice(texts, kind, tmp_path)
     overlaps = [word_overlap(f, v, text) for f, (text, v) in zip(files, cases, strict=True)]
-    assert sum(overlaps) / len(overlaps) > 0.9, overlaps
+    as_text = [word_overlap(f, v, text) for f, (text, v) in zip(texts, cases, strict=True)]
+    # A passage leaves out weak sentences in plain text too. The reader must lose nothing more.
+    assert mean(as_text) > 0.8
+    assert mean(overlaps) > mean(as_text) - 0.02, overlaps
 
 
 def test_a_browsers_pdf_gives_paragraphs_and_pages(browser, verifier, answer):
@@ -214,3 +220,12 @@ def test_an_encrypted_pdf_is_named_as_such(tmp_path, monkeypatch):
     [file] = saved_by_libreoffice(among_prose(tmp_path, ["Text"]), "pdf", tmp_path)
     with pytest.raises(spotmark.InputError, match=r"0\.pdf: It is an encrypted PDF"):
         spotmark.read_document(file)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_part_whose_size_cannot_be_bounded_is_not_unpacked(method):
+    stream = BytesIO(saved(docx.Document()))
+    with zipfile.ZipFile(stream, "a") as file:
+        file.writestr("word/more.xml", "<a/>", method)
+    with pytest.raises(spotmark.InputError, match="bzip2 or LZMA"):
+        parse_document(stream.getvalue())

@@ -175,6 +175,8 @@ def _check_together(
                 common.say(f"Error: {name}: {error}")
                 unread.append(f"all of {name}")
                 continue
+            if source.ocr_language:
+                common.say(f"{name} was read by text recognition, which can miss a mark.")
             parts = tuple(f"in {name}, {part}" for part in source.not_checked)
             yield replace(source, not_checked=parts)
 

@@ -33,6 +33,9 @@ class Archive:
         self._bytes_read = 0
         members = self._file.infolist()
         self._members = {_normalize_name(member.filename): member for member in members}
+        # No office program writes these, and zipfile would unpack them past their declared size.
+        if any(member.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA) for member in members):
+            raise InputError("It is an archive that is packed with bzip2 or LZMA. Unpack it first.")
         if any(member.flag_bits & 1 for member in members):
             raise InputError("It is an encrypted archive. Unpack it with its password first.")
         # zipfile unpacks no more than a member declares, so the declared sizes can be trusted.

@@ -12,7 +12,6 @@ from spotmark.errors import InputError
 
 UNREAD_PICTURE = Document("", not_checked=(LARGE_PICTURES,))
 LARGEST_ICON_BYTES = 7500
-_NO_TEXT = re.compile("no (printed )?text ")  # The reader of pictures says so in its error.
 _WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\d_]{2,}")
 _FEWEST_WORDS = 12  # Fewer are a logo's or a chart's, or specks in a photo, and could show no mark.
 _CENTIMETRES = {"cm": 1, "mm": 0.1, "in": 2.54, "pt": 2.54 / 72, "pc": 2.54 / 6, "px": 2.54 / 96}
@@ -72,8 +71,8 @@ class PictureReader:
             if time.monotonic() > self._deadline or detect_file_type(content, "") != "picture":
                 return UNREAD_PICTURE
             picture = subprocesses.read_picture(content, self._language, self._deadline)
-        except InputError as error:
-            return Document("") if _NO_TEXT.search(str(error)) else UNREAD_PICTURE
+        except InputError:  # Also if no print was found: it may be handwriting, or another script.
+            return UNREAD_PICTURE
         unread = tuple(f"in one of its pictures, {part}" for part in picture.not_checked)
         if len(_WORD.findall(picture.text)) < _FEWEST_WORDS:
             return Document("", not_checked=unread)
