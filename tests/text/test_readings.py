@@ -232,3 +232,14 @@ def test_the_quick_way_for_plain_prose_gives_what_the_long_way_does(text):
         for found in (find_readings(text, len), slow)
     )
     assert quick == long
+
+
+def test_a_sentence_that_nearly_fills_a_line_of_a_wrapped_paragraph_is_joined():
+    lines = [
+        "The little mill still fills its tills, it is said, with all",
+        "manner of warm buns for the women who come on Mondays.",
+        "We saw them there.",
+    ]
+    text = "Mills\n\n" + "\n".join(lines)
+    alternatives = find_readings(text, len).alternatives
+    assert "Mills\n\n" + " ".join(lines) in [each.rewritten.text for each in alternatives]

@@ -25,6 +25,7 @@ _SHORTEST_PARAGRAPH = 120
 _NARROWEST, _WIDEST = 12, 200  # The range of widths to which a text may be wrapped.
 _NEARBY = 4  # Broken sentences on each side, whose lines tell the width.
 _SLACK = 0.8  # In a proportional font, full lines differ in length.
+_SLACK_AFTER_SENTENCE = 0.9  # Less, since the line may have been meant to end there.
 
 remove_indents = Substitution(_INDENT, "", triggers=("    ", "\t"))
 # The > before each line of a quoted mail.
@@ -113,12 +114,19 @@ def _find_wrapped_lines(lines: list[str]) -> list[int]:
         if 0 < len(line) <= _WIDEST and following and not (in_code or _OPENER.match(following)):
             joinable.append(i)
     broken = [i for i in joinable if len(lines[i]) >= _NARROWEST and _in_mid_sentence(lines, i)]
-    wrapped = []
+    has_blank_lines = "" in lines[1:-1]
+    wrapped: list[int] = []
     for i in joinable if broken else ():
         nearest = bisect_left(broken, i)
         width = max(len(lines[j]) for j in broken[max(0, nearest - _NEARBY) : nearest + _NEARBY])
         needed = len(lines[i]) + 1 + len(lines[i + 1].split(maxsplit=1)[0])
-        is_full = needed > width * (1 if _SENTENCE_END.search(lines[i][-8:]) else _SLACK)
+        if not _SENTENCE_END.search(lines[i][-8:]):
+            slack = _SLACK
+        elif has_blank_lines and wrapped[-1:] == [i - 1]:
+            slack = _SLACK_AFTER_SENTENCE  # A blank line would end this wrapped paragraph.
+        else:
+            slack = 1
+        is_full = needed > width * slack
         if _in_mid_sentence(lines, i) or (is_full and len(lines[i]) * _SLACK <= width):
             wrapped.append(i)
     return wrapped
