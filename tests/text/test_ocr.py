@@ -15,7 +15,7 @@ import scans
 from documents import drawn, pdf_file, saved
 from PIL import Image, ImageFilter, ImageOps
 from playwright.sync_api import sync_playwright
-from support import CHAT_MODEL, shared
+from support import CHAT_MODEL, MODEL, PROSE_BEFORE, assert_holds_level, random_profile, shared
 
 from spotmark import ConfigError, InputError, Profile, Verifier, read_document
 from spotmark.documents import parse_document, subprocesses
@@ -226,3 +226,16 @@ def test_the_shared_pdf_whose_font_has_no_letters_is_found():
     verifier = Verifier(Profile("vllm", {"key": 20261225}, CHAT_MODEL))
     result = verifier.check(read_document(shared("inputs/pdf-unmapped-font.pdf")))
     assert (result.verdict, result.not_checked) == ("watermarked", ())
+
+
+@pytest.mark.slow
+def test_unmarked_scans_hold_the_level():
+    """Recognition, and the readings of its text, never depend on the key."""
+    text = " ".join(PROSE_BEFORE.encode("ascii", "ignore").decode().split()[:110])
+    pdf = pdf_file(drawn(textwrap.wrap(text.translate(dict.fromkeys(b"()\\")), 60)))
+    document = parse_document(scans.as_pdf(scans.scanned_pages(pdf)))
+    assert (document.ocr_language, len(document.text.split()) > 60) == ("eng", True)
+    rng = np.random.default_rng(0)
+    profiles = (random_profile("vllm", rng, MODEL) for _ in range(400))
+    results = [Verifier(p, test="sum").check(document, localize=False) for p in profiles]
+    assert_holds_level([result.p_value for result in results])
