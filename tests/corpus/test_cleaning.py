@@ -234,6 +234,24 @@ def test_token_ids_and_documents_are_cut_where_they_can_be(scan, rng, document):
     )
 
 
+@pytest.mark.parametrize("name", ["a.html", "a.jsonl"])
+def test_a_formula_that_is_cut_takes_its_tex_with_it(scan, answer, name):
+    def typeset(letter):
+        tex = f'<annotation encoding="application/x-tex">{letter}^2</annotation>'
+        mathml = (
+            f"<math><semantics><msup><mi>{letter}</mi><mn>2</mn></msup>{tex}</semantics></math>"
+        )
+        return f'<span class="katex">{mathml}<span class="katex-html">{letter}2</span></span>'
+
+    words = html.escape(answer).split(" ")
+    words.insert(len(words) // 2, typeset("y"))
+    page = f"<p>Let {typeset('x')} be. {PROSE_BEFORE}</p><p>{' '.join(words)}</p>"
+    Path(name).write_text(page if name == "a.html" else as_lines([{"text": page}]))
+    assert scan(name, "--clean", "clean", "--clean-mode", "cut").summary["clean"]["cut"] == 1
+    left = Path("clean", name).read_text()
+    assert ("x^2" in left, "y^2" in left, left.count("<math>")) == (True, False, 1)
+
+
 def test_a_kind_whose_structure_a_cut_would_break_is_left_out(scan, document):
     text = " ".join(document.split())
     mail = f"From: a@example.org\nContent-Type: text/plain; charset=utf-8\n\n{text}\n".encode()

@@ -10,7 +10,9 @@ from documents import marked_markdown, needs_pandoc, open_document, run, word_fi
 from support import CHAT_MODEL, MODEL, PROSE_BEFORE, assert_holds_level, random_profile, shared
 
 import spotmark
+from spotmark.corpus.cleaning.deletions import without
 from spotmark.documents import parse_document
+from spotmark.records.spellings import strip_markup
 from spotmark.text.readings import find_readings
 
 MATHML = "<msup><mi>x</mi><mn>2</mn></msup><mo>≤</mo><mi>α</mi>"
@@ -21,6 +23,15 @@ ANNOTATED = (
 )
 DRAWN = '<span class="katex-html" aria-hidden="true">x<span>2</span><svg></svg>≤α\u200b</span>'
 KATEX = f'<span class="katex"><span class="katex-mathml">{ANNOTATED}</span>{DRAWN}</span>'
+TYPESET = [
+    KATEX,
+    ANNOTATED,
+    f"<math>{MATHML}</math>",
+    f'<span data-math="{TEX}"><span class="katex">{DRAWN}</span></span>',
+    f"<mjx-container><svg><text>α</text></svg><math>{MATHML}</math></mjx-container>",
+    f'<span class="MathJax"><nobr>x2≤α</nobr></span><script type="math/tex">{TEX}</script>',
+    f'<span class="mwe-math-element"><span hidden>{ANNOTATED}</span><img src="a"></span>',
+]
 
 
 def page(body):
@@ -35,15 +46,7 @@ def readings_of(document):
 
 @pytest.mark.parametrize(
     "formula",
-    [
-        KATEX,
-        ANNOTATED,
-        f"<math>{MATHML}</math>",
-        f'<span data-math="{TEX}"><span class="katex">{DRAWN}</span></span>',
-        f"<mjx-container><svg><text>α</text></svg><math>{MATHML}</math></mjx-container>",
-        f'<span class="MathJax"><nobr>x2≤α</nobr></span><script type="math/tex">{TEX}</script>',
-        f'<span class="mwe-math-element"><span hidden>{ANNOTATED}</span><img src="a"></span>',
-    ],
+    TYPESET,
     ids=["KaTeX", "annotated", "bare", "attribute", "MathJax 3", "MathJax 2", "MediaWiki"],
 )
 def test_a_formula_is_shown_once_and_read_as_tex(formula):
@@ -150,3 +153,19 @@ def test_an_answer_with_a_note_after_each_sentence_keeps_its_evidence(verifier):
 )
 def test_the_line_numbers_of_a_block_of_code_are_left_out(block):
     assert page(block).text == "if x:\n  y = 1"
+
+
+@pytest.mark.parametrize("formula", [*TYPESET, f'<script type="math/tex">{TEX}</script>'])
+def test_deleting_what_a_formula_shows_deletes_all_its_forms(formula):
+    kept = f"<!-- <math> --><p>Keep {formula} here.</p>"
+    markup = f"{kept}<p>Then {formula} goes.</p>"
+    text, origins = strip_markup(markup)
+    left = without(markup, origins[text.index("Then") :])
+    assert left == f"{kept}<p></p>"
+
+
+def test_prose_in_a_formulas_element_is_not_deleted_with_it():
+    words = "These words are a person's, and they go on for a while, long after the formula ends."
+    markup = f'<p>See <span class="katex">{ANNOTATED} {words} {words}</span></p>'
+    text, origins = strip_markup(markup)
+    assert words in without(markup, origins[: text.index("These")])

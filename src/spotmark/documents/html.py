@@ -3,7 +3,7 @@
 import base64
 import html
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -19,7 +19,7 @@ from spotmark.documents.embedded_pictures import (
     is_large,
     to_centimetres,
 )
-from spotmark.documents.html_builder import ParagraphBuilder
+from spotmark.documents.html_builder import TAGS_IN_NO_FORMULA, ParagraphBuilder, is_formula
 from spotmark.errors import InputError
 from spotmark.text.files import decode
 
@@ -27,6 +27,9 @@ from spotmark.text.files import decode
 _SELF_CLOSED = re.compile(r"<(title|script|style|textarea|iframe)\b[^<>]*/>")
 _CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
 _PROSE_IN_SCRIPT = re.compile(r"(?:[^\W\d]{1,20},? ){12}|[\u2e80-\u9fff]{30}|(?:\\u[4-9]...){30}")
+_TAG = re.compile(r"""<(/?)([a-z][\w:-]*+)((?:[^<>"]++|"[^"]*+")*+)>""", re.IGNORECASE)
+_ATTRIBUTE = re.compile(r"""([\w-]++)(?:\s*+=\s*+("[^"]*"|'[^']*'|\S*))?""")
+_TEX_SCRIPT = re.compile(r"\s*<script\b[^<>]*math/tex[^<>]*>(?:[^<]|<(?!/?script))*+</script>")
 _SCRIPTS = "any text that its scripts would add"
 _SHORT_PAGE = 1000  # Characters. Scripts may supply most of a page that has fewer.
 
@@ -90,6 +93,40 @@ def read_epub(archive: Archive, pictures: PictureReader) -> Document:
         )
 
     return join_documents(map(read_chapter, chapters))
+
+
+def locate_formulas(markup: str) -> dict[int, tuple[int, str]]:
+    """Map the offset where each formula starts in some HTML to its end and the text it shows."""
+    found = {}
+    for start, end in _formula_elements(markup):
+        document = parse_html(markup[start:end])
+        shown = document.text.strip()
+        # An element that holds prose too is no mere formula.
+        if [each.end - each.start for each in document.formatting.formulas] == [len(shown)]:
+            found[start] = end, shown
+    return found
+
+
+def _formula_elements(markup: str) -> Iterator[tuple[int, int]]:
+    """Yield the span of each outermost formula, with any script of its TeX that follows it."""
+    open_name = ""
+    start = depth = 0
+    for tag in _TAG.finditer(markup):
+        name = tag[2].lower()
+        is_end = bool(tag[1])
+        if TAGS_IN_NO_FORMULA.fullmatch(name):
+            depth = 0
+        if not depth and not is_end:
+            attributes = {key: value.strip("\"'") for key, value in _ATTRIBUTE.findall(tag[3])}
+            if is_formula(name, attributes) or _TEX_SCRIPT.match(markup, tag.start()):
+                open_name = name
+                start = tag.start()
+                depth = 1
+        elif depth and name == open_name:
+            depth += -1 if is_end else 1
+            if not depth:
+                script = _TEX_SCRIPT.match(markup, tag.end()) if name != "script" else None
+                yield start, (script or tag).end()
 
 
 def _from_xhtml(markup: str) -> str:

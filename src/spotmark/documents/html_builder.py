@@ -40,7 +40,7 @@ _FORMULA_CLASSES = {"katex", "katex-display", "MathJax", "MathJax_CHTML", "MathJ
 }
 _DISPLAY_CLASSES = {"katex-display", "MathJax_Display", "math-block"}
 _MOST_DRAWN = 4  # Characters in all the forms of a formula, for each that its MathML shows.
-_TAGS_IN_NO_FORMULA = re.compile("p|li|h[1-6]|pre")  # One of these shows that it was never closed.
+TAGS_IN_NO_FORMULA = re.compile("p|li|h[1-6]|pre")  # One of these shows that it was never closed.
 # The marks of notes in web pages and e-books, and the citations of chat windows.
 _CITATION_TAGS = "source-footnote", "sources-carousel-inline", "source-inline-chip"
 _CITATION_ATTRIBUTES = "class", "role", "epub:type", "data-testid"
@@ -189,15 +189,14 @@ class ParagraphBuilder:
 
     def _start_in_formula(self, element: _Element, attributes: Mapping[str, str]) -> None:
         """Begin a formula if the new element is one, and add the element to any open formula."""
-        if _TAGS_IN_NO_FORMULA.fullmatch(element.tag):
+        if TAGS_IN_NO_FORMULA.fullmatch(element.tag):
             self._formula = None
-        if not (self._formula or element.is_hidden or element.is_non_text):
-            has_class = not _FORMULA_CLASSES.isdisjoint(attributes.get("class", "").split())
-            if has_class or element.tag in _FORMULA_TAGS or "data-math" in attributes:
-                if _BLOCK_TAGS.fullmatch(element.tag):
-                    self.close()
-                before = len(self._runs), self.hidden_characters, self._space_due
-                self._formula = _OpenFormula(TreeBuilder(), len(self._stack), *before)
+        may_begin = not (self._formula or element.is_hidden or element.is_non_text)
+        if may_begin and is_formula(element.tag, attributes):
+            if _BLOCK_TAGS.fullmatch(element.tag):
+                self.close()
+            before = len(self._runs), self.hidden_characters, self._space_due
+            self._formula = _OpenFormula(TreeBuilder(), len(self._stack), *before)
         if self._formula:
             self._formula.tree.start(element.tag, dict(attributes))
 
@@ -379,6 +378,12 @@ class ParagraphBuilder:
             self._marker = ""
         self.paragraphs += self._pictures
         self._pictures = []
+
+
+def is_formula(tag: str, attributes: Mapping[str, str]) -> bool:
+    """Return whether an element is a formula, or what a typesetting library puts around one."""
+    has_class = not _FORMULA_CLASSES.isdisjoint(attributes.get("class", "").split())
+    return has_class or tag in _FORMULA_TAGS or "data-math" in attributes
 
 
 def _parse_css(style: str) -> dict[str, str]:

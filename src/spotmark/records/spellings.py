@@ -148,11 +148,23 @@ def without_list_markers(document: Document) -> str:
 
 
 def strip_markup(markup: str) -> tuple[str, list[Span]]:
-    """Return the text of some HTML, and for each of its characters the span that spells it."""
+    """Return the text of some HTML, and for each of its characters the span that spells it.
+
+    A formula is stored in several forms, so each of its characters has the span of them all.
+    """
+    with needs_extra("corpus"):
+        from spotmark.documents.html import locate_formulas
+    formulas = locate_formulas(markup)
     characters: list[str] = []
     origins: list[Span] = []
-    for piece in _HTML_PIECE.finditer(markup):
-        if piece["markup"]:  # It parts words as a space does, but has nothing to delete.
+    position = 0
+    while piece := _HTML_PIECE.match(markup, position):
+        position = piece.end()
+        if piece.start() in formulas:
+            position, shown = formulas[piece.start()]
+            characters += shown
+            origins += [(piece.start(), position)] * len(shown)
+        elif piece["markup"]:  # It parts words as a space does, but has nothing to delete.
             characters.append(" ")
             origins.append((0, 0))
         elif not piece["inline"]:

@@ -82,12 +82,12 @@ def _drop_or_cut(content: bytes, name: str, changes: Changes, place: str) -> byt
 
 def _read_again(left: bytes, name: str, source: Document) -> Document:
     """Read what is left of a document. A page is not refused for having only its scripts left."""
-    if source.kind != "html":
+    # Pictures cannot be cut, and any text in them must be read again as it was before.
+    if source.kind != "html" or source.ocr_language:
         return parse_document(left, name, ocr_language=source.ocr_language)
     from spotmark.documents.html import parse_html  # It needs an extra, which plain text does not.
 
-    # Pictures cannot be cut, and any text in them must be read again as it was before.
-    return parse_document(left, name) if source.ocr_language else parse_html(decode(left))
+    return parse_html(decode(left))
 
 
 def _copies(text: str, spans: list[Span]) -> list[Span]:
