@@ -248,6 +248,7 @@ def main() -> None:
         tables["data"] = describe(texts, human)
         tables |= measure_edits(texts, human)
         tables |= measure_places(texts, human)
+        tables["marked_shares"] = groups.measure_shares(texts)
         tables["forms"] = measure_forms(texts)
         tables["false_alarms"] = measure_false_alarms(texts, human)
     write_file(figures.RESULTS, to_json(tables))

@@ -330,6 +330,16 @@ def group_counts(results: Results) -> str:
     return markdown(["Marked", "Median estimate and interval", "Coverage"], rows)
 
 
+def marked_shares(results: Results) -> str:
+    """Tabulate the audit's estimates of a log's marked share, and their intervals' coverage."""
+    rows = []
+    for row in results["marked_shares"]:
+        estimate, low, high = (row[f"median_{end}"] for end in ("estimate", "low", "high"))
+        typical = f"{estimate:.0%} ({100 * low:.0f}–{100 * high:.0f})"
+        rows.append([f"{row['share']:.0%}", row["trials"], typical, percent(row, "coverage")])
+    return markdown(["Marked", "Logs", "Median estimate and interval", "Coverage"], rows)
+
+
 def group_false_alarms(results: Results) -> str:
     """Tabulate the share of unmarked groups that is flagged."""
     rows = []
@@ -366,6 +376,7 @@ BLOCKS: dict[str, Callable[[Results], str]] = {
     "assist": assist,
     "groups": groups,
     "group-counts": group_counts,
+    "marked-shares": marked_shares,
     "group-false-alarms": group_false_alarms,
     "data": data,
 }

@@ -8,6 +8,7 @@ import numpy as np
 
 from spotmark import Profile, Verifier, lab
 from spotmark._base.arrays import TokenIds
+from spotmark.audit.measuring import checked_together, marked_share
 from spotmark.cli.common import progress
 from spotmark.lab.study import Row, Table
 from spotmark.profiles.profile import loaded
@@ -19,6 +20,7 @@ MIXES = (1, 0), (5, 0), (10, 0), (20, 60), (10, 90)
 SHARES = 0, 0.25, 0.5, 1
 _TRIALS_A_KEY = 25
 _TEXTS_A_COUNTED_GROUP = 40
+_ANSWERS_A_LOG = 20
 _NULL_GROUPS = 100
 NULL_KEYS = 1000
 
@@ -88,6 +90,32 @@ def measure_counts(texts: Sequence[lab.MarkedText], human: Sequence[str]) -> Tab
         for end in "estimate", "low", "high":
             row[f"median_{end}"] = int(np.median([getattr(count, end) for count in counts]))
         rows.append(row | _rate("coverage", [c.low <= marked <= c.high for c in counts]))
+    return rows
+
+
+def measure_shares(texts: Sequence[lab.MarkedText]) -> Table:
+    """See how often the audit's interval covers the marked share of a log of whole answers.
+
+    A log's unmarked answers are those of other keys.
+    """
+    rng = np.random.default_rng(0)
+    by_profile = defaultdict(list)
+    for text in texts:
+        by_profile[text.profile].append(text.text)
+    rows = []
+    for share in SHARES:
+        marked = round(share * _ANSWERS_A_LOG)
+        estimates = []
+        for profile, own in by_profile.items():
+            others = [text.text for text in texts if text.profile is not profile]
+            for _ in range(10 if len(own) >= _ANSWERS_A_LOG else 0):
+                log = _drawn(own, marked, rng) + _drawn(others, _ANSWERS_A_LOG - marked, rng)
+                together = checked_together(loaded(profile), log, 0.001)
+                estimates.append(marked_share(together, len(log)))
+        row: Row = {"share": share}
+        for end in "estimate", "low", "high":
+            row[f"median_{end}"] = float(np.median([getattr(each, end) for each in estimates]))
+        rows.append(row | _rate("coverage", [e.low <= share <= e.high for e in estimates]))
     return rows
 
 

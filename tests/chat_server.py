@@ -6,6 +6,7 @@ from collections import defaultdict
 
 import torch
 from model_server import ModelServer, error
+from prometheus_client import CollectorRegistry, Counter, generate_latest
 
 from spotmark.generation.writer import Sampling
 
@@ -21,9 +22,12 @@ class ChatServer(ModelServer):
         self.profile, self.on_request, self.temperature = profile, on_request, temperature
         self.enforces, self.chats = False, 0
         self.interfere = lambda number, body: None  # Or a status and a reply, in the model's place.
+        self.counts = None  # A Counter of vLLM's statuses, if it is to export them.
         self._lock, self._waiting = threading.Lock(), defaultdict(list)
 
     def answer(self, path, body):
+        if path == "/metrics":
+            return self.metrics()
         if path != "/v1/chat/completions":
             with self._lock:
                 return super().answer(path, body)
@@ -37,6 +41,9 @@ class ChatServer(ModelServer):
                 return error(400, "The request conflicts with the server's watermark settings.")
         marks = self.enforces or (not self.on_request if asked is None else asked)
         settings = marks, body.get("temperature", self.temperature), body["max_tokens"]
+        if self.counts is not None:
+            status = "watermarked" if settings[1] else "skipped"
+            self.counts[status if marks else "not_watermarked"] += 1
         job = {"prompt": body["messages"][-1]["content"]}
         self._waiting[settings].append(job)
         time.sleep(self.patience)
@@ -51,7 +58,19 @@ class ChatServer(ModelServer):
         choice = {"message": {"role": "assistant", "content": text}, "finish_reason": "length"}
         if body.get("return_token_ids"):
             choice["token_ids" if self.engine == "vllm" else "response_token_ids"] = job["ids"]
-        return 200, {"object": "chat.completion", "choices": [choice]}
+        usage = {"prompt_tokens": 1, "completion_tokens": len(job["ids"])}
+        usage["total_tokens"] = 1 + len(job["ids"])
+        return 200, {"object": "chat.completion", "choices": [choice], "usage": usage}
+
+    def metrics(self):
+        if self.counts is None:
+            return 404, {"detail": "Not Found"}
+        registry = CollectorRegistry()
+        labels = ["model_name", "engine", "status"]
+        counter = Counter("vllm:watermark_requests", "Finished.", labels, registry=registry)
+        for status in "watermarked", "skipped", "not_watermarked":
+            counter.labels(self.models[0], "0", status).inc(self.counts[status])
+        return 200, generate_latest(registry)
 
     def write(self, prompts, marks, temperature, length):
         if temperature == 0:

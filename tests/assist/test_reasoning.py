@@ -12,7 +12,7 @@ from transformers import AutoTokenizer
 import spotmark
 from spotmark.assist import open_assist
 from spotmark.assist.prompts import as_messages
-from spotmark.audit.logs import prompts_in
+from spotmark.audit.requests import requests_in
 from spotmark.corpus.plan import ScanSettings
 from spotmark.corpus.rows import content_of
 from spotmark.records.records import Record
@@ -99,7 +99,9 @@ def test_scan_and_audit_give_it_to_the_assist(cli, operator, engine, writer, ans
 
 def test_an_audit_sends_no_logged_reasoning_as_a_prompt(tmp_path):
     (tmp_path / "prompts.jsonl").write_text(json.dumps({"messages": [ASKED, LOGGED[0]]}))
-    assert [prompt for _, prompt in prompts_in(tmp_path / "prompts.jsonl")] == [(("user", "Why?"),)]
+    assert [each.prompt for each in requests_in(tmp_path / "prompts.jsonl")] == [
+        (("user", "Why?"),)
+    ]
 
 
 def test_an_answer_that_copies_its_reasoning_keeps_its_evidence(engine, answer):

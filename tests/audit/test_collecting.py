@@ -2,15 +2,19 @@
 
 import json
 import os
+import re
 import socket
 import time
+from collections import Counter
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from chat_server import ChatServer
 from model_server import error, running
-from support import KEY, PROSE_AFTER, shared
+from prometheus_client.parser import text_string_to_metric_families
+from support import KEY, PROSE_AFTER, ROOT, shared
 
 QUICK = "--answers", "12", "--assist", "none"
 
@@ -21,7 +25,7 @@ def server(writer, answer, operator):
         numbers = count()
 
         def write(self, prompts, marks, temperature, length):
-            words = answer if marks else PROSE_AFTER
+            words = answer if marks and temperature else PROSE_AFTER
             return [writer.encode(f"{next(self.numbers)}. {words}") for _ in prompts]
 
     with running(Replaying(writer, None)) as server:
@@ -53,8 +57,9 @@ def test_requests_are_bounded_and_have_the_named_settings_and_key(audit, server,
     options = "--prompts", "prompts.txt", "--request", "more.json", "--temperature", "0.6"
     found = audit("--endpoint", server.url, *QUICK, *options, "--concurrency", "3")
     bodies = [body for path, body in server.requests if "chat" in path]
-    assert (len(bodies), max(most)) == (12 + 30, 3)
-    assert {(each["temperature"], each["min_p"]) for each in bodies} == {(0.6, 0.1)}
+    assert (len(bodies), max(most)) == (12 + 40, 3)
+    sampling = [(each.get("temperature"), each.get("min_p")) for each in bodies]
+    assert sampling == [(0.6, 0.1)] * 12 + [(None, None)] * 10 + [(0.6, 0.1)] * 30
     assert len({str(each["messages"]) for each in bodies[:12]}) == 12
     assert not any(word in json.dumps([found, rows()]) for word in ("letmein", "some secret"))
 
@@ -66,7 +71,7 @@ def test_the_profiles_system_prompt_is_sent_and_the_reasoning_is_kept(audit, ser
     server.interfere = lambda number, _: number == 1 and (200, thinking)
     found = audit("--endpoint", server.url, *QUICK)
     openings = [body["messages"][0] for path, body in server.requests if "chat" in path]
-    assert openings == [{"role": "system", "content": "You are Harbourbot."}] * 42
+    assert openings == [{"role": "system", "content": "You are Harbourbot."}] * 52
     assert "Harbourbot" not in json.dumps([found, rows()])
     assert [row["text"] for row in rows() if row["reasoning"] == "Hm."] == [answer]
 
@@ -81,9 +86,9 @@ def test_a_dead_server_loses_no_answer_and_a_finished_run_is_not_reused(cli, aud
 
     server.interfere, server.chats = lambda *_: None, 0
     assert audit("--endpoint", server.url, *QUICK)["answers"]["measured"] == 12
-    assert (server.chats, len(rows()), rows("unfinished*")) == (42 - 5, 42, [])
+    assert (server.chats, len(rows()), rows("unfinished*")) == (52 - 5, 52, [])
     audit("--endpoint", server.url, *QUICK)
-    assert len(rows()) == 2 * 42
+    assert len(rows()) == 2 * 52
 
 
 def test_last_nights_answers_do_not_pass_tonights_gate(cli, audit, server):
@@ -93,7 +98,7 @@ def test_last_nights_answers_do_not_pass_tonights_gate(cli, audit, server):
     os.utime(file, (0, time.time() - 20 * 3600))
     server.interfere = lambda number, _: reply(f"{number}. {PROSE_AFTER}")
     audit("--endpoint", server.url, *QUICK, "--fail-under", "50", status=1)
-    assert len(rows()) == 12 + 52
+    assert len(rows()) == 12 + 62
 
 
 def test_a_gate_does_not_pass_on_what_a_server_said_before_it_stopped_marking(cli, audit, server):
@@ -156,6 +161,112 @@ def test_a_server_that_never_answers_is_not_taken_for_unmarked(cli, server, alwa
     assert server.chats <= 60
 
 
+def test_a_default_temperature_of_0_fails_the_gate_and_shows_in_the_metrics(cli, audit, server):
+    gate = "--endpoint", server.url, *QUICK, "--temperature", "0.7", "--fail-under", "50%"
+    server.counts = Counter(watermarked=5, skipped=1_200_000)
+    assert audit(*gate, "--metrics", "audit.prom")["with_defaults"]["marked"]
+    server.temperature = 0
+    found = audit(*gate, "--metrics", "audit.prom", status=1)
+    [named] = found["causes"]
+    assert (found["marked"], found["passed"], named["cause"]) == (True, False, "greedy_default")
+    assert "of the server is 0" in named["finding"]
+    assert "skipped the mark on 10" in named["finding"]
+    assert found["server_counts"] == {
+        "watermarked": 37,
+        "skipped": 1_200_000,
+        "not_watermarked": 20,
+    }
+
+    families = text_string_to_metric_families(Path("audit.prom").read_text())
+    samples = {family.name: family.samples for family in families}
+    assert samples["spotmark_audit_defaults_marked"][0][1:3] == ({"profile": "vllm"}, 0)
+    assert samples["spotmark_audit_cause"][0].labels["cause"] == "greedy_default"
+    alerts = set(re.findall(r"spotmark_audit_\w+", (ROOT / "docs/operating.md").read_text()))
+    assert {"spotmark_audit_passed"} < alerts <= samples.keys()
+
+    shown = " ".join(cli("audit", *gate).out.split())
+    assert shown.startswith("Not marked where a request names no temperature")
+    assert "FAILED, as requests with no sampling settings are not marked" in shown
+
+
+def test_a_server_that_counts_marks_which_are_not_ours_has_another_key(audit, server):
+    server.counts = Counter()
+    server.write = lambda prompts, *_: [server.writer.encode(p + PROSE_AFTER) for p in prompts]
+    [named] = audit("--endpoint", server.url, *QUICK)["causes"]
+    assert (named["cause"], "own counter" in named["finding"]) == ("other_key", True)
+
+
+def test_a_request_that_opts_out_is_blamed_and_not_the_server(audit, server):
+    Path("more.json").write_text('{"watermarking": false}')
+    [named] = audit("--endpoint", server.url, *QUICK, "--request", "more.json")["causes"]
+    assert (named["cause"], "--request" in named["fix"]) == ("opted_out", True)
+
+
+TOOLS = [{"type": "function", "function": {"name": "look", "parameters": {"type": "object"}}}]
+CALL = {"id": "1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+WITH_A_CALL = [
+    {"role": "user", "content": [{"type": "text", "text": "Look."}]},
+    {"role": "assistant", "tool_calls": [CALL]},
+    {"role": "tool", "tool_call_id": "1", "content": "Fog."},
+]
+
+
+@pytest.mark.parametrize("holder", [None, "request", "body", "model_parameters"])
+@pytest.mark.filterwarnings("default::spotmark.errors.SpotmarkWarning")
+def test_logged_requests_are_sent_as_they_were(cli, server, answer, holder):
+    config = Path("spotmark.toml")
+    config.write_text(f'{config.read_text()}system_prompt = "Be brief."\ntemperature = 0.9\n')
+    asked = [{"role": "user", "content": "Why?"}]
+    logged = [
+        {"messages": WITH_A_CALL, "tools": TOOLS, "temperature": 0.5, "max_tokens": 90},
+        {"messages": asked, "response_format": {"type": "json_object"}},
+        {"messages": asked, "temperature": 0},
+    ]
+    lines = []
+    for body in logged:
+        row = body | {"messages": [*body["messages"], {"role": "assistant", "content": "Old."}]}
+        if holder:
+            row = {holder: body | {"stream": True, "api_key": "hunter2"}}
+        if holder == "model_parameters":
+            row["messages"] = row[holder].pop("messages")
+        lines.append(json.dumps(row) + "\n")
+    Path("requests.jsonl").write_text("".join(lines))
+    call = CALL | {"function": {"name": "look", "arguments": answer}}
+    only_a_call = 200, {"choices": [{"message": {"content": None, "tool_calls": [call]}}]}
+    server.interfere = lambda _, body: "tools" in body and only_a_call
+
+    outcome = cli(
+        "audit", "--endpoint", server.url, *QUICK, "--prompts", "requests.jsonl", "--json"
+    )
+    ours = {"model": server.models[0], "return_token_ids": True}
+    sent = [body for path, body in server.requests if "chat" in path][:3]
+    assert all({"max_tokens": 400} | body | ours in sent for body in logged)
+    assert ("“api_key”" in outcome.err) == bool(holder)
+    assert "hunter2" not in outcome.err + str(server.requests)
+    parts = json.loads(outcome.out)["by_settings"]
+    assert {label: part["marked"] for label, part in parts.items()} == {
+        "temperature 0.5, tools": True,
+        "no temperature, structured output": True,
+        "temperature 0": False,
+    }
+
+
+def test_the_cost_in_time_is_measured_against_requests_that_opt_out(audit, server, monkeypatch):
+    clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now)
+    monkeypatch.setattr("spotmark.audit.endpoint.time", clock)
+
+    def take_time(number, body):
+        clock.now += 2 if body.get("watermarking") is False else 3
+        if "diaries" in body["messages"][-1]["content"]:
+            return 200, reply(f"Answer {number}.")[1] | {"usage": {"completion_tokens": 100}}
+        return None
+
+    server.interfere = take_time
+    found = audit("--endpoint", server.url, *QUICK, "--concurrency", "1")
+    medians = {name: pace["median"] for name, pace in found["milliseconds_a_token"].items()}
+    assert medians == pytest.approx({"as_served": 30, "opted_out": 20})
+
+
 def test_a_closed_port_is_not_waited_for(cli, server, pauses):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -203,6 +314,7 @@ def test_vllms_real_replies_are_read(audit, set_up, server):
         (["doc.txt", "--temperature", "1"], "not a log"),
         (["doc.txt", "--fail-under", "most"], "takes a share"),
         (["doc.txt", "--html", "doc.txt"], "not a spotmark report"),
+        (["doc.txt", "--metrics", "doc.txt"], "not an audit's metrics"),
         (["--endpoint", "localhost:8000"], "must be like http://"),
         (["--endpoint", "http://127.0.0.1:9", "--prompts", "key.txt"], "holds a key"),
     ],

@@ -1,7 +1,7 @@
 import json
 import re
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from support import (
     MODEL,
     PROSE_AFTER,
     PROSE_BEFORE,
+    ROOT,
     assert_holds_level,
     marked_prose,
     profile_of,
@@ -208,6 +209,7 @@ def test_a_log_names_greedy_requests_and_guesses_nothing_else(audit, cli, operat
     outcome = cli("audit", log, "--calibrate")
     assert (outcome.status, "No calibration was saved" in outcome.err) == (2, True)
     assert "nothing-found.md" in outcome.out
+    assert "spotmark init --name NAME --engine-config FILE" in " ".join(outcome.out.split())
 
 
 @pytest.mark.slow
@@ -225,14 +227,47 @@ def test_the_search_names_a_match_no_more_often_than_alpha(rng):
     assert_holds_level(np.array(p_values), catches=5)
 
 
-def test_the_tokens_needed_in_all_do_not_depend_on_the_kinds(audit, set_up):
-    rows = shared_rows("data/chat-answers.jsonl")
+@pytest.fixture(scope="module")
+def answers_by_key():
+    """The test set's rows, by their key's config."""
+    by_key = defaultdict(list)
+    for line in (ROOT / "benchmarks/data/test.jsonl").read_text("utf-8").splitlines():
+        by_key[json.dumps(json.loads(line)["config"])].append(json.loads(line))
+    return sorted(by_key.values(), key=lambda rows: (rows[0]["temperature"] != 0.7, -len(rows)))
+
+
+def test_a_length_needs_ten_answers_and_does_not_depend_on_the_kinds(audit, set_up, answers_by_key):
+    rows = answers_by_key[0][:12]
     set_up("vllm", rows[0]["config"], CHAT_MODEL)
-    log = save({"text": row["text"], "topic": str(n)} for n, row in enumerate(rows[::11]))
+    log = save({"text": row["text"], "topic": "ab"[n < 2]} for n, row in enumerate(rows))
     plain = audit(log)["tokens_needed"]
     by_topic = audit(log, "--kind-column", "topic")["tokens_needed"]
-    assert len(by_topic) > len(plain)
-    assert by_topic["all"] == plain["all"]
+    assert (list(by_topic), by_topic["all"]) == (["all", "a"], plain["all"])
+    assert 0.4 < plain["all"]["words"] / plain["all"]["tokens"] < 0.9
+    assert audit(save(rows[:2]))["tokens_needed"] == {}
+
+
+@pytest.mark.slow
+def test_a_log_that_is_half_unmarked_gets_a_cause_and_the_lengths_of_its_marked_half(
+    audit, cli, set_up, answers_by_key
+):
+    own, *others = answers_by_key
+    set_up("vllm", own[0]["config"], CHAT_MODEL)
+    marked = [{"text": row["text"], "temperature": 0.7} for row in own]
+    unmarked = [{"text": row["text"]} for rows in others for row in rows[:2]][: len(own)]
+    whole = audit(save(marked))
+    assert (whole["causes"], whole["marked_share"]["high"]) == ([], 1)
+
+    half = audit(save(marked + unmarked))
+    [named] = half["causes"]
+    assert named["cause"] == "partly_marked"
+    assert named["finding"].endswith("where the requests have: no temperature.")
+    assert 0.25 < half["marked_share"]["low"] <= 0.5 <= half["marked_share"]["high"] < 0.75
+    lengths = (each["tokens_needed"]["all"]["tokens"] for each in (half, whole))
+    assert 0.5 <= next(lengths) / next(lengths) <= 1.5
+    assert "No length would find the rest" in " ".join(cli("audit", "log.jsonl").out.split())
+    without_settings = save({"text": row["text"]} for row in marked + unmarked)
+    assert [each["cause"] for each in audit(without_settings)["causes"]] == ["partly_marked"]
 
 
 @pytest.mark.parametrize("spell", [dict, json.dumps])

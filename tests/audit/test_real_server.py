@@ -102,6 +102,17 @@ def test_each_cause_is_named(audit, set_up, serve, own, marking, options, cause,
     assert f"{KEY:x}" not in json.dumps(found)
 
 
+def test_a_default_temperature_of_0_fails_the_gate(audit, set_up, serve):
+    set_up(*VLLM, CHAT_MODEL, "--temperature", "0.8")
+    with serve(VLLM, temperature=0) as server:
+        options = "--fail-under", "0", "--assist", "none"
+        found = audit("--endpoint", server.url, *QUICK, *options, status=1)
+    assert (found["marked"], [each["cause"] for each in found["causes"]]) == (
+        True,
+        ["greedy_default"],
+    )
+
+
 def test_another_tokenizer_is_named(audit, set_up, serve):
     set_up(*VLLM, MODEL)
     with serve(VLLM) as server:

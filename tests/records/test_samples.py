@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from spotmark import InputError, SpotmarkWarning
-from spotmark.audit.logs import LogColumns, answers_in, prompts_in
+from spotmark.audit.logs import LogColumns, answers_in
+from spotmark.audit.requests import requests_in
 from spotmark.corpus.plan import ScanSettings
 from spotmark.corpus.rows import content_of
 from spotmark.records import read_file
@@ -102,7 +103,7 @@ def test_every_command_reads_the_same_texts_with_or_without_column_options(tmp_p
 def test_plain_text_has_a_sample_a_line_whatever_the_options(tmp_path, name, encoding):
     (path := tmp_path / name).write_text("\n".join(TEXTS), encoding=encoding)
     assert read_samples(path) == read_samples(path, of_prompts=True) == TEXTS
-    assert [messages[0].content for _, messages in prompts_in(path)] == TEXTS
+    assert [each.prompt[0].content for each in requests_in(path)] == TEXTS
     for columns in LogColumns(), LogColumns(("body",), "asked", "topic"):
         assert [answer.text for answer in answers_in(str(path), columns)] == TEXTS
 
@@ -111,7 +112,7 @@ def test_plain_text_has_a_sample_a_line_whatever_the_options(tmp_path, name, enc
 def test_prompts_may_be_in_any_table(tmp_path, name):
     (path := tmp_path / name).write_bytes(LOGS[name][0])
     assert read_samples(path, of_prompts=True) == TEXTS
-    assert [messages[0].content for _, messages in prompts_in(path)] == TEXTS
+    assert [each.prompt[0].content for each in requests_in(path)] == TEXTS
 
 
 def test_a_named_column_may_be_missing_from_some_rows_but_not_from_all(tmp_path):

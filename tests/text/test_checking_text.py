@@ -115,7 +115,7 @@ def test_check_many_keeps_the_order_across_batches(verifier, document):
     with pytest.raises(spotmark.InputError, match="list of texts"):
         verifier.check_many(document)
     with pytest.raises(spotmark.InputError, match=r"texts\[1\]"):
-        verifier.check_many([document, None])
+        verifier.check_many([document, 5])
 
 
 def test_a_text_over_the_limit_is_refused_before_the_tokenizer_loads():

@@ -1,6 +1,5 @@
 """Word files, web pages and PDFs."""
 
-import shutil
 import zipfile
 from contextlib import suppress
 from io import BytesIO
@@ -124,7 +123,7 @@ def test_a_word_file_is_read_as_word_shows_it():
     document.add_paragraph("Last", style="List Bullet")
     document.add_picture(BytesIO(saved(Image.new("L", (400, 400)), format="PNG")))
     source = parse_document(saved(document), "no name")
-    assert source.not_checked == (() if shutil.which("tesseract") else (LARGE_PICTURES,))
+    assert source.not_checked == (LARGE_PICTURES,)
     assert source.text == "Title\n\nKept new and more\n\n1. One\n2. Two\n\nCell\n\n- Last"
 
 

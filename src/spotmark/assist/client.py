@@ -124,6 +124,15 @@ class Client:
                 time.sleep(max(pause, min(asked, _LONGEST_PAUSE)))
         raise self.error(path, f"{cause}, in {len(pauses) + 1} tries")
 
+    def optional_text(self, path: str) -> str | None:
+        """GET a page that the server may lack, in one short try. Return None if that fails."""
+        key = os.environ.get(self._key_variable, "").strip()
+        with suppress(httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, ImportError):
+            response = _Exchange(self.root + path, None, key, min(self._timeout, 10)).wait()
+            if response.is_success:
+                return response.text
+        return None
+
     def error(self, path: str, cause: str) -> AssistError:
         """Return the error that says that a request to `path` failed, and why."""
         return AssistError(f"The {self._role.name} failed at {self.root}{path} ({cause}).")

@@ -15,10 +15,11 @@ from typing import Any
 
 from spotmark._base.secrets import make_secret_folder
 from spotmark.assist.client import Refused
-from spotmark.assist.prompts import Message, Messages
+from spotmark.assist.prompts import Message
 from spotmark.audit.answers import Purpose, Reply, shuffled
-from spotmark.audit.endpoint import Endpoint, ProbeRequest
-from spotmark.audit.logs import VERSION, VERSION_FIELD, answers_of, prompts_in
+from spotmark.audit.endpoint import Answer, Endpoint, ProbeRequest
+from spotmark.audit.logs import VERSION, VERSION_FIELD, answers_of
+from spotmark.audit.requests import Request, requests_in, settings_label
 from spotmark.errors import AssistError, InputError
 from spotmark.lab.study import Tracker
 
@@ -26,6 +27,7 @@ from spotmark.lab.study import Tracker
 REPEATED_PROMPT = "Why do people keep diaries?"
 # How many requests are made for each purpose, besides the answers that are measured.
 COUNTS: dict[Purpose, int] = {
+    "default": 10,
     "repeat": 10,
     "opted_out_repeat": 10,
     "opted_out": 10,
@@ -35,6 +37,7 @@ COUNTS: dict[Purpose, int] = {
 }
 _ACTIVITIES: dict[Purpose, str] = {
     "answer": "Asking for answers",
+    "default": "Asking with no sampling settings",
     "repeat": "Asking one thing over and over",
     "opted_out_repeat": "Asking it again with the mark turned off",
     "opted_out": "Asking with the mark turned off",
@@ -48,14 +51,14 @@ _MOST_RESUME_AGE = 12 * 3600  # Seconds. A nightly job must not pass on last nig
 _BAD_REQUEST = 400, 413, 422
 
 
-def built_in_prompts() -> list[tuple[str, Messages]]:
-    """Return the prompts that come with spotmark, each with its category."""
-    return prompts_in(Path(__file__).with_name("prompts.jsonl"))
+def built_in_prompts() -> list[Request]:
+    """Return the prompts that come with spotmark."""
+    return requests_in(Path(__file__).with_name("prompts.jsonl"))
 
 
-def sample_of(prompts: list[tuple[str, Messages]], count: int) -> list[tuple[str, Messages]]:
-    """Return up to `count` of the prompts, chosen as if at random but alike in every run."""
-    return sorted(prompts, key=lambda labelled: shuffled(str(labelled[1])))[:count]
+def sample_of(requests: list[Request], count: int) -> list[Request]:
+    """Return up to `count` of the requests, chosen as if at random but alike in every run."""
+    return sorted(requests, key=lambda each: shuffled(str(each.logged or each.prompt)))[:count]
 
 
 @dataclass(eq=False, repr=False)  # The prompts may be customers'.
@@ -66,7 +69,7 @@ class Collection:
     """
 
     endpoint: Endpoint
-    prompts: Sequence[tuple[str, Messages]]  # Each with its category.
+    requests: Sequence[Request]
     folder: Path
     concurrency: int
     progress: Tracker
@@ -75,7 +78,8 @@ class Collection:
         """Make the folder, and load the answers of a recent run of the same requests, if any."""
         self.failures: dict[Purpose, list[AssistError]] = {}
         server = self.endpoint
-        identity = json.dumps([server.client.root, server.model, server.settings, self.prompts])
+        asked = [(each.kind, each.logged or each.prompt) for each in self.requests]
+        identity = json.dumps([server.client.root, server.model, server.settings.all, asked])
         identity += json.dumps(server.system_prompt) if server.system_prompt else ""
         digest = hashlib.sha256(identity.encode()).hexdigest()
         self.path = self.folder / f"unfinished-{digest[:12]}.jsonl"
@@ -117,8 +121,8 @@ class Collection:
         try:
             for _ in self.progress(probes, _ACTIVITIES[purpose]):
                 probe, outcome = outcomes.get()
-                if isinstance(outcome, tuple):
-                    self._save(probe, *outcome)
+                if isinstance(outcome, Answer):
+                    self._save(probe, outcome)
                     in_a_row = 0
                 elif isinstance(outcome, AssistError):
                     failures.append(outcome)
@@ -158,37 +162,34 @@ class Collection:
 
     def _probes(self, purpose: Purpose) -> list[ProbeRequest]:
         """Return all of the requests for a purpose, answered or not."""
-        prompts = self.prompts
+        requests = self.requests
         if purpose.endswith("repeat"):
-            prompts = [("prose", (Message("user", REPEATED_PROMPT),))] * COUNTS[purpose]
-        elif purpose in ("opted_in", "warm", "recheck"):
-            prompts = [(kind, prompt) for kind, prompt in built_in_prompts() if kind == "prose"]
-        numbered = enumerate(prompts[: COUNTS.get(purpose)])
-        return [ProbeRequest(purpose, number, kind, prompt) for number, (kind, prompt) in numbered]
+            requests = [Request("prose", (Message("user", REPEATED_PROMPT),))] * COUNTS[purpose]
+        elif purpose in ("default", "opted_in", "warm", "recheck"):
+            requests = [each for each in built_in_prompts() if each.kind == "prose"]
+        numbered = enumerate(requests[: COUNTS.get(purpose)])
+        return [ProbeRequest(purpose, number, request) for number, request in numbered]
 
-    def _save(
-        self, probe: ProbeRequest, text: str, reasoning: str, token_ids: tuple[int, ...]
-    ) -> None:
+    def _save(self, probe: ProbeRequest, answer: Answer) -> None:
         """Append an answer to the file, and remember it."""
-        request = self.endpoint.request_body(probe)
+        body = self.endpoint.request_body(probe)
         row = {
             VERSION_FIELD: VERSION,
             "purpose": probe.purpose,
             "number": probe.number,
-            "kind": probe.kind,
-            "model": request["model"],
-            "temperature": request.get("temperature"),
-            "prompt": [turn._asdict() for turn in probe.prompt],
-            "reasoning": reasoning,
-            "text": text,
-            "token_ids": token_ids,
+            "kind": probe.request.kind,
+            "model": body["model"],
+            "temperature": body.get("temperature"),
+            "settings": settings_label(body),
+            "prompt": [turn._asdict() for turn in probe.request.prompt],
+            **answer._asdict(),
         }
         with self.path.open("a", encoding="ascii") as file:
             file.write(json.dumps(row) + "\n")
         self._rows[probe.purpose, probe.number] = row
 
     def _read_saved(self) -> dict[tuple[Purpose, int], dict[str, Any]]:
-        """Return the saved rows by purpose and number, but for rechecks, which must be fresh.
+        """Return the saved rows by purpose and number, but for those that must be fresh.
 
         A last line that was only half written is cut off the file.
         """
@@ -197,7 +198,7 @@ class Collection:
         os.truncate(self.path, whole)
         with suppress(ValueError, KeyError, TypeError):
             rows = map(json.loads, content[:whole].splitlines())
-            lasting = (row for row in rows if row["purpose"] != "recheck")
+            lasting = (row for row in rows if row["purpose"] not in ("recheck", "default"))
             return {(row["purpose"], int(row["number"])): row for row in lasting}
         raise InputError(f"{self.path} is damaged. Move it away to start afresh.")
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from spotmark._base.arrays import TokenIds
 from spotmark.assist.base import Assist
-from spotmark.audit import faults
+from spotmark.audit import faults, requests
 from spotmark.audit.answers import Purpose, Reply, distinct, of_purpose
 from spotmark.audit.assisted import share_of_first_choices
 from spotmark.audit.faults import Fault
@@ -43,8 +43,8 @@ class ServerFacts(NamedTuple):
 
     weights: str | None = None
     engine: str | None = None
-    top_k: int | None = None
     accepts_opt_in: bool = False  # Whether it accepted the requests that asked for the mark.
+    n_marked: int = 0  # By its own counter, while it gave the answers that are measured.
 
 
 def tokenizer_agreement(profile: LoadedProfile, answers: Sequence[Reply]) -> float | None:
@@ -94,6 +94,9 @@ class Diagnosis:
             causes.append(faults.misread(self.subject, match, self.tried, is_marked))
         if is_marked:
             return causes
+        labels = [answer.settings for answer in self._traffic]
+        if 2 * labels.count(requests.OPTED_OUT) > len(labels):
+            return [*causes, faults.OPTED_OUT]
         if match and not self._shows_mark(match.profile, "answer"):
             if self._shows_mark(match.profile, "opted_in"):
                 return [*causes, faults.ON_REQUEST]
@@ -161,8 +164,11 @@ class Diagnosis:
         was taken, how alike the answers to one prompt are, and which engine the server runs.
         """
         temperatures = [answer.temperature for answer in self._traffic]
-        if self.server.top_k == 1 or 2 * temperatures.count(0) > len(temperatures):
+        labels = [answer.settings for answer in self._traffic]
+        if 2 * labels.count(requests.GREEDY) > len(labels):
             return faults.greedy("The requests ask for it.")
+        if 2 * self.server.n_marked > len(labels):
+            return faults.other_key("Its own counter shows that it marked requests meanwhile.")
         repeats = of_purpose(self.answers, "repeat")
         sample = repeats or [answer for answer in self._traffic if answer.prompt]
         first_choices = None

@@ -3,7 +3,7 @@
 import json
 import math
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,12 +39,24 @@ NO_MARK = Fault(
 
 
 NO_KEY = replace(NO_MARK, finding="The server refuses a request for its mark: it has none.")
-UNKNOWN = replace(
-    NO_MARK,
+UNKNOWN = Fault(
     cause="unknown",
     finding="Nothing that was tried matches. The answers are unmarked or under a different key, "
     "and a log cannot show which.",
-    fix="Audit the server itself, with --endpoint.",
+    fix="Take the watermark config that the server ran with when it wrote this log, add it with "
+    "spotmark init --name NAME --engine-config FILE and this profile's --format and --tokenizer, "
+    "and audit the log again with --profile NAME. If it had no config, it did not mark. If you "
+    "cannot tell, ask the server itself: spotmark audit --endpoint URL.",
+)
+OPTED_OUT = Fault(
+    cause="opted_out",
+    finding="The requests themselves turn the mark off, so they say nothing of the server.",
+    fix="Take the field watermarking (for SGLang, watermark) out of the requests: out of the file "
+    'of --request, if you gave one. To overrule it, add "enforce": true to vLLM\'s config.',
+)
+_DEFAULTS = (
+    "Look at the model's generation_config.json, at vLLM's --override-generation-config, and at "
+    "any gateway's settings for this route, such as temperature under LiteLLM's litellm_params."
 )
 
 
@@ -53,8 +65,29 @@ def greedy(evidence: str) -> Fault:
     return Fault(
         cause="greedy",
         finding=f"Decoding is greedy, or nearly so, which leaves no choice to mark. {evidence}",
-        fix="Sample at a temperature above 0, such as 0.7, and a top_k other than 1. If requests "
-        "name none, look at the server's defaults and the model's generation_config.json.",
+        fix="Sample at a temperature above 0, such as 0.7, and a top_k other than 1. Requests that "
+        f"name none get a default. {_DEFAULTS}",
+    )
+
+
+def greedy_default(*, is_gateway: bool, n_skipped: int) -> Fault:
+    """Return the fault that only requests with sampling settings of their own are marked.
+
+    The server's own counter showed that it skipped the mark `n_skipped` times meanwhile.
+    """
+    whose = (
+        "of this gateway's route, or of the server behind it," if is_gateway else "of the server"
+    )
+    finding = (
+        f"Requests that name no temperature are not marked, though others are. So the default "
+        f"temperature {whose} is 0, or nearly so."
+    )
+    if n_skipped:
+        finding += f" Its own counter shows that it skipped the mark on {n_skipped:,} meanwhile."
+    return Fault(
+        cause="greedy_default",
+        finding=finding,
+        fix=f"Set a default temperature above 0, such as 0.7. {_DEFAULTS}",
     )
 
 
@@ -69,15 +102,20 @@ def other_key(evidence: str) -> Fault:
     )
 
 
-def partly_marked(count: int) -> Fault:
-    """Return the fault that `count` answers have no mark at all, though the rest do."""
-    return Fault(
-        cause="partly_marked",
-        finding=f"The {count:,} answers that were not found show no mark even when taken together, "
-        "as weakly marked ones would. So part of the traffic seems not to be marked with this key.",
-        fix="Look for a replica with another config or none, and for requests that opt out or are "
-        "at temperature 0.",
+def partly_marked(unmarked_settings: Sequence[str]) -> Fault:
+    """Return the fault that some answers have no mark at all, such as those with some settings."""
+    finding = "Part of the traffic seems not to be marked with this key at all."
+    fix = (
+        "Look for a replica with another config or none, and for requests that opt out or are at "
+        "temperature 0. --kind-column breaks a log down by replica, route or customer."
     )
+    if unmarked_settings:
+        finding += f" No mark shows where the requests have: {'; '.join(unmarked_settings)}."
+        fix = (
+            "Have those requests sample at a temperature above 0, and not opt out. Where they name "
+            f"no temperature, the default may be 0. {_DEFAULTS}"
+        )
+    return Fault(cause="partly_marked", finding=finding, fix=fix)
 
 
 def second_key(share: float, subject: Subject) -> Fault:

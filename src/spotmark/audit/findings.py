@@ -1,10 +1,12 @@
 """An audit from start to end, and what it finds. The JSON is described in docs/audit.md."""
 
 import datetime
+import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from statistics import median
 from typing import Any
 
@@ -14,8 +16,18 @@ from spotmark.audit.answers import Reply, distinct, of_purpose
 from spotmark.audit.assisted import CachingAssist, assisted_hits, share_of_other_keys
 from spotmark.audit.collecting import Collection, is_refusal
 from spotmark.audit.diagnosis import SAME_TOKENIZER, Diagnosis, ServerFacts, tokenizer_agreement
-from spotmark.audit.faults import Fault, partly_marked, second_key
-from spotmark.audit.measuring import Needed, Variety, checked, flags, share_found, tokenized
+from spotmark.audit.faults import Fault, greedy_default, partly_marked, second_key
+from spotmark.audit.measuring import (
+    Needed,
+    Pace,
+    Share,
+    Variety,
+    checked,
+    flags,
+    share_found,
+    tokenized,
+)
+from spotmark.audit.requests import NO_TEMPERATURE
 from spotmark.audit.variants import Subject
 from spotmark.errors import AssistError, InputError, SpotmarkWarning
 from spotmark.lab.study import Tracker
@@ -32,6 +44,7 @@ _MOST_KINDS = 12
 _ENOUGH_TO_SHOW = 1000  # Scored tokens, in which even the mark of code or sums shows.
 # A gate needs this many different answers. Below the second, their interval must clear it too.
 _FEWEST_FOR_A_GATE, _ENOUGH_FOR_A_GATE = 10, 30
+_MOST_OF_A_PART = 0.9  # If the marked share may be higher than this, all may be marked.
 _SECOND_KEY_SHARE = 0.25  # If more tokens than this were not chosen by the key, there is another.
 _CLEARLY_MARKED = -6  # The log10 of a p-value.
 
@@ -47,6 +60,21 @@ class Found:
     whole: Rate
     by_length: dict[int, Rate]
     by_kind: dict[str, Rate]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Part:
+    """What is known of the different answers to some of the requests."""
+
+    marked: bool  # In the test of them all together.
+    log10_p: float
+    scored_tokens: int
+    found: Rate
+
+    @property
+    def shows_no_mark(self) -> bool:
+        """Whether there is so much text, and so little evidence, that it seems unmarked."""
+        return self.scored_tokens >= _ENOUGH_TO_SHOW and self.log10_p > math.log10(0.05)
 
 
 @dataclass(kw_only=True)
@@ -67,20 +95,37 @@ class Findings:
     causes: list[Fault] = field(default_factory=list)
     found: dict[str, Found]
     found_in_traffic: float  # With the key alone, and each copy of an answer counted.
+    marked_share: Share  # Likewise.
+    by_settings: dict[str, Part] = field(default_factory=dict)
+    with_defaults: Part | None = None  # The requests that had no sampling settings.
+    server_counts: dict[str, int] | None = None  # Its own, from its start until the audit's.
     assist: str | None = None
     tokens_needed: dict[str, Needed] = field(default_factory=dict)
     after_changes: dict[str, Rate] = field(default_factory=dict)
     false_alarms: dict[str, Rate] = field(default_factory=dict)
     variety: dict[str, Variety] = field(default_factory=dict)
+    milliseconds_a_token: dict[str, Pace] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     fail_under: float | None = None
     passed: bool | None = None  # None if no gate was asked for.
+
+    @property
+    def is_partly_marked(self) -> bool:
+        """Whether some of the traffic is marked, and some plainly is not."""
+        return self.marked and self.marked_share.high < _MOST_OF_A_PART
+
+    @property
+    def has_unmarked_defaults(self) -> bool:
+        """Whether the output is marked, but not where a request has no sampling settings."""
+        return self.marked and self.with_defaults is not None and not self.with_defaults.marked
 
     def gate_fault(self) -> str | None:
         """Return why the audit fails the gate that `--fail-under` sets, or None if it passes."""
         counts = self.answers
         if not self.marked:
             return "the output is not marked"
+        if self.has_unmarked_defaults:
+            return "requests with no sampling settings are not marked"
         if 2 * (counts["failed"] + counts["empty"]) > counts["given"] + counts["failed"]:
             return "most of the answers are missing"
         least = self.fail_under or 0
@@ -132,21 +177,31 @@ class Audit:
             collection.gather("opted_in")
             collection.gather("warm")
             accepts = not any(map(is_refusal, collection.failures["opted_in"]))
-            top_k = endpoint.settings.get("top_k")
-            facts = ServerFacts(endpoint.weights, endpoint.engine, top_k, accepts)
-            return collection.answers, facts
+            return collection.answers, ServerFacts(
+                endpoint.weights, endpoint.engine, accepts, marked
+            )
 
+        counts = endpoint.mark_counts()
         collection.gather("answer")
         if not of_purpose(collection.answers, "answer"):
             raise InputError(
                 "Every answer was empty. A model that reasons first may need more --max-tokens. "
                 f"The replies are in {collection.finish()}."
             )
+        after_answers = counts and endpoint.mark_counts()
+        collection.gather("default")
+        skipped = _rise(after_answers, after_answers and endpoint.mark_counts(), "skipped")
+        marked = _rise(counts, after_answers, "watermarked")
         for purpose in "repeat", "opted_out_repeat", "opted_out":
             collection.gather(purpose)
         source: dict[str, Any] = {"endpoint": endpoint.client.root, "model": endpoint.model}
-        source |= {"engine": endpoint.engine, "settings": _redacted(endpoint.settings)}
-        findings = self._run(collection.answers, unmarked, source, probe)
+        is_replay = any(request.logged for request in collection.requests)
+        settings = endpoint.settings.named if is_replay else endpoint.settings.all
+        source |= {"engine": endpoint.engine, "settings": _redacted(settings)}
+        findings = self._run(collection.answers, unmarked, source, probe, skipped)
+        findings.server_counts = counts
+        if findings.with_defaults is None:
+            findings.notes.append("No request without sampling settings got an answer.")
         if failures := collection.failures["answer"]:
             findings.answers["failed"] = len(failures)
             findings.notes.append(f"Requests that got no answer: {len(failures):,}.")
@@ -163,12 +218,17 @@ class Audit:
         return measuring.checked_together(self._profile, texts, self._alpha)
 
     def _run(
-        self, answers: _Replies, unmarked: _Replies, source: dict[str, Any], probe: _Probe
+        self,
+        answers: _Replies,
+        unmarked: _Replies,
+        source: dict[str, Any],
+        probe: _Probe,
+        n_skipped: int = 0,
     ) -> Findings:
         """Take every measure of the answers.
 
         `probe` fetches the further answers that a diagnosis needs, and is called only if these
-        show no mark.
+        show no mark. `n_skipped` is as `greedy_default` takes it.
         """
         profile, alpha = self._profile, self._alpha
         given = [answer for answer in answers if answer.purpose == "answer"]
@@ -180,7 +240,9 @@ class Audit:
         kinds = _categories(traffic)
         ids = tokenized(profile, texts)
         hits = flags(checked(profile, texts, alpha))
+        sample = measuring.sample_of_traffic(non_empty)
         together = self._check_pooled(texts)
+        with_copies = together if len(non_empty) == len(texts) else self._check_pooled(sample)
         by_length = measuring.found_by_length(profile, texts, alpha)
         findings = Findings(
             date=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
@@ -205,32 +267,65 @@ class Audit:
             log10_p=round_log10_p(together.log10_p),
             tokenizer_agreement=tokenizer_agreement(profile, traffic),
             found={"key_alone": _found(hits, kinds, by_length)},
-            found_in_traffic=measuring.share_of_traffic(profile, non_empty, alpha),
+            found_in_traffic=share_found(profile, sample, alpha).rate,
+            marked_share=measuring.marked_share(with_copies, len(non_empty)),
+            by_settings=self._by_settings(traffic),
         )
+        if defaults := distinct(of_purpose(answers, "default")):
+            findings.with_defaults = self._part([answer.text for answer in defaults])
+        if findings.has_unmarked_defaults:
+            is_gateway = "endpoint" in source and source["engine"] is None
+            findings.causes.append(greedy_default(is_gateway=is_gateway, n_skipped=n_skipped))
         missed = [answer for answer, hit in zip(traffic, hits, strict=True) if not hit]
         self._diagnose(findings, missed, probe)
         if findings.marked:
             self._measure_with_assist(findings, traffic[:_MOST_ASSISTED], kinds, hits)
-            groups = {
-                kind: [tokens for tokens, label in zip(ids, kinds, strict=True) if label == kind]
-                for kind in findings.found["key_alone"].by_kind
-            }
-            for name, group in ({ALL_KINDS: ids} | groups).items():
-                findings.tokens_needed[name] = measuring.tokens_needed(profile, group, alpha)
+            self._measure_lengths(findings, texts, kinds)
             changed = texts[:_MOST_CHANGED]
             findings.after_changes = measuring.found_after_changes(profile, changed, alpha)
         self._measure_unmarked(findings, answers, unmarked)
         return findings
 
-    def _diagnose(self, findings: Findings, missed: list[Reply], probe: _Probe) -> None:
-        """Add to the findings why the `missed` answers were missed, if a fault is likely.
+    def _part(self, texts: Sequence[str]) -> Part:
+        """Measure some different answers, together and each by itself."""
+        together = self._check_pooled(texts)
+        return Part(
+            marked=together.verdict == "watermarked",
+            log10_p=round_log10_p(together.log10_p),
+            scored_tokens=together.n_scored,
+            found=share_found(self._profile, texts, self._alpha),
+        )
 
-        Answers that are only weakly marked still show the mark when they are pooled. That tells
-        them from unmarked ones.
-        """
-        together = self._check_pooled([answer.text for answer in missed])
+    def _by_settings(self, traffic: _Replies) -> dict[str, Part]:
+        """Measure the answers by their requests' settings, the commonest first, if those differ."""
+        # In a log where other rows have settings, a row with none named no temperature.
+        labels = [answer.settings or NO_TEMPERATURE for answer in traffic]
+        common = [label for label, _ in Counter(labels).most_common(_MOST_KINDS)]
+        texts: dict[str, list[str]] = {label: [] for label in common}
+        for label, answer in zip(labels, traffic, strict=True):
+            texts.setdefault(label if label in common else OTHER_KINDS, []).append(answer.text)
+        return {label: self._part(texts[label]) for label in texts} if len(texts) > 1 else {}
+
+    def _measure_lengths(self, findings: Findings, texts: list[str], kinds: list[str]) -> None:
+        """Add the lengths that a verdict needs, for the traffic's marked part and its kinds."""
+        labelled = list(zip(texts, kinds, strict=True))
+        if any(fault.cause == "partly_marked" for fault in findings.causes):
+            is_marked = measuring.likely_marked(self._profile, tokenized(self._profile, texts))
+            labelled = list(compress(labelled, is_marked))
+        for name in ALL_KINDS, *findings.found["key_alone"].by_kind:
+            own = [text for text, kind in labelled if name in (ALL_KINDS, kind)]
+            if len(own) >= measuring.FEWEST_FOR_A_LENGTH:
+                findings.tokens_needed[name] = measuring.tokens_needed(
+                    self._profile, own, self._alpha
+                )
+
+    def _diagnose(self, findings: Findings, missed: list[Reply], probe: _Probe) -> None:
+        """Add to the findings why the `missed` answers were missed, if a fault is likely."""
+        unmarked_settings = [n for n, part in findings.by_settings.items() if part.shows_no_mark]
+        # Answers that are only weakly marked still show the mark when they are pooled.
+        are_unmarked = bool(missed) and self._part([answer.text for answer in missed]).shows_no_mark
+        are_unmarked = are_unmarked or findings.is_partly_marked or bool(unmarked_settings)
         agreement = findings.tokenizer_agreement
-        are_unmarked = together.n_scored >= _ENOUGH_TO_SHOW and together.p_value > 0.05
         is_other_tokenizer = agreement is not None and agreement < SAME_TOKENIZER
         is_poor = not findings.marked or 2 * len(missed) > findings.answers["measured"]
         is_poor |= are_unmarked or is_other_tokenizer
@@ -238,10 +333,11 @@ class Audit:
             return
         answers, server = (missed, ServerFacts()) if findings.marked else probe()
         diagnosis = Diagnosis(self._subject, answers, server, self._writer, self._alpha)
-        findings.causes = diagnosis.causes(findings.marked, self._progress, in_full=is_poor)
+        causes = diagnosis.causes(findings.marked, self._progress, in_full=is_poor)
         findings.settings_tried = diagnosis.tried
-        if findings.marked and are_unmarked and not findings.causes:
-            findings.causes.append(partly_marked(len(missed)))
+        if findings.marked and are_unmarked and not causes:
+            causes.append(partly_marked(unmarked_settings))
+        findings.causes += causes
 
     def _measure_with_assist(
         self, findings: Findings, traffic: _Replies, kinds: list[str], hits: list[bool]
@@ -279,7 +375,7 @@ class Audit:
             findings.found[way] = _found([row[None] for row in found], kinds, by_length)
 
     def _measure_unmarked(self, findings: Findings, answers: _Replies, unmarked: _Replies) -> None:
-        """Add the false alarms, and the variety of answers with and without the mark."""
+        """Add the false alarms, and the variety and pace of answers with and without the mark."""
         profile, alpha = self._profile, self._alpha
         repeats = of_purpose(answers, "opted_out_repeat")
         opted_out = [a.text for a in distinct(of_purpose(answers, "opted_out") + repeats)]
@@ -296,6 +392,13 @@ class Audit:
         for name, replies in ("as_served", served), ("opted_out", repeats):
             if variety := measuring.variety(replies):
                 findings.variety[name] = variety
+            if repeats and (pace := measuring.pace(replies)):
+                findings.milliseconds_a_token[name] = pace
+
+
+def _rise(before: Mapping[str, int] | None, after: Mapping[str, int] | None, status: str) -> int:
+    """Return by how much one of a server's counts rose, or 0 if that is not known."""
+    return max(after[status] - before[status], 0) if before and after else 0
 
 
 def _categories(answers: _Replies) -> list[str]:

@@ -1,16 +1,16 @@
-"""Turning the rows of a log into a model's answers, and those of a file into prompts."""
+"""Turning the rows of a log into a model's answers."""
 
 import json
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from spotmark.assist.prompts import REASONING_FIELDS, Messages, messages_in, split_reasoning
-from spotmark.audit.answers import NO_KIND, Purpose, Reply
-from spotmark.errors import InputError, SpotmarkWarning, errors_at
+from spotmark.audit.answers import Purpose, Reply, kind_of
+from spotmark.audit.requests import REPLAYED_FIELDS, REQUEST_COLUMNS, request_fields, settings_label
+from spotmark.errors import InputError, SpotmarkWarning
 from spotmark.records.chats import as_prompt, turns_in
 from spotmark.records.log_walk import parse_json
 from spotmark.records.records import ReadOptions
@@ -20,9 +20,8 @@ from spotmark.text.token_ids import as_token_ids
 
 VERSION_FIELD = "spotmark_answers"
 VERSION = 1
-_OTHER_FIELDS = "token_ids", "temperature", "request", "messages", "purpose", VERSION_FIELD
-_PROMPT_COLUMNS = "messages", "prompt", "request", "text"
-_MOST_KIND_CHARACTERS = 40
+_OWN_FIELDS = VERSION_FIELD, "purpose", "settings", "seconds_a_token"
+_OTHER_FIELDS = "token_ids", "messages", *REQUEST_COLUMNS, *REPLAYED_FIELDS, *_OWN_FIELDS
 _MOST_TURNS = 20  # Of a prompt, so that a long chat does not cost the square of its length.
 
 
@@ -76,26 +75,6 @@ def answers_in(name: str, columns: LogColumns) -> list[Reply]:
     return answers
 
 
-def prompts_in(path: Path) -> list[tuple[str, Messages]]:
-    """Read the distinct prompts in a file, as pairs of a kind and a prompt."""
-    options = ReadOptions(
-        text_columns=("prompt",),
-        other_text_columns=_PROMPT_COLUMNS,
-        text_option=None,
-        kept_columns=("kind", *_PROMPT_COLUMNS),
-    )
-    kinds: dict[Messages, str] = {}
-    for sample in read_rows(str(path), options, of_prompts=True):
-        with errors_at(sample.place):
-            sample.require_readable()
-            cells = *map(sample.fields.get, _PROMPT_COLUMNS), *sample.cells
-            messages, _ = split_reasoning(messages_in(next(filter(None, cells), None)))
-            if not messages:
-                raise InputError("It has no 'prompt' and no 'messages'.")
-        kinds.setdefault(messages, _kind(sample.fields))
-    return [(kind, messages) for messages, kind in kinds.items()]
-
-
 def answers_of(row: Mapping[str, Any]) -> Iterator[Reply]:
     """Yield an answer for each of the assistant's turns in a row, or one empty answer if none.
 
@@ -105,16 +84,23 @@ def answers_of(row: Mapping[str, Any]) -> Iterator[Reply]:
         raise InputError("A later spotmark wrote it.")
     request = row["request"] if isinstance(row.get("request"), Mapping) else row
     is_ours = row.get(VERSION_FIELD) and row.get("purpose") in get_args(Purpose)
-    temperature = request.get("temperature")
+    fields = request_fields(row)
+    temperature = (fields or {}).get("temperature")
+    settings = None if fields is None else settings_label(fields)
+    if is_ours and isinstance(row.get("settings"), str):
+        settings = row["settings"]
+    pace = row.get("seconds_a_token") if is_ours else None
     asked, reasoning = split_reasoning(_prompt(row.get("prompt") or request.get("messages")))
     in_columns = (row[name] for name in REASONING_FIELDS if isinstance(row.get(name), str))
     empty = Reply(
         text="",
         prompt=asked,
         reasoning=reasoning or next(in_columns, ""),
-        kind=_kind(row),
+        kind=kind_of(row),
         purpose=row["purpose"] if is_ours else "answer",
         temperature=temperature if isinstance(temperature, int | float) else None,
+        settings=settings,
+        seconds_a_token=pace if isinstance(pace, float) else None,
     )
     content = row.get("text")
     cells = content if isinstance(content, tuple) else [content]
@@ -133,12 +119,6 @@ def _prompt(written: Any) -> Messages:
     with suppress(InputError):  # It could only have helped.
         return messages_in(written)
     return ()
-
-
-def _kind(row: Mapping[str, Any]) -> str:
-    """Return a row's kind as one short line, or NO_KIND if it has none."""
-    kind = "" if row.get("kind") is None else " ".join(str(row["kind"]).split())
-    return kind[:_MOST_KIND_CHARACTERS] or NO_KIND
 
 
 def _token_ids(row: Mapping[str, Any], cell: Any) -> tuple[int, ...]:

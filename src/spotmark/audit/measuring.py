@@ -1,6 +1,7 @@
 """Measures of how many texts `check` would flag: whole, cut short, edited or rendered."""
 
 import html
+import math
 import random
 import re
 from collections import Counter
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
 from itertools import chain, zip_longest
+from statistics import median
 from typing import TypeAlias
 
 import numpy as np
@@ -27,6 +29,9 @@ from spotmark.pipeline.tokens import BATCH_CHARACTERS
 from spotmark.profiles.keyring import Keyring
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.result import GroupResult, Result
+from spotmark.stats.detection.ratio import RatioTest
+from spotmark.stats.pooling.evidence import z_scores
+from spotmark.stats.pooling.marked_texts import chances_of_a_mark
 from spotmark.stats.proportions import Rate
 
 LENGTHS = 25, 50, 100, 200, 400, 800
@@ -34,6 +39,9 @@ RELIABLE = 0.95
 MOST_MEASURED = 2000
 _JOINED_LENGTHS = 25, 50, 75, 100, 150, 200, 300, 400, 600, 800, 1200, 1600, 2400, 3200
 _MOST_JOINED = 200
+FEWEST_FOR_A_LENGTH = 10  # Answers.
+_FEWEST_WORDS_A_TOKEN = 0.15
+_FEWEST_FOR_A_PACE = 5
 
 
 Sample: TypeAlias = str | Content
@@ -45,6 +53,26 @@ class Needed:
 
     tokens: int
     reached: bool  # If not, `tokens` is the most that was tried.
+    words: int | None = None  # About as many. None for a script that has no spaces.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Share:
+    """The share of some answers that is marked at all, found or not, with a 95% interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pace:
+    """The milliseconds that some answers took a token: the median, the least and the most."""
+
+    answers: int
+    median: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -77,12 +105,42 @@ def share_found(profile: LoadedProfile, contents: Iterable[Sample], alpha: float
     return Rate.of(flags(checked(profile, contents, alpha)))
 
 
-def share_of_traffic(profile: LoadedProfile, answers: Sequence[Reply], alpha: float) -> float:
-    """Measure the share of answers that is found, with each copy counted, on a fixed sample."""
+def sample_of_traffic(answers: Sequence[Reply]) -> list[str]:
+    """Return a fixed sample of the answers' texts, in which each copy has its own chance."""
     texts = sorted(answer.text for answer in answers)
-    if len(texts) > MOST_MEASURED:
-        texts = random.Random(0).sample(texts, MOST_MEASURED)
-    return share_found(profile, texts, alpha).rate
+    return random.Random(0).sample(texts, MOST_MEASURED) if len(texts) > MOST_MEASURED else texts
+
+
+def marked_share(together: GroupResult, n_answers: int) -> Share:
+    """Return the share of some answers that is marked, from the verdict on a sample of them."""
+    count, size = together.marked_texts, together.n_texts
+    low, high = count.low / size, count.high / size
+    if size < n_answers:  # The sample adds an error of its own.
+        low = Rate.of(np.arange(size) < count.low).low
+        high = Rate.of(np.arange(size) < count.high).high
+    return Share(estimate=count.estimate / size, low=low, high=high)
+
+
+def likely_marked(profile: LoadedProfile, answers: Sequence[TokenIds]) -> list[bool]:
+    """Draw the answers that stand for the marked part of traffic that is marked only in part.
+
+    Each is taken with its chance of being marked. To take those that are found would leave out the
+    weak marks, and make the rest look stronger than they are.
+    """
+    engine = engine_of(profile, 0.5).changed(test=RatioTest())
+    results = list(engine.check_many(answers, localize="never"))
+    z = z_scores(np.array([result.log10_p for result in results]) * math.log(10))
+    chances = chances_of_a_mark(z, np.array([result.n_scored for result in results]))
+    draws = np.random.default_rng(0).random(len(answers))
+    return [bool(is_taken) for is_taken in draws < chances]
+
+
+def pace(answers: Iterable[Reply]) -> Pace | None:
+    """Return how fast some answers came, or None if too few were timed."""
+    times = [1000 * answer.seconds_a_token for answer in answers if answer.seconds_a_token]
+    if len(times) < _FEWEST_FOR_A_PACE:
+        return None
+    return Pace(answers=len(times), median=median(times), low=min(times), high=max(times))
 
 
 def tokenized(profile: LoadedProfile, texts: Iterable[str]) -> list[TokenIds]:
@@ -126,12 +184,13 @@ def some_of_each(groups: Iterable[Sequence[TokenIds]], most: int) -> list[TokenI
     return taken
 
 
-def tokens_needed(profile: LoadedProfile, answers: Sequence[TokenIds], alpha: float) -> Needed:
-    """Estimate the least length, in tokens, at which 95% of texts are found.
+def tokens_needed(profile: LoadedProfile, texts: Sequence[str], alpha: float) -> Needed:
+    """Estimate the least length, in tokens and in words, at which 95% of texts are found.
 
     Up to 200 of the answers are measured, evenly spaced. One that is too short is continued with
     the next ones.
     """
+    answers = tokenized(profile, texts)
     n_joined = min(len(answers), _MOST_JOINED)
     longest = _JOINED_LENGTHS[-1]
     joined = []
@@ -143,10 +202,13 @@ def tokens_needed(profile: LoadedProfile, answers: Sequence[TokenIds], alpha: fl
     all_tokens = sum(map(len, answers))
     most = min(max(map(len, joined)), all_tokens // 2)
     lengths = [n for n in _JOINED_LENGTHS if n <= most] or [max(most, 1)]
-    for length in lengths:
-        if share_found(profile, (ids[:length] for ids in joined), alpha).rate >= RELIABLE:
-            return Needed(tokens=length, reached=True)
-    return Needed(tokens=lengths[-1], reached=False)
+    shares = (share_found(profile, (ids[:n] for ids in joined), alpha).rate for n in lengths)
+    enough = next((n for n, share in zip(lengths, shares, strict=True) if share >= RELIABLE), None)
+    tokens = enough or lengths[-1]
+    words_a_token = sum(len(text.split()) for text in texts) / all_tokens
+    words = int(float(f"{tokens * words_a_token:.2g}"))
+    has_words = words_a_token >= _FEWEST_WORDS_A_TOKEN
+    return Needed(tokens=tokens, reached=enough is not None, words=words if has_words else None)
 
 
 def found_after_changes(

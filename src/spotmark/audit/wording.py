@@ -8,7 +8,7 @@ from spotmark.audit.collecting import REPEATED_PROMPT
 from spotmark.audit.diagnosis import SAME_TOKENIZER
 from spotmark.audit.faults import Fault
 from spotmark.audit.findings import ALL_KINDS, Findings
-from spotmark.audit.measuring import RELIABLE, Needed
+from spotmark.audit.measuring import FEWEST_FOR_A_LENGTH, RELIABLE, Needed, Pace, Share
 from spotmark.formats.registry import VARIETY
 from spotmark.report.formatting import counted, format_p, listed
 from spotmark.report.wording import NOTHING_FOUND_PAGE
@@ -33,6 +33,11 @@ _UNMARKED = {
     "given": "your unmarked texts",
     "opted_out": "answers that opted out",
     "python_reference": "Python's language reference",
+}
+_PROMPTS = {
+    "built_in": "spotmark's built-in prompts",
+    "own": "the operator's own prompts",
+    "logged": "the operator's own, as they were logged",
 }
 _FEW_ANSWERS = 30
 
@@ -61,7 +66,7 @@ def percent(share: float) -> str:
     return f"{100 * share:.2g}%" if share < 0.1 else f"{share:.0%}"
 
 
-def interval(rate: Rate) -> str:
+def interval(rate: Rate | Share) -> str:
     """Format a rate's 95% interval, such as "61–75%"."""
     return f"{percent(rate.low)[:-1]}–{percent(rate.high)}"
 
@@ -70,7 +75,10 @@ def headline(findings: Findings) -> str:
     """Return the audit's result in one line."""
     if not findings.marked:
         return "No mark found under this profile"
-    return f"Marked: {percent(findings.found_in_traffic)} of answers are found"
+    if findings.has_unmarked_defaults:
+        return "Not marked where a request names no temperature"
+    marked = "Marked in part" if findings.is_partly_marked else "Marked"
+    return f"{marked}: {percent(findings.found_in_traffic)} of answers are found"
 
 
 def conditions(findings: Findings) -> dict[str, str]:
@@ -82,11 +90,13 @@ def conditions(findings: Findings) -> dict[str, str]:
         f"{profile['context_width']})",
     }
     if "endpoint" in source:
-        settings = {"temperature": "as the server sets it", **source["settings"]}
-        whose = "the operator's own" if source.get("prompts") == "own" else "spotmark's built-in"
         facts["Server"] = f"{source['model']} at {source['endpoint']}"
-        fields = ", ".join(f"{name} {value}" for name, value in settings.items())
-        facts["Requests"] = f"{whose} prompts; {fields}"
+        facts["Requests"] = _PROMPTS[source.get("prompts", "built_in")]
+        settings = source["settings"]
+        if source.get("prompts") != "logged":
+            settings = {"temperature": "as the server sets it", **settings}
+        if settings:
+            facts["Requests"] += "; " + ", ".join(f"{n} {value}" for n, value in settings.items())
     else:
         facts["Log"] = listed([PurePath(name).name or name for name in source["logs"]], 5)
     reasons = {
@@ -114,8 +124,9 @@ def sections(findings: Findings) -> Iterator[Section]:
     """Yield the report's sections in order. Those on what is found need a mark."""
     yield _marked_section(findings)
     if findings.marked:
+        yield _traffic_section(findings)
         yield from (_found_section(findings), _length_section(findings), _edits_section(findings))
-    yield from (_false_alarm_section(findings), _variety_section(findings))
+    yield from (_false_alarm_section(findings), _cost_section(findings))
 
 
 def _marked_section(findings: Findings) -> Section:
@@ -133,6 +144,13 @@ def _marked_section(findings: Findings) -> Section:
         notes.append("The answers came with no token ids, so the tokenizer was not compared.")
     elif findings.tokenizer_agreement >= SAME_TOKENIZER:
         notes.append("The server's token ids agree with the profile's tokenizer.")
+    if counts := findings.server_counts:
+        notes.append(
+            f"By its own counter, from its start until this audit, the server marked "
+            f"{counted(counts['watermarked'], 'request')}, skipped the mark on "
+            f"{counts['skipped']:,}, as it does at temperature 0, and let "
+            f"{counts['not_watermarked']:,} opt out."
+        )
     if findings.causes:
         notes.append(f"See “Why was nothing found?” in {NOTHING_FOUND_PAGE}.")
     return Section(
@@ -140,6 +158,25 @@ def _marked_section(findings: Findings) -> Section:
         answer=answer,
         causes=findings.causes,
         note=" ".join(notes),
+    )
+
+
+def _traffic_section(findings: Findings) -> Section:
+    """Return the section on how much of the traffic is marked at all, and under which settings."""
+    share = findings.marked_share
+    parts = dict(findings.by_settings)
+    if findings.with_defaults:
+        parts["none, in a trial of prose"] = findings.with_defaults
+    rows: list[list[str | Rate]] = []
+    for label, part in parts.items():
+        shown = "no" if part.shows_no_mark else "none shows"
+        rows.append([label, "yes" if part.marked else shown, part.found])
+    return Section(
+        question="How much of the traffic is marked at all?",
+        answer=f"About {percent(share.estimate)} of the answers (95% interval {interval(share)}).",
+        headings=["Settings", "Marked, taken together", "Found"],
+        rows=rows,
+        note="This estimate counts the answers whose mark is too weak to find in them alone.",
     )
 
 
@@ -176,30 +213,38 @@ def _found_section(findings: Findings) -> Section:
 
 
 def _token_count(needed: Needed) -> str:
-    """Format a needed length as "about N", or as "more than N" if it was not reached."""
-    return f"{'about' if needed.reached else 'more than'} {needed.tokens:,}"
+    """Format a needed length as "about N tokens", or as "more than" if it was not reached."""
+    words = "" if needed.words is None else f" ({needed.words:,} words)"
+    return f"{'about' if needed.reached else 'more than'} {needed.tokens:,} tokens{words}"
 
 
 def _length_section(findings: Findings) -> Section:
-    """Return the section on how many tokens a reliable verdict needs."""
+    """Return the section on how much marked text a reliable verdict needs."""
+    question = "How much text does a reliable verdict need?"
     kinds = dict(findings.tokens_needed)
+    if ALL_KINDS not in kinds:
+        answer = f"It was not measured: that takes {FEWEST_FOR_A_LENGTH} different marked answers."
+        return Section(question=question, answer=answer)
     answer = f"{_token_count(kinds.pop(ALL_KINDS)).capitalize()} with the key alone"
     if kinds:
         easiest = min(kinds, key=lambda kind: (not kinds[kind].reached, kinds[kind].tokens))
         answer += f" for this mix of kinds, and {_token_count(kinds[easiest])} for {easiest}"
     answer += "."
+    is_of_a_part = any(fault.cause == "partly_marked" for fault in findings.causes)
+    if is_of_a_part:
+        answer += " That is for the marked part of the traffic. No length would find the rest."
     for name, helper in _HELPERS.items():
         rates = findings.found[name].by_length if name in findings.found else {}
         if enough := [n for n, rate in rates.items() if rate.rate >= RELIABLE and rate.texts >= 10]:
-            answer += f" With {helper}, {enough[0]} were enough."
+            answer += f" With {helper}, {enough[0]} tokens were enough."
     return Section(
-        question="How many tokens does a reliable verdict need?",
+        question=question,
         answer=answer,
-        headings=["Kind", "Tokens, with the key alone"],
+        headings=["Kind", "Length, with the key alone"],
         rows=[[kind, _token_count(needed)] for kind, needed in kinds.items()],
         note=f"Reliable means that {RELIABLE:.0%} of texts are found. These are estimates: an "
         "answer that was too short was continued with the next ones, and in a kind's row "
-        "with those of that kind.",
+        f"with those of that kind. A kind needs {FEWEST_FOR_A_LENGTH} answers for a row.",
     )
 
 
@@ -241,8 +286,27 @@ def _false_alarm_section(findings: Findings) -> Section:
     )
 
 
-def _variety_section(findings: Findings) -> Section:
-    """Return the section on how much the answers to a repeated prompt differ."""
+def _milliseconds(pace: Pace) -> str:
+    """Format the time that a token took, with its range, such as "21 ms (19 to 25)"."""
+    median, low, high = (f"{float(f'{ms:.3g}'):g}" for ms in (pace.median, pace.low, pace.high))
+    return f"{median} ms ({low} to {high})"
+
+
+def _latency(findings: Findings) -> str:
+    """Say how much longer a token takes with the mark, or nothing if that was not measured."""
+    marked, unmarked = map(findings.milliseconds_a_token.get, ("as_served", "opted_out"))
+    if not (findings.marked and marked and unmarked):
+        return ""
+    change = marked.median / unmarked.median - 1
+    overlap = marked.low <= unmarked.high and unmarked.low <= marked.high
+    return (
+        f" A token took {_milliseconds(marked)} with the mark, and {_milliseconds(unmarked)} "
+        f"without: {change:+.0%}{', which is within their spread' if overlap else ''}."
+    )
+
+
+def _cost_section(findings: Findings) -> Section:
+    """Return the section on what the mark costs, in the variety of answers and in their pace."""
     answer = "It was not measured: no prompt was answered twice."
     note = ""
     if served := findings.variety.get("as_served"):
@@ -256,4 +320,7 @@ def _variety_section(findings: Findings) -> Section:
         if findings.marked and served.distinct < 0.8 * served.answers:
             note += "A key makes the same choice after the same words. "
             note += VARIETY.get(findings.profile["format"], "")
-    return Section(question="How varied are repeated answers?", answer=answer, note=note.strip())
+    if latency := _latency(findings):
+        note += " Times are medians and ranges, and other load on the server changes them."
+    question = "What does the mark cost, in variety and in time?"
+    return Section(question=question, answer=answer + latency, note=" ".join(note.split()))

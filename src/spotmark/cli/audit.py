@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from spotmark._base.writing import write_file
 from spotmark.cli import common
 from spotmark.errors import ConfigError, InputError, SpotmarkError, require_between
 from spotmark.profiles import DEFAULT_PATH
 
 if TYPE_CHECKING:
+    from spotmark.audit.endpoint import Settings
     from spotmark.audit.variants import Subject
 
 GATE_FAILED = 1
@@ -40,7 +42,8 @@ def audit(
     prompts: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="Your own, one a line, as text or JSON. By default, ours."
+            metavar="FILE",
+            help="Your own prompts or logged requests, one a line. By default, ours.",
         ),
     ] = None,
     answers: Annotated[
@@ -93,6 +96,9 @@ def audit(
     alpha: common.AlphaOption = 0.001,
     as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON.")] = False,
     html: common.HtmlOption = None,
+    metrics: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="Also write Prometheus metrics to this file.")
+    ] = None,
     config: common.ConfigOption = DEFAULT_PATH,
 ) -> None:
     """Show that a server marks, and how much can be found. If nothing can, say why."""
@@ -102,7 +108,9 @@ def audit(
     from spotmark.audit.display import print_audit, render_audit
     from spotmark.audit.endpoint import Endpoint
     from spotmark.audit.findings import Audit
-    from spotmark.audit.logs import LogColumns, prompts_in
+    from spotmark.audit.logs import LogColumns
+    from spotmark.audit.metrics import is_metrics_file, render_metrics
+    from spotmark.audit.requests import requests_in
     from spotmark.profiles.assists import ProfileAssists
     from spotmark.profiles.file import secret_finder
 
@@ -115,6 +123,10 @@ def audit(
     least = None if fail_under is None else _parse_share(fail_under)
     require_between("alpha", alpha, 0, 1)
     common.require_report_path(html)
+    if metrics is not None:
+        common.require_output_path("--metrics", metrics, is_metrics_file, "an audit's metrics")
+        if html is not None and metrics.resolve() == html.resolve():
+            raise ConfigError(f"{metrics} is the report's name too. Give --metrics another name.")
     subject = _load_subject(config, profile)
     columns = LogColumns(tuple(dict.fromkeys(text_column or ())), prompt_column, kind_column)
     without_mark = SampleSet.read(unmarked or [], LogColumns())
@@ -130,7 +142,9 @@ def audit(
         auditor = Audit(subject, alpha, model, common.progress)
         findings = auditor.of_log(marked.answers, without_mark.answers, logs)
     else:
-        asked = sample_of(prompts_in(prompts), answers) if prompts else built_in_prompts()[:answers]
+        asked = (
+            sample_of(requests_in(prompts), answers) if prompts else built_in_prompts()[:answers]
+        )
         settings = _request_fields(subject, sampling, request)
         if finder.finds(json.dumps([asked, settings])):
             raise InputError("A prompt or --request holds a key, which must not be sent.")
@@ -151,6 +165,8 @@ def audit(
             common.say(f"Stopped. The same command goes on from the answers in {run.path}.")
             raise
         findings.source["prompts"] = "own" if prompts else "built_in"
+        if any(each.logged for each in asked):
+            findings.source["prompts"] = "logged"
         marked = SampleSet(run.answers, str(run.path))
         common.say(f"The answers are kept in {run.path}")
 
@@ -159,6 +175,8 @@ def audit(
         findings.passed = findings.gate_fault() is None
     if html:
         common.write_report(html, render_audit(findings))
+    if metrics:
+        write_file(metrics, render_metrics(findings))
     if as_json:
         print(json.dumps(asdict(findings), allow_nan=False))
     else:
@@ -208,13 +226,12 @@ def _load_subject(config: Path, name: str | None) -> Subject:
     )
 
 
-def _request_fields(
-    subject: Subject, named: dict[str, Any], request: Path | None
-) -> dict[str, Any]:
+def _request_fields(subject: Subject, named: dict[str, Any], request: Path | None) -> Settings:
     """Return the settings to send with each request.
 
     The options that the user `named` override the `request` file, which overrides the profile's.
     """
+    from spotmark.audit.endpoint import Settings
     from spotmark.profiles.file import read_engine_config
 
     more = {} if request is None else read_engine_config(request)
@@ -226,9 +243,12 @@ def _request_fields(
     if "max_completion_tokens" in more:
         more["max_tokens"] = more.pop("max_completion_tokens")
     usual = subject.profile.decoding._asdict() | {"max_tokens": 400}
-    settings: dict[str, Any] = {}
-    for layer in usual, more, named:
-        settings |= {name: value for name, value in layer.items() if value is not None}
-    if not isinstance(settings["max_tokens"], int):
+    settings = Settings(_without_none(usual), _without_none(more) | _without_none(named))
+    if not isinstance(settings.all["max_tokens"], int):
         raise ConfigError(f"In {request}, max_tokens must be a whole number.")
     return settings
+
+
+def _without_none(fields: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the fields that have no value."""
+    return {name: value for name, value in fields.items() if value is not None}

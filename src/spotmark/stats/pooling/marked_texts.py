@@ -7,6 +7,7 @@ texts nor their strengths are known, so the estimate averages over a grid of bot
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,27 +49,41 @@ class TextCount:
     high: int
 
 
+class _Posterior(NamedTuple):
+    """What some texts' z-scores say, on the grid of marked shares and laws of the strengths."""
+
+    cells: Indices  # Each text's. Texts that look alike share one, so that the work is bounded.
+    weights: Floats  # By share and law.
+    chances: Floats  # That a text is marked, by share, law and cell.
+
+    @classmethod
+    def of(cls, z: Floats, n_scored: Indices) -> "_Posterior":
+        """Weigh the grid by the z-scores of texts with so many scored positions."""
+        rounded_z = np.round(z.clip(max=_LARGEST_Z) * 8) / 8
+        roots = np.expm1(np.round(np.log1p(np.sqrt(n_scored)) * 8) / 8)
+        pairs, cells = np.unique(rounded_z + 1j * roots, return_inverse=True)  # Sorts as pairs.
+        if_marked = _SHARES[:, None, None] * _likelihood_ratios(pairs.real, pairs.imag)
+        likelihoods = 1 - _SHARES[:, None, None] + if_marked
+        log_weights = np.log(likelihoods) @ np.bincount(cells) * min(1, _TRUSTED_TEXTS / len(z))
+        weights = np.outer(_SHARE_PRIOR, _LAW_PRIOR) * np.exp(log_weights - log_weights.max())
+        return cls(cells, weights / weights.sum(), if_marked / likelihoods)
+
+
+def chances_of_a_mark(z: Floats, n_scored: Indices) -> Floats:
+    """Return each text's chance of being marked, given all the texts. It is no verdict on one."""
+    cells, weights, chances = _Posterior.of(z, n_scored)
+    return np.asarray(np.tensordot(weights, chances)[cells], np.float64)
+
+
 def count_marked(z: Floats, n_scored: Indices, copies: Indices, unseen: int = 0) -> TextCount:
     """Estimate how many texts are marked, from each different text's z-score and scored positions.
 
     Each stands for `copies` texts that are all the same. Of `unseen` further ones nothing is known.
     """
-    # Texts that look alike share a cell, so that the work is bounded.
-    rounded_z = np.round(z.clip(max=_LARGEST_Z) * 8) / 8
-    roots = np.expm1(np.round(np.log1p(np.sqrt(n_scored)) * 8) / 8)
-    cells, members = np.unique(rounded_z + 1j * roots, return_inverse=True)
-    n_different = np.bincount(members)
-
-    # By share, law of the strengths, and cell.
-    if_marked = _SHARES[:, None, None] * _likelihood_ratios(cells.real, cells.imag)
-    likelihoods = 1 - _SHARES[:, None, None] + if_marked
-    chances = if_marked / likelihoods
-    log_weights = np.log(likelihoods) @ n_different * min(1, _TRUSTED_TEXTS / len(z))
-    weights = np.outer(_SHARE_PRIOR, _LAW_PRIOR) * np.exp(log_weights - log_weights.max())
-
+    cells, weights, chances = _Posterior.of(z, n_scored)
     shares = _SHARES[:, None]
-    means = chances @ np.bincount(members, copies) + unseen * shares
-    variances = (chances * (1 - chances)) @ np.bincount(members, copies.astype(np.float64) ** 2)
+    means = chances @ np.bincount(cells, copies) + unseen * shares
+    variances = (chances * (1 - chances)) @ np.bincount(cells, copies.astype(np.float64) ** 2)
     variances += unseen * shares * (1 - shares)
     total = copies.sum() + unseen
     variances += (_MISFIT * means * (1 - means / total)) ** 2
