@@ -99,7 +99,7 @@ def test_the_api_key_comes_from_the_environment_and_goes_nowhere_else(engine, mo
         ([0.5] * 3, "no answer in 0.2 s"),
         ([0.0] * 3, "RemoteProtocolError"),
         ([(200, b"<html>")], "not JSON"),
-        ([(200, {"choices": [{"text": ""}]})], "not as vLLM or SGLang"),
+        ([(200, {"choices": [{"text": ""}]})], "no prompt_logprobs.*If that is a gateway"),
         ([(200, {"choices": [{"prompt_logprobs": [None]}]})], "not as vLLM or SGLang"),
         ([(302, {})], "status 302"),
     ],
@@ -163,3 +163,13 @@ def test_log_probabilities_in_half_precision_or_clamped_are_taken(engine, answer
 
     engine.from_logits = as_served
     assert check(engine.url, answer).verdict == "watermarked"
+
+
+@pytest.mark.parametrize("status", [403, 404, 405])
+def test_routes_that_a_gateway_closes_are_named(engine, status):
+    engine.engine = "sglang"
+    assist, engine.mishaps = open_assist(engine.url), [(status, {})] * 3
+    for use in lambda: assist.encode("Words."), lambda: assist.predict([1, 2, 3], 2):
+        with pytest.raises(spotmark.AssistError, match=r"/tokenize.*/generate.*pass_through"):
+            use()
+    assert assist.encode("Words.") == engine.writer.tokenizer("Words.").input_ids

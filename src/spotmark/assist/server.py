@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
@@ -9,6 +10,14 @@ import numpy as np
 
 from spotmark.assist.base import ROLES_REFUSED, Assist
 from spotmark.assist.client import ASSIST, Client, Refused, ServerRole
+from spotmark.assist.gateway import (
+    CLOSED_STATUSES,
+    COMPLETIONS,
+    ONE_TOKEN,
+    PromptTokenizer,
+    ids_in_extra_body,
+    routes_needed,
+)
 from spotmark.assist.prompts import Messages
 from spotmark.assist.validation import has_nan, sign_of_logits
 from spotmark.assist.view import CANDIDATES, View
@@ -17,7 +26,6 @@ from spotmark.errors import AssistError, ConfigError, InputError, SpotmarkWarnin
 _DEFAULT_WINDOW = 2048
 _LONGEST_WINDOW = 16_384
 _RESERVED_TOKENS = 8  # For the one token that is generated, and those that SGLang holds back.
-_ONE_TOKEN = {"max_tokens": 1, "temperature": 0}
 
 # A token's spelling, and its log probability followed by those of the likeliest, by id.
 _Step = tuple[str, list[tuple[int, float]]]
@@ -34,18 +42,24 @@ class ServerAssist(Assist):
         with self.client.parsing("/v1/models"):
             self.card = _choose_model(self.client.request("/v1/models")["data"], unquote(wanted))
             self._model = {"model": str(self.card["id"])}
-            window = int(self.card.get("max_model_len") or _DEFAULT_WINDOW)
+            stated = self.card.get("max_model_len") or self.card.get("max_input_tokens")
+            window = int(stated or _DEFAULT_WINDOW)
         self.name = f"{self.card['id']} at {self.client.root}"
         self.window = max(min(window, _LONGEST_WINDOW) - _RESERVED_TOKENS, _RESERVED_TOKENS)
+        self._has_tokenize_route = True
+        self._by_prompt = PromptTokenizer(self.client, self._model["model"], self.window)
+        self._may_be_litellm = self.card.get("owned_by") == "openai"  # It says so of every model.
 
     def encode(self, text: str, *, special: bool = False) -> list[int]:
         """Return a text's token ids from the server."""
-        return self._tokenize({"prompt": text, "add_special_tokens": special})
+        body = {"prompt": text, "add_special_tokens": special}
+        return self._tokenize(body, lambda: self._by_prompt.encode(text, special=special))
 
     def encode_chat(self, messages: Messages) -> list[int] | None:
         """Return a chat's token ids from the server, or None with no chat template."""
+        body = {"messages": [turn._asdict() for turn in messages]}
         try:  # Both engines open the answer's turn unless told not to.
-            return self._tokenize({"messages": [turn._asdict() for turn in messages]})
+            return self._tokenize(body, lambda: self._by_prompt.encode_chat(messages))
         except Refused as refusal:
             if refusal.status != 400:
                 raise
@@ -55,18 +69,26 @@ class ServerAssist(Assist):
             raise InputError(ROLES_REFUSED)
         return None
 
-    def _tokenize(self, body: dict[str, Any]) -> list[int]:
-        """Return the token ids that the server's /tokenize route gives for a request."""
-        with self.client.parsing("/tokenize"):
-            reply = self.client.request("/tokenize", self._model | body, quote=False)
-            return list(map(int, reply["tokens"]))
+    def _tokenize(self, body: dict[str, Any], by_prompt: Callable[[], list[int]]) -> list[int]:
+        """Return the ids that /tokenize gives for a request, or `by_prompt` if that is closed."""
+        if self._has_tokenize_route:
+            try:
+                with self.client.parsing("/tokenize"):
+                    reply = self.client.request("/tokenize", self._model | body, quote=False)
+                    return list(map(int, reply["tokens"]))
+            except Refused as refusal:
+                if refusal.status not in CLOSED_STATUSES:
+                    raise
+        ids = by_prompt()
+        self._has_tokenize_route = False
+        return ids
 
     def predict(self, ids: list[int], count: int) -> View:
         """Ask the server once, and return its predictions for the last `count` of `ids`."""
         sglang = self.card.get("owned_by") == "sglang"
         listed = np.repeat(np.array(ids[-count:], dtype=np.uint32)[:, None], CANDIDATES + 1, axis=1)
         log_probabilities = np.full(listed.shape, -np.inf)
-        with self.client.parsing("/generate" if sglang else "/v1/completions"):
+        with self.client.parsing("/generate" if sglang else COMPLETIONS):
             steps = (self._sglang_steps if sglang else self._vllm_steps)(ids, count)
             for row, (_, pairs) in zip(range(count), steps, strict=True):
                 at = row, slice(len(pairs))
@@ -94,9 +116,8 @@ class ServerAssist(Assist):
 
         If it allows fewer candidates than were asked for, warn, and use that many from now on.
         """
-        body = {"prompt": ids, "prompt_logprobs": self._candidates}
         try:
-            reply = self.client.request("/v1/completions", self._model | body | _ONE_TOKEN)
+            choice = self._vllm_choice(ids)
         except Refused as refusal:
             limit = re.search(r"greater than max allowed: (\d+)", str(refusal))
             if not (limit and 0 < int(limit[1]) < self._candidates):
@@ -105,8 +126,11 @@ class ServerAssist(Assist):
             message = f"The assist server lists only {limit[1]} candidates."
             warnings.warn(f"{message} --max-logprobs 20 is better.", SpotmarkWarning, stacklevel=1)
             return self._vllm_steps(ids, count)
+        if not choice.get("prompt_logprobs"):
+            cause = "the answer has no prompt_logprobs"
+            raise routes_needed(self.client, self.client.error(COMPLETIONS, cause))
         steps = []
-        rows = reply["choices"][0]["prompt_logprobs"][len(ids) - count :]
+        rows = choice["prompt_logprobs"][len(ids) - count :]
         for token, row in zip(ids[-count:], rows, strict=True):
             # The token is listed whatever its rank, so there may be one more than was asked for.
             ranked = sorted(row.items(), key=lambda entry: entry[1]["rank"])[: self._candidates]
@@ -114,6 +138,19 @@ class ServerAssist(Assist):
             actual = row[str(token)]
             steps.append((actual.get("decoded_token") or "", [(token, actual["logprob"]), *pairs]))
         return steps
+
+    def _vllm_choice(self, ids: list[int]) -> Any:
+        """Return vLLM's answer to a prompt of exactly these ids."""
+        body = self._model | ONE_TOKEN | {"prompt_logprobs": self._candidates}
+        if not self._may_be_litellm:
+            return self.client.request(COMPLETIONS, body | {"prompt": ids})["choices"][0]
+        choice = self.client.request(COMPLETIONS, body | ids_in_extra_body(ids))["choices"][0]
+        if choice.get("prompt_token_ids") == ids or not choice.get("prompt_logprobs"):
+            return choice
+        # The model read something else, so this may be another gateway, which takes plain ids.
+        choice = self.client.request(COMPLETIONS, body | {"prompt": ids})["choices"][0]
+        self._may_be_litellm = False
+        return choice
 
     def _sglang_steps(self, ids: list[int], count: int) -> list[_Step]:
         """Ask SGLang for the log probabilities at each of the last `count` tokens.
@@ -129,7 +166,12 @@ class ServerAssist(Assist):
             "return_text_in_logprobs": True,
             **({"lora_path": self.card["id"]} if self.card.get("parent") else {}),
         }
-        info = self.client.request("/generate", body)["meta_info"]
+        try:
+            info = self.client.request("/generate", body)["meta_info"]
+        except Refused as refusal:
+            if refusal.status in CLOSED_STATUSES:
+                raise routes_needed(self.client, refusal) from None
+            raise
         actual = info["input_token_logprobs"][1:]  # Log probability, id and spelling.
         likeliest = info["input_top_logprobs"][1:]
         if [token for _, token, _ in actual] != ids[-count:]:
