@@ -69,6 +69,8 @@ def files():
 def is_whole(path, content):
     if path.suffix == ".json":
         return bool(json.loads(content))
+    if path.suffix == ".key":
+        return content.endswith(b"\n")
     if path.suffix == ".toml":
         return bool(spotmark.Verifier.from_file(path))
     if path.name.startswith("efficiency"):

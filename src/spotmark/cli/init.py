@@ -86,7 +86,7 @@ def init(
     from spotmark.formats.devices import DEVICE_CHOICES
     from spotmark.formats.registry import VARIETY, format_named
     from spotmark.profiles import file
-    from spotmark.profiles.keys import new_key_files
+    from spotmark.profiles.keys import new_key_files, server_options
     from spotmark.profiles.profile import as_date, build_format, loaded
 
     if engine_config is not None:
@@ -155,7 +155,7 @@ def init(
         text = file.with_entry(config, entry)
         if fresh is not None:
             request = repr((config.name, entry, context_width, dual_key, vocab_size))
-            stack.enter_context(new_key_files(key_path, fresh, request))
+            stack.enter_context(new_key_files(key_path, entry.format, fresh, request))
         if is_converted and not copy_path.exists():
             copy_path.parent.mkdir(exist_ok=True)
             write_file(copy_path, loaded_tokenizer.definition)
@@ -169,6 +169,8 @@ def init(
     print(visible_line(f"Added profile {name!r} ({entry.format}) to {config}."))
     if fresh is not None:
         print(visible_line(f"Its key is in {key_path}. Keep that file secret, and back it up."))
+        if options := server_options(key_path, entry.format):
+            print(visible_line(f"Start the engine with: {options}"))
     if device is not None:
         print(visible_line(f"It reads text that was generated on this device: {device}."))
     if entry.assist is not None:

@@ -42,7 +42,7 @@ def rotate(
     """Replace a key. The old one's text stays checkable, and its other settings carry over."""
     from spotmark.formats.fields import own_part
     from spotmark.profiles import file
-    from spotmark.profiles.keys import new_key_files
+    from spotmark.profiles.keys import new_key_files, server_options
     from spotmark.profiles.profile import as_date, loaded
 
     if engine_config is not None:
@@ -78,7 +78,7 @@ def rotate(
 
         if fresh is not None:
             request = repr((config.name, old, new))
-            stack.enter_context(new_key_files(config_path, fresh, request, key_file))
+            stack.enter_context(new_key_files(config_path, new.format, fresh, request, key_file))
         keeps_calibration = before.calibration.context_width == after.context_width
         if keeps_calibration:
             file.save_calibration(config, name, before.calibration)
@@ -99,7 +99,10 @@ def rotate(
     advice = "Keep its key: its text is still checked."
     print(visible_line(f"Profile {old.name!r} serves until {day}. {advice}"))
     when = "on that day" if day > datetime.date.today() else "now"
-    print(visible_line(f"Next: {when}, restart the engine with {config_path}."))
+    if fresh is not None and (options := server_options(config_path, new.format)):
+        print(visible_line(f"Next: {when}, restart the engine with: {options}"))
+    else:
+        print(visible_line(f"Next: {when}, restart the engine with {config_path}."))
     flag = "" if config == DEFAULT_PATH else f" --config {config}"
     print(visible_line(f"Then: spotmark audit{flag} --endpoint URL"))
 
