@@ -1,16 +1,19 @@
 """The assist and the audit through a real LiteLLM, in front of a real chat model."""
 
+import json
 import re
 from contextlib import ExitStack
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 import yaml
 from chat_server import ChatServer
 from gateway import API_KEY, gateway, route
 from model_server import error, running
-from support import CHAT_MODEL, MODEL, profile_of
+from support import CHAT_MODEL, KEY, MODEL, profile_of
 
 import spotmark
 from spotmark.assist.client import ASSIST, Client
@@ -22,10 +25,21 @@ from spotmark.generation.writer import Sampling, Writer
 
 pytestmark = pytest.mark.slow
 PROMPT = "Why do leaves fall?"
+WRITTEN = {}
 
 
 class Upstream(ChatServer):
     """It also takes a text to complete, and as vLLM says which ids it made of a prompt."""
+
+    patience = 1
+
+    def write(self, prompts, *settings):
+        """Each answer is made once, for all the tests that ask for it."""
+        if new := sorted({prompt for prompt in prompts if (prompt, settings) not in WRITTEN}):
+            torch.manual_seed(0)
+            for prompt, ids in zip(new, super().write(new, *settings), strict=True):
+                WRITTEN[prompt, settings] = ids
+        return [WRITTEN[prompt, settings] for prompt in prompts]
 
     def answer(self, path, body):
         is_chat = path == "/v1/chat/completions"
@@ -94,7 +108,7 @@ def test_a_check_through_the_gateway_is_the_same_as_without_it(fleet, name):
     through = checked(fleet, f"{fleet.url}#{name}")
     assert through == checked(fleet, fleet.vllm.url)
     assert through[0] == "watermarked"
-    assert {"rivals", "prompt"} <= set(through[2])
+    assert {"rivals", "prompt"} <= set(through[2].split("+"))
 
 
 def test_a_profile_with_another_tokenizer_is_not_taken_for_the_servers(fleet):
@@ -142,3 +156,40 @@ def test_a_gateway_that_ignores_extra_body_is_sent_plain_ids(fleet):
     fleet.vllm.mishaps.append((200, {"data": [{"id": CHAT_MODEL, "owned_by": "openai"}]}))
     view = ServerAssist(fleet.vllm.url).predict([5, 6, 7], 2)
     assert np.array_equal(view.log_probabilities, direct.log_probabilities)
+
+
+def test_a_wrong_api_key_is_named(fleet, monkeypatch):
+    monkeypatch.setenv("SPOTMARK_ASSIST_KEY", "sk-wrong")
+    with pytest.raises(AssistError, match="refused the API key in SPOTMARK_ASSIST_KEY") as failure:
+        ServerAssist(f"{fleet.url}#chat")
+    assert "sk-wrong" not in str(failure.value)
+
+
+@pytest.fixture
+def audit(cli, fleet):
+    Path("watermark.json").write_text(json.dumps({"key": KEY}))
+    engine = "--format", "vllm", "--engine-config", "watermark.json"
+    assert cli("init", *engine, "--tokenizer", CHAT_MODEL, "--temperature", "0.8").status == 0
+
+    def invoke(name):
+        quick = "--answers", "10", "--max-tokens", "40", "--concurrency", "10"
+        gate = "--fail-under", "0", "--assist", "none", "--json"
+        outcome = cli("audit", "--endpoint", f"{fleet.url}#{name}", *quick, *gate)
+        assert outcome.out, outcome.err
+        return outcome.status, json.loads(outcome.out)
+
+    return invoke
+
+
+def test_a_route_whose_default_temperature_is_0_fails_the_gate(audit):
+    status, found = audit("cold")
+    [cause] = found["causes"]
+    assert (status, found["marked"], cause["cause"]) == (1, True, "greedy_default")
+    assert "gateway's route" in cause["finding"]
+
+
+def test_a_sound_route_passes_and_has_its_token_ids_compared(audit):
+    status, found = audit("chat")
+    assert (status, found["passed"], found["causes"]) == (0, True, [])
+    assert found["tokenizer_agreement"] > 0.9
+    assert found["false_alarms"]["opted_out"]["flagged"] == 0

@@ -116,7 +116,9 @@ class Client:
                 cause = f"status {status}{message:.300}"
                 if status not in _TRANSIENT_STATUSES:
                     advice = "It refused the API key" if key else "Put its API key"
-                    hint = f" {advice} in {self._key_variable}." if status in (401, 403) else ""
+                    # LiteLLM looks for any key but its master key in a database, which it may lack.
+                    is_about_key = status in (401, 403) or "No connected db" in message
+                    hint = f" {advice} in {self._key_variable}." if is_about_key else ""
                     raise Refused(f"{self.error(path, cause)}{hint}", status)
                 retry_after = response.headers.get("Retry-After", "")
             if pause is not None:
