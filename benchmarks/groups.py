@@ -96,18 +96,20 @@ def measure_counts(texts: Sequence[lab.MarkedText], human: Sequence[str]) -> Tab
 def measure_shares(texts: Sequence[lab.MarkedText]) -> Table:
     """See how often the audit's interval covers the marked share of a log of whole answers.
 
-    A log's unmarked answers are those of other temperatures, and so of other keys.
+    A log's unmarked answers are those of other keys.
     """
     rng = np.random.default_rng(0)
     by_profile = defaultdict(list)
     for text in texts:
-        by_profile[text.profile, text.labels["temperature"]].append(text.text)
+        by_profile[text.profile].append(text.text)
+    # Two profiles have the same key if they give a token the same pivot.
+    keys = {p: loaded(p).keyed.draw(np.arange(9, dtype=np.uint32)).values[-1] for p in by_profile}
     rows = []
     for share in SHARES:
         marked = round(share * _ANSWERS_A_LOG)
         estimates = []
-        for (profile, temperature), own in by_profile.items():
-            others = [text.text for text in texts if text.labels["temperature"] != temperature]
+        for profile, own in by_profile.items():
+            others = [text.text for text in texts if keys[text.profile] != keys[profile]]
             for _ in range(10 if len(own) >= _ANSWERS_A_LOG else 0):
                 log = _drawn(own, marked, rng) + _drawn(others, _ANSWERS_A_LOG - marked, rng)
                 together = checked_together(loaded(profile), log, 0.001)

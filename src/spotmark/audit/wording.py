@@ -148,7 +148,7 @@ def _marked_section(findings: Findings) -> Section:
         notes.append(
             f"By its own counter, from its start until this audit, the server marked "
             f"{counted(counts['watermarked'], 'request')}, skipped the mark on "
-            f"{counts['skipped']:,}, as it does at temperature 0, and let "
+            f"{counts['skipped']:,}, as it does at temperature 0 and for an assist, and let "
             f"{counts['not_watermarked']:,} opt out."
         )
     if findings.causes:
