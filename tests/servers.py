@@ -50,7 +50,7 @@ def bearer(token):
 
 
 @contextmanager
-def serving(folder, *options):
+def serving(folder, *options, until="/readyz"):
     (folder / "tmp").mkdir()
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(
@@ -67,7 +67,7 @@ def serving(folder, *options):
 
     try:
         with httpx.Client(base_url=wait_until(address)[1], timeout=90, trust_env=False) as client:
-            wait_until(lambda: client.get("/readyz").status_code == 200)
+            wait_until(lambda: client.get(until).status_code == 200)
             yield Server(folder, psutil.Process(process.pid), client)
     finally:
         process.terminate()

@@ -33,6 +33,13 @@ def serve(
     alpha: common.AlphaOption = 0.001,
     readings: common.ReadingsOption = "auto",
     assist: common.AssistOption = None,
+    if_assist_down: Annotated[
+        Literal["refuse", "key-alone"],
+        typer.Option(
+            help="refuse gives checks 503. key-alone answers without the assist, and says so. "
+            "A caller may then get two tests of a text, so every p-value is doubled."
+        ),
+    ] = "refuse",
     workers: Annotated[int, typer.Option(min=1, max=256, help="Processes that check.")] = 1,
     queue: Annotated[int, typer.Option(min=0, help="Requests that may wait for a worker.")] = 64,
     max_body_mb: Annotated[
@@ -66,6 +73,7 @@ def serve(
         alpha=alpha,
         readings=readings,
         assist=assist,
+        key_alone=if_assist_down == "key-alone",
         workers=workers,
         queue=queue,
         limits=Limits(body_bytes=body_bytes, characters=max_characters, documents=max_batch),

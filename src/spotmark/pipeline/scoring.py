@@ -39,9 +39,11 @@ class ScoredCandidate(NamedTuple):
     def log_correction(self, setup: Setup) -> float:
         """Return what is added to the log p-value for the profiles and readings that were tried.
 
-        It is the log of the number of profiles, minus the log of this reading's share of alpha.
+        It is the log of the number of profiles times the number of tests offered, minus the log of
+        this reading's share of alpha.
         """
-        return math.log(len(setup.keyring.profiles)) - self.candidate.log_weight
+        tests = len(setup.keyring.profiles) * setup.tests_offered
+        return math.log(tests) - self.candidate.log_weight
 
     def log_p(self, setup: Setup) -> float:
         """Return the natural log of the p-value, after that correction."""
@@ -212,7 +214,7 @@ def was_hidden(
     reading = ranked[0].candidate.reading
     if reading is None or not undoes_hiding(reading.name):
         return False
-    level = setup.alpha / len(setup.keyring.profiles)
+    level = setup.alpha / (len(setup.keyring.profiles) * setup.tests_offered)
     as_written = (_score(setup, name, candidates[name][0], reader) for name, _, _ in ranked)
     return all(math.exp(scored.evidence.log_p) > level for scored in as_written)
 

@@ -36,6 +36,8 @@ class Setup:
     estimator: Estimator
     assist: Assist | ProfileAssists | None  # One for all profiles, each one's own, or none at all.
     repairs: bool  # Whether to try readings other than the text as written.
+    # How many tests a caller may get of one text, as with and without an assist. They share alpha.
+    tests_offered: int = 1
     # Objects that tokenize in place of the profiles' own, as a scan's faster tokenizer does.
     stand_ins: Mapping[Tokenizer, Tokenizes] = field(default_factory=dict)
 

@@ -3,7 +3,7 @@
 import threading
 from pathlib import Path
 
-from spotmark.assist import NO_ASSIST, open_assist
+from spotmark.assist import NO_ASSIST, is_url, open_assist
 from spotmark.assist.base import Assist
 from spotmark.errors import AssistError, ConfigError
 from spotmark.profiles.loaded import LoadedProfile
@@ -26,6 +26,11 @@ class ProfileAssists:
                 if source not in self._by_source:
                     self._by_source[source] = self._open(source, profile.name)
         return self._by_source[source]
+
+    def forget_servers(self) -> None:
+        """Have each server opened anew when it is next needed. Local models stay loaded."""
+        opened = self._by_source.items()
+        self._by_source = {source: assist for source, assist in opened if not is_url(source)}
 
     def _open(self, source: str | Path, profile_name: str) -> Assist:
         """Open an assist, or return the one that is already open under another spelling."""

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from spotmark.service import routes, schemas
 from spotmark.service.access import ANONYMOUS
 from spotmark.service.gate import Gate, Json, Metrics, error_response
-from spotmark.service.refusals import Refusal, busy, unauthorized
+from spotmark.service.refusals import Refusal, assist_failed, busy, unauthorized
 from spotmark.service.schemas import operation
 from spotmark.service.service import Service
 from spotmark.version import __version__
@@ -62,10 +62,11 @@ async def health() -> Response:
 @router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", **operation(schemas.Status, public=True))
 async def readiness(request: Request) -> Response:
-    """Answer 200 if a worker is ready, and 503 while they start or are replaced after a loss."""
-    if not request.app.state.service.pool.ready:
-        raise busy("The workers are starting.")
-    return Json({"status": "ok"})
+    """Answer 200 if a check would be answered, and 503 while workers or an assist are awaited."""
+    pool = request.app.state.service.pool
+    if not pool.ready:
+        raise assist_failed() if pool.has_workers else busy("The workers are starting.")
+    return Json({"status": "ok"} if pool.assists.is_up else {"status": "ok", "key_alone": True})
 
 
 @router.get("/metrics", **operation(None))

@@ -51,7 +51,8 @@ class Metrics:
         for name, meaning, value in (
             ("places", "Requests that may be in hand at once.", lambda: pool.places),
             ("places_taken", "Requests in hand.", lambda: pool.taken),
-            ("ready", "Whether workers are ready.", lambda: pool.ready),
+            ("ready", "Whether a check would be answered.", lambda: pool.ready),
+            ("assist_up", "0 while an assist's server is awaited.", lambda: pool.assists.is_up),
         ):
             Gauge(f"spotmark_{name}", meaning, registry=registry).set_function(value)
         meaning = "1 while a change is not in use."

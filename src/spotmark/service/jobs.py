@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias, get_args
+from typing import Any, NamedTuple, TypeAlias, cast, get_args
 
 from spotmark._base.process import collect_garbage_promptly
 from spotmark.assist.prompts import Messages
 from spotmark.documents import parse_document, typed_document
 from spotmark.documents.document import Document
+from spotmark.errors import AssistError, ConfigError
 from spotmark.pipeline.engine import Engine, Localize
 from spotmark.pipeline.inputs import Prompt
 from spotmark.pipeline.shared_text import FEWEST_SHARING
+from spotmark.profiles.assists import ProfileAssists
 from spotmark.report.document import CheckedDocument
 from spotmark.report.files import FileRow
 from spotmark.report.html import render_html
@@ -23,6 +25,10 @@ from spotmark.service.tokens import Level
 from spotmark.text.token_ids import as_token_ids
 
 _WARMING_TEXT = "Loading the kernels takes a while, so it is done before anyone asks."
+# An entry of `not_checked`, which every form of an answer shows.
+KEY_ALONE = (
+    "weaker marks that only the assist model finds: it was not answering, so the key alone was used"
+)
 
 
 class Upload(NamedTuple):
@@ -37,6 +43,7 @@ Submission: TypeAlias = str | list[int] | Upload
 _Checked: TypeAlias = tuple[dict[str, Any], dict[str, Any] | None]
 
 _engine: Engine
+_assist_generation: int | None = None  # That in which this worker opened the assists.
 
 
 def use_engine(engine: Engine) -> None:
@@ -50,18 +57,37 @@ def use_engine(engine: Engine) -> None:
     collect_garbage_promptly()
 
 
-def detect(text: str) -> Detection:
+def _engine_for(assist_generation: int | None) -> Engine:
+    """Return the engine with its assists open as of this generation, or for None without any."""
+    global _assist_generation
+    if assist_generation is None:
+        return _engine.changed(assist=None)
+    if assist_generation != _assist_generation:
+        cast(ProfileAssists, _engine.setup.assist).forget_servers()
+        try:
+            _engine.setup.open_assists()
+        except ConfigError as error:  # A server has other models, which is not the caller's fault.
+            raise AssistError(str(error)) from None
+        _assist_generation = assist_generation
+    return _engine
+
+
+def detect(assist_generation: int | None, text: str) -> Detection:
     """Check a text, and answer in the form of vLLM's example server."""
-    result, score = _engine.verdict_and_sum(Document(text))
-    return {
+    result, score = _engine_for(assist_generation).verdict_and_sum(Document(text))
+    detection: Detection = {
         "score": score,
         "p_value": result.p_value,
         "num_scored_tokens": result.n_scored,
         "is_watermarked": result.verdict == "watermarked",
     }
+    if assist_generation is None:
+        detection["key_alone"] = True
+    return detection
 
 
 def check(
+    assist_generation: int | None,
     submissions: Sequence[Submission],
     prompts: Sequence[Messages],
     options: Options,
@@ -72,7 +98,11 @@ def check(
     known = _engine.setup.keyring.profiles
     if not set(options.profiles or []) <= set(known):
         raise Refusal(422, f"`profiles` has an unknown name. There are: {', '.join(known)}.")
-    engine = _engine.hinted(options.profiles, options.date)
+    engine = _engine_for(assist_generation).hinted(options.profiles, options.date)
+    lacks_assist = (
+        assist_generation is None
+        and _engine.hinted(options.profiles, options.date).setup.uses_assist
+    )
     localize: Localize = "always" if level == "full" else "if_found"
     if level == "verdict" or not options.localize:
         localize = "never"
@@ -83,6 +113,8 @@ def check(
     for submitted, messages in zip(submissions, prompts, strict=True):
         name, source = _read(submitted, options.ocr_language)
         require_length(len(source.text), most_characters)
+        if lacks_assist:
+            source = replace(source, not_checked=(*source.not_checked, KEY_ALONE))
         content = as_token_ids(submitted) if isinstance(submitted, list) else source
         inputs.append((content, Prompt(messages=messages)))
         result = engine.check(*inputs[-1], localize=localize)
@@ -120,14 +152,15 @@ def _answer(
         part = f"the profiles that the chosen profile or day left out: {left_out}"
         source = replace(document.source, not_checked=(*document.source.not_checked, part))
         document = replace(document, source=source)
-    answer = answer_of(document, level)
+    flags = {"key_alone": True} if KEY_ALONE in document.source.not_checked else {}
+    answer = answer_of(document, level) | flags
     if options.report:
         answer["report"] = render_html([document])
     if options.listing:
         answer["row"] = FileRow.of(document)
     if not options.receipt:
         return answer, None
-    rounded = answer_of(document.for_sharing(), level)
+    rounded = answer_of(document.for_sharing(), level) | flags
     return answer, claims_of(fingerprint(document.source, ids=is_ids), tried, rounded)
 
 

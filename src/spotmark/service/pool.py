@@ -16,15 +16,18 @@ import asyncio
 import pickle
 from collections import deque
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from spotmark.assist import assists_in_use, is_url, require_assist_name
 from spotmark.pipeline.engine import Engine
 from spotmark.profiles.file import files_named_by, load_profiles
 from spotmark.profiles.keyring import Keyring
+from spotmark.service.assist_watch import AssistWatch, probe
 from spotmark.service.jobs import use_engine
-from spotmark.service.refusals import Refusal, busy, log
+from spotmark.service.refusals import AssistFailed, Refusal, assist_failed, busy, log
 from spotmark.service.watching import Watched
 from spotmark.service.worker import Worker
 from spotmark.text.limits import MAX_READING_SECONDS
@@ -43,6 +46,7 @@ class _WorkerConfig:
 
     names: list[str]  # Of the profiles.
     uses_assist: bool
+    assist_urls: list[str]
     pickled: bytes = field(repr=False)  # A worker's first job.
 
 
@@ -57,13 +61,30 @@ class _Job(NamedTuple):
 class Pool:
     """Worker processes that hold the keyring, behind a queue of limited length."""
 
-    def __init__(self, config: Path, options: dict[str, Any], size: int, queue: int) -> None:
-        """Load the profiles in `config` for `size` workers, which `supervise` will start."""
+    def __init__(
+        self,
+        config: Path,
+        options: dict[str, Any],
+        size: int,
+        queue: int,
+        *,
+        assist: str | None = None,
+        key_alone: bool = False,
+    ) -> None:
+        """Load the profiles in `config` for `size` workers, which `supervise` will start.
+
+        `assist` takes the place of each profile's own. With `key_alone`, checks go on without any
+        while one is down.
+        """
         self._config, self._options, self._size = config, options, size
+        self._assist = assist
+        self.offers_key_alone = key_alone
+        self._urls_so_far: list[str] | None = None  # Of the last keyring that was loaded.
         self.places = size + queue  # The most jobs that may be running or waiting.
         self.taken = 0
         self.keyring = Watched("keyring", lambda: files_named_by(config), self._load)
         self.serving = self.keyring.value
+        self.assists = AssistWatch(lambda: self.serving.assist_urls)
         # Those that hold `serving`. Others only finish their jobs.
         self._workers: set[Worker] = set()
         self._waiting = deque[_Job]()
@@ -72,21 +93,42 @@ class Pool:
     def _load(self) -> _WorkerConfig:
         """Build an engine from the profiles, and return it pickled as a worker's first job.
 
-        The tokenizers and assists are loaded too, so that a wrong one fails here, not in a worker.
+        Tokenizers and local assists are loaded too, so that a wrong one fails here, not in a
+        worker. A server may start later, so it is opened only once it answers.
         """
-        engine = Engine.of(Keyring.of(load_profiles(self._config)), **self._options)
-        profiles = engine.setup.keyring.profiles
-        for profile in profiles.values():
+        keyring = Keyring.of(load_profiles(self._config))
+        if self._assist is not None:
+            require_assist_name(self._assist)
+            chosen = next(iter(assists_in_use(self._assist, ())), None)
+            profiles = {n: replace(p, assist_source=chosen) for n, p in keyring.profiles.items()}
+            keyring = replace(keyring, profiles=profiles)
+        engine = Engine.of(keyring, **self._options)
+        if self.offers_key_alone and engine.setup.uses_assist:
+            # By asking again, a caller can get both tests, so every answer allows for two.
+            engine = engine.changed(tests_offered=2)
+        urls = []
+        for profile in keyring.profiles.values():
             if profile.tokenizer_source is not None:
                 profile.tokenizer  # noqa: B018 - A wrong one must fail here.
-        engine.setup.open_assists()
+            if not is_url(profile.assist_source):
+                engine.setup.assist_for(profile)
+            elif (url := str(profile.assist_source).strip()) not in urls:
+                urls.append(url)
+        if self._urls_so_far is not None:  # A mistyped URL must not stop a service that works.
+            probe(url for url in urls if url not in self._urls_so_far)
+        self._urls_so_far = urls
         pickled = pickle.dumps((use_engine, engine))
-        return _WorkerConfig(list(profiles), engine.setup.uses_assist, pickled)
+        return _WorkerConfig(list(keyring.profiles), engine.setup.uses_assist, urls, pickled)
+
+    @property
+    def has_workers(self) -> bool:
+        """Whether a worker is alive and has loaded the keyring."""
+        return any(worker.alive for worker in self._workers)
 
     @property
     def ready(self) -> bool:
-        """Whether a worker is alive and has loaded the keyring."""
-        return any(worker.alive for worker in self._workers)
+        """Whether a check would be answered."""
+        return self.has_workers and (self.assists.is_up or self.offers_key_alone)
 
     def require_room(self) -> None:
         """Raise a 503 `Refusal` if the queue is full."""
@@ -127,12 +169,45 @@ class Pool:
             self.taken -= 1
             watch.cancel()
 
+    async def run_check(
+        self,
+        function: Callable[..., _Outcome],
+        *arguments: Any,
+        slow: bool = False,
+        gone: Callable[[], Awaitable[object]],
+    ) -> _Outcome:
+        """Run a job as `run` does, with the assists if they answer, or as the operator chose.
+
+        The job's first argument is the assists' generation, or None for the key alone.
+        """
+        assists = self.assists
+        if not self.serving.uses_assist:
+            return await self.run(function, assists.generation, *arguments, slow=slow, gone=gone)
+        if assists.is_up:
+            try:
+                # A server that hangs would hold the job for minutes.
+                unwanted = partial(_first_of, gone, assists.down.wait)
+                generation = assists.generation
+                outcome = await self.run(function, generation, *arguments, slow=True, gone=unwanted)
+                assists.note_success()
+                return outcome
+            except AssistFailed:
+                # One text may be at fault, so a probe decides, and before the caller is told.
+                await assists.refresh()
+            except Refusal as refusal:
+                if assists.is_up or refusal.status != 408:
+                    raise
+        if not self.offers_key_alone:
+            raise assist_failed()
+        return await self.run(function, None, *arguments, slow=slow, gone=gone)
+
     async def supervise(self) -> None:
         """Start the workers, and replace lost ones and those with an old keyring, until cancelled.
 
         New workers take over only once they are ready, and old ones finish their jobs first.
         """
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.assists.watch())
             while True:
                 keyring = await asyncio.to_thread(self.keyring.current)
                 self._workers = {worker for worker in self._workers if worker.alive}
@@ -147,7 +222,8 @@ class Pool:
                     tasks.create_task(self._feed(worker))
                 if new:
                     self._wake_up.set()
-                    log.info("Ready, with the profiles: %s.", ", ".join(self.serving.names))
+                    state = "Ready" if self.assists.is_up else "Ready but for the assist"
+                    log.info("%s, with the profiles: %s.", state, ", ".join(self.serving.names))
                 await asyncio.sleep(_POLL_SECONDS)
 
     async def _feed(self, worker: Worker) -> None:
@@ -206,6 +282,16 @@ class Pool:
                     job.outcome.set_exception(outcome)
                 else:
                     job.outcome.set_result(outcome)
+
+
+async def _first_of(*events: Callable[[], Awaitable[object]]) -> None:
+    """Wait until any one of these has happened."""
+    waits = [asyncio.ensure_future(event()) for event in events]
+    try:
+        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for wait in waits:
+            wait.cancel()
 
 
 async def _start_workers(config: _WorkerConfig, count: int) -> list[Worker]:

@@ -43,6 +43,16 @@ class Refusal(Exception):
         self.status, self.message, self.headers = status, message, headers
 
 
+class AssistFailed(Refusal):
+    """The refusal of a check that needed an assist which did not answer."""
+
+
+def assist_failed() -> AssistFailed:
+    """Return a 503 refusal. It does not name the server, which is not the caller's business."""
+    message = "The assist model is not answering, so nothing can be checked. Try again later."
+    return AssistFailed(503, message, {"Retry-After": "5"})
+
+
 def unauthorized(message: str) -> Refusal:
     """Return a 401 refusal that asks for a bearer token."""
     return Refusal(401, message, {"WWW-Authenticate": "Bearer"})

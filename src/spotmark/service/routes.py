@@ -89,7 +89,7 @@ async def detect(request: Request) -> Response:
     _require_full(token, "/detect gives exact scores")
     body = await bodies.read_json(request, schemas.DetectRequest, service.inbox)
     jobs.require_length(len(body.text), service.settings.limits.characters)
-    return Json(await service.pool.run(jobs.detect, body.text, gone=request.receive))
+    return Json(await service.pool.run_check(jobs.detect, body.text, gone=request.receive))
 
 
 def caller_of(request: Request) -> tuple[Service, Token]:
@@ -142,8 +142,8 @@ async def _check_in_worker(
     if options.receipt and signer is None:
         raise Refusal(501, "This service has no key to sign receipts with.")
     job = jobs.check, documents, chats, options, token.level, most
-    is_slow = len(inline) < len(documents) or service.pool.serving.uses_assist
-    checked = await service.pool.run(*job, gone=request.receive, slow=is_slow)
+    is_slow = len(inline) < len(documents)
+    checked = await service.pool.run_check(*job, gone=request.receive, slow=is_slow)
     for answer, claims in checked:
         if claims and signer:
             answer["receipt"] = signer.sign(claims, service.settings.issuer)

@@ -28,6 +28,9 @@ _Stands: TypeAlias = Annotated[
     bool | None,
     Meta(description="Whether a finding stands among so many files. Null if the level can't tell."),
 ]
+_KeyAlone: TypeAlias = Annotated[
+    bool, Meta(description="Present if the assist model was not answering, and was done without.")
+]
 _Prompt: TypeAlias = Annotated[
     str | list[dict[str, Any]] | None,
     Meta(description="What the model was asked: a text, or chat messages. Needs level full."),
@@ -150,6 +153,7 @@ class Detection(TypedDict):
     p_value: float
     num_scored_tokens: int
     is_watermarked: bool
+    key_alone: NotRequired[_KeyAlone]
 
 
 def _json_type(name: str, description: str, fields: Mapping[str, Any], required: str) -> Any:
@@ -178,7 +182,7 @@ _AnswerPassage = _json_type(
 _ADDED_FIELDS: dict[str, Any] = {"id": str | int, "schema_version": int, "level": Level}
 _ADDED_FIELDS |= {"p_at_most": _Band, "alpha": float, "shared_with": int}
 _ADDED_FIELDS |= {"receipt": str, "report": str, "row": FileRow, "phrases": str}
-_ADDED_FIELDS |= {"among": int, "stands_among_files": _Stands}
+_ADDED_FIELDS |= {"among": int, "stands_among_files": _Stands, "key_alone": _KeyAlone}
 _RETYPED_FIELDS = {"profile": str | None, "tokens": _TokenValues | None}
 _RETYPED_FIELDS["passages"] = list[_AnswerPassage] | None  # type: ignore[valid-type]
 Answer = _json_type(
@@ -220,6 +224,7 @@ class Status(TypedDict):
     """The answer of a health check that has passed."""
 
     status: Literal["ok"]
+    key_alone: NotRequired[_KeyAlone]
 
 
 class PublicKeys(TypedDict):

@@ -28,6 +28,7 @@ class ServiceSettings:
     alpha: float
     readings: str
     assist: str | None = None
+    key_alone: bool = False  # Whether to go on without the assists while one is down.
     workers: int
     queue: int
     limits: Limits
@@ -38,8 +39,14 @@ class Service:
 
     def __init__(self, settings: ServiceSettings, access: Access) -> None:
         self.settings, self.access = settings, access
-        options = {name: getattr(settings, name) for name in ("alpha", "readings", "assist")}
-        self.pool = Pool(settings.config, options, settings.workers, settings.queue)
+        self.pool = Pool(
+            settings.config,
+            {"alpha": settings.alpha, "readings": settings.readings},
+            settings.workers,
+            settings.queue,
+            assist=settings.assist,
+            key_alone=settings.key_alone,
+        )
         self.inbox = Inbox(settings.limits.body_bytes, self.pool.places)
         self._key_file = settings.secrets / RECEIPT_KEYS
         self._had_key = False

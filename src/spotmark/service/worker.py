@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import Any, Self, cast
 
 from spotmark.errors import AssistError, SpotmarkError
-from spotmark.service.refusals import Refusal, busy, log, logged_failure, start_logging
+from spotmark.service.refusals import Refusal, assist_failed, log, logged_failure, start_logging
 
 _LENGTH_BYTES = 8
 
@@ -96,9 +96,8 @@ def _run_job(job: bytes) -> Any:
     except Refusal as refusal:
         return refusal
     except AssistError as error:
-        # Its message names the server, which is not the caller's business.
         log.error("%s", error)
-        return busy("The assist model's server failed, so nothing was checked. Try again later.")
+        return assist_failed()
     except SpotmarkError as error:
         return Refusal(422, str(error))
     except BaseException as error:  # A panic in Rust is no Exception.
