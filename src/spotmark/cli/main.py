@@ -9,6 +9,7 @@ import typer
 
 from spotmark._base.secrets import without_secrets
 from spotmark.cli.audit import audit
+from spotmark.cli.bundle import bundle
 from spotmark.cli.calibrate import calibrate
 from spotmark.cli.check import check, demo
 from spotmark.cli.common import BAD_INPUT, say
@@ -33,6 +34,7 @@ app = typer.Typer(
 )
 for command in demo, init, profiles, check, scan, serve, generate, audit, calibrate, rotate:
     app.command()(command)
+app.command()(bundle)
 app.command("compile")(compile_kernels)
 app.add_typer(tokens, name="tokens")
 app.add_typer(receipts, name="receipts")

@@ -156,7 +156,7 @@ def read_entries(path: Path) -> list[ProfileEntry]:
     return _parse_entries(_read_config_text(path), path)
 
 
-def _entries_named(path: Path, names: Collection[str]) -> list[ProfileEntry]:
+def entries_named(path: Path, names: Collection[str]) -> list[ProfileEntry]:
     """Return the entries with these names, or all if no name is given. Refuse an unknown name."""
     entries = read_entries(path)
     known = [entry.name for entry in entries]
@@ -171,7 +171,7 @@ def _entries_named(path: Path, names: Collection[str]) -> list[ProfileEntry]:
 
 def current_entry(path: Path, name: str | None) -> ProfileEntry:
     """Return the entry with this name, or with no name the one that is in service today."""
-    entries = _entries_named(path, [] if name is None else [name])
+    entries = entries_named(path, [] if name is None else [name])
     current = newest(entries, datetime.date.today()) or entries
     if len(current) != 1:
         names = ", ".join(entry.name for entry in entries) or "none yet"
@@ -182,7 +182,7 @@ def current_entry(path: Path, name: str | None) -> ProfileEntry:
 def load_profiles(path: Path, names: Collection[str] = ()) -> list[Profile]:
     """Load the profiles with these names, or all. The keys of the others need not be at hand."""
     profiles = []
-    for entry in _entries_named(path, names):
+    for entry in entries_named(path, names):
         try:
             profiles.append(entry.open(path))
         except ConfigError as error:
