@@ -13,6 +13,7 @@ def compile_kernels() -> None:
     from spotmark.formats.rivals import Replayable
     from spotmark.pipeline.pivots import read_pivots
     from spotmark.profiles.profile import Profile, loaded
+    from spotmark.stats.detection.combined import ScreenedTest
     from spotmark.stats.localization.sentences import chances_by_sentence
     from spotmark.stats.prior.boilerplate import frequent_phrases
     from spotmark.text.readings import find_readings
@@ -42,6 +43,8 @@ def compile_kernels() -> None:
     common.say("Compiling the statistics")
     Verifier(profiles * 3).check(token_ids=ids)
     Verifier(profiles).stream().feed(ids)
+    as_in_a_scan = Verifier(profiles, test=ScreenedTest(level=0.001))
+    as_in_a_scan.check_many(token_ids=[ids], localize=False)
     for test in "optimal", "trgof":
         verifier = Verifier(profiles, test=test, localizer="aol", fraction="optimal")
         verifier.check(token_ids=ids[200:])
