@@ -14,6 +14,7 @@ def compile_kernels() -> None:
     from spotmark.pipeline.pivots import read_pivots
     from spotmark.profiles.profile import Profile, loaded
     from spotmark.stats.detection.combined import ScreenedTest
+    from spotmark.stats.laws.tails import log_gamma_tails
     from spotmark.stats.localization.sentences import chances_by_sentence
     from spotmark.stats.prior.boilerplate import frequent_phrases
     from spotmark.text.readings import find_readings
@@ -52,5 +53,6 @@ def compile_kernels() -> None:
     pivots = read_pivots(loaded(profiles[0]), ids)
     chances_by_sentence(pivots, one_sentence, one_sentence, np.ones(1))
     frequent_phrases([ids], 4)
+    log_gamma_tails(1, 1.0)  # The checks above may reach it only from within other kernels.
     find_readings("Plain prose.", len)
     print(f"The kernels are in {folder}.")
