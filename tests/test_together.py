@@ -102,6 +102,12 @@ def test_a_signature_counts_once_and_so_do_copies(verifier, rng):
     assert signed.n_scored == 10 * 30 + 36  # Four of its contexts reach into each text.
 
 
+def test_an_empty_text_is_not_counted_as_marked(verifier, answer):
+    result = verifier.check_together([answer, *[""] * 20])
+    assert (result.n_texts, result.marked_texts.high) == (21, 1)
+    assert verifier.check_together([""]).marked_texts.high == 0
+
+
 def test_the_strongest_profile_is_named_and_all_are_paid_for(verifier, rng):
     profile = profile_of("vllm")
     texts = [marked_ids(profile, 12, rng) for _ in range(10)]

@@ -12,7 +12,7 @@ from spotmark._base.arrays import Floats, Indices, TokenIds
 from spotmark.errors import InputError
 from spotmark.formats.contexts import first_uses
 from spotmark.pipeline.pivots import joined_pivots
-from spotmark.pipeline.pool import UNREAD, UNSAMPLED, Pool, PoolBuilder
+from spotmark.pipeline.pool import EMPTY, UNREAD, UNSAMPLED, Pool, PoolBuilder
 from spotmark.pipeline.setup import Setup
 from spotmark.pipeline.tokens import Candidate, Candidates
 from spotmark.profiles.loaded import LoadedProfile
@@ -146,7 +146,9 @@ def _count(entries: np.ndarray, log_p: Floats, n_scored: Indices) -> TextCount:
     is_found_alone = entries["own_log_p"] < np.minimum(log_p, _FOUND_ALONE)
     z = evidence.z_scores(np.where(is_found_alone, entries["own_log_p"], log_p))
     lengths = np.where(is_found_alone, entries["length"], n_scored)
-    seen = (entries["digest"] != UNSAMPLED) & (entries["digest"] != UNREAD)
+    seen = ~np.isin(entries["digest"], [EMPTY, UNREAD, UNSAMPLED])
+    if not seen.any():
+        return TextCount(estimate=0, low=0, high=0)
     unseen = int(entries["copies"][entries["digest"] == UNSAMPLED].sum())
     return count_marked(z[seen], lengths[seen], entries["copies"][seen], unseen)
 
