@@ -103,11 +103,11 @@ def audit(
 ) -> None:
     """Show that a server marks, and how much can be found. If nothing can, say why."""
     from spotmark.assist import open_assist
+    from spotmark.audit.auditor import Audit
     from spotmark.audit.calibrating import SampleSet, calibrate_and_save
     from spotmark.audit.collecting import COUNTS, Collection, built_in_prompts, sample_of
     from spotmark.audit.display import print_audit, render_audit
     from spotmark.audit.endpoint import Endpoint
-    from spotmark.audit.findings import Audit
     from spotmark.audit.logs import LogColumns
     from spotmark.audit.metrics import is_metrics_file, render_metrics
     from spotmark.audit.requests import requests_in
