@@ -16,6 +16,9 @@ from model_server import error, running
 from prometheus_client.parser import text_string_to_metric_families
 from support import KEY, PROSE_AFTER, ROOT, shared
 
+from spotmark.audit.faults import partly_marked
+from spotmark.audit.requests import settings_label
+
 QUICK = "--answers", "12", "--assist", "none"
 
 
@@ -189,6 +192,54 @@ def test_a_default_temperature_of_0_fails_the_gate_and_shows_in_the_metrics(cli,
     assert "FAILED, as requests with no sampling settings are not marked" in shown
 
 
+@pytest.mark.parametrize("is_sound", [True, False])
+def test_a_default_is_judged_by_the_reasoning_if_no_answer_follows(audit, server, answer, is_sound):
+    message = {"content": None, "reasoning_content": answer if is_sound else PROSE_AFTER}
+    only_reasoning = 200, {"choices": [{"message": message, "finish_reason": "length"}]}
+    server.interfere = lambda _, body: "temperature" not in body and only_reasoning
+    gate = "--endpoint", server.url, *QUICK, "--temperature", "0.7", "--fail-under", "50%"
+    found = audit(*gate, status=not is_sound)
+    assert found["with_defaults"]["marked"] == is_sound
+    assert [each["cause"] for each in found["causes"]] == ([] if is_sound else ["greedy_default"])
+
+
+def test_short_answers_do_not_make_a_sound_default_seem_unmarked(audit, server, answer):
+    server.interfere = lambda _, body: reply(answer[: 4 * body["max_tokens"]])
+    assert audit("--endpoint", server.url, *QUICK, "--max-tokens", "4")["with_defaults"]["marked"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"temperature": 0}, "above 0"),
+        ({"watermarking": False}, "not opt out"),
+        ({"top_p": 0.9}, "the default may be 0"),
+        ({"temperature": 0.7, "guided_choice": ["yes", "no"]}, "too little choice"),
+        ({"temperature": 0.7}, "replica with another config"),
+    ],
+)
+def test_the_fix_for_unmarked_traffic_fits_its_settings(settings, advice):
+    fix = partly_marked([settings_label(settings)]).fix
+    assert advice in fix
+    assert ("temperature above 0" in fix) == (settings.get("temperature") == 0)
+
+
+@pytest.mark.filterwarnings("default::spotmark.errors.SpotmarkWarning")
+def test_what_a_failing_assist_quotes_stays_out_of_the_report(cli, server):
+    answer_as_usual = server.answer
+
+    def refuse_to_read(path, body):
+        if path == "/v1/completions":
+            return error(400, "Blocked: my diagnosis is")
+        return answer_as_usual(path, body)
+
+    server.answer = refuse_to_read
+    outcome = cli("audit", "--endpoint", server.url, "--answers", "2", "--json", "--html", "a.html")
+    assert "Nothing was measured with the assist" in outcome.out
+    assert "my diagnosis" not in outcome.out + Path("a.html").read_text()
+    assert "my diagnosis" in outcome.err
+
+
 def test_a_server_that_counts_marks_which_are_not_ours_has_another_key(audit, server):
     server.counts = Counter()
     server.write = lambda prompts, *_: [server.writer.encode(p + PROSE_AFTER) for p in prompts]
@@ -282,6 +333,7 @@ def test_an_enforced_mark_is_no_false_alarm(audit, server, engine):
     assert [*found["false_alarms"], *found["variety"]] == ["python_reference", "as_served"]
 
 
+@pytest.mark.filterwarnings("default::spotmark.errors.SpotmarkWarning")
 def test_a_server_with_chat_alone_is_still_measured(audit, server):
     server.interfere = lambda _, body: (
         "return_token_ids" in body and error(400, "No return_token_ids")

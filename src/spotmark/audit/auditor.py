@@ -4,6 +4,7 @@ import datetime
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import compress
 from statistics import median
 from typing import Any
@@ -174,8 +175,8 @@ class Audit:
             marked_share=measuring.marked_share(with_copies, len(non_empty)),
             by_settings=self._by_settings(traffic),
         )
-        if defaults := distinct(of_purpose(answers, "default")):
-            findings.with_defaults = self._part([answer.text for answer in defaults])
+        if defaults := _texts_with_defaults(answers):
+            findings.with_defaults = self._part(defaults)
         if findings.has_unmarked_defaults:
             is_gateway = "endpoint" in source and source["engine"] is None
             findings.causes.append(greedy_default(is_gateway=is_gateway, n_skipped=n_skipped))
@@ -269,7 +270,9 @@ class Audit:
                 if share is not None and share > _SECOND_KEY_SHARE:
                     findings.causes.append(second_key(share, self._subject))
         except (AssistError, InputError) as error:
-            findings.notes.append(f"Nothing was measured with the assist. {error}")
+            findings.notes.append("Nothing was measured with the assist, which failed.")
+            # The error may quote a prompt or an answer, so it stays out of the findings.
+            warnings.warn(str(error), SpotmarkWarning, stacklevel=1)
             return
         findings.assist = assist.name
         for way, found in rows.items():
@@ -297,6 +300,17 @@ class Audit:
                 findings.variety[name] = variety
             if repeats and (pace := measuring.pace(replies)):
                 findings.milliseconds_a_token[name] = pace
+
+
+def _texts_with_defaults(answers: _Replies) -> list[str]:
+    """Return the different texts that were written for the requests with no sampling settings.
+
+    A model that reasons at temperature 0 often loops until its tokens run out, and never answers.
+    Its reasoning then shows whether it marks.
+    """
+    replies = [answer for answer in answers if answer.purpose == "default"]
+    written = [r if r.text.strip() else replace(r, text=r.reasoning) for r in replies]
+    return [reply.text for reply in distinct(written)]
 
 
 def _rise(before: Mapping[str, int] | None, after: Mapping[str, int] | None, status: str) -> int:

@@ -15,6 +15,7 @@ from spotmark.audit.requests import SAMPLING_FIELDS, Request
 ENDPOINT = ServerRole("endpoint", "SPOTMARK_ENDPOINT", timeout=300, pauses=(1, 2, 5, 15))
 _CHAT = "/v1/chat/completions"
 _SHORT_ANSWER = 120  # Tokens, where an answer only has to show whether it is marked or varies.
+_SHORTEST_TRIAL = 60  # Tokens. With fewer, a sound default could seem unmarked and fail the gate.
 _CUT_OFF_REASONS = "abort", "server_interrupted", "error"
 _MARK_COUNTER = re.compile(
     r"^vllm:watermark_requests_total\{(.*)\} (\d+\.?\d*(?:e\+\d\d)?)", re.MULTILINE
@@ -86,6 +87,7 @@ class Endpoint:
             body = {"max_tokens": longest, **body, **self.settings.named}
         if purpose == "default":
             body = {name: value for name, value in body.items() if name not in SAMPLING_FIELDS}
+            body["max_tokens"] = max(body["max_tokens"], _SHORTEST_TRIAL)
         elif purpose not in ("answer", "opted_out"):
             body["max_tokens"] = min(body["max_tokens"], _SHORT_ANSWER)
         if purpose == "warm":

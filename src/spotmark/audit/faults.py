@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from spotmark.audit import requests
 from spotmark.audit.variants import Match, Subject
 from spotmark.profiles import DEFAULT_PATH
 from spotmark.profiles.file import current_entry
@@ -111,11 +112,25 @@ def partly_marked(unmarked_settings: Sequence[str]) -> Fault:
     )
     if unmarked_settings:
         finding += f" No mark shows where the requests have: {'; '.join(unmarked_settings)}."
-        fix = (
-            "Have those requests sample at a temperature above 0, and not opt out. Where they name "
-            f"no temperature, the default may be 0. {_DEFAULTS}"
-        )
+        fixes = dict.fromkeys(_fix_for_settings(label, fix) for label in unmarked_settings)
+        fix = " ".join(fixes)
     return Fault(cause="partly_marked", finding=finding, fix=fix)
+
+
+def _fix_for_settings(label: str, otherwise: str) -> str:
+    """Return what would mark the requests with this `settings_label`, if it explains their lack."""
+    if label == requests.OPTED_OUT:
+        return 'Have requests not opt out, or add "enforce": true to the engine\'s config.'
+    if label in (requests.GREEDY, requests.BEAM_SEARCH):
+        return "Have requests sample, at a temperature above 0 and a top_k other than 1."
+    if label.startswith(requests.NO_TEMPERATURE):
+        return f"Where requests name no temperature, the default may be 0. {_DEFAULTS}"
+    if requests.TOOLS in label or requests.STRUCTURED in label:
+        return (
+            "A tool call or a fixed format may leave the model too little choice to mark. If these "
+            "answers have free text, see whether they take another route or replica."
+        )
+    return otherwise
 
 
 def second_key(share: float, subject: Subject) -> Fault:

@@ -20,7 +20,10 @@ SAMPLING_FIELDS = (
     *("temperature", "top_p", "top_k", "min_p", "use_beam_search"),
     *("frequency_penalty", "presence_penalty", "repetition_penalty"),
 )
-_FORMAT_FIELDS = "response_format", "structured_outputs", "guided_json", "guided_regex"
+_FORMAT_FIELDS = (
+    *("response_format", "structured_outputs"),
+    *("guided_json", "guided_regex", "guided_choice", "guided_grammar"),
+)
 # Only known fields are sent again, since a gateway's log may hold credentials and addresses.
 REPLAYED_FIELDS = (
     *SAMPLING_FIELDS,
@@ -40,7 +43,10 @@ _PROMPT_COLUMNS = "messages", "prompt", "request", "text", "body"
 
 OPTED_OUT = "opted out"
 GREEDY = "temperature 0"
+BEAM_SEARCH = "beam search"
 NO_TEMPERATURE = "no temperature"
+TOOLS = "tools"
+STRUCTURED = "structured output"
 
 
 class Request(NamedTuple):
@@ -79,7 +85,8 @@ def requests_in(path: Path) -> list[Request]:
     if unknown:
         names = listed([quoted(name[:40]) for name in sorted(unknown)], 8)
         message = f"These fields of the requests in {path} are not sent again: {names}."
-        warnings.warn(f"{message} --request can add them.", SpotmarkWarning, stacklevel=1)
+        message += " If one is a setting that shapes the answer, --request can add it."
+        warnings.warn(message, SpotmarkWarning, stacklevel=1)
     if is_a_log:
         return list(requests.values())
     return list({each.prompt: each._replace(logged=None) for each in requests.values()}.values())
@@ -138,11 +145,11 @@ def settings_label(fields: Mapping[str, Any]) -> str:
     if temperature == 0 or fields.get("top_k") == 1:
         return GREEDY
     if fields.get("use_beam_search"):
-        return "beam search"
+        return BEAM_SEARCH
     is_named = isinstance(temperature, int | float)
     parts = [f"temperature {temperature:.2g}" if is_named else NO_TEMPERATURE]
     if fields.get("tools") or fields.get("functions"):
-        parts.append("tools")
+        parts.append(TOOLS)
     if any(fields.get(name) not in (None, {"type": "text"}) for name in _FORMAT_FIELDS):
-        parts.append("structured output")
+        parts.append(STRUCTURED)
     return ", ".join(parts)
