@@ -12,12 +12,13 @@ import os
 import secrets
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import msgspec
 import numpy as np
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from numpy.typing import NDArray
 
 from spotmark._base.arrays import Indices
 from spotmark.errors import InputError
@@ -37,7 +38,7 @@ class _Block(msgspec.Struct, array_like=True):
 
     names: list[str]
     # By profile: its number of inputs, and the bytes of its entries and of its positions.
-    pools: list[tuple[int, bytes, bytes]]
+    pools: list[tuple[int, memoryview, memoryview]]
 
 
 class _IndexEntry(NamedTuple):
@@ -111,7 +112,7 @@ class PoolWriter:
         cuts = pools[0].cuts(_BLOCK_POSITIONS)
         for number, parts in enumerate(zip(*(pool.parts(cuts) for pool in pools), strict=True)):
             texts = order[cuts[number] : cuts[number + 1]]
-            stored = [(p.n_inputs, p.entries.tobytes(), p.positions.tobytes()) for p in parts]
+            stored = [(p.n_inputs, _bytes(p.entries), _bytes(p.positions)) for p in parts]
             start = self._stream.tell()
             size = self._write_sealed(_Block([names[text] for text in texts.tolist()], stored))
             first, last = hashes[texts[[0, -1]]].tolist()
@@ -152,6 +153,11 @@ def read_pools(stream: IO[bytes], cipher: AESGCM, hashes: range) -> Iterator[Nam
         ]
         texts = NamedPools(block.names, pools)
         yield texts if first in hashes and last in hashes else _only(texts, hashes)
+
+
+def _bytes(records: NDArray[Any]) -> memoryview:
+    """Return an array's bytes, without a copy."""
+    return records.view(np.uint8).data
 
 
 def _only(block: NamedPools, hashes: range) -> NamedPools:

@@ -174,6 +174,8 @@ class PoolBuilder:
 
 def _concatenated(arrays: list[NDArray[Any]]) -> NDArray[Any]:
     """Join arrays of records as bytes, which is many times as fast as NumPy's field by field."""
+    if len(arrays) == 1:
+        return arrays[0]
     return np.concatenate([array.view(np.uint8) for array in arrays]).view(arrays[0].dtype)
 
 
