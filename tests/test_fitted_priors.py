@@ -50,6 +50,7 @@ def test_token_marks_hold_their_rate_at_every_temperature(essays):
     assert counts[1][1] > 3000
 
 
+@pytest.mark.slow
 def test_an_assist_tells_edited_tokens_from_the_others(essays):
     chances, truths = [], []
     for essay in essays[:24:6]:

@@ -206,6 +206,7 @@ def test_a_mark_in_ones_own_words_is_found_beside_a_lucky_footer(cli, tmp_path, 
     assert [line.split(",")[0] for line in standing] == ['"class/0.txt"']
 
 
+@pytest.mark.slow
 def test_reviewed_p_values_hold_their_level_even_under_a_key_that_favours_the_footer(rng):
     """Only the own words are random here, and shared text may help them by a factor of ten."""
     verifier = spotmark.Verifier(spotmark.Profile("vllm", {"key": unlucky_key(mails)}), alpha=0.03)

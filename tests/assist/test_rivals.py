@@ -80,6 +80,7 @@ def test_rivals_add_to_the_verdict_and_the_marks_in_every_gumbel_max_format(kind
     [*KINDS, "li/skipgram", *REPLAYED[:2], pytest.param(REPLAYED[2], marks=pytest.mark.slow)],
 )
 @pytest.mark.parametrize("model", ["sound", "absurd"])
+@pytest.mark.slow
 def test_the_level_holds_whatever_the_model_says(kind, model, rng):
     """With so few tokens, one position's rivals are often another's token."""
     logits = rng.normal(scale=3, size=(40, 25))

@@ -369,8 +369,10 @@ def test_vllms_real_replies_are_read(audit, set_up, server):
         (["doc.txt", "--metrics", "doc.txt"], "not an audit's metrics"),
         (["--endpoint", "localhost:8000"], "must be like http://"),
         (["--endpoint", "http://127.0.0.1:9", "--prompts", "key.txt"], "holds a key"),
+        (["--endpoint", "http://127.0.0.1:9", "--prompts", "a.csv"], "a.csv:2: Its temperature"),
     ],
 )
 def test_bad_options(refusal, operator, arguments, message):
     Path("key.txt").write_text(f"Is {KEY} prime?")
+    Path("a.csv").write_text("prompt;temperature\nWhy?;0,5\n")
     assert message in refusal("audit", *arguments)

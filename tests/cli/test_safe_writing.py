@@ -97,6 +97,7 @@ COMMANDS = {
         for name in COMMANDS
     ],
 )
+@pytest.mark.slow
 def test_a_kill_or_a_full_disk_leaves_each_file_old_or_new(
     cli, operator, verifier, tmp_path_factory, name
 ):

@@ -21,6 +21,7 @@ SCORES = {
 
 @pytest.mark.parametrize("name", SCORES)
 @pytest.mark.parametrize("n", [1, 5, 100])
+@pytest.mark.slow
 def test_any_score_holds_its_level_and_uses_it(name, n, rng):
     p_values = np.array([each.p_value for each in sum_test(rng.random((300, n)), SCORES[name])])
     assert_holds_level(p_values, levels=(0.3, 0.1, 0.03))

@@ -76,7 +76,10 @@ def requests_in(path: Path) -> list[Request]:
             prompt, _ = split_reasoning(messages_in(written))
             if not prompt:
                 raise InputError("It has no 'prompt' and no 'messages'.")
-        fields = request_fields(sample.fields)
+            fields = request_fields(sample.fields)
+            for name, value in (fields or {}).items():
+                if name in SAMPLING_FIELDS and not isinstance(value, int | float):
+                    raise InputError(f"Its {name} is not a number such as 0.7.")
         is_a_log = is_a_log or fields is not None
         unknown |= _holder_of(sample.fields).keys() - {*REPLAYED_FIELDS, *_BOOKKEEPING}
         body = {"messages": _messages_as_sent(written, prompt), **(fields or {})}
