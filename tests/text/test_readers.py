@@ -45,7 +45,8 @@ def word_overlap(file, verifier, marked):
     source = load_document(file, file.name)
     record = CheckedDocument(name="", source=source, result=verifier.check(source)).to_dict()
     assert record["verdict"] == "watermarked"
-    found, truth = set(" ".join(p["text"] for p in record["passages"]).split()), set(marked.split())
+    quoted = (source.text[passage["start"] : passage["end"]] for passage in record["passages"])
+    found, truth = set(" ".join(quoted).split()), set(marked.split())
     return len(found & truth) / len(found | truth)
 
 
