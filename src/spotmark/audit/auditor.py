@@ -17,12 +17,7 @@ from spotmark.audit.collecting import Collection, is_refusal
 from spotmark.audit.diagnosis import SAME_TOKENIZER, Diagnosis, ServerFacts, tokenizer_agreement
 from spotmark.audit.faults import greedy_default, partly_marked, second_key
 from spotmark.audit.findings import ALL_KINDS, OTHER_KINDS, Findings, Found, Part
-from spotmark.audit.measuring import (
-    checked,
-    flags,
-    share_found,
-    tokenized,
-)
+from spotmark.audit.measuring import checked, flags, share_found, tokenized
 from spotmark.audit.requests import NO_TEMPERATURE
 from spotmark.audit.variants import Subject
 from spotmark.errors import AssistError, InputError, SpotmarkWarning
@@ -76,15 +71,6 @@ class Audit:
             if self._check_pooled(fresh).verdict != "watermarked":
                 collection.start_afresh()
 
-        def probe() -> tuple[_Replies, ServerFacts]:
-            """Ask for the further answers that a diagnosis needs, and return what is known."""
-            collection.gather("opted_in")
-            collection.gather("warm")
-            accepts = not any(map(is_refusal, collection.failures["opted_in"]))
-            return collection.answers, ServerFacts(
-                endpoint.weights, endpoint.engine, accepts, marked
-            )
-
         counts = endpoint.mark_counts()
         collection.gather("answer")
         if not of_purpose(collection.answers, "answer"):
@@ -94,15 +80,25 @@ class Audit:
             )
         after_answers = counts and endpoint.mark_counts()
         collection.gather("default")
-        skipped = _rise(after_answers, after_answers and endpoint.mark_counts(), "skipped")
-        marked = _rise(counts, after_answers, "watermarked")
+        n_skipped = _rise(after_answers, after_answers and endpoint.mark_counts(), "skipped")
+        n_marked = _rise(counts, after_answers, "watermarked")
         for purpose in "repeat", "opted_out_repeat", "opted_out":
             collection.gather(purpose)
+
+        def probe() -> tuple[_Replies, ServerFacts]:
+            """Ask for the further answers that a diagnosis needs, and return what is known."""
+            collection.gather("opted_in")
+            collection.gather("warm")
+            accepts = not any(map(is_refusal, collection.failures["opted_in"]))
+            return collection.answers, ServerFacts(
+                endpoint.weights, endpoint.engine, accepts, n_marked
+            )
+
         source: dict[str, Any] = {"endpoint": endpoint.client.root, "model": endpoint.model}
         is_replay = any(request.logged for request in collection.requests)
         settings = endpoint.settings.named if is_replay else endpoint.settings.all
         source |= {"engine": endpoint.engine, "settings": _redacted(settings)}
-        findings = self._run(collection.answers, unmarked, source, probe, skipped)
+        findings = self._run(collection.answers, unmarked, source, probe, n_skipped)
         findings.server_counts = counts
         if findings.with_defaults is None:
             findings.notes.append("No request without sampling settings got an answer.")

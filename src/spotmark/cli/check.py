@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from spotmark.pipeline.engine import Engine
 
 _MOST_IN_DETAIL = 3  # Files. More are shown as a list, unless --details is given.
-_OWN_OUTPUT = "It is one of spotmark's own reports or tables."
 
 
 def check(
@@ -75,7 +74,7 @@ def check(
     ocr_language: common.OcrLanguageOption = "eng",
 ) -> None:
     """Check documents: is the mark there, how much, and where?"""
-    from spotmark.cli.check_output import CheckOutput, is_own_output, require_paths
+    from spotmark.cli.check_output import CheckOutput, require_paths
     from spotmark.documents.discovery import gather
     from spotmark.documents.ocr import as_language
     from spotmark.pipeline.engine import Engine
@@ -83,6 +82,7 @@ def check(
     from spotmark.profiles.file import secret_finder
     from spotmark.profiles.keyring import Keyring
     from spotmark.report.document import MAX_REFERENCE, CheckedDocument
+    from spotmark.report.html import OWN_OUTPUT, is_own_output
 
     if together and any((html, reports, csv, reference, details, tokens, prompt)):
         raise ConfigError(
@@ -126,7 +126,7 @@ def check(
             if is_own_output(content) and not was_named:
                 if output.replaces(Path(name)):
                     continue
-                raise InputError(_OWN_OUTPUT)
+                raise InputError(OWN_OUTPUT)
             source = _parse_unless_secret(content, name, secrets, ocr_language)
             result = engine.check(source, request)
             output.add(CheckedDocument(name, source, result, show_tokens=tokens))
@@ -158,7 +158,7 @@ def _check_together(
     as_json: bool,
 ) -> int:
     """Print one verdict on all the files, and return the exit status."""
-    from spotmark.cli.check_output import is_own_output
+    from spotmark.report.html import OWN_OUTPUT, is_own_output
     from spotmark.report.terminal import print_group
 
     unread = []
@@ -169,7 +169,7 @@ def _check_together(
             try:
                 content = read()
                 if is_own_output(content) and not was_named:
-                    raise InputError(_OWN_OUTPUT)
+                    raise InputError(OWN_OUTPUT)
                 source = _parse_unless_secret(content, name, secrets, ocr_language)
             except (InputError, MissingExtraError) as error:
                 common.say(f"Error: {name}: {error}")

@@ -180,11 +180,6 @@ def _may_replace(path: Path, sha256: str) -> bool:
     return is_unread_report(earlier) or (bool(sha256) and sha256.encode() in earlier)
 
 
-def is_own_output(content: bytes) -> bool:
-    """Return whether a file is a report or a table that spotmark wrote."""
-    return is_report(content) or files.is_table(content)
-
-
 def require_paths(html: Path | None, reports: Path | None, csv: Path | None) -> None:
     """Refuse outputs that cannot be written or would replace a user's file, before any work."""
     common.require_report_path(html)

@@ -11,7 +11,7 @@ from concurrent.futures import Executor
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, pairwise, repeat
 
 import msgspec
 import numpy as np
@@ -30,7 +30,7 @@ from spotmark.pipeline.groups import count_for_verdict, group_evidence
 from spotmark.pipeline.pool import Pool, PoolBuilder
 from spotmark.profiles.loaded import LoadedProfile
 from spotmark.records.storage import sizes_in
-from spotmark.result import MIN_SCORED_FOR_NOT_FOUND, SCHEMA_VERSION, rounded_p
+from spotmark.result import SCHEMA_VERSION, rounded_p, verdict_for
 
 _FINDINGS = "groups"  # The scan's own folder for the tasks' findings.
 _BYTES_A_TASK = 32_000_000
@@ -225,9 +225,8 @@ def _verdicts(findings: pa.Table, n_groups: int, alpha: float) -> list[pa.Array]
     """
     log10_p = (findings["own_log10_p"].to_numpy() + math.log10(n_groups)).clip(max=0)
     n_scored = findings["n_scored"].to_numpy()
-    is_found = log10_p <= math.log10(alpha)
-    unflagged = np.where(n_scored >= MIN_SCORED_FOR_NOT_FOUND, "not_found", "inconclusive")
-    verdicts = np.where(is_found, "watermarked", unflagged)
+    verdicts = np.array(list(map(verdict_for, 10**log10_p, repeat(alpha), n_scored)))
+    is_found = verdicts == "watermarked"
     p_values = np.ones(len(findings))
     for i in np.flatnonzero(log10_p < 0):
         log10_p[i], p_values[i] = rounded_p(log10_p[i], verdicts[i], n_scored[i], alpha)

@@ -186,9 +186,9 @@ class Group:
         profiles = self._setup.keyring.profiles
         found = {n: group_evidence(profiles[n], self._builders[n].total()) for n in profiles}
         name = min(found, key=lambda n: (found[n].log_p[0], -found[n].n_scored[0]))
-        [n_texts], _, [n_scored], [own_log_p], [count] = found[name]
+        [n_texts], _, [n_scored], [uncorrected], [count] = found[name]
         assert count is not None
-        log_p = min(0.0, float(own_log_p) + math.log(len(profiles)))
+        log_p = min(0.0, float(uncorrected) + math.log(len(profiles)))
         verdict = verdict_for(math.exp(log_p), self._setup.alpha, n_scored)
         return GroupResult(
             verdict=verdict,

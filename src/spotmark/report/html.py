@@ -17,6 +17,7 @@ from spotmark.report.hidden import HIDDEN_LEGEND
 from spotmark.report.provenance import provenance
 from spotmark.text.display import visible_line
 
+OWN_OUTPUT = "It is one of spotmark's own reports or tables."
 _PACKAGE = "spotmark.report"
 _SIGNATURE = b'<meta name="generator" content="spotmark">'
 _UNREAD_SIGNATURE = b'<article class="not_checked">'
@@ -71,6 +72,11 @@ def render_page(package: str, name: str, **values: Any) -> str:
 def is_report(content: bytes) -> bool:
     """Return whether a file opens like a report that spotmark wrote."""
     return _SIGNATURE in content[:512]
+
+
+def is_own_output(content: bytes) -> bool:
+    """Return whether a file is a report or a table that spotmark wrote."""
+    return is_report(content) or files.is_table(content)
 
 
 def is_unread_report(content: bytes) -> bool:

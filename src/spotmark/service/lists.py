@@ -16,7 +16,7 @@ from spotmark.pipeline.inputs import Content, Prompt
 from spotmark.pipeline.shared_text import PhraseCounts
 from spotmark.report import files, wording
 from spotmark.report.document import CheckedDocument
-from spotmark.report.html import is_report, render_unread
+from spotmark.report.html import OWN_OUTPUT, is_own_output, render_unread
 from spotmark.service.refusals import Refusal
 from spotmark.service.schemas import LONGEST_NAME, MOST_LISTED, Listing, Member, Members, Table
 from spotmark.stats.prior.boilerplate import Digests
@@ -48,8 +48,8 @@ def _member(submission: Submission, body_limit: int) -> Member:
         return {"path": path, "error": str(error)}
     if len(content) > body_limit:
         return {"path": path, "error": f"It is over the limit of {body_limit / 1e6:g} MB."}
-    if is_report(content) or files.is_table(content):
-        return {"path": path, "error": "It is one of spotmark's own reports or tables."}
+    if is_own_output(content):
+        return {"path": path, "error": OWN_OUTPUT}
     return {"path": path, "content": content}
 
 
