@@ -240,6 +240,15 @@ def test_what_a_failing_assist_quotes_stays_out_of_the_report(cli, server):
     assert "my diagnosis" in outcome.err
 
 
+def test_a_file_that_is_saved_during_the_audit_is_not_replaced_by_metrics(cli, server):
+    def save_notes(*_):
+        Path("audit.prom").write_text("My notes.")
+
+    server.interfere = save_notes
+    assert cli("audit", "--endpoint", server.url, *QUICK, "--metrics", "audit.prom").status == 2
+    assert Path("audit.prom").read_text() == "My notes."
+
+
 def test_a_server_that_counts_marks_which_are_not_ours_has_another_key(audit, server):
     server.counts = Counter()
     server.write = lambda prompts, *_: [server.writer.encode(p + PROSE_AFTER) for p in prompts]

@@ -109,7 +109,7 @@ def audit(
     from spotmark.audit.display import print_audit, render_audit
     from spotmark.audit.endpoint import Endpoint
     from spotmark.audit.logs import LogColumns
-    from spotmark.audit.metrics import is_metrics_file, render_metrics
+    from spotmark.audit.metrics import render_metrics
     from spotmark.audit.requests import requests_in
     from spotmark.profiles.assists import ProfileAssists
     from spotmark.profiles.file import secret_finder
@@ -124,7 +124,7 @@ def audit(
     require_between("alpha", alpha, 0, 1)
     common.require_report_path(html)
     if metrics is not None:
-        common.require_output_path("--metrics", metrics, is_metrics_file, "an audit's metrics")
+        _require_metrics_path(metrics)
         if html is not None and metrics.resolve() == html.resolve():
             raise ConfigError(f"{metrics} is the report's name too. Give --metrics another name.")
     subject = _load_subject(config, profile)
@@ -176,6 +176,7 @@ def audit(
     if html:
         common.write_report(html, render_audit(findings))
     if metrics:
+        _require_metrics_path(metrics)  # Again, since a file may have been saved there meanwhile.
         write_file(metrics, render_metrics(findings))
     if as_json:
         print(json.dumps(asdict(findings), allow_nan=False))
@@ -191,6 +192,13 @@ def audit(
             common.say(f"Error: No calibration was saved. {str(error).partition(' `')[0]}")
             status = common.BAD_INPUT
     raise typer.Exit(GATE_FAILED if findings.passed is False else status)
+
+
+def _require_metrics_path(path: Path) -> None:
+    """Refuse a --metrics that would replace anything but an earlier audit's."""
+    from spotmark.audit.metrics import is_metrics_file
+
+    common.require_output_path("--metrics", path, is_metrics_file, "an audit's metrics")
 
 
 def _parse_share(written: str) -> float:
