@@ -28,7 +28,7 @@ from spotmark import lab
 from spotmark.audit.measuring import python_reference_texts
 from spotmark.pipeline import pool as pooling
 from spotmark.pipeline.pool import ENTRY, UNSAMPLED, Pool, position_type
-from spotmark.stats.pooling.evidence import mixture_log_p
+from spotmark.stats.pooling.evidence import BEST_TEXT_SHARE, best_text_log_p, mixture_log_p
 from spotmark.stats.pooling.marked_texts import count_marked
 
 SIGNATURE = list(range(500, 540))
@@ -140,6 +140,22 @@ def test_unmarked_groups_hold_the_level(rng):
 @pytest.mark.parametrize("kind", [*FORMATS[1:], *ENGINE_KINDS])
 def test_unmarked_groups_hold_the_level_in_every_format(kind, rng):
     assert_holds_level(p_values_under_random_keys(kind, rng, 300), catches=4)
+
+
+@pytest.mark.slow
+def test_unmarked_groups_hold_the_level_under_a_keyring(rng):
+    texts = unmarked(rng, 8)
+    keyrings = ([random_profile("vllm", rng) for _ in range(5)] for _ in range(800))
+    results = (spotmark.Verifier(keyring).check_together(token_ids=texts) for keyring in keyrings)
+    assert_holds_level([result.p_value for result in results], catches=2.5)
+
+
+def test_the_best_texts_p_value_holds_its_share_of_the_level(rng):
+    smallest = np.log(rng.random((20_000, 12))).min(axis=1)
+    p_values = np.exp(best_text_log_p(smallest, np.full(len(smallest), 12)))
+    # Its p-value is divided by its share, so at that share of each level it is nearly exact.
+    within_share = np.where(p_values < 1, p_values * BEST_TEXT_SHARE, 1)
+    assert_holds_level(within_share, levels=(0.05, 0.01), catches=1.3)
 
 
 @pytest.mark.parametrize("n_scored", [[26], [0, 1, 3, 9, 26, 26, 80, 4000], [26] * 500])

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import KEY, marked_ids, profile_of
+from support import KEY, PROSE_AFTER, PROSE_BEFORE, assert_holds_level, marked_ids, profile_of
 
 import spotmark
 from spotmark.corpus import pool_files, pooling
@@ -146,6 +146,27 @@ def test_texts_are_pooled_under_every_profile(scan, answer):
         0,
         1,
     ]
+
+
+def test_a_group_says_how_many_of_its_rows_were_read_in_part(scan):
+    known = {"role": "assistant", "content": PROSE_BEFORE}
+    unknown = {"role": "narrator", "content": PROSE_AFTER}
+    chats = ("a", [known]), ("b", [known, unknown]), ("b", [known])
+    write("in.jsonl", [{"account": account, "text": chat} for account, chat in chats])
+    pooled = scan("in.jsonl", "--pool-by", "account").summary["pooled"]
+    counts = {g["account"]: (g["n_texts"], g["partly_checked"]) for g in groups_in("out")}
+    assert (counts, pooled["rows"]) == ({"a": (1, 0), "b": (2, 1)}, 3)
+
+
+def test_the_strongest_of_many_unmarked_groups_holds_the_level(rng):
+    n_groups = 30
+    sizes = dict.fromkeys(("n_texts", "errors", "partly_checked", "n_scored"), 100)
+    smallest = np.log10(rng.random((3000, n_groups))).min(axis=1)
+    findings = pa.Table.from_pylist(
+        [{"own_log10_p": p} | sizes for p in smallest], pooling._FINDING
+    )
+    _, _, p_values, *_ = pooling._verdicts(findings, n_groups, 0.001)
+    assert_holds_level(p_values, catches=2)
 
 
 def test_a_column_that_is_missing_or_has_a_fields_name_is_refused(scan, posts):

@@ -22,7 +22,7 @@ from spotmark.formats.contexts import keyed_pivots
 from spotmark.pipeline.engine import Engine
 from spotmark.pipeline.groups import with_own_results
 from spotmark.pipeline.inputs import NO_PROMPT
-from spotmark.pipeline.pool import UNREAD, Pool
+from spotmark.pipeline.pool import PARTLY_READ, UNREAD, Pool
 from spotmark.pipeline.shared_text import PhraseCounts, Review
 from spotmark.profiles.keyring import Keyring
 from spotmark.profiles.loaded import LoadedProfile
@@ -210,19 +210,21 @@ class Checker:
         results: list[Result],
         parts: list[dict[str, Pool]],
     ) -> None:
-        """Add rows to their groups: those with `results` by their pools, and others as unread."""
+        """Add the rows with `results` to their groups, and count those not read in full."""
         column = self._settings.pool_by or ""
         if parts:
             pools = {name: Pool.joined([part[name] for part in parts]) for name in parts[0]}
             names = [group_name(row[column]) for row in rows if "error" not in row]
             writer.add(names, with_own_results(pools, results))
-        if unread := [group_name(row[column]) for row in rows if "error" in row]:
-            [(_, empty)] = self._engine.check_and_pool([np.empty(0, np.uint32)])
-            copies = np.zeros(len(unread), np.int64)
-            marked = {
-                name: pool.take(copies).labelled(digest=UNREAD) for name, pool in empty.items()
-            }
-            writer.add(unread, marked)
+        for digest, field in (UNREAD, "error"), (PARTLY_READ, "not_checked"):
+            if names := [group_name(row[column]) for row in rows if field in row]:
+                [(_, of_no_text)] = self._engine.check_and_pool([np.empty(0, np.uint32)])
+                for_each_row = np.zeros(len(names), np.int64)
+                counters = {
+                    name: pool.take(for_each_row).labelled(digest=digest)
+                    for name, pool in of_no_text.items()
+                }
+                writer.add(names, counters)
 
     def _results(
         self, rows: list[RowContent], firsts: list[Result], tally: Tally

@@ -46,7 +46,7 @@ _FINDING = pa.schema(
         "name": pa.string(),
         "own_log10_p": pa.float64(),
         "profile": pa.string(),
-        **dict.fromkeys(("n_texts", "errors", "n_scored"), pa.int64()),
+        **dict.fromkeys(("n_texts", "errors", "partly_checked", "n_scored"), pa.int64()),
         "marked_texts": _COUNT,
     }
 )
@@ -141,7 +141,7 @@ def _findings(
         level = math.log(alpha) - log_profiles
         found = [group_evidence(profile, part, counted_below=level) for part in parts]
         by_profile.append([np.concatenate(column) for column in zip(*found, strict=True)])
-    n_texts, n_unread, n_scored, log_p, counts = map(np.array, zip(*by_profile, strict=True))
+    *tallies, n_scored, log_p, counts = map(np.array, zip(*by_profile, strict=True))
 
     # Of profiles that tie, the one with the most scored positions speaks, as for one text.
     winners = np.lexsort((-n_scored, log_p), axis=0)[0]
@@ -151,7 +151,8 @@ def _findings(
         log10_p[group], _ = rounded_p(log10_p[group], "", n_scored[winners[group], group], alpha)
     marked = [count and asdict(count_for_verdict(count, is_found=True)) for count in counts[best]]
     profile_names = pa.array([profile.name for profile in profiles]).take(winners)
-    columns = log10_p + 0.0, profile_names, n_texts[best], n_unread[best], n_scored[best], marked
+    sizes = [column[best] for column in (*tallies, n_scored)]
+    columns = log10_p + 0.0, profile_names, *sizes, marked
     return pa.table([names, *columns], _FINDING)
 
 

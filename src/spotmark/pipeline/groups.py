@@ -12,7 +12,7 @@ from spotmark._base.arrays import Floats, Indices, TokenIds
 from spotmark.errors import InputError
 from spotmark.formats.contexts import first_uses
 from spotmark.pipeline.pivots import joined_pivots
-from spotmark.pipeline.pool import EMPTY, UNREAD, UNSAMPLED, Pool, PoolBuilder
+from spotmark.pipeline.pool import EMPTY, PARTLY_READ, UNREAD, UNSAMPLED, Pool, PoolBuilder
 from spotmark.pipeline.setup import Setup
 from spotmark.pipeline.tokens import Candidate, Candidates
 from spotmark.profiles.loaded import LoadedProfile
@@ -37,6 +37,7 @@ class GroupEvidence(NamedTuple):
 
     n_texts: Indices
     n_unread: Indices
+    n_partly_read: Indices
     n_scored: Indices
     log_p: Floats  # Before any correction for other profiles or groups.
     marked_texts: list[TextCount | None]
@@ -109,8 +110,10 @@ def group_evidence(
     starts = bounds[:-1]
     sums = _text_sums(profile, pool, starts)
     n_scored = sums.counts.sum(axis=1)
-    n_unread = np.add.reduceat(entries["copies"] * (entries["digest"] == UNREAD), starts)
-    n_texts = np.add.reduceat(entries["copies"], starts) - n_unread
+    copies, digests = entries["copies"], entries["digest"]
+    n_unread = np.add.reduceat(copies * (digests == UNREAD), starts)
+    n_partly_read = np.add.reduceat(copies * (digests == PARTLY_READ), starts)
+    n_texts = np.add.reduceat(copies, starts) - n_unread - n_partly_read
     smallest_log_p = np.minimum.reduceat(entries["own_log_p"], starts)
     log_p = evidence.best_text_log_p(smallest_log_p, n_texts.clip(min=1))
     marked_texts: list[TextCount | None] = [None] * len(starts)
@@ -126,7 +129,7 @@ def group_evidence(
         if counted_below is None or log_p[group] <= counted_below:
             marked_texts[group] = _count(entries[texts], by_text, n_scored[texts])
     scored = np.add.reduceat(n_scored, starts)
-    return GroupEvidence(n_texts, n_unread, scored, log_p, marked_texts)
+    return GroupEvidence(n_texts, n_unread, n_partly_read, scored, log_p, marked_texts)
 
 
 def _text_sums(profile: LoadedProfile, pool: Pool, starts: Indices) -> TextSums:
@@ -146,7 +149,7 @@ def _count(entries: np.ndarray, log_p: Floats, n_scored: Indices) -> TextCount:
     is_found_alone = entries["own_log_p"] < np.minimum(log_p, _FOUND_ALONE)
     z = evidence.z_scores(np.where(is_found_alone, entries["own_log_p"], log_p))
     lengths = np.where(is_found_alone, entries["length"], n_scored)
-    seen = ~np.isin(entries["digest"], [EMPTY, UNREAD, UNSAMPLED])
+    seen = ~np.isin(entries["digest"], [EMPTY, PARTLY_READ, UNREAD, UNSAMPLED])
     if not seen.any():
         return TextCount(estimate=0, low=0, high=0)
     unseen = int(entries["copies"][entries["digest"] == UNSAMPLED].sum())
@@ -186,7 +189,7 @@ class Group:
         profiles = self._setup.keyring.profiles
         found = {n: group_evidence(profiles[n], self._builders[n].total()) for n in profiles}
         name = min(found, key=lambda n: (found[n].log_p[0], -found[n].n_scored[0]))
-        [n_texts], _, [n_scored], [uncorrected], [count] = found[name]
+        [n_texts], _, _, [n_scored], [uncorrected], [count] = found[name]
         assert count is not None
         log_p = min(0.0, float(uncorrected) + math.log(len(profiles)))
         verdict = verdict_for(math.exp(log_p), self._setup.alpha, n_scored)

@@ -21,6 +21,7 @@ _TEXT_OVERHEAD = 8  # Positions. A text with none takes memory too.
 # The digest of the one entry that stands for all of a group's texts outside its sample.
 UNSAMPLED = np.iinfo(np.int64).max
 UNREAD = -1  # That of the entry for its rows that could not be read.
+PARTLY_READ = -2  # That of the entry which counts its texts that lack a part of their row.
 EMPTY = 0  # That of a text with no tokens.
 
 ENTRY = np.dtype(
